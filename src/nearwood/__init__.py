@@ -1,0 +1,28 @@
+"""Exact decision trees and exact k-nearest neighbours."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public name -> the module that defines it. Loading on first use keeps `import nearwood` instant.
+_HOMES: dict[str, str] = {
+    # Trees
+    # Measures
+    # Neighbours
+    # Exports
+    # Deployment
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearwood' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,146 @@
+"""Named arrays and numbers that travel through compiled code as one pointer.
+
+Numba passes a named tuple by value, seven words an array, and compiles code to unpack it for every kernel.
+With dozens of arrays that dominates both the compile time and the cost of a call.
+"""
+
+import hashlib
+import struct
+from array import array
+from typing import Any, Self
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core.imputils import lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
+
+_WORD = ir.IntType(64)
+# Words from the start of a NumPy array object to its data and shape pointers: part of NumPy's stable ABI.
+_DATA, _SHAPE = object.__basicsize__ // 8, object.__basicsize__ // 8 + 2
+_TYPES: dict[tuple[Any, ...], "BundleType"] = {}
+
+
+class Bundle:
+    """Subclass this and annotate the fields: C-contiguous arrays, ints, floats, bools and other bundles.
+
+    Fields are fixed once built. Each `bool` is a compile-time flag: `if argument.flag:` compiles one branch.
+    Other fields are typed by their values, so a new dtype or number of dimensions is a new compilation.
+    """
+
+    def __init__(self, **fields: Any) -> None:
+        key: list[Any] = [type(self)]
+        words = array("q")
+        for name in type(self).__annotations__:
+            value = fields[name]
+            kind: Any = type(value)
+            if isinstance(value, np.ndarray):
+                if not value.flags.c_contiguous:
+                    raise ValueError(f"{type(self).__name__}.{name} must be C-contiguous.")
+                kind, word = (value.dtype, value.ndim), id(value)
+            elif kind is bool:
+                kind, word = value, 0
+            elif isinstance(value, Bundle):
+                kind, word = value._numba_type_, value._address
+            elif isinstance(value, float):
+                kind, word = float, struct.unpack("q", struct.pack("d", value))[0]
+            else:
+                kind, word = int, value
+            key.append(kind)
+            words.append(word)
+        numba_type = _TYPES.get(tuple(key)) or _TYPES.setdefault(tuple(key), BundleType(*key))
+        self.__dict__.update(fields, _words=words, _address=words.buffer_info()[0], _numba_type_=numba_type)
+
+    _address: int
+    _numba_type_: "BundleType"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Compiled code holds the address of {name!r}. Use replace().")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), self._fields())
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in type(self).__annotations__}
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**self._fields() | changes)
+
+
+def _rebuild(cls: type[Bundle], fields: dict[str, Any]) -> Bundle:
+    return cls(**fields)
+
+
+class BundleType(types.Type):
+    def __init__(self, cls: type, *kinds: Any) -> None:
+        self.fields: dict[str, types.Type] = {}
+        self.flags: dict[str, bool] = {}
+        for name, kind in zip(cls.__annotations__, kinds, strict=True):
+            if isinstance(kind, bool):
+                self.flags[name], self.fields[name] = kind, types.boolean
+            elif isinstance(kind, tuple):
+                self.fields[name] = types.Array(from_dtype(kind[0]), kind[1], "C")
+            else:
+                self.fields[name] = {int: types.int64, float: types.float64}.get(kind, kind)
+        described = repr([cls.__module__, self.fields, self.flags])
+        super().__init__(f"{cls.__name__}_{hashlib.sha256(described.encode()).hexdigest()[:16]}")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return self.name, ()
+
+
+@register_model(BundleType)
+class _BundleModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: BundleType) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@unbox(BundleType)
+def _unbox(kind: BundleType, bundle: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(bundle, "_address")
+    pointer = c.builder.inttoptr(c.pyapi.long_as_longlong(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = BundleType
+
+    def generic_resolve(self, bundle: BundleType, name: str) -> types.Type | None:
+        return bundle.fields.get(name)
+
+
+def _word(builder: ir.IRBuilder, words: ir.Value, index: int) -> ir.Value:
+    """Load a word that nothing changes during the call, so that LLVM may hoist and merge the loads."""
+    if words.type == _WORD:
+        words = builder.inttoptr(words, _WORD.as_pointer())
+    value = builder.load(builder.gep(words, [_WORD(index)], inbounds=True))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+def _lower_field(context: Any, builder: ir.IRBuilder, bundle: BundleType, words: ir.Value, name: str) -> Any:
+    kind = bundle.fields[name]
+    if name in bundle.flags:
+        return context.get_constant(kind, bundle.flags[name])
+    word = _word(builder, words, list(bundle.fields).index(name))
+    if isinstance(kind, BundleType):
+        return builder.inttoptr(word, _WORD.as_pointer())
+    if not isinstance(kind, types.Array):
+        return builder.bitcast(word, context.get_value_type(kind))
+    result = context.make_array(kind)(context, builder)
+    shape = [_word(builder, _word(builder, word, _SHAPE), axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.inttoptr(_word(builder, word, _DATA), result.data.type)
+    context.populate_array(
+        result, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+    )
+    return result._getvalue()
+
+
+lower_getattr_generic(BundleType)(_lower_field)

@@ -1,0 +1,70 @@
+"""Two changes to Numba's compiler that keep first calls short.
+
+Flags of a `Bundle` become constants before type inference, so the branches that they rule out are never
+compiled. And routines stay unoptimised LLVM code until a kernel links them: Numba would optimise and
+assemble each of them again at every level of the call tree.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core import ir
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.untyped_passes import InlineClosureLikes
+
+from .bundle import BundleType
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class FoldFlags(FunctionPass):
+    """Replace `argument.flag` by its value, for Numba's own pruning of dead branches to find."""
+
+    _name = "nearwood_fold_flags"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        arguments = zip(state.func_ir.arg_names, state.args, strict=False)
+        flags = {name: kind.flags for name, kind in arguments if isinstance(kind, BundleType)}
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                read = statement.value
+                if getattr(read, "op", None) == "getattr" and read.attr in flags.get(read.value.name, ()):
+                    statement.value = ir.Const(flags[read.value.name][read.attr], read.loc)
+                    state.func_ir._definitions[statement.target.name] = [statement.value]
+        return True
+
+
+class KernelCompiler(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(FoldFlags, InlineClosureLikes)
+        passes.finalize()
+        return [passes]
+
+
+class _UnassembledLibrary(JITCodeLibrary):
+    """Code that can be linked into a kernel, but has no machine code of its own."""
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None)  # There is no loaded code to patch.
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class RoutineCompiler(KernelCompiler):
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = _UnassembledLibrary(self.state.targetctx.codegen(), "routine")
+        return super().define_pipelines()

@@ -1,0 +1,96 @@
+"""One pool of Python threads for all kernels.
+
+The calling thread always takes part, so a busy pool delays nobody and nested use cannot deadlock. Kernels do
+a fraction of a second's work per call, and Ctrl-C takes effect between calls.
+"""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from numbers import Integral
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 512
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process id has its own pool."""
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="nearwood")
+
+
+@functools.cache
+def _cores(process: int) -> int:
+    from joblib import cpu_count  # It knows about affinity masks and container quotas.
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for: None is every core allowed, -1 every core, -2 all but one."""
+    if n_jobs is None:
+        caps = (
+            os.environ.get(name, "").partition(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+        )
+        return min([_cores(os.getpid()), *(int(cap) for cap in caps if cap.isdecimal() and int(cap))])
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} is not a number of threads. Use None, -1 or a positive integer.")
+    return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores(os.getpid()) + 1 + int(n_jobs))
+
+
+def each_worker(body: Callable[[int, threading.Event], None], threads: int) -> None:
+    """Call `body(worker, stop)` on up to `threads` threads; the caller is worker 0.
+
+    Bodies draw from a shared supply of work, as the other workers may never start. `stop` is set when one of
+    them fails or is interrupted; all have returned before the error is raised here.
+    """
+    stop = threading.Event()
+
+    def guarded(worker: int) -> None:
+        try:
+            body(worker, stop)
+        except BaseException:
+            stop.set()
+            raise
+
+    helpers: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # No thread can start, as at interpreter exit.
+            helpers.extend(_pool(os.getpid()).submit(guarded, worker) for worker in range(1, threads))
+        body(0, stop)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        stop.set()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+
+
+def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """`[task(item) for item in items]`, with each item going to the next free thread."""
+    items = list(items)
+    if threads == 1 or len(items) < 2:
+        return [task(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    supply = iter(range(len(items)))
+
+    def body(worker: int, stop: threading.Event) -> None:
+        for index in supply:
+            if stop.is_set():
+                return
+            results[index] = task(items[index])
+
+    each_worker(body, min(threads, len(items)))
+    return results
+
+
+def slices(total: int, size: int) -> list[tuple[int, int]]:
+    """Cover range(total) with (start, stop) pairs of at most `size` items."""
+    return [(start, min(start + size, total)) for start in range(0, total, max(size, 1))]

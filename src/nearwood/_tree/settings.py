@@ -1,0 +1,35 @@
+"""What the estimators tell the grower."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+class Settings(NamedTuple):
+    """Validated parameters, with fractions already turned into counts."""
+
+    algorithm: Literal["cart", "id3", "c45"] = "cart"
+    criterion: str = "gini"  # or entropy, gain_ratio (ID3, C4.5), squared_error, poisson, absolute_error
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_features: int | None = None  # columns drawn at each node
+    max_leaf_nodes: int | None = None
+    random_splits: bool = False
+    monotonic: np.ndarray | None = None  # int8 a column: how the prediction, or class 1's share, may move
+    min_cases: float = 2.0  # C4.5's M
+    guard_many_levels: bool = True  # the rules that keep columns of names and ids from taking over
+    tie_seed: int = 0  # picks among equally good columns; below 2**63
+    draw_seed: int = 0  # for max_features and random splits; below 2**63
+    threads: int = 1
+    verbose: bool = False
+
+
+class Targets(NamedTuple):
+    """What to predict. No row is NaN; weights are finite, not negative and not all zero."""
+
+    y: np.ndarray  # (rows, outputs), C order: int32 class codes, or float64 numbers
+    n_classes: tuple[int, ...]  # one count an output; empty for regression
+    weight: np.ndarray | None = None  # float64 (rows,); rows of weight zero are left out of the tree
