@@ -1,0 +1,196 @@
+"""One column of any library, in one of two forms: an array of numbers, or codes into a list of values."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .values import Kind, plain, seconds, unusable
+
+_MOST_COUNTED = 1 << 16
+
+
+class Numbers(NamedTuple):
+    """Numbers, booleans as 0 and 1, or times in seconds. NaN is missing."""
+
+    values: np.ndarray
+    kind: Kind = "number"
+    zoned: bool = False  # dates that came with a time zone
+
+
+class Coded(NamedTuple):
+    """Row i holds `levels[codes[i]]`. Levels are plain values and may repeat; None and code -1 are missing."""
+
+    codes: np.ndarray
+    levels: list[Any]
+    declared: bool = False  # the column's type lists these categories in this order, used or not
+
+
+Cells = Numbers | Coded
+
+
+def cells_of(source: Any) -> Cells:
+    """Read a list, a 1-D array, or a column of pandas, polars or Arrow."""
+    if isinstance(source, np.ndarray):
+        return _from_numpy(source)
+    if isinstance(source, list | tuple):
+        return _from_objects(np.fromiter(source, object, len(source)))
+    reader = _READERS.get(library_of(source))
+    return reader(source) if reader else _from_numpy(np.asarray(source))
+
+
+def library_of(source: Any) -> str:
+    """Which table library an object, or a class that it derives from, belongs to."""
+    for cls in type(source).__mro__:
+        if (name := cls.__module__.partition(".")[0]) in _READERS:
+            return name
+    return ""
+
+
+def native_numbers(array: Any) -> Any:
+    """The array or sparse matrix in a number type that kernels take."""
+    dtype = array.dtype
+    if dtype.kind == "c":
+        raise ValueError("Complex data not supported. Give the real and imaginary parts a column each.")
+    if dtype.kind == "b":
+        return array.view(np.uint8) if isinstance(array, np.ndarray) else array.astype(np.float32)
+    if dtype.char in "eg":
+        return array.astype(np.float32 if dtype.char == "e" else np.float64)
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct numbers, NaN last, and each row's position among them."""
+    if len(values) > 500:
+        low, high = values.min(), values.max()
+        if low > -(2**31) and high < 2**31 and int(high) - int(low) < _MOST_COUNTED:
+            offsets = values.astype(np.intp)
+            if values.dtype.kind != "f" or (offsets == values).all():
+                offsets -= int(low)
+                present = np.bincount(offsets) > 0
+                found = (np.flatnonzero(present) + int(low)).astype(values.dtype)
+                return found, (np.cumsum(present, dtype=np.int32) - np.int32(1)).take(offsets)
+    found = np.unique(values)
+    return found, found.searchsorted(values)
+
+
+def _from_numpy(array: np.ndarray) -> Cells:
+    if isinstance(array, np.ma.MaskedArray):
+        return _with_missing(_from_numpy(array.data), np.ma.getmaskarray(array))
+    kind = array.dtype.kind
+    if kind in "biufc":
+        return Numbers(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
+    if kind in "Mm":
+        return Numbers(seconds(array), "datetime" if kind == "M" else "duration")
+    return _from_objects(array) if kind == "O" else _coded(array.tolist())
+
+
+def _with_missing(cells: Cells, missing: np.ndarray) -> Cells:
+    if not missing.any():
+        return cells
+    if isinstance(cells, Coded):
+        return cells._replace(codes=np.where(missing, -1, cells.codes))
+    values = cells.values
+    if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
+        found, codes = distinct(values)  # Floats would merge long ids.
+        return Coded(np.where(missing, -1, codes), found.tolist())
+    return cells._replace(values=np.where(missing, np.float32("nan"), values))
+
+
+def _from_objects(array: np.ndarray) -> Cells:
+    if len(array) and not isinstance(array[0], str):
+        types = set(map(type, array))
+        if types <= {float, int, type(None), np.float64, np.float32} and types - {int, type(None)}:
+            return Numbers(array.astype(np.float64))
+        if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
+            return Numbers(whole)
+    elif len(array) > 500 and (pandas := sys.modules.get("pandas")):
+        try:
+            codes, levels = pandas.factorize(array)
+        except TypeError:
+            return _coded(array.tolist())  # It names the cell at fault.
+        # pandas compares text as C strings, which end at a NUL.
+        if (levels.take(codes) == array).all() if codes.min() >= 0 else _agree(levels, codes, array):
+            return Coded(codes, [plain(level) for level in levels.tolist()])
+    return _coded(array.tolist())
+
+
+def _agree(levels: np.ndarray, codes: np.ndarray, array: np.ndarray) -> bool:
+    present = codes >= 0
+    return bool((levels.take(codes[present]) == array[present]).all())
+
+
+def _coded(cells: list[Any]) -> Coded:
+    try:
+        position = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    except TypeError:
+        raise unusable(next((cell for cell in cells if cell.__hash__ is None), cells[0])) from None
+    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return Coded(codes, [plain(cell) for cell in position])
+
+
+def _from_pandas(series: Any) -> Cells:
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _from_numpy(np.asarray(series.values if hasattr(series, "values") else series))
+    array = getattr(series, "array", series)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Coded(array.codes, [plain(level) for level in dtype.categories.tolist()], declared=True)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Numbers(seconds(array.tz_convert(None).to_numpy()), "datetime", zoned=True)
+    if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return _with_missing(_from_numpy(filled), array.isna())
+    return _from_numpy(np.asarray(array))
+
+
+def _from_arrow(array: Any) -> Cells:
+    import pyarrow as pa
+
+    types, dtype = pa.types, array.type
+    if types.is_decimal(dtype) or types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
+        return _coded(array.to_pylist())
+    if types.is_temporal(dtype):
+        cells = cells_of(array.to_numpy(zero_copy_only=False))
+        return cells._replace(zoned=True) if getattr(dtype, "tz", None) else cells  # type: ignore[call-arg]
+    if types.is_primitive(dtype):
+        if not array.null_count or types.is_floating(dtype):
+            return _from_numpy(array.to_numpy(zero_copy_only=False))
+        filled = array.fill_null(False if types.is_boolean(dtype) else 0).to_numpy(zero_copy_only=False)
+        return _with_missing(_from_numpy(filled), array.is_null().to_numpy(zero_copy_only=False))
+    declared = types.is_dictionary(dtype)
+    encoded = array if declared else array.dictionary_encode()
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+    codes = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
+    levels = encoded.dictionary.to_pylist()
+    return Coded(codes.to_numpy(), [plain(level) for level in levels] if declared else levels, declared)
+
+
+def _from_polars(series: Any) -> Cells:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype == pl.String or dtype == pl.Categorical or dtype == pl.Enum:
+        declared = dtype == pl.Enum
+        if not declared:
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Coded(codes, series.dtype.categories.to_list(), declared)
+    if dtype == pl.Datetime:
+        return Numbers(seconds(series.to_numpy()), "datetime", zoned=dtype.time_zone is not None)
+    if dtype.is_float() or dtype == pl.Date or dtype == pl.Duration:
+        return _from_numpy(series.to_numpy())
+    if dtype == pl.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
+        if not series.null_count():
+            return _from_numpy(series.to_numpy())
+        filled = series.fill_null(strategy="zero").to_numpy()
+        return _with_missing(_from_numpy(filled), series.is_null().to_numpy())
+    return _coded(series.to_list())
+
+
+_READERS = {"pandas": _from_pandas, "pyarrow": _from_arrow, "polars": _from_polars}

@@ -1,0 +1,168 @@
+"""Whatever users pass as X, as a matrix of numbers or as a list of columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .cells import library_of, native_numbers
+
+Name = str | int
+
+
+class Source(NamedTuple):
+    """Has either `matrix`, numeric and perhaps sparse, or `columns`, each fit for `cells_of`."""
+
+    shape: tuple[int, int]
+    names: tuple[Name, ...] | None = None
+    matrix: Any = None
+    columns: Sequence[Any] = ()
+    boolean: bool = False  # the matrix held booleans
+
+
+def open_source(X: Any) -> Source:
+    source = _open(X)
+    for size, what in zip(source.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"Found array with 0 {what}(s) (shape={source.shape}) while a minimum of 1 is required."
+            )
+    return source
+
+
+def _open(X: Any) -> Source:
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    if sparse.issparse(X):
+        return _from_sparse(X)
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if isinstance(X, list | tuple):
+        return _from_rows(X)
+    if X is None:
+        raise ValueError("Expected array-like (array or non-string sequence), got None.")
+    frame = as_frame(X)
+    if frame is None:
+        return _from_array(np.asarray(X))
+    library, names = library_of(frame), names_of(frame)
+    if library == "pandas":
+        return _from_pandas(frame, names)
+    return Source(frame.shape, names, columns=frame.get_columns() if library == "polars" else frame.columns)
+
+
+def as_frame(X: Any) -> Any:
+    """X as a data frame of pandas, polars or Arrow, or None if it is no data frame."""
+    if type(X).__name__ == "LazyFrame":
+        raise TypeError("A lazy frame has no rows yet. Call .collect() on it first.")
+    if not hasattr(type(X), "columns"):
+        return None
+    if library_of(X):
+        return X
+    import narwhals
+
+    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+    return frame.to_arrow() if isinstance(frame, narwhals.DataFrame) else None
+
+
+def names_of(frame: Any) -> tuple[Name, ...]:
+    library = library_of(frame)
+    if library == "pandas":
+        return _plain_names(frame.columns.tolist())
+    return tuple(frame.columns if library == "polars" else frame.column_names)
+
+
+def _plain_names(names: list[Any]) -> tuple[Name, ...]:
+    if set(map(type, names)) <= {str, int}:
+        return tuple(names)
+    return tuple(int(name) if isinstance(name, int | np.integer) else str(name) for name in names)
+
+
+def _check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}, while dim <= 2 is required: rows and columns.")
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead (shape={shape}).\n"
+            "Reshape your data either using array.reshape(-1, 1) if your data has a single feature "
+            "or array.reshape(1, -1) if it contains a single sample."
+        )
+
+
+def _from_array(array: np.ndarray) -> Source:
+    if array.dtype.names and array.ndim == 1:
+        names = array.dtype.names
+        return Source((len(array), len(names)), names, columns=[array[name] for name in names])
+    _check_two_dimensions(array.shape)
+    shape = (array.shape[0], array.shape[1])
+    if np.ma.is_masked(array):
+        return Source(shape, columns=list(array.T))
+    array = np.asarray(array)
+    if array.dtype.kind not in "biufc":
+        return Source(shape, columns=list(array.T))
+    return Source(shape, matrix=native_numbers(array), boolean=array.dtype.kind == "b")
+
+
+def _from_sparse(matrix: Any) -> Source:
+    _check_two_dimensions(matrix.shape)
+    layout = sparse.csc_array if matrix.format == "csc" else sparse.csr_array
+    own = layout(matrix)  # Shares the arrays but not the flags, which SciPy caches and may be stale.
+    try:
+        own.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    return Source(matrix.shape, matrix=native_numbers(own), boolean=matrix.dtype.kind == "b")
+
+
+def is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and np.iterable(value)
+
+
+def _from_mapping(X: Mapping[Any, Any]) -> Source:
+    """Named columns, or one row of named cells."""
+    columns = list(X.values())
+    if not all(map(is_sequence, columns)):
+        columns = [[cell] for cell in columns]
+    lengths = dict(zip(X, map(len, columns), strict=True))
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"The columns have different lengths: {lengths}.")
+    return Source((len(columns[0]) if columns else 0, len(columns)), _plain_names(list(X)), columns=columns)
+
+
+def _from_rows(rows: Sequence[Any]) -> Source:
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        return _from_mapping({name: [cell_of(row, name) for row in rows] for name in names})
+    if not rows or not is_sequence(rows[0]):
+        _check_two_dimensions((len(rows),))
+    width = len(rows[0])
+    for index, row in enumerate(rows):
+        if not (type(row) is list or is_sequence(row)) or len(row) != width:
+            raise ValueError(f"Row {index} does not have {width} cells, as the first row does.")
+    # NumPy would turn numbers beside text into text, and booleans beside numbers into numbers.
+    if all(isinstance(cell, int | float | np.number) and type(cell) is not bool for cell in rows[0]):
+        array = np.asarray(rows)
+        if array.dtype.kind in "iufc":
+            return _from_array(array)
+    if width and is_sequence(next(iter(rows[0]))):
+        _check_two_dimensions((len(rows), width, 0))
+    return Source((len(rows), width), columns=list(zip(*rows, strict=True)))
+
+
+def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
+    if name not in row:
+        raise ValueError(f"The row has no key {name!r}. Give every column; None stands for a missing cell.")
+    return row[name]
+
+
+def _from_pandas(frame: Any, names: tuple[Name, ...]) -> Source:
+    dtypes = set(frame.dtypes.tolist())
+    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return _from_sparse(frame.sparse.to_coo())._replace(names=names)
+    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
+        # One matrix is quickest to read, unless making it means copying a large frame.
+        if frame.size < 1 << 20 or np.may_share_memory(
+            frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()
+        ):
+            return _from_array(frame.to_numpy())._replace(names=names)
+    return Source(frame.shape, names, columns=[series for _, series in frame.items()])

@@ -1,0 +1,216 @@
+"""Labels, regression targets and weights."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .cells import Cells, Coded, Numbers, cells_of, distinct, library_of
+from .column import Column, as_coded, learn_column
+from .sources import as_frame, is_sequence, open_source
+from .values import in_order, plain
+
+
+def is_flat(y: Any) -> bool:
+    """Whether y is one-dimensional, as opposed to a table with one column or more."""
+    if isinstance(y, list | tuple):
+        return not (y and is_sequence(y[0]))
+    if library_of(y) or as_frame(y) is not None:
+        return as_frame(y) is None
+    return np.asarray(y).ndim == 1
+
+
+def warn_if_column_vector(y: Any, n_outputs: int) -> None:
+    """scikit-learn's warning, for estimators that answer a one-column y with flat predictions."""
+    if n_outputs == 1 and not is_flat(y):
+        from sklearn.exceptions import DataConversionWarning
+
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
+            "(n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=3,
+        )
+
+
+def _outputs(y: Any, n_rows: int | None) -> Sequence[Any]:
+    """The columns of y."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+    if not (isinstance(y, np.ndarray | list | tuple) or library_of(y) or as_frame(y) is not None):
+        y = np.asarray(y)
+    if isinstance(y, np.ndarray) and y.ndim not in (1, 2):
+        raise ValueError(f"y should be a 1d array or have one column an output, but its shape is {y.shape}.")
+    if n_rows is not None and len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, y has {len(y)}."
+        )
+    if is_flat(y):
+        return [y]
+    source = open_source(y)
+    if source.matrix is None:
+        return source.columns
+    matrix = source.matrix.toarray() if sparse.issparse(source.matrix) else source.matrix
+    return list((matrix.astype(bool) if source.boolean else matrix).T)
+
+
+def _refuse_missing(missing: np.ndarray) -> None:
+    if missing.any():
+        raise ValueError(f"Input y contains NaN. Row {missing.argmax()} has no target: leave such rows out.")
+
+
+def _check_finite(numbers: np.ndarray) -> None:
+    if not np.isfinite(numbers).all():
+        _refuse_missing(np.isnan(numbers))
+        raise ValueError("Input y contains infinity or a value too large for dtype('float64').")
+
+
+def learn_labels(y: Any, n_rows: int | None) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each output's sorted classes, and each row's position among them as int32 (rows, outputs)."""
+    learned = [_learn_output(output) for output in _outputs(y, n_rows)]
+    return [classes for classes, _ in learned], _side_by_side([codes for _, codes in learned], np.int32)
+
+
+def _learn_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
+    cells = cells_of(output)
+    if isinstance(cells, Numbers) and cells.kind in ("number", "boolean"):
+        _check_finite(cells.values)
+        classes, codes = distinct(cells.values)
+        classes = classes.astype(bool) if cells.kind == "boolean" else classes
+    else:
+        classes, codes = _learn_levels(as_coded(cells))
+        if isinstance(cells, Numbers):
+            classes = np.asarray(output)[np.unique(codes, return_index=True)[1]]
+        elif isinstance(output, np.ndarray) and output.dtype.kind in "US":
+            classes = classes.astype(output.dtype)
+        elif isinstance(output, list | tuple) and set(map(type, classes)) == {str}:
+            classes = classes.astype(str)
+    if classes.dtype.kind == "f":
+        _check_finite(classes)
+        if (fractions := classes[classes != np.floor(classes)]).size:
+            raise ValueError(
+                f"Unknown label type: continuous. y holds fractions such as {fractions[0]}. Use a regressor, "
+                "or turn the labels into text if they are classes."
+            )
+    return classes, codes
+
+
+def _learn_levels(cells: Coded) -> tuple[np.ndarray, np.ndarray]:
+    codes = cells.codes.astype(np.intp) + 1  # Missing becomes 0.
+    levels = [None, *cells.levels]
+    used = {levels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
+    if None in used:
+        _refuse_missing(np.array([level is None for level in levels])[codes])
+    labels = in_order(list(used))
+    position = {label: code for code, label in enumerate(labels)}
+    types = set(map(type, labels))
+    classes = np.array(labels, None if types <= {int, float} or types == {bool} else object)
+    return classes, np.array([position.get(level, -1) for level in levels], np.int32).take(codes)
+
+
+def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = None) -> np.ndarray:
+    """Positions in `classes` as int32 (rows, outputs); -1 for a label that is not among them."""
+    found, codes = learn_labels(y, n_rows)
+    if len(found) != len(classes):
+        raise ValueError(f"y has {len(found)} outputs, but the model was fitted on {len(classes)}.")
+    for output, (labels, known) in enumerate(zip(found, classes, strict=True)):
+        position = {plain(label): code for code, label in enumerate(known)}
+        codes[:, output] = np.array([position.get(plain(label), -1) for label in labels])[codes[:, output]]
+    return codes
+
+
+def group_codes(x: Any) -> tuple[np.ndarray, int]:
+    """Number the distinct values of one column of any type from 0, with -1 for missing; and count them."""
+    outputs = _outputs(x, None)
+    if len(outputs) != 1:
+        raise ValueError(f"Expected one column, got {len(outputs)}.")
+    column, codes = learn_column(None, cells_of(outputs[0]), True, 0)
+    return np.nan_to_num(codes, nan=-1).astype(np.int32), len(column.categories or ())
+
+
+def read_numbers(y: Any, n_rows: int | None) -> np.ndarray:
+    """Finite regression targets as a new float64 array (rows, outputs)."""
+    numbers = _side_by_side([_numbers(cells_of(output), "y") for output in _outputs(y, n_rows)], np.float64)
+    if not np.isfinite(numbers).all():
+        _check_finite(np.abs(numbers).max(axis=1))
+    return numbers
+
+
+def _numbers(cells: Cells, name: str) -> np.ndarray:
+    try:
+        return Column(name, "number", from_text=True).encode(cells)
+    except ValueError as error:
+        raise ValueError(f"{name} {error}") from None
+
+
+def _side_by_side(columns: list[np.ndarray], dtype: type) -> np.ndarray:
+    result: np.ndarray = np.empty((len(columns[0]), len(columns)), dtype)
+    for index, column in enumerate(columns):
+        result[:, index] = column
+    return result
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Weights as a new float64 array: finite, not negative and not all zero."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    if not is_flat(sample_weight):
+        raise ValueError("Sample weights must be 1D array or scalar.")
+    weight = np.array(_numbers(cells_of(sample_weight), "sample_weight"), np.float64)
+    if len(weight) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(n_rows,)}: one weight a row.")
+    return _checked(weight, "sample_weight")
+
+
+def _checked(weight: np.ndarray, name: str) -> np.ndarray:
+    low, high = weight.min(), weight.max()
+    if low < 0:
+        raise ValueError(f"Negative values in data passed to {name}: {low}. Weights must be zero or more.")
+    if not np.isfinite(high):
+        raise ValueError(f"Input {name} contains NaN or infinity. Weights must be finite.")
+    if high == 0:
+        raise ValueError(f"With this {name} every row's weight is zero. At least one must be positive.")
+    return weight
+
+
+def apply_class_weight(
+    class_weight: Any, classes: Sequence[np.ndarray], codes: np.ndarray, weight: np.ndarray | None
+) -> np.ndarray | None:
+    """Row weights times class weights. "balanced" counts a row of weight 9 as nine rows."""
+    if class_weight is None:
+        return weight
+    if isinstance(class_weight, list | tuple):
+        rules = class_weight
+    else:
+        rules = [class_weight] * (1 if isinstance(class_weight, Mapping) else len(classes))
+    if len(rules) != len(classes):
+        raise ValueError(f"class_weight needs a list with one dict for each of the {len(classes)} outputs.")
+    result = np.ones(len(codes)) if weight is None else weight.copy()
+    for rule, labels, column in zip(rules, classes, codes.T, strict=True):
+        result *= _class_factors(rule, labels, column, weight)[column]
+    return _checked(result, "class_weight")
+
+
+def _class_factors(
+    rule: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
+) -> np.ndarray:
+    if isinstance(rule, str) and rule == "balanced":
+        totals = np.bincount(codes, weight, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+    if not isinstance(rule, Mapping):
+        raise ValueError(f'class_weight={rule!r} is not valid. Use None, "balanced" or {{label: weight}}.')
+    given, labels = {plain(label): factor for label, factor in rule.items()}, list(map(plain, classes))
+    # A fold may lack a class, so a spare key alone is no mistake; beside a class without a weight, it is a typo.
+    if (spare := given.keys() - set(labels)) and (unweighted := [c for c in labels if c not in given]):
+        raise ValueError(
+            f"The classes, {unweighted}, are not in class_weight, which names {in_order(list(spare))} instead."
+        )
+    return np.array([given.get(label, 1.0) for label in labels], np.float64)

@@ -1,0 +1,159 @@
+"""Single cells: their plain Python form, their order, and time as a number of seconds."""
+
+import math
+import sys
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["number", "boolean", "category", "datetime", "duration"]
+
+EPOCH = datetime(1970, 1, 1)
+_KINDS: dict[type, Kind] = {
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: "category",
+    bytes: "category",
+    date: "datetime",
+    datetime: "datetime",
+    np.datetime64: "datetime",
+    timedelta: "duration",
+    np.timedelta64: "duration",
+}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def plain(cell: Any) -> Any:
+    """The cell as a built-in type, or None if it is missing. Nanoseconds stay NumPy's."""
+    if type(cell) is str or type(cell) is int or cell is None:
+        return cell
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        rounded = cell.astype(f"{cell.dtype.char}8[us]")
+        value = rounded.item()
+        return value if value is None or (rounded == cell and type(value) is not int) else cell
+    if isinstance(cell, bool | np.bool_):
+        return bool(cell)
+    if isinstance(cell, int | np.integer):
+        return int(cell)
+    if isinstance(cell, float | Real | Decimal):
+        return None if math.isnan(cell) else float(cell)
+    if isinstance(cell, str):
+        return str.__str__(cell)
+    if isinstance(cell, bytes):
+        return bytes(cell)
+    if type(cell) in _KINDS:
+        return cell
+    if isinstance(cell, time):
+        return datetime.combine(EPOCH, cell, tzinfo=None) - EPOCH
+    if isinstance(cell, complex | np.complexfloating):
+        raise ValueError(f"Complex data not supported: found {cell!r}.")
+    return _plain_from_library(cell)
+
+
+def _plain_from_library(cell: Any) -> Any:
+    if cell is np.ma.masked:
+        return None
+    if pandas := sys.modules.get("pandas"):
+        if cell is pandas.NA or cell is pandas.NaT:
+            return None
+        if isinstance(cell, pandas.Interval):
+            return str(cell)
+        if isinstance(cell, pandas.Period):
+            cell = cell.to_timestamp()
+        if isinstance(cell, pandas.Timestamp) and cell.tzinfo is not None:
+            return cell if cell.nanosecond else cell.to_pydatetime()
+        if isinstance(cell, pandas.Timestamp | pandas.Timedelta):
+            return plain(cell.to_numpy())
+    if isinstance(cell, datetime):
+        return datetime.combine(cell.date(), cell.timetz())
+    raise unusable(cell)
+
+
+def unusable(cell: Any) -> TypeError:
+    return TypeError(
+        f"Each cell of the argument must be a string, a number, a date or missing, not {type(cell).__name__!r}."
+    )
+
+
+def kind_of(value: Any) -> Kind:
+    """The kind of column that a plain value belongs in."""
+    return _KINDS.get(type(value), "datetime")  # What is left is a zoned timestamp with nanoseconds.
+
+
+def in_order(values: list[Any]) -> list[Any]:
+    """Sort plain values; where types are mixed, numbers come first, then times, then text."""
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=_rank)
+
+
+def _rank(value: Any) -> tuple[int, Any]:
+    if isinstance(value, str | bytes):
+        return 2 + isinstance(value, bytes), value
+    return (0, value) if isinstance(value, int | float) else (1, seconds_of(value))
+
+
+def seconds(times: np.ndarray) -> np.ndarray:
+    """Dates as seconds since 1970, or durations as seconds. One moment is one number in every unit."""
+    unit, count = np.datetime_data(times.dtype)
+    if unit not in _TICKS_PER_SECOND or count != 1 or not times.dtype.isnative:
+        unit = "ns" if unit in ("ps", "fs", "as") else unit if unit in _TICKS_PER_SECOND else "s"
+        times = times.astype(f"{times.dtype.char}8[{unit}]")
+    ticks, per_second = times.view(np.int64), _TICKS_PER_SECOND[unit]
+    # Splitting the magnitude keeps the digits of a tiny negative duration.
+    whole = np.abs(ticks) // per_second
+    result = np.copysign(whole + (np.abs(ticks) - whole * per_second) / per_second, ticks)
+    result[np.isnat(times)] = np.nan
+    return result
+
+
+def seconds_of(value: Any) -> float:
+    """`seconds` for one plain date or duration."""
+    if type(value) is date:
+        value = datetime.combine(value, time())
+    if type(value) is datetime:
+        value = value - (EPOCH if value.tzinfo is None else EPOCH.replace(tzinfo=UTC))
+    if type(value) is timedelta:
+        size = abs(value)
+        return math.copysign(size.days * 86400 + size.seconds + size.microseconds / 10**6, value.days)
+    return float(seconds(np.array([value.to_numpy() if isinstance(value, datetime) else value]))[0])
+
+
+def to_json(value: Any) -> Any:
+    """A plain value as strict JSON: itself where JSON has its type, else {type: text}."""
+    if isinstance(value, float) and math.isinf(value):
+        return {"float": repr(value)}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, date):
+        return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+    if isinstance(value, timedelta):
+        return {"timedelta": str(value // timedelta(microseconds=1))}
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return {value.dtype.type.__name__: str(value.astype(f"{value.dtype.char}8[ns]").astype(np.int64))}
+    return value
+
+
+_FROM_TEXT: dict[str, Any] = {
+    "float": float,
+    "bytes": bytes.fromhex,
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "timedelta": lambda text: timedelta(microseconds=int(text)),
+    "datetime64": lambda text: np.datetime64(int(text), "ns"),
+    "timedelta64": lambda text: np.timedelta64(int(text), "ns"),
+}
+
+
+def from_json(stored: Any) -> Any:
+    if isinstance(stored, dict):
+        ((name, text),) = stored.items()
+        return _FROM_TEXT[name](text)
+    if not isinstance(stored, str | int | float):
+        raise TypeError(f"{stored!r} is not a value")
+    return stored
