@@ -1,0 +1,229 @@
+"""Every library behind scikit-learn's interface, set up to do the same job as fast as it can.
+
+Imports are inside the functions: each library has a process to itself, where no other's thread pool runs.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .datasets import Data
+
+ESTIMATORS = {
+    "classifier": "DecisionTreeClassifier",
+    "regressor": "DecisionTreeRegressor",
+    "id3": "ID3Classifier",
+    "c45": "C45Classifier",
+    "neighbors": "NearestNeighbors",
+    "vote": "KNeighborsClassifier",
+    "mean": "KNeighborsRegressor",
+    "radius": "RadiusNeighborsClassifier",
+}
+
+
+class Order(NamedTuple):
+    """What a library is asked to build."""
+
+    model: str  # A key of ESTIMATORS, or "bagging".
+    params: dict[str, Any]
+    threads: int
+    data: Data
+
+
+def bag(tree: Any, order: Order) -> Any:
+    from sklearn.ensemble import BaggingClassifier
+
+    return BaggingClassifier(tree, **order.params, n_jobs=order.threads, random_state=0)
+
+
+def nearwood(order: Order, **extra: Any) -> Any:
+    import nearwood
+
+    if order.model == "bagging":
+        return bag(nearwood.DecisionTreeClassifier(), order)
+    return getattr(nearwood, ESTIMATORS[order.model])(**order.params, **extra, n_jobs=order.threads)
+
+
+def scikit_learn(order: Order) -> Any:
+    from sklearn import compose, model_selection, neighbors, pipeline, preprocessing, tree
+
+    if order.model == "bagging":
+        return bag(tree.DecisionTreeClassifier(), order)
+    if order.params.get("n_neighbors") == "auto":
+        grid = {"n_neighbors": range(1, order.params["max_neighbors"] + 1)}
+        return model_selection.GridSearchCV(neighbors.KNeighborsClassifier(), grid)
+    if hasattr(neighbors, ESTIMATORS[order.model]):
+        return getattr(neighbors, ESTIMATORS[order.model])(**order.params, n_jobs=order.threads)
+    if order.model == "id3":
+        order = order._replace(model="classifier", params={"criterion": "entropy"})
+    model = getattr(tree, ESTIMATORS[order.model])(**order.params, random_state=0)
+    columns = getattr(order.data.X, "columns", ())
+    if text := [name for name in columns if np.asarray(order.data.X[name][:1]).dtype.kind in "OUT"]:
+        encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+        codes = compose.make_column_transformer((encoder, text), remainder="passthrough")
+        return pipeline.make_pipeline(codes, model)
+    return model
+
+
+def onedal(order: Order, bins: int | None = None) -> Any:
+    """Its tree is a forest of one. With a bin for every row it is exact."""
+    from sklearnex import ensemble, neighbors
+
+    if order.model not in ("classifier", "regressor"):
+        return getattr(neighbors, ESTIMATORS[order.model])(**order.params, n_jobs=order.threads)
+    forest = (
+        ensemble.RandomForestClassifier if order.model == "classifier" else ensemble.RandomForestRegressor
+    )
+    one_tree = {"bootstrap": False, "max_features": None, "max_bins": bins or len(order.data.y)}
+    return forest(1, **one_tree | order.params, n_jobs=order.threads, random_state=0)
+
+
+class Rounded:
+    """A regression tree on labels 0 and 1: its squared error is half the Gini impurity."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: Any, y: Any, **weights: Any) -> "Rounded":
+        self.model.fit(X, y, **weights)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (self.model.predict(X) > 0.5).astype(int)
+
+
+def one_round(booster: Any, order: Order, **params: Any) -> Any:
+    model = booster(n_estimators=1, learning_rate=1, reg_lambda=0, n_jobs=order.threads, **params)
+    return Rounded(model) if order.model == "classifier" else model
+
+
+def xgboost(order: Order, method: str) -> Any:
+    from xgboost import XGBRegressor
+
+    depth, leaf = order.params.get("max_depth", 100), order.params.get("min_samples_leaf", 1)
+    return one_round(XGBRegressor, order, tree_method=method, max_depth=depth, min_child_weight=leaf)
+
+
+def lightgbm(order: Order) -> Any:
+    from lightgbm import LGBMRegressor
+
+    depth, leaf = order.params.get("max_depth", -1), order.params.get("min_samples_leaf", 1)
+    leaves = order.params.get("max_leaf_nodes", 2 ** (depth if 0 < depth < 17 else 17))
+    options = {"max_depth": depth, "num_leaves": leaves, "min_child_samples": leaf, "force_col_wise": True}
+    return one_round(LGBMRegressor, order, **options, verbose=-1)
+
+
+class Ydf:
+    def __init__(self, order: Order) -> None:
+        import ydf
+
+        self.classifies = order.model == "classifier"
+        self.learner = ydf.CartLearner(
+            label="y",
+            task=ydf.Task.CLASSIFICATION if self.classifies else ydf.Task.REGRESSION,
+            max_depth=order.params.get("max_depth", 999) + 1,
+            min_examples=order.params.get("min_samples_leaf", 1),
+            validation_ratio=0.0,
+            num_threads=order.threads,
+        )
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Ydf":
+        self.model = self.learner.train({"x": X, "y": y}, verbose=0)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return (
+            self.model.predict_class({"x": X}).astype(int)
+            if self.classifies
+            else self.model.predict({"x": X})
+        )
+
+
+class Index:
+    """A search structure of another interface. Subclasses say how to build and to ask it."""
+
+    def __init__(self, order: Order) -> None:
+        self.k, self.threads = order.params["n_neighbors"], order.threads
+        self.metric = order.params.get("metric", "euclidean")
+
+    def fit(self, X: np.ndarray, y: Any = None) -> "Index":
+        self.index = self.build(X)
+        return self
+
+
+class Faiss(Index):
+    def prepare(self, X: np.ndarray) -> np.ndarray:
+        import faiss
+
+        if self.metric == "cosine":
+            faiss.normalize_L2(X := X.copy())
+        return X
+
+    def build(self, X: np.ndarray) -> Any:
+        import faiss
+
+        metrics = {"euclidean": "L2", "cosine": "INNER_PRODUCT", "manhattan": "L1", "chebyshev": "Linf"}
+        index = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{metrics[self.metric]}"))
+        index.add(self.prepare(X))
+        return index
+
+    def kneighbors(self, X: np.ndarray) -> Any:
+        return self.index.search(self.prepare(X), self.k)
+
+
+class SciPy(Index):
+    def build(self, X: np.ndarray) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(X, balanced_tree=False)
+
+    def kneighbors(self, X: np.ndarray) -> Any:
+        return self.index.query(X, self.k, workers=self.threads)
+
+
+class PyKdTree(Index):
+    def build(self, X: np.ndarray) -> Any:
+        from pykdtree.kdtree import KDTree
+
+        return KDTree(X)
+
+    def kneighbors(self, X: np.ndarray) -> Any:
+        return self.index.query(X, self.k)
+
+
+class Nanoflann(Index):
+    def build(self, X: np.ndarray) -> Any:
+        from napf import KDT
+
+        return KDT(X, nthread=self.threads)
+
+    def kneighbors(self, X: np.ndarray) -> Any:
+        return self.index.knn_search(X, self.k, self.threads)
+
+
+class Library(NamedTuple):
+    title: str
+    module: str  # What must be importable; empty for a program.
+    make: Callable[[Order], Any] | None
+
+
+LIBRARIES = {
+    "nearwood": Library("nearwood", "nearwood", nearwood),
+    "nearwood-1": Library("nearwood, one thread", "nearwood", nearwood),
+    "nearwood-brute": Library("brute", "nearwood", lambda order: nearwood(order, algorithm="brute")),
+    "nearwood-kd": Library("kd_tree", "nearwood", lambda order: nearwood(order, algorithm="kd_tree")),
+    "sklearn": Library("scikit-learn", "sklearn", scikit_learn),
+    "onedal": Library("oneDAL", "sklearnex", onedal),
+    "onedal-binned": Library("oneDAL, binned", "sklearnex", lambda order: onedal(order, 256)),
+    "xgboost": Library("XGBoost", "xgboost", lambda order: xgboost(order, "exact")),
+    "xgboost-binned": Library("XGBoost, binned", "xgboost", lambda order: xgboost(order, "hist")),
+    "lightgbm": Library("LightGBM, binned", "lightgbm", lightgbm),
+    "ydf": Library("YDF", "ydf", Ydf),
+    "faiss": Library("faiss", "faiss", Faiss),
+    "scipy": Library("SciPy", "scipy", SciPy),
+    "pykdtree": Library("pykdtree", "pykdtree", PyKdTree),
+    "nanoflann": Library("nanoflann", "napf", Nanoflann),
+    "weka": Library("Weka J48", "", None),
+    "spark": Library("Spark MLlib, binned", "pyspark", None),
+}

@@ -1,0 +1,138 @@
+"""Race nearwood against other libraries, each in a process of its own.
+
+Results accumulate in a file, so a race can be run in parts and one library timed again alone.
+"""
+
+import argparse
+import json
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from fnmatch import fnmatch
+from importlib.util import find_spec
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from . import report
+from .datasets import Unavailable
+from .lap import lap
+from .libraries import LIBRARIES
+from .workloads import GROUPS, ON_REQUEST, Workload
+
+THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"]
+
+
+class Lanes:
+    """A process for each library and environment. Thread pools that share a process slow each other down."""
+
+    def __init__(self) -> None:
+        self._lanes: dict[Any, ProcessPoolExecutor] = {}
+
+    def run(self, workload: Workload, library: str, threads: int, repeat: bool) -> dict[str, Any]:
+        key = LIBRARIES[library].module, threads, workload.environment
+        variables = dict.fromkeys(THREAD_VARIABLES, str(threads)) | dict(workload.environment)
+        with patch.dict(os.environ, variables):  # A lane's process starts with its first job.
+            if key not in self._lanes:
+                self._lanes[key] = ProcessPoolExecutor(1, get_context("spawn"))
+            job = self._lanes[key].submit(lap, workload.name, library, threads, repeat)
+        try:
+            return job.result()
+        except Unavailable as reason:
+            return {"skipped": str(reason)}
+        except Exception as error:
+            if isinstance(error, BrokenProcessPool):
+                del self._lanes[key]
+            return {"failed": f"{type(error).__name__}: {getattr(error, 'stderr', None) or error}"[-300:]}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", help="workloads or groups, with wildcards; by default all but large and dask")
+    add("-l", "--library", action="append", help="only these, with wildcards; `peers` is all but ours")
+    add("--all-peers", action="store_true", help="also the peers that are known to be slower")
+    add(
+        "--data", type=Path, help="a folder of Parquet tables; without it, scikit-learn downloads what it can"
+    )
+    add("--threads", type=int, default=2)
+    add("--results", type=Path, default=Path("build/race.json"), help="the file that keeps the figures")
+    add("--resume", action="store_true", help="time only what has no figure yet")
+    add("--prepare", action="store_true", help="make the data, fill the kernel cache, check our answers")
+    add("--publish", action="store_true", help="time nothing; rewrite docs/performance.md from the results")
+    add("--list", action="store_true", help="show the workloads and their libraries")
+    options = parser.parse_args()
+    for name in options.names:
+        if not chosen([name]):
+            parser.error(f"no workload or group matches {name!r}; see --list")
+    for name in options.library or ():
+        if name != "peers" and not any(fnmatch(library, name) for library in LIBRARIES):
+            parser.error(f"no library matches {name!r}; there are {', '.join(LIBRARIES)}")
+    return options
+
+
+def chosen(names: list[str]) -> list[tuple[str, Workload]]:
+    return [
+        (group, workload)
+        for group, workloads in GROUPS.items()
+        for workload in workloads
+        if any(name == group or fnmatch(workload.name, name) for name in names)
+        or (not names and group not in ON_REQUEST)
+    ]
+
+
+def entrants(group: str, workload: Workload, options: argparse.Namespace) -> list[str]:
+    usual = ["nearwood", *(["nearwood-1"] if group == "headline" else []), *workload.peers.split()]
+    patterns = options.library or ["nearwood*" if options.prepare else "*"]
+
+    def wanted(library: str) -> bool:
+        if library in patterns:
+            return True
+        matches = any(fnmatch(library, pattern) for pattern in patterns)
+        expected = library in usual or (options.all_peers and library != "nearwood-1")
+        return expected and (matches or ("peers" in patterns and not library.startswith("nearwood")))
+
+    return list(filter(wanted, dict.fromkeys(["nearwood", "nearwood-1", *usual, *workload.also.split()])))
+
+
+def main() -> None:
+    options = parse()
+    if options.data:
+        os.environ["NEARWOOD_BENCH_DATA"] = str(options.data.resolve())
+    stored = json.loads(options.results.read_text()) if options.results.exists() else {}
+    results = stored.setdefault(str(options.threads), {})
+    if options.publish:
+        return report.publish(results, options.threads)
+    lanes, began, faults = Lanes(), time.monotonic(), []
+    for group, workload in chosen(options.names or ["*"] * options.list):
+        libraries, row = entrants(group, workload, options), results.setdefault(workload.name, {})
+        if options.list:
+            print(f"{group:11}{workload.name:30}{workload.about:56}{' '.join(libraries)}")
+            continue
+        print(f"{workload.name}: {workload.about}  [{time.monotonic() - began:.0f} s]", flush=True)
+        for library in libraries:
+            module = LIBRARIES[library].module
+            if options.resume and "seconds" in row.get(library, {}):
+                continue
+            if module and not find_spec(module):
+                result = {"skipped": "not installed"}
+            else:
+                threads = 1 if library == "nearwood-1" else options.threads
+                result = lanes.run(workload, library, threads, not options.prepare)
+            print(f"  {library:16}{report.describe(result)}", flush=True)
+            if "failed" in result and module == "nearwood":
+                faults.append(workload.name)
+            if not options.prepare and "skipped" not in result:
+                row[library] = result
+                options.results.parent.mkdir(parents=True, exist_ok=True)
+                options.results.write_text(json.dumps(stored, indent=1))
+        if not options.prepare and (verdict := report.verdict(row)):
+            print(f"  => {verdict}", flush=True)
+    if faults:
+        raise SystemExit(f"nearwood failed at: {', '.join(dict.fromkeys(faults))}")
+
+
+if __name__ == "__main__":
+    main()
