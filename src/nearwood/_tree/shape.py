@@ -1,0 +1,61 @@
+"""Facts that follow from a tree's links: parents, depths, and sums along them."""
+
+import numpy as np
+
+from .._runtime import kernel
+from .nodes import Nodes
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Concatenate `range(start, start + length)` for each pair."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def parents(nodes: Nodes) -> np.ndarray:
+    """Each node's parent; -1 for the root."""
+    inner = np.flatnonzero(nodes.n_children)
+    counts = nodes.n_children[inner]
+    result = np.full(len(nodes.feature), -1, np.intp)
+    result[ranges(nodes.first_child[inner], counts)] = np.repeat(inner, counts)
+    return result
+
+
+def sum_of_children(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """For each node, the total `amount` of its children; 0 at leaves."""
+    return np.bincount(parent[1:], amount[1:], minlength=len(parent)).astype(np.float64, copy=False)
+
+
+def sum_over_path(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """For each node, the total `amount` of itself and its ancestors."""
+    total = np.array(amount, np.float64)
+    _accumulate(parent, total, True)
+    return total
+
+
+def sum_over_subtree(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """For each node, the total `amount` of itself and its descendants."""
+    total = np.array(amount, np.float64)
+    _accumulate(parent, total, False)
+    return total
+
+
+@kernel
+def _accumulate(parent: np.ndarray, total: np.ndarray, downwards: bool) -> None:
+    if downwards:
+        for node in range(1, len(parent)):
+            total[node] += total[parent[node]]
+    else:
+        for node in range(len(parent) - 1, 0, -1):
+            total[parent[node]] += total[node]
+
+
+def risks(nodes: Nodes) -> np.ndarray:
+    """Each node's impurity times its share of the training weight."""
+    return nodes.weight / nodes.weight[0] * nodes.impurity
+
+
+def impurity_decreases(nodes: Nodes, parent: np.ndarray) -> np.ndarray:
+    """The risk that each node's own split removes; 0 at leaves, and never negative by rounding."""
+    risk = risks(nodes)
+    with np.errstate(invalid="ignore"):  # The variance of targets near 1e200 is infinite.
+        return np.where(nodes.n_children > 0, np.fmax(risk - sum_of_children(parent, risk), 0.0), 0.0)
