@@ -15,9 +15,7 @@ def require(condition: Any, complaint: str) -> None:
         raise ValueError(f"Not a valid tree: {complaint}.")
 
 
-def checked_nodes(
-    arrays: Any, n_levels: np.ndarray, n_classes: list[int], *, classifies: bool, may_spread: bool
-) -> Nodes:
+def checked_nodes(arrays: Any, n_levels: np.ndarray, n_classes: list[int], may_spread: bool) -> Nodes:
     """Turn a dict of arrays into `Nodes`, or raise ValueError unless they keep every rule of that class."""
     require(isinstance(arrays, dict) and set(arrays) == set(Nodes._fields), "it lacks its node arrays")
     for name, dtype in zip(Nodes._fields, DTYPES, strict=True):
@@ -25,24 +23,24 @@ def checked_nodes(
         require(isinstance(array, np.ndarray) and array.dtype == dtype, f"{name} is not an array of {dtype}")
     nodes = Nodes(**arrays)
     count, n_routes = nodes.feature.size, nodes.route_code.size
-    require(count > 0, "it has no nodes")
+    require(count > 0 and nodes.value.ndim == 3 and nodes.value.size > 0, "it has no nodes or no values")
     shapes = {
         "route_offsets": (count + 1,),
         "route_code": (n_routes,),
         "route_branch": (n_routes,),
-        "value": (count, len(n_classes), max(n_classes)),
+        "value": (count, len(n_classes) or nodes.value.shape[1], max(n_classes, default=1)),
     }
     for name, array in arrays.items():
         require(array.shape == shapes.get(name, (count,)), f"{name} has the wrong shape")
     _check_links(nodes, len(n_levels), may_spread)
     _check_routes(nodes, n_levels)
-    _check_statistics(nodes, n_classes, classifies)
+    _check_statistics(nodes, n_classes)
     return nodes
 
 
 def _check_links(nodes: Nodes, n_features: int, may_spread: bool) -> None:
     count = len(nodes.feature)
-    require(nodes.n_children >= 0, "a node has a negative number of children")
+    require((nodes.n_children == 0) | (nodes.n_children > 1), "a node has an impossible number of children")
     require(nodes.n_children.sum(dtype=np.int64) == count - 1, "nodes and children do not add up")
     leaf, inner = nodes.n_children == 0, np.flatnonzero(nodes.n_children)
     require((nodes.feature[leaf] == LEAF) & (nodes.first_child[leaf] == LEAF), "a leaf has a test")
@@ -70,13 +68,13 @@ def _check_routes(nodes: Nodes, n_levels: np.ndarray) -> None:
     require((code[1:] > code[:-1]) | (owner[1:] != owner[:-1]), "category codes are out of order")
 
 
-def _check_statistics(nodes: Nodes, n_classes: list[int], classifies: bool) -> None:
+def _check_statistics(nodes: Nodes, n_classes: list[int]) -> None:
     require(nodes.n_rows >= 0, "a row count is negative")
     require(np.isfinite(nodes.weight) & (nodes.weight >= 0), "a weight is negative or not finite")
     require(nodes.weight[0] > 0 and nodes.n_rows[0] > 0, "the root is empty")
     require(~np.isnan(nodes.impurity), "an impurity is NaN")
     require(np.isfinite(nodes.value), "a value is not finite")
-    if classifies:
+    if n_classes:
         require((nodes.value >= 0) & (nodes.value < 1.001), "a class share is not between 0 and 1")
         for output, count in enumerate(n_classes):
             require(nodes.value[:, output, count:] == 0, "a class that does not exist has a share")

@@ -28,25 +28,28 @@ def sum_of_children(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
 def sum_over_path(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
     """For each node, the total `amount` of itself and its ancestors."""
     total = np.array(amount, np.float64)
-    _accumulate(parent, total, True)
+    _add_parents(parent, total)
     return total
 
 
 def sum_over_subtree(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """For each node, the total `amount` of itself and its descendants."""
-    total = np.array(amount, np.float64)
-    _accumulate(parent, total, False)
+    """For each node, the total `amount` of itself and its descendants. `amount` may have further axes."""
+    total = np.array(amount, np.float64, order="C")
+    _add_children(parent, total.reshape(len(parent), -1))
     return total
 
 
 @kernel
-def _accumulate(parent: np.ndarray, total: np.ndarray, downwards: bool) -> None:
-    if downwards:
-        for node in range(1, len(parent)):
-            total[node] += total[parent[node]]
-    else:
-        for node in range(len(parent) - 1, 0, -1):
-            total[parent[node]] += total[node]
+def _add_parents(parent: np.ndarray, total: np.ndarray) -> None:
+    for node in range(1, len(parent)):
+        total[node] += total[parent[node]]
+
+
+@kernel
+def _add_children(parent: np.ndarray, total: np.ndarray) -> None:
+    for node in range(len(parent) - 1, 0, -1):
+        for column in range(total.shape[1]):
+            total[parent[node], column] += total[node, column]
 
 
 def risks(nodes: Nodes) -> np.ndarray:

@@ -66,11 +66,6 @@ class Tree:
         return Predictor(self.nodes)
 
     @cached_property
-    def parent(self) -> np.ndarray:
-        """Each node's parent; -1 for the root."""
-        return _frozen(parents(self.nodes))
-
-    @cached_property
     def majority(self) -> np.ndarray:
         """(nodes, outputs): the position in `classes_` of the class that each node predicts."""
         return _frozen(first_best(self.value, self.tie_margin))
@@ -114,7 +109,7 @@ class Tree:
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The impurity that the splits on each column remove."""
-        decrease = impurity_decreases(self.nodes, self.parent)
+        decrease = impurity_decreases(self.nodes, parents(self.nodes))
         total = np.bincount(np.maximum(self.nodes.feature, 0), decrease, minlength=self.n_features)
         return total / total.sum() if normalize and total.sum() > 0 else total
 
@@ -129,7 +124,8 @@ class Tree:
 
     def decision_path(self, X: Any, n_jobs: int | None = None) -> sparse.csr_matrix:
         """A (rows, nodes) matrix with a 1 for each node that a row, or part of it, passes through."""
-        return path_matrix(self.predictor, self._table(X), self.parent, self.compute_node_depths(), n_jobs)
+        depth = self.compute_node_depths()
+        return path_matrix(self.predictor, self._table(X), parents(self.nodes), depth, n_jobs)
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """(rows, outputs, classes): the class shares or predicted numbers."""

@@ -47,7 +47,7 @@ class Predictor:
         self.spreads = not self.router.plain and bool(nodes.missing_branch.min() == SPREAD)
 
     @cached_property
-    def _narrow(self) -> tuple[np.ndarray, Router]:
+    def narrow(self) -> tuple[np.ndarray, Router]:
         """The columns that the tree tests, and a router for rows that hold only those."""
         used = np.flatnonzero(np.bincount(self._nodes.feature[self._nodes.n_children > 0], minlength=1))
         return used, pack(self._nodes, np.searchsorted(used, self._nodes.feature))
@@ -112,29 +112,28 @@ class Predictor:
                 return in_place
             if abs(matrix.strides[1]) <= abs(matrix.strides[0]):
                 return by_rows
-        used, router = self._narrow
+        used, router = self.narrow
         every_column = table.columns
         columns = [every_column[index] for index in used]
-        dtype = _float_type({column.dtype for column in columns})
+        dtype = np.result_type(np.float32, *{column.dtype for column in columns})
         return by_columns
 
     def _sparse_reader(self, table: Table) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
         """Lay a few rows at a time on a sheet of zeros, as wide as the columns tested, and wipe them off."""
-        used, router = self._narrow
+        used, router = self.narrow
         csr = table.csr()
         slot = np.full(table.n_columns, len(used), np.intp)  # Columns that no node tests share a spare slot.
         slot[used] = np.arange(len(used))
-        dtype = _float_type({csr.dtype})
         height = min(BLOCK + 16, table.n_rows, max(_MOST_CELLS // len(used), 1))
 
         def on_a_sheet(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
-            sheet = np.zeros((len(used) + 1) * height, dtype)
+            sheet = np.zeros((len(used) + 1) * height, csr.dtype)
             for low in range(start, stop, height):
                 high = min(low + height, stop)
                 stored = slice(csr.indptr[low], csr.indptr[high])
                 ends = csr.indptr[low + 1 : high + 1].astype(np.intp) - stored.start
                 places = slot.take(csr.indices[stored])
-                _lay_out(ends, places, csr.data[stored].astype(dtype), sheet, height)
+                _lay_out(ends, places, csr.data[stored].copy(), sheet, height)
                 yield low, high, Chunk(router, sheet[:], 1, height)
                 sheet[places] = 0
 
@@ -162,11 +161,7 @@ class Predictor:
 
 
 def _parts(start: int, stop: int, width: int) -> Iterator[tuple[int, int]]:
-    return ((start + low, start + high) for low, high in slices(stop - start, _MOST_CELLS // width - 16))
-
-
-def _float_type(dtypes: set[np.dtype]) -> type:
-    return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+    return ((start + low, start + high) for low, high in slices(stop - start, _MOST_CELLS // width + 17))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Ways to choose which splits of a grown tree to keep."""

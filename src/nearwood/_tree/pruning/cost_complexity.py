@@ -1,0 +1,94 @@
+"""Minimal cost-complexity pruning (Breiman, Friedman, Olshen and Stone, 1984), in O(n log n).
+
+A split's alpha is the price of a leaf at which it stops paying: risk removed, over leaves added. A weak split
+above strong ones lasts as long as they can carry it, and then they all go at once. So, from the bottom up, each
+split takes in the strongest groups below it for as long as they raise its alpha.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import kernel, routine
+from ..nodes import Nodes
+from ..shape import impurity_decreases, parents, risks
+from ..trimming import keep_splits
+
+_NONE = -1
+
+
+class Path(NamedTuple):
+    """The nested trees that pruning passes through: the whole tree, then one more for each weakest link."""
+
+    alphas: np.ndarray
+    impurities: np.ndarray  # the total risk of each tree's leaves
+    n_leaves: np.ndarray
+    node_alpha: np.ndarray  # for each node, the least alpha at which its split is gone; 0 at leaves
+
+
+def pruning_path(nodes: Nodes) -> Path:
+    parent = parents(nodes)
+    inner = nodes.n_children > 0
+    gain = impurity_decreases(nodes, parent)
+    leaves = np.where(inner, nodes.n_children - 1.0, 0.0)
+    alpha, heads_group = np.zeros(len(parent)), inner.copy()
+    _group_splits(parent, gain, leaves, alpha, heads_group, np.full((len(parent), 3), _NONE, np.intp))
+    heads = np.flatnonzero(heads_group)
+    heads = heads[np.argsort(alpha[heads], kind="stable")]
+    return Path(
+        alphas=np.append(0.0, alpha[heads]),
+        impurities=np.cumsum(np.append(risks(nodes)[~inner].sum(), gain[heads])),
+        n_leaves=np.cumsum(np.append(np.count_nonzero(~inner), -leaves[heads])).astype(np.intp),
+        node_alpha=alpha,
+    )
+
+
+def prune_at(nodes: Nodes, alpha: float) -> Nodes:
+    """The smallest tree of least risk + alpha * leaves. As in scikit-learn, 0 prunes nothing."""
+    return keep_splits(nodes, pruning_path(nodes).node_alpha > alpha) if alpha > 0 else nodes
+
+
+# Groups wait in skew heaps, strongest on top. A node's links are its two subheaps and the heap of its subtree.
+_LEFT, _RIGHT, _BELOW = 0, 1, 2
+
+
+@kernel
+def _group_splits(
+    parent: np.ndarray,
+    gain: np.ndarray,
+    leaves: np.ndarray,
+    alpha: np.ndarray,
+    heads_group: np.ndarray,
+    links: np.ndarray,
+) -> None:
+    """Fill `alpha`. Where `heads_group` stays True, `gain` and `leaves` become those of the node's group."""
+    for node in range(len(parent) - 1, -1, -1):
+        if heads_group[node]:
+            top = links[node, _BELOW]
+            alpha[node] = gain[node] / leaves[node]
+            while top != _NONE and alpha[top] >= alpha[node]:
+                heads_group[top] = False
+                gain[node] += gain[top]
+                leaves[node] += leaves[top]
+                alpha[node] = gain[node] / leaves[node]
+                top = _merge(links, alpha, links[top, _LEFT], links[top, _RIGHT])
+            if node > 0:
+                links[node, _LEFT] = top
+                links[parent[node], _BELOW] = _merge(links, alpha, links[parent[node], _BELOW], node)
+    for node in range(1, len(parent)):
+        if leaves[node] > 0 and not heads_group[node]:
+            alpha[node] = alpha[parent[node]]
+
+
+@routine
+def _merge(links: np.ndarray, alpha: np.ndarray, one: int, other: int) -> int:
+    if one == _NONE or (other != _NONE and alpha[other] > alpha[one]):
+        one, other = other, one
+    top = one
+    while other != _NONE:
+        rest = links[one, _RIGHT]
+        if rest == _NONE or alpha[other] > alpha[rest]:
+            rest, other = other, rest
+        links[one, _RIGHT], links[one, _LEFT] = links[one, _LEFT], rest
+        one = rest
+    return top
