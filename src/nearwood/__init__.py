@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Public name -> the module that defines it. Loading on first use keeps `import nearwood` instant.
 _HOMES: dict[str, str] = {
     # Trees
+    "DecisionTreeClassifier": "._tree.cart",
+    "DecisionTreeRegressor": "._tree.cart",
+    "ID3Classifier": "._tree.multiway",
+    "C45Classifier": "._tree.multiway",
     # Measures
     # Neighbours
     # Exports

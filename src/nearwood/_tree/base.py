@@ -118,7 +118,9 @@ class BaseTree(BaseEstimator):
         chosen = None
         if self.pruning in HOLDOUT_METHODS:
             if sets_aside:
-                rows, held = map(rows.take, hold_out(targets, groups, self.validation_fraction, both_seeds[1]))
+                rows, held = map(
+                    rows.take, hold_out(targets, groups, self.validation_fraction, both_seeds[1])
+                )
             else:
                 held = self._validation_rows(schema, classes, X_val, y_val, sample_weight_val)
             nodes = self._prune_by_validation(grow(rows), held, self.pruning, self.scoring)
@@ -144,7 +146,9 @@ class BaseTree(BaseEstimator):
             message = f"pruning={self.pruning!r} does not use X_val and y_val. These do: {HOLDOUT_METHODS}."
             warnings.warn(message, stacklevel=3)
         elif groups is not None and self.pruning in (None, "pessimistic"):
-            warnings.warn(f"pruning={self.pruning!r} sets no rows aside, so groups is not used.", stacklevel=3)
+            warnings.warn(
+                f"pruning={self.pruning!r} sets no rows aside, so groups is not used.", stacklevel=3
+            )
 
     def _seeds(self, draws: bool = False) -> tuple[int, int]:
         return seeds(self.random_state, draws)
@@ -195,7 +199,9 @@ class BaseTree(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
             ) from None
 
-    def _validation_rows(self, schema: Schema, classes: list[np.ndarray], X: Any, y: Any, weight: Any) -> Sample:
+    def _validation_rows(
+        self, schema: Schema, classes: list[np.ndarray], X: Any, y: Any, weight: Any
+    ) -> Sample:
         table = schema.read(X, self)
         return Sample(table, self._read_targets(y, read_weights(weight, table.n_rows), table.n_rows, classes))
 
@@ -208,7 +214,11 @@ class BaseTree(BaseEstimator):
             warnings.warn(
                 "pruning='pre' left a single leaf, because the first split did not improve the validation "
                 "score. "
-                + ("On skewed classes one split rarely changes the majority: try scoring='brier', or " if by_votes else "Try ")
+                + (
+                    "On skewed classes one split rarely changes the majority: try scoring='brier', or "
+                    if by_votes
+                    else "Try "
+                )
                 + "pruning='cross_validated'.",
                 stacklevel=3,
             )
@@ -262,7 +272,7 @@ class BaseTree(BaseEstimator):
         return pruned._adopt(self.schema_, pruned._classes, nodes)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its leaves' `impurities`."""
+        """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its `impurities` then."""
         grown = clone(self).set_params(ccp_alpha=0.0, pruning=None).fit(X, y, sample_weight)
         path = pruning_path(grown.tree_.nodes)
         return Bunch(ccp_alphas=path.alphas, impurities=path.impurities)
@@ -274,7 +284,11 @@ class BaseTree(BaseEstimator):
         if table.n_rows > 1 or table.is_sparse:
             return tree, table, -1
         row = table.matrix
-        return tree, table, tree.predictor.leaf_of_row(table.dense() if row is None or row.dtype.kind != "f" else row)
+        return (
+            tree,
+            table,
+            tree.predictor.leaf_of_row(table.dense() if row is None or row.dtype.kind != "f" else row),
+        )
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The index in `tree_` of each row's leaf. In C4.5 a missing cell takes the heaviest branch here."""
@@ -312,7 +326,9 @@ class BaseTree(BaseEstimator):
         classifies = hasattr(self, "predict_proba")
         require(isinstance(classes, list) and bool(classes) == classifies, "its classes do not fit its kind")
         for labels in classes:
-            require(isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.size, "its classes are no list")
+            require(
+                isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.size, "its classes are no list"
+            )
         nodes = checked_nodes(state["nodes"], schema.n_levels, list(map(len, classes)), self._spreads)
         chosen = None
         if "cv_results" in state:

@@ -190,7 +190,9 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
         if self.criterion == "poisson":
             counted = numbers if weight is None else numbers[weight > 0]
             if numbers.min() < 0:
-                raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+                raise ValueError(
+                    "Some value(s) of y are negative which is not allowed for Poisson regression."
+                )
             if counted.max() == 0:
                 raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
         return [], Targets(numbers, (), weight)

@@ -40,8 +40,8 @@ class ID3Classifier(MultiwayClassifier):
     categorical_features : "auto", "from_dtype", None, or names, positions or a mask, default="auto"
         The columns with one branch for each value, in place of the rule above.
 
-    The other parameters, and the attributes, are `DecisionTreeClassifier`'s. Of equally good columns the first
-    wins, so `random_state` only picks validation rows.
+    The other parameters, and the attributes, are `DecisionTreeClassifier`'s. Of equally good columns the
+    first wins, so `random_state` only picks validation rows.
     """
 
     _rules = (
@@ -100,11 +100,11 @@ class C45Classifier(MultiwayClassifier):
         At most 0.5; the smaller, the more "pessimistic" prunes (J48's -C).
     subtree_raising : bool, default=True
         Whether "pessimistic" may replace a node by the subtree of its heaviest child.
-    pruning : {"pessimistic", "pre", "post", "reduced_error", "cross_validated"} or None, default="pessimistic"
+    pruning : {"pessimistic", "pre", "post", "reduced_error", "cross_validated", None}, default="pessimistic"
         None is J48's -U. Subtrees that save no training error are removed in any case.
 
-    The other parameters, and the attributes, are `DecisionTreeClassifier`'s. Of equally good columns the first
-    wins, so `random_state` only picks validation rows.
+    The other parameters, and the attributes, are `DecisionTreeClassifier`'s. Of equally good columns the
+    first wins, so `random_state` only picks validation rows.
     """
 
     _rules = rules_for("min_cases subtree_raising") | CLASSIFIER_RULES

@@ -19,11 +19,15 @@ class Rule(NamedTuple):
     allows: Callable[[Any], bool]
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(f"{self.wanted} or {other.wanted}", lambda value: self.allows(value) or other.allows(value))
+        return Rule(
+            f"{self.wanted} or {other.wanted}", lambda value: self.allows(value) or other.allows(value)
+        )
 
 
 def one_of(*names: str) -> Rule:
-    return Rule(f"one of {', '.join(map(repr, names))}", lambda value: isinstance(value, str) and value in names)
+    return Rule(
+        f"one of {', '.join(map(repr, names))}", lambda value: isinstance(value, str) and value in names
+    )
 
 
 def _is_whole(value: Any) -> bool:
@@ -142,8 +146,8 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema, n_classes: tuple[int, ..
     signs = np.asarray(monotonic_cst)
     if signs.shape != schema.n_levels.shape:
         raise ValueError(
-            f"monotonic_cst has shape {signs.shape[0] if signs.ndim == 1 else signs.shape} but the input data X "
-            f"has {len(schema.columns)} features."
+            f"monotonic_cst has shape {signs.shape[0] if signs.ndim == 1 else signs.shape} but the input "
+            f"data X has {len(schema.columns)} features."
         )
     if not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {signs}.")

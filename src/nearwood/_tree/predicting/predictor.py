@@ -94,7 +94,11 @@ class Predictor:
 
         def in_place(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
             row_step, column_step = (stride // matrix.itemsize for stride in matrix.strides)
-            yield start, stop, Chunk(self.router, matrix.ravel("K")[start * row_step :], row_step, column_step)
+            yield (
+                start,
+                stop,
+                Chunk(self.router, matrix.ravel("K")[start * row_step :], row_step, column_step),
+            )
 
         def by_rows(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
             for low, high in _parts(start, stop, table.n_columns):
@@ -165,7 +169,9 @@ def _parts(start: int, stop: int, width: int) -> Iterator[tuple[int, int]]:
 
 
 @kernel
-def _lay_out(ends: np.ndarray, places: np.ndarray, values: np.ndarray, sheet: np.ndarray, height: int) -> None:
+def _lay_out(
+    ends: np.ndarray, places: np.ndarray, values: np.ndarray, sheet: np.ndarray, height: int
+) -> None:
     """Write CSR rows to a column-major sheet. `places` come in as slots, and leave as positions in it."""
     start = 0
     for row in range(len(ends)):

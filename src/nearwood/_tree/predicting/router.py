@@ -8,8 +8,8 @@ from ..._runtime import inline
 from ..._runtime.bundle import Bundle
 from ..nodes import SPREAD, Nodes
 
-# All that a numeric test needs, four nodes to a cache line. `link` is twice the first child, plus 1 if missing
-# cells take branch 1. A leaf links to itself under a threshold that nothing exceeds, so rows rest there.
+# All that a numeric test needs, four nodes to a cache line. `link` is twice the first child, plus 1 if
+# missing cells take branch 1. A leaf links to itself under a threshold that nothing exceeds, so rows rest.
 # The fields are unsigned because Numba tests every signed index for being negative.
 TEST = np.dtype([("threshold", np.float64), ("column", np.uint32), ("link", np.uint32)], align=True)
 

@@ -1,8 +1,8 @@
 """Minimal cost-complexity pruning (Breiman, Friedman, Olshen and Stone, 1984), in O(n log n).
 
 A split's alpha is the price of a leaf at which it stops paying: risk removed, over leaves added. A weak split
-above strong ones lasts as long as they can carry it, and then they all go at once. So, from the bottom up, each
-split takes in the strongest groups below it for as long as they raise its alpha.
+above strong ones lasts as long as they can carry it, and then they all go at once. So, from the bottom up,
+each split takes in the strongest groups below it for as long as they raise its alpha.
 """
 
 from typing import NamedTuple
@@ -61,7 +61,7 @@ def _group_splits(
     heads_group: np.ndarray,
     links: np.ndarray,
 ) -> None:
-    """Fill `alpha`. Where `heads_group` stays True, `gain` and `leaves` become those of the node's group."""
+    """Fill `alpha`. Where `heads_group` stays True, `gain` and `leaves` become the whole group's."""
     for node in range(len(parent) - 1, -1, -1):
         if heads_group[node]:
             top = links[node, _BELOW]

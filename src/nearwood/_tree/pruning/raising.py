@@ -1,8 +1,8 @@
 """Pessimistic pruning with subtree raising: a node may also be replaced by its heaviest child's subtree.
 
-Judging that takes a *trial*, in which all the node's rows go through that subtree. Most are there already, and a
-complete row stays where it is whatever else arrives. So a trial sends only the rows of the other branches and
-those with a missing cell, whose shares may change, and adds them to the counts of the complete rows in place.
+Judging that takes a *trial*, in which all the node's rows go through that subtree. Most are there already,
+and a complete row stays where it is whatever else arrives. So a trial sends only the rows of the other
+branches and those with a missing cell, whose shares may change, and adds them to the complete rows' counts.
 """
 
 from typing import Any
@@ -145,7 +145,7 @@ def _pruned_nodes(grown: Nodes, walk: Walk, scale: float) -> Nodes:
 
 @kernel
 def _advance(router: Router, cells: Cells, walk: Walk) -> int:
-    """Walk the tree depth first from the cursor. Pruning and trials share the walk; a trial records nothing."""
+    """Walk the tree depth first from the cursor. Trials use the same walk, but record nothing."""
     cursor, work = walk.cursor[0], 0
     while work < _ROWS_PER_CALL:
         node = cursor.node
@@ -170,9 +170,8 @@ def _advance(router: Router, cells: Cells, walk: Walk) -> int:
             visit.step += 1
             _enter_branch(walk, node, cursor.node)
             continue
-        elif not in_trial or node == cursor.trial_of:
-            if not _decide(router, walk, node):
-                continue
+        elif (not in_trial or node == cursor.trial_of) and not _decide(router, walk, node):
+            continue
         if node == 0:
             return _DONE
         cursor.node = visit.parent
@@ -249,7 +248,7 @@ def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_tria
 
 @routine
 def _enter_branch(walk: Walk, node: int, child: int) -> None:
-    """A child works in its parent's list, unless it also gets parts of rows, which need weights of their own."""
+    """A child works in its parent's list, unless it also gets parts of rows, with weights of their own."""
     visit, branch = walk.visits[node], walk.visits[child]
     branch.parent, branch.step = node, _NEW
     branch.start, branch.stop, branch.free = branch.known_start, branch.known_stop, visit.free
@@ -269,7 +268,7 @@ def _copy(walk: Walk, start: int, stop: int, target: int, share: float) -> int:
 
 @routine
 def _decide(router: Router, walk: Walk, node: int) -> bool:
-    """With the children pruned, start the trial or act on its result. Returns whether the node is finished."""
+    """With the children pruned, start the trial or act on its result. True if the node is finished."""
     cursor, visit = walk.cursor[0], walk.visits[node]
     first, count = router.first_child[visit.test], router.n_children[visit.test]
     heaviest, most, as_subtree = np.int64(first), 0.0, 0.0

@@ -29,7 +29,9 @@ class Sample(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Sample":
         y, n_classes, weight = self.targets
-        return Sample(self.table.take(rows), Targets(y[rows], n_classes, None if weight is None else weight[rows]))
+        return Sample(
+            self.table.take(rows), Targets(y[rows], n_classes, None if weight is None else weight[rows])
+        )
 
 
 class Scores(NamedTuple):
@@ -40,7 +42,9 @@ class Scores(NamedTuple):
     noise: np.ndarray  # for each node, the most that rounding could add to gains at and below it
 
 
-def prune_by_validation(tree: Tree, rows: Sample, method: str, scoring: str | None, n_jobs: int | None) -> Nodes:
+def prune_by_validation(
+    tree: Tree, rows: Sample, method: str, scoring: str | None, n_jobs: int | None
+) -> Nodes:
     _, gain, noise = score_splits(tree, rows, scoring, n_jobs)
     if method == "pre":  # Splits are chosen on training rows, so cutting from the top equals stopping early.
         return keep_splits(tree.nodes, gain > noise)
@@ -79,7 +83,9 @@ def _pieces(tree: Tree, table: Table, n_jobs: int | None) -> Pieces:
         ]
 
     tree.predictor.visit(table, n_jobs, visitor)
-    pieces = Pieces(*map(np.concatenate, zip(*(part for key in sorted(found) for part in found[key]), strict=True)))
+    pieces = Pieces(
+        *map(np.concatenate, zip(*(part for key in sorted(found) for part in found[key]), strict=True))
+    )
     if not tree.predictor.spreads:
         return pieces
     order = np.argsort(pieces.row, kind="stable")  # Sums must not depend on how rows were chunked.
