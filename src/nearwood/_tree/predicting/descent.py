@@ -6,10 +6,12 @@ Rows arrive as a flat array of `cells`: cell (row, column) is at `row * row_step
 import numpy as np
 
 from ..._runtime import kernel
+from ..._runtime.prefetch import prefetch
 from .router import Router, next_node
 
-BLOCK = 256
+BLOCK = 128
 _LEVELS_PER_ROUND = 4
+_MOST_BYTES_A_STEP = 32
 
 
 @kernel
@@ -27,26 +29,40 @@ def descend_one(router: Router, X: np.ndarray) -> int:
 def descend(
     router: Router, cells: np.ndarray, row_step: int, column_step: int, stops: np.ndarray, scratch: np.ndarray
 ) -> None:
-    """Write to `stops` the node where each row stops. `scratch` is uint64 (4, BLOCK).
+    """Write to `stops` the node where each row stops. `scratch` is uint64 (3, BLOCK).
 
     One row's steps wait for each other, and a processor guesses half its branches wrong. So a block of rows
     goes down a level at a time without branching, and every few levels the rows that have stopped leave it.
+    What remains is the wait for memory. Short rows are fetched whole, a block ahead, a little at each step;
+    otherwise each step fetches the cell that its row needs next.
     """
-    step = np.uint64(column_step)
+    nodes, offsets, rows = scratch[0], scratch[1], scratch[2]
+    step, pace = np.uint64(column_step), (row_step + router.usual_depth - 1) // router.usual_depth
+    streams = column_step == 1 and pace * cells.itemsize <= _MOST_BYTES_A_STEP
     for start in range(0, len(stops), BLOCK):
-        active = min(BLOCK, len(stops) - start)
+        active = np.uint64(BLOCK if start + BLOCK < len(stops) else len(stops) - start)
         for i in range(active):
-            scratch[0, i], scratch[1, i], scratch[2, i] = 0, (start + i) * row_step, start + i
+            nodes[i], offsets[i], rows[i] = 0, (start + np.int64(i)) * row_step, start + np.int64(i)
+        ahead, levels = (start + BLOCK) * row_step, router.usual_depth
         while active > 0:
-            for _ in range(_LEVELS_PER_ROUND):
+            for _ in range(levels):
                 for i in range(active):
-                    node = scratch[0, i]
-                    cell = cells[scratch[1, i] + router.tests[node].column * step]
-                    scratch[0, i], scratch[3, i] = next_node(router, node, cell), node
+                    node = nodes[i]
+                    child = nodes[i] = next_node(
+                        router, node, cells[offsets[i] + router.tests[node].column * step]
+                    )
+                    ahead += pace
+                    prefetch(
+                        cells, ahead if streams else np.int64(offsets[i] + router.tests[child].column * step)
+                    )
             moving = np.uint64(0)
             for i in range(active):
-                node, offset, row, before = scratch[0, i], scratch[1, i], scratch[2, i], scratch[3, i]
+                node, offset, row = nodes[i], offsets[i], rows[i]
                 stops[row] = node
-                scratch[0, moving], scratch[1, moving], scratch[2, moving] = node, offset, row
-                moving += np.uint64(node != before)
-            active = np.int64(moving)  # type: ignore[assignment]
+                nodes[moving], offsets[moving], rows[moving] = node, offset, row
+                if router.plain:
+                    moving += np.uint64(router.tests[node].link >> np.uint32(1) != node)
+                else:
+                    cell = cells[offset + router.tests[node].column * step]
+                    moving += np.uint64(next_node(router, node, cell) != node)
+            active, levels = moving, _LEVELS_PER_ROUND

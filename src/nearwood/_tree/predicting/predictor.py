@@ -78,7 +78,7 @@ class Predictor:
         chunks = self._reader(table)
 
         def task(span: tuple[int, int]) -> None:
-            scratch = np.empty((4, BLOCK), np.uint64)
+            scratch = np.empty((3, BLOCK), np.uint64)
             for start, stop, chunk in chunks(*span):
                 stops = np.empty(stop - start, np.intp)
                 chunk.cells.flags.writeable = False  # Our own view; one compilation serves both kinds.
@@ -128,7 +128,7 @@ class Predictor:
         csr = table.csr()
         slot = np.full(table.n_columns, len(used), np.intp)  # Columns that no node tests share a spare slot.
         slot[used] = np.arange(len(used))
-        height = min(BLOCK + 16, table.n_rows, max(_MOST_CELLS // len(used), 1))
+        height = min(2 * BLOCK + 16, table.n_rows, max(_MOST_CELLS // len(used), 1))
 
         def on_a_sheet(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
             sheet = np.zeros((len(used) + 1) * height, csr.dtype)

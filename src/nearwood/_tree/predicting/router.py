@@ -17,6 +17,7 @@ TEST = np.dtype([("threshold", np.float64), ("column", np.uint32), ("link", np.u
 class Router(Bundle):
     tests: np.ndarray
     plain: bool  # Every test is a threshold, and sends missing cells down one branch.
+    usual_depth: int  # about the mean number of tests that a training row met
     first_child: np.ndarray
     n_children: np.ndarray
     missing_branch: np.ndarray
@@ -36,18 +37,21 @@ def pack(nodes: Nodes, column: np.ndarray) -> Router:
         nodes.missing_branch == 1
     )
     plain = not len(nodes.route_code) and bool(nodes.missing_branch.min() != SPREAD)
-    return Router(tests=tests, plain=plain, **nodes._asdict())
+    with np.errstate(over="ignore"):
+        usual_depth = round(min(max((nodes.weight / nodes.weight[0] * inner).sum(), 1), 32))
+    return Router(tests=tests, plain=plain, usual_depth=usual_depth, **nodes._asdict())
 
 
 @inline
 def next_node(router: Router, node: Any, cell: Any) -> Any:
     """The child that a row with this cell goes to; `node` itself at a leaf, or where the row must spread."""
     test = router.tests[node]
-    child = np.uint32(test.link >> np.uint32(1))
     if router.plain:
-        right = (cell > test.threshold) | ((cell != cell) & (test.link & np.uint32(1) != np.uint32(0)))
-        return np.uint32(child + np.uint32(right))
+        # Add 0 to go left and 2 to go right. NaN adds 1, which carries if the link is odd.
+        halves = np.uint32(cell > test.threshold) + np.uint32(not cell <= test.threshold)
+        return np.uint32((test.link + halves) >> np.uint32(1))
     else:
+        child = np.uint32(test.link >> np.uint32(1))
         if cell == cell and test.threshold == test.threshold:
             return np.uint32(child + np.uint32(cell > test.threshold))
         branch = _listed_branch(router, node, cell)

@@ -48,7 +48,7 @@ def prune_at(nodes: Nodes, alpha: float) -> Nodes:
     return keep_splits(nodes, pruning_path(nodes).node_alpha > alpha) if alpha > 0 else nodes
 
 
-# Groups wait in skew heaps, strongest on top. A node's links are its two subheaps and the heap of its subtree.
+# Groups wait in skew heaps, strongest on top. A node links to its two subheaps and its subtree's heap.
 _LEFT, _RIGHT, _BELOW = 0, 1, 2
 
 
