@@ -14,6 +14,12 @@ _HOMES: dict[str, str] = {
     "C45Classifier": "._tree.multiway",
     # Measures
     # Neighbours
+    "NearestNeighbors": "._neighbors.unsupervised",
+    "KNeighborsTransformer": "._neighbors.unsupervised",
+    "KNeighborsClassifier": "._neighbors.by_count",
+    "KNeighborsRegressor": "._neighbors.by_count",
+    "RadiusNeighborsClassifier": "._neighbors.by_radius",
+    "RadiusNeighborsRegressor": "._neighbors.by_radius",
     # Exports
     # Deployment
 }

@@ -1,0 +1,148 @@
+"""Classification and regression by the rows within a radius."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._data import Table
+from .base import RadiusSearch, ragged
+from .index import Index
+from .predicting import Classifier, Predictor, Regressor
+from .vote import NOBODY, Poll, poll
+
+
+class RadiusPredictor(Predictor, RadiusSearch):
+    def _polls(self, table: Table | None, threads: int) -> Iterator[Poll]:
+        for found in self._within(table, None, threads):
+            yield poll(found, self.weights, functools.partial(_own_ragged, found.distances, found.starts))
+
+
+def _own_ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return ragged(values.copy(), starts)
+
+
+class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
+    """A vote among the training rows within a radius.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        Rows at exactly this distance count.
+    outlier_label : label, "most_frequent" or None, default=None
+        The answer for a query without neighbours, or a list with one for each output. None raises ValueError.
+    weights, class_weight, tie_break
+        As in `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, scale, categorical_features, n_jobs, verbose
+        As in `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Any = "uniform",
+        outlier_label: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        scale: str | None = None,
+        categorical_features: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        class_weight: Any = None,
+        tie_break: str = "first",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
+        label, classes = self.outlier_label, self._classes
+        self.outlier_label_: list[Any] | None = None
+        if isinstance(label, str) and label == "most_frequent":
+            weights = self._voters.weights if len(self._voters.weights) else None
+            commonest = (np.bincount(codes, weights).argmax() for codes in self._voters.targets.T)
+            self.outlier_label_ = [labels[code] for labels, code in zip(classes, commonest, strict=True)]
+        elif label is not None:
+            self.outlier_label_ = list(label) if np.ndim(label) else [label] * len(classes)
+            if len(self.outlier_label_) != len(classes):
+                raise ValueError(
+                    f"The length of outlier_label: {label} is inconsistent with the output length: {len(classes)}"
+                )
+            for labels, one in zip(classes, self.outlier_label_, strict=True):
+                if np.ndim(one):
+                    raise TypeError(
+                        f"The outlier_label of classes {labels} is supposed to be a scalar, got {one}."
+                    )
+                if isinstance(one, str) != isinstance(labels[0], str):
+                    raise TypeError(
+                        f"The dtype of outlier_label {one} is inconsistent with classes {labels} in y."
+                    )
+
+    def _restore(self, index: Index, state: dict[str, Any]) -> None:
+        super()._restore(index, state)
+        self._complete(None, None)
+
+    def _outlier_labels(self, alone: np.ndarray) -> list[Any]:
+        if self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found for test samples {np.flatnonzero(alone)!r}. Use a larger radius, or give "
+                "such rows a label with outlier_label."
+            )
+        return self.outlier_label_
+
+    def _labels(self, winners: list[np.ndarray]) -> list[np.ndarray]:
+        labels, alone = super()._labels(winners), winners[0] == NOBODY
+        if not alone.any():
+            return labels
+        pairs = zip(self._outlier_labels(alone), labels, strict=True)
+        return [np.where(alone, np.asarray(outlier), column) for outlier, column in pairs]
+
+    def _shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
+        if (alone := ~shares[0].any(axis=1)).any():
+            for outlier, labels, table in zip(
+                self._outlier_labels(alone), self._classes, shares, strict=True
+            ):
+                table[alone] = labels == outlier
+                if outlier not in labels:
+                    warnings.warn(
+                        f"Outlier label {outlier} is not in training classes. All class probabilities of "
+                        "outliers will be assigned with 0.",
+                        stacklevel=3,
+                    )
+        return shares
+
+
+class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
+    """The mean target of the training rows within a radius; NaN, with a warning, where there are none.
+
+    Parameters are those of `RadiusNeighborsClassifier`, without the ones about classes.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        scale: str | None = None,
+        categorical_features: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the neighbours' targets. With X=None, for each training row without itself."""
+        means = super().predict(X)
+        if np.isnan(means).any():
+            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            warnings.warn(message, stacklevel=2)
+        return means

@@ -1,0 +1,60 @@
+"""Rows with the same cells. No filter can tell them apart, so an index holds one and the rest follow it."""
+
+import numpy as np
+
+from .._runtime import kernel, run, slices
+from .._runtime.simd import reinterpret
+from .rows import Rows, cell
+
+
+@kernel
+def _hash(rows: Rows, chosen: np.ndarray, salts: np.ndarray, hashes: np.ndarray) -> None:
+    for at in range(len(chosen)):
+        summed = np.uint64(0)
+        for column in range(rows.width):
+            word = reinterpret(cell(rows, chosen[at] * rows.width + column), np.uint64)
+            summed += (word ^ word >> np.uint64(31)) * salts[column]
+        hashes[at] = (summed ^ summed >> np.uint64(29)) * salts[0]
+
+
+@kernel
+def _link(
+    rows: Rows, hashes: np.ndarray, start: int, stop: int, table: np.ndarray, next_copy: np.ndarray
+) -> None:
+    """Enter rows from last to first, so that the table ends up with the first of each kind."""
+    for row in range(stop - 1, start - 1, -1):
+        slot = np.int64(hashes[row] >> np.uint64(32)) & len(table) - 1
+        while table[slot] >= 0:
+            other = table[slot]
+            if hashes[other] == hashes[row]:
+                differences = 0
+                for column in range(rows.width):
+                    x, y = cell(rows, row * rows.width + column), cell(rows, other * rows.width + column)
+                    differences |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
+                if not differences:
+                    break
+            slot = slot + 1 & len(table) - 1
+        next_copy[row], table[slot] = table[slot], row
+
+
+def group_copies(rows: Rows, threads: int) -> tuple[Rows, np.ndarray]:
+    """The rows with `next_copy` filled in if copies are common, and the rows that an index must hold."""
+    everything = np.arange(rows.count, dtype=np.int32)
+    if rows.count < 1024:
+        return rows, everything
+    random = np.random.default_rng(0)
+    salts = random.integers(2**63, size=rows.width, dtype=np.uint64) | np.uint64(1)
+    # If a row has one copy on average, a sample of 8 * sqrt(n) holds 32 pairs of equal rows.
+    sample = random.choice(rows.count, int(8 * rows.count**0.5), replace=False).astype(np.int32)
+    hashes = np.empty(rows.count, np.uint64)
+    _hash(rows, sample, salts, hashes)
+    repeats = np.unique(hashes[: len(sample)], return_counts=True)[1]
+    if repeats @ (repeats - 1) < 2 * 32:
+        return rows, everything
+    spans = slices(rows.count, max(1, 2**21 // rows.width))
+    run(lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads)
+    table = np.full(1 << (2 * rows.count - 1).bit_length(), -1, np.int32)
+    next_copy = np.empty(rows.count, np.int32)
+    for start, stop in reversed(spans):
+        _link(rows, hashes, start, stop, table, next_copy)
+    return rows.replace(next_copy=next_copy), np.sort(table[table >= 0])

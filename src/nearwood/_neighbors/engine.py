@@ -1,0 +1,105 @@
+"""What all search algorithms have in common, and how their work is shared between threads."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime import run, slices
+from .distance import Metric, measured
+from .found import DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
+from .rows import Rows
+
+Span = tuple[int, int]
+
+# In nanoseconds: the longest that a task should take, and the least that is worth waking a thread for.
+_LONGEST, _WORTH_A_THREAD = 2e8, 1.5e5
+_NEIGHBOR_COST = 60
+
+
+class Engine:
+    """One way of searching `count` positions. It may leave queries to the next engine: see `found.STATUS`."""
+
+    metric: Metric
+    rows: Rows
+    count: int
+    pair_cost: float  # Nanoseconds for one query and one position, roughly.
+    most_queries = 1024  # In one task.
+    block_step = 1  # Blocks of queries are best a multiple of this,
+    span_step = 1  # and spans of positions must start at a multiple of this. With 0 they cannot be divided.
+
+    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+        raise NotImplementedError
+
+    def visiting_order(self, queries: Any, threads: int) -> np.ndarray | None:
+        """An order of the queries that is kinder to the cache than the given one."""
+        return None
+
+    def _plan(self, n_queries: int, k: int, threads: int) -> tuple[list[Span], list[Span], int]:
+        """Blocks of queries, spans of positions, and threads. A task is one block on one span."""
+        each = self.count * self.pair_cost + k * _NEIGHBOR_COST
+        work = each * max(n_queries, self.block_step)
+        if work < 2 * _WORTH_A_THREAD and n_queries <= self.most_queries:
+            return [(0, n_queries)], [(0, self.count)], 1
+        threads = max(1, min(threads, int(work / _WORTH_A_THREAD)))
+        most_spans = max(1, self.count // (1024 + 64 * k)) if k and self.span_step else 1
+        size = max(1, min(self.most_queries, int(_LONGEST * most_spans / each)))
+        n_blocks = -(-n_queries // size)
+        if n_queries >= 16 * threads or most_spans < threads:
+            n_blocks = -(-n_blocks // threads) * threads
+        size = -(-n_queries // (n_blocks * self.block_step)) * self.block_step
+        blocks = slices(n_queries, size)
+        n_spans = min(most_spans, max(threads // len(blocks), int(each * size / _LONGEST) + 1))
+        edges = [
+            self.count * at // n_spans // max(self.span_step, 1) * self.span_step for at in range(n_spans)
+        ]
+        return blocks, list(zip(edges, [*edges[1:], self.count], strict=True)), threads
+
+    def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Distances and rows as (query, k), and the status of each query."""
+        n_queries = queries.shape[0]
+        blocks, spans, threads = self._plan(n_queries, k, threads)
+
+        def search(some: Any, span: Span) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            found = new_found(some.shape[0], k)
+            self.scan(measured(self.metric, some), found, span)
+            return found.distances.reshape(-1, k), found.rows.reshape(-1, k), found.counters[:-1, STATUS]
+
+        if len(blocks) == len(spans) == 1:
+            return search(queries, spans[0])
+        order = self.visiting_order(queries, threads)
+        distances, rows = np.empty((n_queries, len(spans), k)), np.empty((n_queries, len(spans), k), np.int64)
+        status = np.empty((n_queries, len(spans)), np.int8)
+
+        def task(pair: tuple[Span, int]) -> None:
+            block, part = pair
+            chosen = slice(*block) if order is None else order[slice(*block)]
+            some = queries[chosen] if order is None else queries.take(chosen, axis=0)
+            distances[chosen, part], rows[chosen, part], status[chosen, part] = search(some, spans[part])
+
+        run(task, [(block, part) for block in blocks for part in range(len(spans))], threads)
+        if len(spans) == 1:
+            return distances[:, 0], rows[:, 0], status[:, 0]
+        return *best_of(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k), status.max(axis=1)
+
+    def within(self, queries: Any, radii: np.ndarray, threads: int) -> tuple[Neighbors, np.ndarray]:
+        """All rows within each query's radius, and the status of each query."""
+        blocks, (span,), threads = self._plan(len(radii), 0, threads)
+
+        def task(block: Span) -> tuple[Neighbors, np.ndarray]:
+            some = measured(self.metric, queries[slice(*block)])
+            pairs = min(
+                some.count * self.rows.count, 1 << 21
+            )  # Pages that are never written to cost nothing.
+            while True:
+                found = new_found(some.count, 0, radii[slice(*block)], pairs)
+                self.scan(some, found, span)
+                if found.counters[-1, SIZE] <= pairs:
+                    break
+                pairs = int(found.counters[-1, SIZE])
+            neighbors, status = listed(found), found.counters[:-1, STATUS]
+            return neighbors.keeping(
+                status[neighbors.owners()] == DONE
+            ) if status.any() else neighbors, status
+
+        neighbors, status = zip(*run(task, blocks, threads), strict=True)
+        return Neighbors.joined(list(neighbors)), np.concatenate(status)

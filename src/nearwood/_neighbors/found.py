@@ -1,0 +1,210 @@
+"""Keeping the best rows of each query, in the order (distance, row)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime import inline, kernel, routine
+from .._runtime.bundle import Bundle
+from .._runtime.simd import item, store
+from .distance import Metric, distance
+from .rows import Rows, following_copy
+
+ANY_ROW = np.iinfo(np.int64).max
+# What became of a query: answered, or given up by a filter that saved too little or that saw too coarsely.
+DONE, UNANSWERED, BLURRED = range(3)
+
+
+class Neighbors(NamedTuple):
+    """Those of query i are `[starts[i]:starts[i + 1]]` of the other two, nearest first."""
+
+    starts: np.ndarray
+    distances: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of_matrices(cls, distances: np.ndarray, rows: np.ndarray) -> "Neighbors":
+        return cls(np.arange(0, rows.size + 1, rows.shape[1]), distances.reshape(-1), rows.reshape(-1))
+
+    @classmethod
+    def of_counts(cls, counts: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> "Neighbors":
+        return cls(np.concatenate([[0], np.cumsum(counts)]), distances, rows)
+
+    @classmethod
+    def joined(cls, parts: list["Neighbors"]) -> "Neighbors":
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(*((np.diff(part.starts), part.distances, part.rows) for part in parts), strict=True)
+        return cls.of_counts(*map(np.concatenate, fields))
+
+    def owners(self) -> np.ndarray:
+        """The query of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def keeping(self, mask: np.ndarray) -> "Neighbors":
+        return Neighbors(
+            np.concatenate([[0], np.cumsum(mask)])[self.starts], self.distances[mask], self.rows[mask]
+        )
+
+
+class Found(Bundle):
+    """A max-heap of `k` places for each query; or, with k = 0, one list of all pairs within the limits.
+
+    A query holds every row offered so far that is no later in the order than (its limit, its last row).
+    """
+
+    k: int
+    distances: np.ndarray
+    rows: np.ndarray
+    owners: np.ndarray  # The list's queries. It counts on when it is full.
+    limits: np.ndarray
+    counters: np.ndarray  # For each query: size, last row, status; then the length of the list.
+
+
+SIZE, LAST_ROW, STATUS = range(3)
+
+
+def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0) -> Found:
+    counters = np.zeros((n_queries + 1, 3), np.int64)
+    counters[:, LAST_ROW] = ANY_ROW
+    places = n_queries * k or pairs
+    return Found(
+        k=k,
+        distances=np.empty(places),
+        rows=np.empty(places, np.int64),
+        owners=np.empty(pairs, np.uint16),
+        limits=np.full(n_queries, limits, np.float64),
+        counters=counters,
+    )
+
+
+@inline
+def is_after(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
+
+
+@inline
+def _put(found: Found, at: int, distance: float, row: int) -> None:
+    store(found.distances, at, distance)
+    store(found.rows, at, row)
+
+
+@inline
+def _sink(found: Found, top: int, hole: int, size: int, distance: float, row: int) -> None:
+    """Fill a hole in the heap of `size` entries that starts at `top`."""
+    distances, rows = found.distances, found.rows
+    while 2 * hole + 1 < size:
+        left = top + 2 * hole + 1
+        right = min(left + 1, top + size - 1)
+        child = left + is_after(
+            item(distances, right), item(rows, right), item(distances, left), item(rows, left)
+        )
+        if not is_after(item(distances, child), item(rows, child), distance, row):
+            break
+        _put(found, top + hole, item(distances, child), item(rows, child))
+        hole = child - top
+    _put(found, top + hole, distance, row)
+
+
+@routine
+def offer(found: Found, query: int, distance: float, row: int, room: int) -> bool:
+    """Keep a row if it is among the best `room`, which may grow from call to call up to k."""
+    state = found.counters[query]
+    if is_after(distance, row, found.limits[query], state[LAST_ROW]):
+        return False
+    size, top = state[SIZE], query * found.k
+    if found.k == 0:
+        at = found.counters[-1, SIZE]
+        if at < len(found.owners):
+            found.owners[at] = query
+            _put(found, at, distance, row)
+        found.counters[-1, SIZE], state[SIZE] = at + 1, size + 1
+        return True
+    if size < room:
+        hole, size = size, size + 1
+        while hole:
+            parent = top + (hole - 1 >> 1)
+            if is_after(item(found.distances, parent), item(found.rows, parent), distance, row):
+                break
+            _put(found, top + hole, item(found.distances, parent), item(found.rows, parent))
+            hole = parent - top
+        _put(found, top + hole, distance, row)
+        state[SIZE] = size
+    else:
+        _sink(found, top, np.int64(0), size, distance, row)
+    if size == room:
+        found.limits[query], state[LAST_ROW] = item(found.distances, top), item(found.rows, top)
+    return True
+
+
+@routine
+def consider(
+    metric: Metric, rows: Rows, row: int, queries: Rows, query: int, found: Found, room: int
+) -> bool:
+    """Measure a row, and offer it and its copies. False if a perfect filter would have spared the work."""
+    exact = distance(metric, rows, row, queries, query)
+    if exact > item(found.limits, query):
+        return False
+    while row >= 0 and offer(found, query, exact, row, room):
+        row = following_copy(rows, row)
+    return True
+
+
+@routine
+def sort_heap(found: Found, top: int, size: int) -> None:
+    for last in range(size - 1, 0, -1):
+        distance, row = item(found.distances, top + last), item(found.rows, top + last)
+        _put(found, top + last, item(found.distances, top), item(found.rows, top))
+        _sink(found, top, np.int64(0), last, distance, row)
+
+
+@inline
+def close(found: Found, query: int) -> None:
+    """Put a query's heap in order, once every row has had its chance."""
+    if found.counters[query, SIZE] < found.k:
+        found.counters[query, STATUS] = UNANSWERED
+    else:
+        sort_heap(found, query * found.k, found.k)
+
+
+@kernel
+def _sort_runs(found: Found, starts: np.ndarray) -> None:
+    for query in range(len(starts) - 1):
+        top, size = starts[query], starts[query + 1] - starts[query]
+        for hole in range(size // 2 - 1, -1, -1):
+            _sink(found, top, hole, size, found.distances[top + hole], found.rows[top + hole])
+        sort_heap(found, top, size)
+
+
+def in_order(neighbors: Neighbors) -> Neighbors:
+    """Sort each query's entries, in place."""
+    _sort_runs(new_found(0, 0).replace(distances=neighbors.distances, rows=neighbors.rows), neighbors.starts)
+    return neighbors
+
+
+def listed(found: Found) -> Neighbors:
+    """The pairs of a search by radius."""
+    order = np.argsort(found.owners[: found.counters[-1, SIZE]], kind="stable")
+    return in_order(Neighbors.of_counts(found.counters[:-1, SIZE], found.distances[order], found.rows[order]))
+
+
+@kernel
+def _select(found: Found, distances: np.ndarray, rows: np.ndarray) -> None:
+    for query in range(len(distances)):
+        for at in range(distances.shape[1]):
+            value = distances[query, at]
+            if not value > found.limits[query]:
+                row = rows[query, at] if len(rows) else at
+                offer(found, query, value if value == value else np.inf, row, found.k)
+        close(found, query)
+
+
+def best_of(distances: np.ndarray, rows: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first k by (distance, row) of each line of candidates, such as the results of several searches.
+
+    Without `rows`, a candidate's row is its column. NaN counts as infinity.
+    """
+    found = new_found(len(distances), k)
+    rows = np.empty((0, 0), np.int64) if rows is None else rows
+    _select(found, np.require(distances, np.float64, "CW"), np.require(rows, np.int64, "CW"))
+    return found.distances.reshape(-1, k), found.rows.reshape(-1, k)

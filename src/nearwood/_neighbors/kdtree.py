@@ -1,0 +1,277 @@
+"""Searching the k-d tree: nearest child first, skipping boxes beyond the limit.
+
+Measuring each row that passes the filter would be simplest, but most are pushed out again. So where the filter
+is nearly the distance, a first walk only keeps a shortlist of the smallest filter sums, sorted without branches,
+and the exact distances come last. If they do not prove the shortlist complete, a second walk does it plainly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime import inline, kernel, run, slices
+from .._runtime.bundle import Bundle
+from .._runtime.simd import (
+    bits,
+    convert,
+    item,
+    lane_numbers,
+    last_lane,
+    load,
+    local,
+    lowest_bit,
+    maximum,
+    minimum,
+    reinterpret,
+    shift_in,
+    smallest,
+    splat,
+    store,
+    where,
+)
+from .brute import direct_cost
+from .distance import ABSOLUTE, LARGEST, SQUARES, Metric, distance, measured
+from .engine import Engine, Span
+from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, is_after
+from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
+from .lens import add_gaps, allowances, as_sum, project, reach
+from .rows import Rows, following_copy
+
+_RUN = 12  # Entries of the shortlist that are sorted in registers.
+_LONGEST_SHORTLIST = 20 * _RUN
+_NO_CHILD = np.int32(2**31 - 1)
+_POSITION = 2**31 - 1  # An entry is a float64 sum whose low bits are replaced by a position.
+
+
+class Walk(Bundle):
+    """Scratch space, and when to give up."""
+
+    point: np.ndarray
+    trail: np.ndarray  # int32 (level, FANOUT + 1): the keys of the children still to visit, and their node.
+    shortlist: np.ndarray  # Empty if none is to be kept.
+    visit_cost: float  # Nanoseconds, roughly, for a node or a leaf,
+    row_cost: float  # for an exact distance,
+    budget: float  # and that a query may take on average.
+    patience: float  # How many times the cost of the visits may go on rows measured in vain.
+
+
+@inline
+def _box_sums(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
+    sums, at = splat(convert(0.0, point), FANOUT), node * len(point) * 2 * FANOUT
+    for column in range(len(point)):
+        low, high, x = (
+            load(tree.boxes, at, FANOUT),
+            load(tree.boxes, at + FANOUT, FANOUT),
+            item(point, column),
+        )
+        sums = add_gaps(term, sums, minimum(high, maximum(low, x)) - x, tree.lens, column)
+        at += 2 * FANOUT
+    return sums
+
+
+@inline
+def _child_keys(tree: KDTree, node: int, point: np.ndarray) -> Any:
+    """Each child's sum as float32 bits, which order as integers, with its number in the lowest of them."""
+    term = tree.lens.term
+    sums = _box_sums(SQUARES, tree, node, point) if term == SQUARES else _box_sums(term, tree, node, point)
+    keys = reinterpret(convert(sums, np.float32), np.int32) & -FANOUT | lane_numbers(FANOUT)
+    return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, _NO_CHILD, keys)
+
+
+@inline
+def _leaf_sums(term: int, tree: KDTree, first: int, count: int, point: np.ndarray) -> Any:
+    sums, at = splat(convert(0.0, point), LEAF), first * len(point)
+    for column in range(len(point)):
+        sums = add_gaps(term, sums, load(tree.cells, at, LEAF) - item(point, column), tree.lens, column)
+        at += count
+    return sums
+
+
+@inline
+def _with_entry(run: Any, entry: float) -> Any:
+    """A sorted vector with one more entry and without its last."""
+    return minimum(maximum(shift_in(0.0, run), entry), run)
+
+
+@inline
+def _enlist(shortlist: np.ndarray, sums: Any, mask: int, first: int) -> None:
+    entries, displaced = local(np.float64, LEAF), local(np.float64, LEAF)
+    store(entries, 0, maximum(convert(sums, np.float64), 1e-300))
+    run, count = load(shortlist, 0, _RUN), 0
+    while mask:
+        lane = lowest_bit(mask)
+        entry = reinterpret(
+            reinterpret(item(entries, lane), np.int64) & ~_POSITION | first + lane, np.float64
+        )
+        store(displaced, count, maximum(entry, last_lane(run)))
+        run, count, mask = _with_entry(run, entry), count + 1, mask & mask - 1
+    store(shortlist, 0, run)
+    for start in range(_RUN, len(shortlist), _RUN):
+        run = load(shortlist, start, _RUN)
+        for at in range(count):
+            entry = item(displaced, at)
+            store(displaced, at, maximum(entry, last_lane(run)))
+            run = _with_entry(run, entry)
+        store(shortlist, start, run)
+
+
+@inline
+def _measure_shortlist(
+    tree: KDTree,
+    shortlist: np.ndarray,
+    most: float,
+    metric: Metric,
+    rows: Rows,
+    queries: Rows,
+    query: int,
+    found: Found,
+) -> float:
+    """Write the best k of the entries up to `most`, in order, and return the last distance."""
+    top, size, k = query * found.k, 0, found.k
+    for entry in shortlist:
+        if not entry < most:
+            break
+        row = np.int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
+        exact = distance(metric, rows, row, queries, query)
+        while row >= 0:
+            at = top + size  # The entries come nearly in order, so an insertion sort has little to do.
+            while at > top and is_after(item(found.distances, at - 1), item(found.rows, at - 1), exact, row):
+                if at < top + k:
+                    found.distances[at], found.rows[at] = found.distances[at - 1], found.rows[at - 1]
+                at -= 1
+            if at == top + k:
+                break
+            store(found.distances, at, exact)
+            store(found.rows, at, row)
+            size, row = min(size + 1, k), following_copy(rows, row)
+    return item(found.distances, top + k - 1) if size == k else np.inf
+
+
+@kernel
+def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows, found: Found) -> float:
+    """Answer queries until they prove too costly. Return the cost of the visits."""
+    lens, point, trail, shortlist = tree.lens, walk.point, walk.trail, walk.shortlist
+    visits = wasted = 0
+    for query in range(queries.count):
+        project(lens, queries, query, point, np.int64(0), np.int64(1))
+        stretch, slack = allowances(lens, point, np.int64(0), np.int64(1))
+        listing = len(shortlist) > 0
+        for start in range(0, len(shortlist), _RUN):
+            store(shortlist, start, splat(np.inf, _RUN))
+        while True:
+            most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
+            node, level, keys = np.int64(0), 0, _child_keys(tree, np.int64(0), point)
+            while True:
+                key = smallest(keys)
+                if key & -FANOUT > reinterpret(np.float32(most), np.int32):
+                    if level == 0:
+                        break
+                    level -= 1
+                    keys = load(trail, level * (FANOUT + 1), FANOUT)
+                    node = np.int64(item(trail, level * (FANOUT + 1) + FANOUT))
+                    continue
+                keys, visits, link = (
+                    where(keys == key, _NO_CHILD, keys),
+                    visits + 1,
+                    2 * node * FANOUT + key % FANOUT,
+                )
+                first = np.int64(item(tree.links, link + FIRST * FANOUT))
+                count = np.int64(item(tree.links, link + COUNT * FANOUT))
+                if count == INNER:
+                    store(trail, level * (FANOUT + 1), keys)
+                    store(trail, level * (FANOUT + 1) + FANOUT, node)
+                    node, level, keys = first, level + 1, _child_keys(tree, first, point)
+                    continue
+                if lens.term == SQUARES:
+                    sums = _leaf_sums(SQUARES, tree, first, count, point)
+                else:
+                    sums = _leaf_sums(lens.term, tree, first, count, point)
+                mask = bits(sums <= most) & (1 << count) - 1
+                if mask and listing:
+                    _enlist(shortlist, sums, mask, first)
+                    length = item(shortlist, found.k - 1)
+                    length = np.sqrt(length) if lens.term == SQUARES else length
+                    most = minimum(as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5)), np.inf)
+                elif mask:
+                    while mask:
+                        row = np.int64(item(tree.order, first + lowest_bit(mask)))
+                        wasted += not consider(metric, rows, row, queries, query, found, found.k)
+                        mask &= mask - 1
+                    most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
+            if not listing:
+                close(found, query)
+                break
+            limit = _measure_shortlist(tree, shortlist, most, metric, rows, queries, query, found)
+            needed = as_sum(lens, reach(metric, limit, stretch, slack)) * (1 + 2.0**-20)
+            if needed < min(most, shortlist[-1]):  # No row that could be as near was left out.
+                break
+            found.limits[query], listing = limit, False
+        walking, in_vain = visits * walk.visit_cost, wasted * walk.row_cost
+        if in_vain > walk.patience * (walking + 20_000) or walking + in_vain > walk.budget * (query + 4):
+            for rest in range(query + 1, queries.count):
+                found.counters[rest, STATUS] = BLURRED if in_vain > walk.patience * walking else UNANSWERED
+            break
+    return visits * walk.visit_cost
+
+
+@kernel
+def _locate(
+    tree: KDTree, queries: Rows, start: int, stop: int, point: np.ndarray, places: np.ndarray
+) -> None:
+    """Give each query a position near it, above its own number."""
+    for query in range(start, stop):
+        project(tree.lens, queries, query, point, np.int64(0), np.int64(1))
+        node = place = np.int64(0)
+        for _ in range(max(tree.depth - 2, 1)):
+            child = smallest(_child_keys(tree, node, point)) % FANOUT
+            place = place * FANOUT + child
+            if tree.links[node, COUNT, child] == INNER:
+                node = np.int64(tree.links[node, FIRST, child])
+        places[query] = (place & _POSITION) << 32 | query
+
+
+def visit_cost(width: int) -> float:
+    """Nanoseconds for one node or leaf."""
+    return 22 + 2.2 * width
+
+
+class TreeSearch(Engine):
+    span_step = 0
+    most_queries = 4096
+
+    def __init__(self, metric: Metric, rows: Rows, tree: KDTree, budget: float, patience: float) -> None:
+        self.metric, self.rows, self.tree, self.budget, self.patience = metric, rows, tree, budget, patience
+        self.count, self.width = len(tree.order), len(tree.lens.columns)
+        visits = min(self.count / 16, 8 + 2.0 ** min(self.width, 40))
+        self.pair_cost = min(visits * visit_cost(self.width), budget) / self.count
+        self.is_tight = (
+            self.width == rows.width and tree.lens.term in (SQUARES, ABSOLUTE, LARGEST) and metric.p <= 2
+        )
+
+    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+        self.cost_of(queries, found)
+
+    def cost_of(self, queries: Rows, found: Found) -> float:
+        listing = self.is_tight and 0 < found.k < _LONGEST_SHORTLIST
+        walk = Walk(
+            point=np.empty(self.width, self.tree.cells.dtype),
+            trail=np.empty((self.tree.depth, FANOUT + 1), np.int32),
+            shortlist=np.empty((found.k // _RUN + 1) * _RUN if listing else 0),
+            visit_cost=visit_cost(self.width),
+            row_cost=2 * direct_cost(self.rows.width),
+            budget=self.budget,
+            patience=self.patience,
+        )
+        return _search(self.tree, walk, self.metric, self.rows, queries, found)
+
+    def visiting_order(self, queries: Any, threads: int) -> np.ndarray | None:
+        if self.tree.cells.nbytes < 200_000 or len(queries) < 1000:
+            return None
+        rows, places = measured(self.metric, queries), np.empty(len(queries), np.int64)
+
+        def locate(span: Span) -> None:
+            _locate(self.tree, rows, *span, np.empty(self.width, self.tree.cells.dtype), places)
+
+        run(locate, slices(len(queries), 1 << 14), threads)
+        places.sort()
+        return places & _POSITION

@@ -1,0 +1,98 @@
+"""Distances that we do not compute: scikit-learn's other metrics, the user's function, or a given matrix."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import VALID_METRICS
+
+from .._runtime import run, slices
+from .found import Neighbors, best_of, in_order
+from .space import Space
+
+_BLOCK_CELLS = 1 << 21
+_NEEDS = {"mahalanobis": "VI"}  # Without it SciPy would estimate another one for every block.
+
+
+def check_metric(space: Space) -> None:
+    name = space.name
+    if not isinstance(name, str) or space.metric is not None:
+        return
+    if name not in (known := {*VALID_METRICS["brute"], "gower"}):
+        raise ValueError(f"metric={name!r} is not valid. Use a function, or one of {sorted(known)}.")
+    if name in _NEEDS and not space.params.keys() & {_NEEDS[name], "V"}:
+        raise ValueError(f"metric={name!r} needs metric_params={{{_NEEDS[name]!r}: the inverse covariance}}.")
+
+
+class Pairwise:
+    """Picks neighbours from blocks of the full matrix of distances to the `kept` rows."""
+
+    def __init__(self, space: Space, matrix: Any, kept: np.ndarray | None) -> None:
+        self.name, self.params, self.kept = space.name, dict(space.params), kept
+        self.is_boolean = all(column.kind == "boolean" for column in space.schema.columns)
+        self.matrix = matrix if kept is None or self.name == "precomputed" else matrix[kept]
+        if self.name == "mahalanobis" and "V" in self.params:
+            self.params["VI"] = np.linalg.inv(self.params.pop("V"))
+
+    def _distances(self, queries: Any) -> np.ndarray:
+        if self.name == "precomputed":
+            return queries if self.kept is None else queries[:, self.kept]
+        if not isinstance(self.name, str):
+            if not callable(self.name):
+                return self.name.pairwise(queries, self.matrix)
+            return pairwise_distances(queries, self.matrix, self.name, **self.params)
+        parts = []  # SciPy's metrics want dense rows, so sparse ones are spelled out a block at a time.
+        for start, stop in slices(self.matrix.shape[0], _BLOCK_CELLS // self.matrix.shape[1]):
+            pair = [
+                part.toarray() if sparse.issparse(part) else part
+                for part in (queries, self.matrix[start:stop])
+            ]
+            x, y = (part.astype(bool if self.is_boolean and pair[0].max() <= 1 else float) for part in pair)
+            parts.append(pairwise_distances(x, y, self.name, **self.params))
+        return np.hstack(parts)
+
+    def _each_block(self, task: Any, queries: Any, threads: int) -> Iterator[Any]:
+        size = min(_BLOCK_CELLS // max(self.matrix.shape), max(64, -(-queries.shape[0] // threads)))
+
+        def on_block(span: tuple[int, int]) -> Any:
+            return task(self._distances(queries[slice(*span)]), slice(*span))
+
+        # The user's function may not be safe on threads.
+        return iter(
+            run(on_block, slices(queries.shape[0], size), threads if isinstance(self.name, str) else 1)
+        )
+
+    def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        parts = self._each_block(lambda distances, _: best_of(distances, None, k), queries, threads)
+        distances, rows = map(np.concatenate, zip(*parts, strict=True))
+        return distances, rows
+
+    def within(self, queries: Any, radii: np.ndarray, threads: int) -> Neighbors:
+        def select(distances: np.ndarray, block: slice) -> Neighbors:
+            near = distances <= radii[block, None]
+            columns = np.ascontiguousarray(near.nonzero()[1], np.int64)
+            return in_order(
+                Neighbors.of_counts(near.sum(axis=1), distances[near].astype(np.float64), columns)
+            )
+
+        return Neighbors.joined(list(self._each_block(select, queries, threads)))
+
+
+def edges_of(graph: Any, kept: np.ndarray | None) -> Neighbors:
+    """The stored entries of a sparse matrix of distances. Whatever is not stored is no neighbour."""
+    edges = Neighbors(
+        graph.indptr.astype(np.int64), graph.data.astype(np.float64), graph.indices.astype(np.int64)
+    )
+    return in_order(edges if kept is None else edges.keeping(np.isin(edges.rows, kept)))
+
+
+def first_edges(edges: Neighbors, k: int) -> tuple[np.ndarray, np.ndarray]:
+    if (fewest := np.diff(edges.starts).min()) < k:
+        raise ValueError(
+            f"{k} neighbors per samples are required, but some samples have only {fewest}. Precompute the "
+            "graph with more neighbors, or lower n_neighbors."
+        )
+    chosen = edges.starts[:-1, None] + np.arange(k)
+    return edges.distances[chosen], edges.rows[chosen]

@@ -1,0 +1,141 @@
+"""Sparse rows, screened through their columns.
+
+Two rows with no column in common are at a distance that follows from their own sums. So only the rows listed
+under the query's columns need a correction, and one pass over all rows then shows which could be near.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._runtime import inline, kernel
+from .._runtime.bundle import Bundle
+from .._runtime.simd import bits, item, load, lowest_bit, reinterpret, splat, store
+from .distance import DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
+from .engine import Engine, Span
+from .found import SIZE, Found, close, consider
+from .rows import LANES, Rows, cell
+
+_UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes back to.
+
+
+class Postings(Bundle):
+    starts: np.ndarray  # The rows, times their scales, as CSC.
+    rows: np.ndarray
+    values: np.ndarray
+    own: np.ndarray  # Each row's sum of terms against zeros, a little understated. NaN passes every test.
+    rounding: float
+
+
+@inline
+def _term(metric: Metric, x: float, y: float, column: int) -> float:
+    return add_term(metric.term, 0.0, x, y, item(metric.factors, column), np.inf, metric.p)
+
+
+@inline
+def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
+    if metric.term == UNIT_SQUARES:
+        return 1 - rounding  # Also for a row of zeros, which is at right angles to everything.
+    summed = 0.0
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        summed += _term(metric, cell(rows, at), 0.0, np.int64(rows.columns[at]))
+    return summed * (1 - rounding) if summed < 1e300 and metric.term != LARGEST else np.nan
+
+
+@kernel
+def _own_sums(metric: Metric, rows: Rows, postings: Postings) -> None:
+    for row in range(rows.count):
+        postings.own[row] = _own_sum(metric, rows, row, postings.rounding)
+
+
+@inline
+def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int, savings: np.ndarray) -> None:
+    """Add up by how much each row's sum falls short of its own sum plus the query's."""
+    scale = queries.scales[query] if len(queries.scales) else 1.0
+    for entry in range(queries.starts[query], queries.starts[query + 1]):
+        column, y = np.int64(queries.columns[entry]), queries.doubles[entry] * scale
+        start, stop = postings.starts[column], postings.starts[column + 1]
+        if metric.term == SQUARES or metric.term == UNIT_SQUARES:
+            factor = metric.factors[column]
+            for at in range(start, stop):
+                row = np.int64(item(postings.rows, at))
+                store(
+                    savings, row, item(savings, row) + item(postings.values, at) * factor * (2 * y * factor)
+                )
+        else:
+            alone = _term(metric, 0.0, y, column)
+            for at in range(start, stop):
+                x = postings.values[at]
+                savings[postings.rows[at]] += (
+                    _term(metric, x, 0.0, column) + alone - _term(metric, x, y, column)
+                )
+
+
+@inline
+def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> float:
+    length = as_length(metric, limit) * (1 + rounding)
+    if metric.term == SQUARES or metric.term == UNIT_SQUARES:
+        return length * length + 1e-290
+    return (
+        length * width
+        if metric.term == DIFFERENT
+        else length**metric.p + 1e-290
+        if metric.term == POWER
+        else length
+    )
+
+
+@kernel
+def _search(
+    postings: Postings, metric: Metric, rows: Rows, queries: Rows, found: Found, savings: np.ndarray
+) -> None:
+    for query in range(queries.count):
+        _add_overlaps(postings, metric, queries, query, savings)
+        own = _own_sum(metric, queries, query, postings.rounding)
+        most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
+        for first in range(0, rows.count, LANES):
+            saved = load(savings, first, LANES)
+            store(savings, first, splat(-0.0, LANES))
+            mask = (
+                ~bits(load(postings.own, first, LANES) - saved > most)
+                & (1 << min(rows.count - first, LANES)) - 1
+            )
+            if not mask:
+                continue
+            if (
+                metric.term == UNIT_SQUARES
+                and 0 < found.k == found.counters[query, SIZE]
+                and found.limits[query] <= 1
+            ):
+                mask &= bits(
+                    reinterpret(saved, np.int64) != _UNTOUCHED
+                )  # The others are at 1, and come too late.
+            while mask:
+                consider(metric, rows, first + lowest_bit(mask), queries, query, found, found.k)
+                mask &= mask - 1
+            most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
+        close(found, query)
+
+
+class SparseSearch(Engine):
+    span_step = 0
+    most_queries = 256
+
+    def __init__(self, metric: Metric, rows: Rows, matrix: Any) -> None:
+        self.metric, self.rows, self.count = metric, rows, rows.count
+        by_column = sparse.csc_array(matrix)
+        values = by_column.data * (rows.scales[by_column.indices] if len(rows.scales) else np.float64(1))
+        self.postings = Postings(
+            starts=by_column.indptr.astype(np.int64),
+            rows=by_column.indices.astype(np.int32, copy=False),
+            values=values,
+            own=np.zeros(rows.count + LANES),
+            rounding=(rows.width + 64) * 2.0**-50,
+        )
+        _own_sums(metric, rows, self.postings)
+        shares = np.diff(by_column.indptr) / rows.count
+        self.pair_cost = 0.3 + float(6 * shares.sum() if metric.term == LARGEST else shares @ shares)
+
+    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+        _search(self.postings, self.metric, self.rows, queries, found, np.full(self.count + LANES, -0.0))

@@ -1,0 +1,171 @@
+"""Fitting on targets and predicting them, whichever kind of search finds the neighbours."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+
+from .._data import (
+    Table,
+    apply_class_weight,
+    is_flat,
+    learn_labels,
+    read_numbers,
+    read_weights,
+    warn_if_column_vector,
+)
+from .._runtime import thread_count
+from .base import NeighborsBase, check_choice
+from .index import Index
+from .state import array_of, require
+from .vote import Poll, Voters, average, elect, voters
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class Predictor(MultiOutputMixin, NeighborsBase):
+    weights: Any
+    _voters: Voters
+
+    def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        """Note what predictions must look like, and return the targets and the weights of the rows."""
+        raise NotImplementedError
+
+    def _restore_targets(self, state: dict[str, Any], n_rows: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def _polls(self, table: Table | None, threads: int) -> Iterator[Poll]:
+        raise NotImplementedError
+
+    def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
+        """The last step of `fit`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the rows and their targets.
+
+        `sample_weight` multiplies a row's say in every vote. A row of weight zero is nobody's neighbour.
+        """
+        draft = copy.copy(self)  # A failure must leave this estimator as it was.
+        space, table = draft._read_training(X)
+        sample_weight = read_weights(sample_weight, table.n_rows)
+        targets, weights = draft._learn_targets(y, table.n_rows, sample_weight)
+        draft._adopt(draft._new_index(space, table, weights))
+        draft._voters = voters(targets, weights)
+        draft._complete(y, sample_weight)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _ask(self, X: Any) -> tuple[Iterator[Poll], int]:
+        table, threads = self._read(X), thread_count(self.n_jobs)
+        check_choice("weights", self.weights)
+        return self._polls(table, threads), threads
+
+    def _get_state(self) -> dict[str, Any]:
+        state = super()._get_state()
+        return state | {"targets": self._voters.targets, "weights": self._voters.weights}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        draft = copy.copy(self)
+        NeighborsBase._set_state(draft, state)
+        self.__dict__ = draft.__dict__
+
+    def _restore(self, index: Index, state: dict[str, Any]) -> None:
+        self._adopt(index)
+        weights = array_of(state["weights"], "d", (None,), "the list of weights")
+        require(len(weights) in (0, self.n_samples_fit_), "the list of weights has the wrong length")
+        require(((weights >= 0) & (weights <= 1)).all(), "a weight is out of range")
+        targets = self._restore_targets(state, self.n_samples_fit_)
+        require(targets.shape[1] > 0, "there are no targets")
+        self._voters = Voters(targets=targets, weights=weights)
+
+
+class Classifier(ClassifierMixin, Predictor):
+    class_weight: Any
+    tie_break: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _set_classes(self, classes: list[np.ndarray]) -> None:
+        self.outputs_2d_ = len(classes) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+
+    @property
+    def _classes(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        classes, codes = learn_labels(y, n_rows)
+        warn_if_column_vector(y, len(classes))
+        self._set_classes(classes)
+        return codes, apply_class_weight(self.class_weight, classes, codes, weights)
+
+    def _get_state(self) -> dict[str, Any]:
+        return super()._get_state() | {"classes": self._classes}
+
+    def _restore_targets(self, state: dict[str, Any], n_rows: int) -> np.ndarray:
+        classes = list(state["classes"])
+        require(all(isinstance(labels, np.ndarray) and labels.ndim == 1 for labels in classes), "bad classes")
+        codes = array_of(state["targets"], "i", (n_rows, len(classes)), "the table of labels")
+        require(((codes >= 0) & (codes < list(map(len, classes)))).all(), "a label is out of range")
+        self._set_classes(classes)
+        return codes
+
+    def _elect(self, X: Any, with_shares: bool) -> list[np.ndarray]:
+        """For each output, the winning codes or the shares of the classes."""
+        polls, threads = self._ask(X)
+        check_choice("tie_break", self.tie_break)
+        to_nearest, sizes = self.tie_break == "nearest", list(enumerate(map(len, self._classes)))
+        blocks = [
+            [
+                elect(poll, self._voters, output, size, to_nearest, with_shares, threads)
+                for output, size in sizes
+            ]
+            for poll in polls
+        ]
+        return [_joined(list(parts)) for parts in zip(*blocks, strict=True)]
+
+    def _labels(self, winners: list[np.ndarray]) -> list[np.ndarray]:
+        return [labels[codes] for labels, codes in zip(self._classes, winners, strict=True)]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the most votes. With X=None, for each training row without its own vote."""
+        labels = self._labels(self._elect(X, False))
+        if not self.outputs_2d_:
+            return labels[0]
+        alike = len({column.dtype.kind for column in labels}) == 1
+        return np.column_stack(labels if alike else [column.astype(object) for column in labels])
+
+    def _shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
+        return shares
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`. A list of them for several outputs."""
+        shares = self._shares(self._elect(X, True))
+        return shares if self.outputs_2d_ else shares[0]
+
+
+class Regressor(RegressorMixin, Predictor):
+    def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        targets = read_numbers(y, n_rows)
+        self._is_flat = is_flat(y)
+        return targets, weights
+
+    def _get_state(self) -> dict[str, Any]:
+        return super()._get_state() | {"flat": self._is_flat}
+
+    def _restore_targets(self, state: dict[str, Any], n_rows: int) -> np.ndarray:
+        self._is_flat = bool(state["flat"])
+        return array_of(state["targets"], "d", (n_rows, 1 if self._is_flat else None), "the table of targets")
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the neighbours' targets. With X=None, for each training row without itself."""
+        polls, threads = self._ask(X)
+        means = _joined([average(poll, self._voters, threads) for poll in polls])
+        return means[:, 0] if self._is_flat else means

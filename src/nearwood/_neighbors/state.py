@@ -1,0 +1,92 @@
+"""An index as plain arrays, and back. Whatever a kernel will index with is checked on the way in."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._data import Schema
+from .index import Index
+from .pairwise import check_metric
+from .space import Space
+
+
+@contextlib.contextmanager
+def reading_state() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, AttributeError, OverflowError, ValueError) as error:
+        raise ValueError(f"The stored neighbour model is not valid: {error}") from None
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def array_of(value: Any, dtypes: str, shape: tuple[int | None, ...], what: str) -> np.ndarray:
+    """A C-ordered array with one of these type codes and this shape, where None is any length."""
+    require(
+        isinstance(value, np.ndarray) and value.dtype in map(np.dtype, dtypes), f"{what} has the wrong type"
+    )
+    fits = value.ndim == len(shape) and all(
+        wanted in (None, n) for wanted, n in zip(shape, value.shape, strict=True)
+    )
+    require(fits, f"{what} has the wrong shape")
+    return np.ascontiguousarray(value)
+
+
+def is_rising(values: np.ndarray) -> bool:
+    return bool((values[1:] > values[:-1]).all())
+
+
+def index_to_state(index: Index) -> dict[str, Any]:
+    space, matrix = index.space, index.matrix
+    if index.is_sparse:
+        matrix = {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+    return {
+        "schema": space.schema.to_json(),
+        "metric": space.name if isinstance(space.name, str) else None,
+        "metric_params": {
+            key: np.asarray(value) if np.ndim(value) else value for key, value in space.params.items()
+        },
+        "scaling": None if space.scaling is None else np.stack(space.scaling),
+        "rows": matrix,
+        "kept": index.kept,
+    }
+
+
+def _matrix(stored: Any, width: int) -> Any:
+    if not isinstance(stored, dict):
+        return array_of(stored, "dfB", (None, width), "the table of rows")
+    values = array_of(stored["values"], "df", (None,), "the list of cells")
+    columns = array_of(stored["columns"], "iq", values.shape, "the list of columns")
+    starts = array_of(stored["starts"], "iq", (None,), "the list of row starts")
+    ordered = starts[0] == 0 and starts[-1] == len(values) and (starts[1:] >= starts[:-1]).all()
+    require(ordered and ((columns >= 0) & (columns < width)).all(), "a sparse index is out of range")
+    matrix = sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+    require(matrix.has_canonical_format, "the columns of a sparse row are out of order")
+    return matrix
+
+
+def index_from_state(state: dict[str, Any], metric: Any, algorithm: str) -> Index:
+    """`metric` is the estimator's parameter, which stands in for a function that could not be stored."""
+    schema, scaling, kept = Schema.from_json(state["schema"]), state["scaling"], state["kept"]
+    width = len(schema.columns)
+    if scaling is not None:
+        scaling = array_of(scaling, "d", (2, width), "the scaling")
+        require(np.isfinite(scaling).all() and scaling[1].min() >= 0, "the scaling is out of range")
+    name = state["metric"]
+    require(isinstance(name, str) or (name is None and not isinstance(metric, str)), "the metric is unknown")
+    space = Space(metric if name is None else name, dict(state["metric_params"]), schema, scaling)
+    check_metric(space)
+    matrix = _matrix(state["rows"], width)
+    n_rows = matrix.shape[0]
+    require(n_rows > 0 and (name != "precomputed" or n_rows == width), "the number of rows is wrong")
+    space.check(matrix)
+    if kept is not None:
+        kept = array_of(kept, "q", (None,), "the list of weighted rows")
+        require(kept[0] >= 0 and kept[-1] < n_rows and is_rising(kept), "a weighted row is out of range")
+    return Index(space, matrix, algorithm, kept)
