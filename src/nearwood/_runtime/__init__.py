@@ -1,7 +1,7 @@
 """What every kernel needs: compilation, its cache, and threads."""
 
-from .compile import inline, kernel, routine
+from .compile import inline, kernel, routine, view
 from .pool import each_worker, run, slices, thread_count
 from .progress import Progress
 
-__all__ = ["Progress", "each_worker", "inline", "kernel", "routine", "run", "slices", "thread_count"]
+__all__ = ["Progress", "each_worker", "inline", "kernel", "routine", "run", "slices", "thread_count", "view"]

@@ -25,8 +25,7 @@ from numba.misc.appdirs import user_cache_dir
 
 _PACKAGE = Path(__file__).parent.parent
 # The folders whose compiled code each part of the package may call, besides its own and the runtime's.
-_CALLS = {"_tree": ["_data"], "_neighbors": ["_data"], "_data": []}
-_CALLS_ELSE = ["_data", "_tree", "_neighbors"]
+_CALLS = {"dask": ["_tree", "_neighbors"]}
 
 
 def source_digest(module: str) -> str:
@@ -34,12 +33,12 @@ def source_digest(module: str) -> str:
     package, _, rest = module.partition(".")
     if package != _PACKAGE.name:
         return _digest_of_part("_runtime") + _digest([Path(sys.modules[module].__file__ or "")])
-    return _digest_of_part(rest.partition(".")[0])
+    return _digest_of_part("_tree/growing" if rest.startswith("_tree.growing") else rest.partition(".")[0])
 
 
 @functools.cache
 def _digest_of_part(part: str) -> str:
-    folders = sorted({part, "_runtime", *_CALLS.get(part, _CALLS_ELSE)})
+    folders = sorted({part, "_runtime", *_CALLS.get(part, [])})
     return _digest([file for folder in folders for file in sorted((_PACKAGE / folder).rglob("*.py"))])
 
 

@@ -41,3 +41,8 @@ def _refuse_call(*_: Any) -> None:
 def inline(func: Function) -> Function:
     """A `routine` that LLVM must inline."""
     return routine(func, forceinline=True)
+
+
+def view(func: Function) -> Function:
+    """A `routine` that returns part of an array. Numba allows that only if it inlines the function itself."""
+    return routine(func, inline="always")

@@ -1,0 +1,72 @@
+"""One grower for CART, ID3 and C4.5. docs/architecture.md has a map."""
+
+import numpy as np
+
+from ..._data import Table
+from ..._runtime import Progress
+from ..nodes import Nodes
+from ..settings import Settings, Targets
+from .assembly import assemble
+from .grower import COUNT_BINS, SEARCH, SETTLE, START
+from .job import Job, column_values, prepare
+from .schedule import Schedule
+from .state import WEIGHT
+from .workers import Task
+
+
+def grow(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> Nodes:
+    """Grow a tree, unpruned. With `max_leaf_nodes`, a tree that contains the best-first one."""
+    with Progress("Growing the tree", table.n_rows, settings.verbose) as progress:
+        return grow_job(prepare(table, n_levels, targets, settings), settings, progress)
+
+
+def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
+    n_rows, schedule, root = (
+        len(job.rows.origin),
+        Schedule(job, settings.max_leaf_nodes, progress),
+        Task.root(job),
+    )
+    schedule.worker(0).advance(root, START)
+    ledgers = schedule.finish(root.detach(0) if job.spreads else root)
+    del schedule, root
+    job.rows.entries.resize(
+        0, refcheck=False
+    )  # Nothing points into it any more, and assembly needs the memory.
+    nodes = assemble(ledgers, job.value_shape)
+    nodes.weight[:] *= job.weight_scale
+    if job.target_scale != 1:
+        with np.errstate(over="ignore"):
+            nodes.value[:] *= job.target_scale
+            for _ in range(2 if settings.criterion == "squared_error" else 1):
+                nodes.impurity[:] *= job.target_scale
+    if settings.algorithm == "c45":
+        _snap_thresholds(nodes, job, n_rows)
+    return nodes
+
+
+def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:
+    """C4.5 lowers each threshold to the nearest value in the training set."""
+    tests = np.flatnonzero(~np.isnan(nodes.threshold))
+    for column in np.unique(nodes.feature[tests]).tolist():
+        values = np.sort(column_values(job.columns.source, column, n_rows))
+        here = tests[nodes.feature[tests] == column]
+        nodes.threshold[here] = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
+
+
+def score_columns(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> np.ndarray:
+    """What each column's best split at the root lowers the impurity by, or its gain ratio; 0 if it has none."""
+    job = prepare(table, n_levels, targets, settings)
+    job = job._replace(rules=job.rules.replace(every_column=1))
+    schedule, root = Schedule(job, None, Progress("", 0, False)), Task.root(job)
+    schedule.worker(0).advance(root, START | COUNT_BINS | SETTLE)
+    frame, scores = root.frames[0], np.zeros(table.n_columns)
+    if frame["open"]:
+        schedule.share_columns([root], SEARCH)
+        offers = root.stack.offers[: frame["n_spans"]]
+        per_gain = (frame["step"] * job.target_scale) ** 2 / (np.log(2) if job.rules.logarithmic else 1)
+        with np.errstate(all="ignore"):
+            found = offers["score"] * (
+                1 / offers["split_info"] if job.rules.ratio else per_gain / root.stack.totals[0, WEIGHT]
+            )
+        scores[root.stack.spans[0, : len(offers)]["column"]] = np.where(offers["score"] > 0, found, 0.0)
+    return scores

@@ -1,0 +1,86 @@
+"""Send marked rows down two branches, in place and without branching.
+
+The larger child takes its parent's frame and the front of its ranges. The smaller is pushed on top and grown
+first, so a stack never holds more than log2(rows) frames.
+"""
+
+import numpy as np
+
+from ..._runtime import inline, routine
+from .histograms import count_bins, subtract_bins
+from .state import ONE, Grower, row_of
+
+_AWAY = np.uint64(31)
+
+
+@routine
+def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
+    """Move the smaller child's values behind the others, keeping both in order."""
+    stay = away = np.uint64(0)
+    for i in range(len(moved)):
+        goes = np.uint64(moved[i]) >> _AWAY
+        values[stay] = spare[away] = values[i]  # Write both, advance one.
+        stay, away = stay + (ONE - goes), away + goes
+    for i in range(np.int64(away)):
+        values[stay + np.uint64(i)] = spare[i]
+
+
+@routine
+def halve_rows(g: Grower, f: int) -> None:
+    """Replace frame f by its children. `moved` then tells how to change each row's entries, by exclusive or."""
+    frame, rows, scratch = g.stack.frames[f], g.rows, g.scratch
+    start, stop = frame.start, frame.stop
+    moved, n_right = rows.moved[start:stop], 0
+    for i in range(len(moved)):
+        n_right += moved[i]
+    larger = np.uint64(2 * n_right > len(moved))
+    away = np.uint64(0)
+    for i in range(len(moved)):
+        goes = np.uint64(moved[i]) ^ larger
+        position = away if goes else np.uint64(i) - away
+        moved[i] = goes << _AWAY | (position ^ np.uint64(i)) << ONE
+        away += goes
+    _sift(rows.origin[start:stop], moved, scratch.spare_ints)
+    if g.rules.weight_mask:
+        _sift(rows.weights[start:stop], moved, scratch.spare_floats)
+    for output in range(len(rows.slots)):
+        _sift(rows.slots[output][start:stop], moved, scratch.spare_ints)
+    for output in range(len(rows.amounts)):
+        _sift(rows.amounts[output][start:stop], moved, scratch.spare_floats)
+    g.stack.frames[f + 1] = frame
+    smaller = g.stack.frames[f + 1]
+    frame.stop = smaller.start = stop - np.int64(away)
+    frame.branch, smaller.branch = larger, ONE - larger
+
+
+@inline
+def _sift_entries(entries: np.ndarray, moved: np.ndarray, spare: np.ndarray, keep_smaller: bool) -> int:
+    stay = away = np.uint64(0)
+    for i in range(len(entries)):
+        change = np.uint64(moved[row_of(entries[i])])
+        entries[stay] = spare[away] = entries[i] ^ change
+        away += change >> _AWAY
+        stay = np.uint64(i + 1) - away
+    if keep_smaller:
+        for i in range(np.int64(away)):
+            entries[stay + np.uint64(i)] = spare[i]
+    return np.int64(stay)
+
+
+@routine
+def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
+    """Share out spans[first:last] between the children that `halve_rows` left at f and f + 1."""
+    larger, smaller, spans = g.stack.frames[f], g.stack.frames[f + 1], g.stack.spans
+    if not (larger.open or smaller.open or g.absolute):
+        return
+    moved = g.rows.moved[larger.start : smaller.stop]
+    for position in range(first, last):
+        span = spans[f, position]
+        spans[f + 1, position] = span
+        if span.slot < 0:
+            entries = g.rows.entries[span.start : span.stop]
+            n_stay = _sift_entries(entries, moved, g.scratch.spare, smaller.open > 0 or g.absolute)
+            span.stop = spans[f + 1, position].start = span.start + n_stay
+    if g.stack.bins.shape[1] and not larger.fresh:
+        count_bins(g, f + 1, first, last)
+        subtract_bins(g, f, first, last)

@@ -1,0 +1,244 @@
+"""From a table, targets and settings to the grower's starting state."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data import Table
+from ..._runtime import run
+from ..settings import Settings, Targets
+from .cells import open_source
+from .coding import NOTHING_CODED, code_columns
+from .sorting import read_column, sort_columns
+from .state import (
+    FRAME,
+    HALF,
+    MANY_LEVELS,
+    MISSING_KEY,
+    MOST_DECLARED_BRANCHES,
+    MOST_ROWS,
+    NOMINAL,
+    ORDERED,
+    SPAN,
+    SUMS,
+    TARGET,
+    Columns,
+    Rows,
+    Rules,
+    Source,
+)  # fmt: skip
+
+FEW_LEVELS = 10  # A column of categories with no more is never treated as names or ids.
+_SMALLEST_THREADED = 2**16  # cells
+_NO_FLOATS, _ONE_WEIGHT = np.empty(0), np.ones(1)
+
+
+class Weights(NamedTuple):
+    """Sample weights as `scale * values`. `values` is None if all are equal."""
+
+    values: np.ndarray | None
+    scale: float = 1.0
+    fractional: bool = False
+
+
+class Job(NamedTuple):
+    flags: dict[str, bool]  # those of Grower
+    rules: Rules
+    columns: Columns
+    rows: Rows
+    root: np.ndarray  # one FRAME
+    spans: np.ndarray
+    width: int  # of the statistics
+    value_shape: tuple[int, int]
+    weight_scale: float
+    target_scale: float
+    spreads: bool  # whether some rows may go down several branches
+    threads: int
+    cells: Any  # owns the memory that `columns.source` points to
+
+
+def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
+    """Prefer small whole numbers, which act exactly as copies of a row would. All weights are positive."""
+    if weight is None:
+        return Weights(None)
+    lightest, heaviest = float(weight.min()), float(weight.max())
+    if c45:  # Its weights count as cases.
+        mean = float(weight.mean())
+        return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
+    if lightest == heaviest:
+        return Weights(None, heaviest)
+    most = max(2**24, 16 * len(weight))
+    for scale in 1.0, lightest:
+        if lightest >= scale and heaviest <= most * scale:
+            multiples = weight / scale
+            whole = np.rint(multiples)
+            if whole.sum() <= most and (abs(multiples - whole) <= 1e-15 * whole).all():
+                return Weights(whole, scale)
+    scale = math.ldexp(0.5, math.frexp(heaviest)[1])
+    return Weights(weight / scale, scale, True)
+
+
+def column_values(source: Source, column: int, n_rows: int) -> np.ndarray:
+    """A column's training cells. Of a sparse column: its stored values, and one zero if there are any."""
+    n_stored = source.indptr[column + 1] - source.indptr[column] if len(source.indptr) else n_rows
+    values = np.zeros(n_stored + (n_stored < n_rows))
+    read_column(source, column, values[:n_stored])
+    return values
+
+
+def most_plain_levels(settings: Settings) -> float:
+    """The most levels that a column of categories can have without being suspected of holding names."""
+    if not settings.guard_many_levels:
+        return math.inf
+    return MOST_DECLARED_BRANCHES if settings.algorithm == "c45" else FEW_LEVELS
+
+
+def looks_like_ids(n_present: int, n_known: int) -> bool:
+    """Whether a column of many levels is better split as ordered text."""
+    return 2 * n_present > n_known
+
+
+def _column_kinds(
+    source: Source, n_levels: np.ndarray, n_rows: int, settings: Settings, threads: int
+) -> np.ndarray:
+    def kind_of(column: int) -> int:
+        values = column_values(source, column, n_rows)
+        missing = np.isnan(values)
+        n_present = np.count_nonzero(np.bincount(values[~missing].astype(np.intp)))
+        if n_present <= most_plain_levels(settings):
+            return NOMINAL
+        return ORDERED if looks_like_ids(n_present, n_rows - np.count_nonzero(missing)) else MANY_LEVELS
+
+    kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
+    suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
+    kinds[suspects] = run(kind_of, suspects, threads)
+    return kinds
+
+
+def _rules(
+    settings: Settings,
+    y: np.ndarray,
+    class_starts: np.ndarray,
+    weights: Weights,
+    n_rows: int,
+    gain_unit: float,
+) -> dict[str, Any]:
+    total_weight = float(n_rows if weights.values is None else weights.values.sum())
+    depth_limits = (settings.max_depth, settings.max_leaf_nodes and settings.max_leaf_nodes - 1, MOST_ROWS)
+    constrained = settings.monotonic is not None and settings.monotonic.any()
+    return dict(
+        y=y,
+        weight=weights.values if weights.fractional else _NO_FLOATS,
+        class_starts=class_starts,
+        classify=int(len(class_starts) > 1),
+        logarithmic=int(settings.criterion in ("entropy", "gain_ratio", "poisson")),
+        weight_mask=0 if weights.values is None else -1,
+        max_depth=min(limit for limit in depth_limits if limit is not None),
+        min_split=min(settings.min_samples_split, MOST_ROWS),
+        min_leaf=min(settings.min_samples_leaf, MOST_ROWS),
+        min_weight=float(settings.min_weight_fraction_leaf * total_weight),
+        min_gain=float(settings.min_impurity_decrease / gain_unit / gain_unit * total_weight * (1 - 1e-12)),
+        max_features=min(settings.max_features or MOST_ROWS, MOST_ROWS),
+        random=int(settings.random_splits),
+        monotonic=np.ascontiguousarray(settings.monotonic if constrained else (), np.int8),
+        tie_seed=settings.tie_seed,
+        draw_seed=settings.draw_seed,
+        c45=int(settings.algorithm == "c45"),
+        ratio=int(settings.criterion == "gain_ratio" or settings.algorithm == "c45"),
+        every_column=int(settings.criterion == "gain_ratio" or settings.algorithm == "c45"),
+        min_cases=float(settings.min_cases),
+        bar=np.zeros(1),
+    )
+
+
+def _scale_targets(y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Outputs by rows, and the power of two that was taken out if their squares would leave float64's range."""
+    largest = max(float(y.max()), -float(y.min()))
+    if largest == 0 or 1e-100 < largest < 1e100:
+        return np.ascontiguousarray(y.T), 1.0
+    scale = math.ldexp(0.5, math.frexp(largest)[1])
+    return np.ascontiguousarray(y.T) / scale, scale
+
+
+def prepare(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> Job:
+    labels, weight, kept = targets.y, targets.weight, None
+    if weight is not None and not weight.all():
+        kept = np.flatnonzero(weight)
+        labels, weight = labels[kept], weight[kept]
+    n_rows, n_outputs = labels.shape
+    if table.n_rows > MOST_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows; one fit takes {MOST_ROWS:,}. Use nearwood.dask.fit.")
+    source, cells = open_source(table, kept)
+    n_cells = len(source.indices) if table.is_sparse else n_rows * table.n_columns
+    threads = settings.threads if n_cells >= _SMALLEST_THREADED else 1
+    weights = normalise_weights(weight, settings.algorithm == "c45")
+    kinds = _column_kinds(source, n_levels, n_rows, settings, threads)
+
+    classify, multiway, absolute = (
+        bool(targets.n_classes),
+        settings.algorithm != "cart",
+        settings.criterion == "absolute_error",
+    )
+    several = n_outputs > 1 or absolute
+    scalar = not (several or multiway) and targets.n_classes in ((), (1,), (2,))
+    extras = bool(several or multiway or settings.random_splits or kinds.any())
+    class_starts = np.cumsum((SUMS, *targets.n_classes))
+    width = SUMS + 1 if scalar else int(class_starts[-1]) if classify else SUMS + n_outputs
+    y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels)
+
+    can_count = not (table.is_sparse or absolute or settings.random_splits)
+    coded = code_columns(source, n_rows, width, threads) if can_count else NOTHING_CODED
+    spans = np.zeros(table.n_columns + absolute * n_outputs, SPAN)
+    spans["column"], spans["slot"], spans["kind"] = np.arange(len(spans)), -1, TARGET
+    spans["kind"][: table.n_columns], spans["slot"][coded.columns] = kinds, coded.slots
+    spans["stop"][coded.columns] = coded.n_bins.cumsum()
+    spans["start"][coded.columns] = spans["stop"][coded.columns] - coded.n_bins
+    to_sort = np.flatnonzero(spans["slot"] < 0)
+    class_bits = labels[:, 0].astype(np.uint8) if scalar and classify else np.zeros(n_rows, np.uint8)
+    entries, starts = sort_columns(
+        source, to_sort[to_sort < table.n_columns], class_bits, threads, absolute * y.size
+    )
+    if absolute:
+        entries[starts[-1] :] = y.argsort(axis=1).ravel() << 1
+        starts = np.append(starts, starts[-1] + n_rows * np.arange(1, n_outputs + 1))
+    spans["start"][to_sort], spans["stop"][to_sort] = starts[:-1], starts[1:]
+
+    spreads = settings.algorithm == "c45" and bool(
+        np.isnan(coded.bin_value).any()
+        or (len(entries) and (entries[starts[1:] - 1] >> HALF == MISSING_KEY).any())
+    )
+    if spreads and weights.values is None:
+        weights = Weights(np.ones(n_rows))
+    row_weights = _ONE_WEIGHT if weights.values is None else weights.values.copy()
+    rows = Rows(
+        origin=np.arange(n_rows, dtype=np.int32),
+        weights=row_weights,
+        slots=np.add(labels.T, class_starts[:-1, None], dtype=np.int32, order="C")
+        if classify and not scalar
+        else np.empty((0, n_rows), np.int32),
+        amounts=class_bits[None] * (1.0 if weights.fractional else row_weights)
+        if classify and scalar
+        else np.zeros((len(y), n_rows)),
+        moved=np.empty(n_rows, np.uint32),
+        entries=entries,
+    )
+    many_valued = (n_levels > 0) & (0.3 * n_rows - n_levels < 1e-6) & (kinds != ORDERED)
+    columns = Columns(
+        source=source, codes=coded.codes, bin_value=coded.bin_value, many_valued=many_valued & ~many_valued.all(),
+        n_levels=np.where(kinds == ORDERED, 0, n_levels).astype(np.int64),
+    )  # fmt: skip
+    root = np.zeros(1, FRAME)
+    for name, value in dict(
+        stop=n_rows, parent=-1, n_spans=len(spans), row_top=n_rows, entry_top=len(entries), fresh=1,
+        unit=np.inf if weights.fractional else 1.0, step=1.0 if classify else np.inf,
+        lower=-np.inf, upper=np.inf, priority=np.inf,
+    ).items():  # fmt: skip
+        root[name] = value
+    gain_unit = target_scale if settings.criterion == "squared_error" else math.sqrt(target_scale)
+    return Job(
+        dict(scalar=scalar, several=several, extras=extras, absolute=absolute, multiway=multiway),
+        Rules(**_rules(settings, y, class_starts, weights, n_rows, gain_unit)),
+        columns, rows, root, spans, width, (n_outputs, max(targets.n_classes, default=1)),
+        weights.scale, target_scale, spreads, threads, cells,
+    )  # fmt: skip

@@ -1,0 +1,281 @@
+"""The best cut of a sorted column.
+
+A survey adds up each block of entries, which is cheap, and keeps the blocks whose ceiling reaches the best
+gain so far. Only their cuts are then tried one by one, the most promising block first: that raises the floor,
+and most of the other blocks fall below it.
+"""
+
+import numpy as np
+
+from ..._runtime import inline, routine
+from .criteria import (
+    CAUTION,
+    add,
+    add_row,
+    assign,
+    ceiling_term,
+    consider,
+    first_row,
+    live,
+    n_live,
+    tally,
+    weight_of,
+)
+from .state import COUNT, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of
+
+BLOCK_ROWS = 32
+MOST_BLOCKS = 64  # Kept at a time.
+_PACKED_CLASSES = 10  # A block's class counts fit one word, six bits each.
+
+
+@inline
+def _is_boundary(g: Grower, i: int, j: int) -> bool:
+    return key_of(g.rows.entries[np.uint64(i)]) != key_of(g.rows.entries[np.uint64(j)])
+
+
+@routine
+def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
+    left, total, goal, base = g.scratch.left, g.scratch.total, g.scratch.goal[0], first_row(g)
+    count, weight, amount = left[COUNT] - start, left[WEIGHT], left[SUMS]
+    whole, share, slack = total[WEIGHT], g.scratch.share[SUMS], goal.slack
+    # Gain is surplus^2 * whole / (left * right weight) times this; a divergence is at most the chi-square.
+    factor = 2.0 if g.rules.classify else 1.0
+    if g.rules.logarithmic:
+        factor = 1 / (share * max(1 - share - 1e-15, 0.0) if g.rules.classify else share)
+    per_gain = 1 / (whole * factor * CAUTION)
+    bar = max(goal.floor, 0.0) * per_gain
+    first = g.rules.min_leaf - 1 - int(count)
+    for i in range(start, min(stop, int(total[COUNT] - count) - g.rules.min_leaf)):
+        row = base + row_of(g.rows.entries[np.uint64(i)])
+        weight += weight_of(g, row)
+        amount += g.rows.amounts[0, row]
+        surplus = abs(amount - share * weight) + slack
+        if (
+            (surplus * surplus >= bar * (weight * (whole - weight)))
+            & (i >= first)
+            & _is_boundary(g, i, i + 1)
+        ):
+            left[COUNT], left[WEIGHT], left[SUMS] = count + i + 1, weight, amount
+            consider(g, 2 * (i + 1) + cut_offset)
+            bar = max(goal.floor, 0.0) * per_gain
+
+
+@inline
+def _emphasis(g: Grower, k: np.uint64) -> float:
+    return 1 / g.scratch.share[k] if g.rules.logarithmic else 1.0
+
+
+@routine
+def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
+    """As above. The sum of squared surpluses is expanded, so that a row updates it in constant time."""
+    left, share, goal, base = g.scratch.left, g.scratch.share, g.scratch.goal[0], first_row(g)
+    count, weight, whole = left[COUNT] - start, left[WEIGHT], g.scratch.total[WEIGHT]
+    squares = cross = constant = 0.0
+    for j in range(SUMS, n_live(g)):
+        k = live(g, j)
+        emphasis = _emphasis(g, k)
+        squares += emphasis * left[k] * left[k]
+        cross += emphasis * share[k] * left[k]
+        constant += emphasis * share[k] * share[k]
+    for i in range(start, stop):
+        row = base + row_of(g.rows.entries[np.uint64(i)])
+        k, added = np.uint64(np.uint32(g.rows.slots[0, row])), weight_of(g, row)
+        emphasis = _emphasis(g, k) * added
+        squares += emphasis * (2 * left[k] + added)
+        cross += emphasis * share[k]
+        weight += added
+        left[k] += added
+        surpluses = (squares + weight * weight * constant) * (1 + 1e-12) - 2 * weight * cross
+        if (surpluses * (whole * CAUTION) >= goal.floor * (weight * (whole - weight))) & _is_boundary(
+            g, i, i + 1
+        ):
+            left[COUNT], left[WEIGHT] = count + i + 1, weight
+            consider(g, 2 * (i + 1) + cut_offset)
+
+
+@inline
+def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
+    """Try the cut after each of entries[start:stop]. `scratch.left` holds what precedes them."""
+    if g.scalar:
+        _try_scalar_cuts(g, start, stop, cut_offset)
+    elif g.several:
+        for i in range(start, stop):
+            add_row(g, g.scratch.left, first_row(g) + row_of(g.rows.entries[np.uint64(i)]))
+            if _is_boundary(g, i, i + 1):
+                consider(g, 2 * (i + 1) + cut_offset)
+    else:
+        _try_class_cuts(g, start, stop, cut_offset)
+
+
+@inline
+def _add_up_block(g: Grower, start: int, share: float, weighted: bool) -> tuple[float, float, float, float]:
+    """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
+    entries, base = g.rows.entries, first_row(g)
+    weight = amount = low = high = 0.0
+    for i in range(BLOCK_ROWS):
+        row = base + row_of(entries[np.uint64(start + i)])
+        weight += g.rows.weights[row] if weighted else 1.0
+        amount += g.rows.amounts[0, row]
+        surplus = amount - share * weight
+        low, high = (low if low < surplus else surplus), (high if high > surplus else surplus)
+    return weight, amount, low, high
+
+
+@routine
+def _survey_scalar(g: Grower, at: int, stop: int) -> tuple[int, int]:
+    """Add blocks from `at` to `scratch.seen` until the list is full. Return where it ended, and its length."""
+    scratch, goal, kept = g.scratch, g.scratch.goal[0], 0
+    count, weight, amount = scratch.seen[COUNT] - at, scratch.seen[WEIGHT], scratch.seen[SUMS]
+    whole, share, floor, least = scratch.total[WEIGHT], scratch.share[SUMS], goal.floor, goal.least
+    while at + BLOCK_ROWS <= stop and kept < MOST_BLOCKS:
+        if g.rules.weight_mask:
+            more_weight, more, low, high = _add_up_block(g, at, share, True)
+        elif g.rules.classify:
+            ones = np.uint64(0)
+            for i in range(BLOCK_ROWS):
+                ones += g.rows.entries[np.uint64(at + i)] & ONE
+            more_weight, more = float(BLOCK_ROWS), float(np.int64(ones))
+            low, high = -share * (BLOCK_ROWS - more), (1 - share) * more
+        else:
+            more_weight, more, low, high = _add_up_block(g, at, share, False)
+        surplus = amount - share * weight
+        left, right = max(weight + 1, least), max(whole - weight - more_weight, least)
+        ceiling = ceiling_term(g, share, surplus + low, surplus + high, left, right, False)
+        if ceiling >= floor and _is_boundary(g, at, at + BLOCK_ROWS):
+            block = scratch.blocks[kept]
+            if g.rules.logarithmic:
+                ceiling = ceiling_term(g, share, surplus + low, surplus + high, left, right, True)
+            block.start, block.ceiling, block.promise = at, ceiling, surplus * surplus / (left * right)
+            scratch.before[kept, COUNT], scratch.before[kept, WEIGHT] = count + at, weight
+            scratch.before[kept, SUMS] = amount
+            kept += 1
+        weight, amount, at = weight + more_weight, amount + more, at + BLOCK_ROWS
+    scratch.seen[COUNT], scratch.seen[WEIGHT], scratch.seen[SUMS] = count + at, weight, amount
+    return at, kept
+
+
+@inline
+def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
+    """For the block `scratch.added` after `scratch.seen`; with a reach of 0, for the cut before it."""
+    seen, added, least = g.scratch.seen, g.scratch.added, g.scratch.goal[0].least
+    left, right = max(seen[WEIGHT], least), max(g.scratch.total[WEIGHT] - seen[WEIGHT] - added[WEIGHT], least)
+    ceiling = 0.0
+    for j in range(SUMS, n_live(g)):
+        k = live(g, j)
+        share = g.scratch.share[k]
+        surplus = seen[k] - share * seen[WEIGHT]
+        low, high = (
+            surplus - reach * share * (added[WEIGHT] - added[k]),
+            surplus + reach * (1 - share) * added[k],
+        )
+        ceiling += ceiling_term(g, share, low, high, left, right, tight)
+    return ceiling
+
+
+@routine
+def _survey_classes(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
+    scratch, added, base, kept = g.scratch, g.scratch.added, first_row(g), 0
+    while at + size <= stop and kept < MOST_BLOCKS:
+        if n_live(g) <= SUMS + _PACKED_CLASSES and not g.rules.weight_mask:
+            packed = 0
+            for i in range(at, at + size):
+                packed += scratch.packing[
+                    np.uint32(g.rows.slots[0, base + row_of(g.rows.entries[np.uint64(i)])])
+                ]
+            added[COUNT] = added[WEIGHT] = size
+            for j in range(SUMS, n_live(g)):
+                added[live(g, j)], packed = packed & 63, packed >> 6
+        else:
+            tally(g, added, at, at + size)
+        ceiling = _class_ceiling(g, 1.0, False)
+        if ceiling >= scratch.goal[0].floor and _is_boundary(g, at, at + size):
+            block = scratch.blocks[kept]
+            block.start, block.promise = at, _class_ceiling(g, 0.0, False)
+            block.ceiling = _class_ceiling(g, 1.0, True) if g.rules.logarithmic else ceiling
+            assign(g, scratch.before[kept], scratch.seen, 1.0)
+            kept += 1
+        add(g, scratch.seen, added, 1.0)
+        at += size
+    return at, kept
+
+
+@routine
+def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
+    """Try the cuts between entries[start:stop]. `scratch.seen` holds what precedes them."""
+    scratch, at, size = g.scratch, start, BLOCK_ROWS
+    if not g.several:
+        if not g.scalar and (n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size):
+            size = 60 if n_live(g) <= 30 else 2 * n_live(g)
+        while stop - start > 2 * size and at + size < stop:
+            if g.scalar:
+                at, kept = _survey_scalar(g, at, stop - 1)
+            else:
+                at, kept = _survey_classes(g, at, stop - 1, size)
+            best = 0
+            if not (g.multiway and g.rules.c45):  # C4.5's choice depends on the order.
+                for b in range(1, kept):
+                    best = b if scratch.blocks[b].promise > scratch.blocks[best].promise else best
+            for turn in range(kept):
+                b = best if turn == 0 else turn - (turn <= best)
+                if scratch.blocks[b].ceiling >= scratch.goal[0].floor:
+                    assign(g, scratch.left, scratch.before[b], 1.0)
+                    _try_cuts(g, scratch.blocks[b].start, scratch.blocks[b].start + size, cut_offset)
+    assign(g, scratch.left, scratch.seen, 1.0)
+    _try_cuts(g, at, stop - 1, cut_offset)
+
+
+@inline
+def _first_key_from(g: Grower, start: int, stop: int, key: np.uint64) -> int:
+    if start == stop or key_of(g.rows.entries[np.uint64(stop - 1)]) < key:
+        return stop
+    if key_of(g.rows.entries[np.uint64(start)]) >= key:
+        return start
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (middle + 1, stop) if key_of(g.rows.entries[middle]) < key else (start, middle)
+    return start
+
+
+@routine
+def landmarks(g: Grower, f: int, position: int) -> tuple[int, int, int]:
+    """Where a sorted column's absent zeros belong, where its missing cells start, and 1 if it has such zeros.
+
+    In a cut, the zeros count as one entry. Without any, both places are the same.
+    """
+    span, frame = g.stack.spans[f, position], g.stack.frames[f]
+    known = _first_key_from(g, span.start, span.stop, MISSING_KEY)
+    if span.stop - span.start == frame.stop - frame.start:
+        return known, known, 0
+    return _first_key_from(g, span.start, known, ZERO_KEY), known, 1
+
+
+@routine
+def search_sorted(g: Grower, f: int, position: int, n_sides: int) -> None:
+    """Try every cut with the missing cells on the right and, if `n_sides` is 2, on the left."""
+    scratch, span, total = g.scratch, g.stack.spans[f, position], g.stack.totals[f]
+    zeros_at, known, has_zeros = landmarks(g, f, position)
+    if known == span.stop and not has_zeros:
+        assign(g, scratch.seen, total, 0.0)
+        _scan(g, span.start, known, 0)
+        return
+    tally(g, scratch.missing, known, span.stop)
+    for side in range(n_sides if known < span.stop else 1):
+        if zeros_at > span.start:
+            assign(g, scratch.seen, scratch.missing, float(side))
+            _scan(g, span.start, zeros_at, side)
+            if has_zeros:
+                tally(g, scratch.left, span.start, zeros_at)
+                add(g, scratch.left, scratch.missing, float(side))
+                consider(g, 2 * zeros_at + side)
+        if known > zeros_at:
+            tally(g, scratch.beyond, zeros_at, known)
+            assign(g, scratch.seen, total, 1.0)
+            add(g, scratch.seen, scratch.beyond, -1.0)
+            add(g, scratch.seen, scratch.missing, side - 1.0)
+            assign(g, scratch.left, scratch.seen, 1.0)
+            consider(g, 2 * (zeros_at + 1) + side)
+            _scan(g, zeros_at, known, 2 + side)
+    if known < span.stop:
+        assign(g, scratch.left, total, 1.0)
+        add(g, scratch.left, scratch.missing, -1.0)
+        consider(g, 2 * (known + has_zeros))

@@ -1,0 +1,173 @@
+"""Which thread grows what.
+
+While a node holds more than one thread's share of the waiting rows, all threads share its columns. After that
+each takes a whole subtree, largest first, and hands over its largest waiting node when another runs dry.
+Every node's split depends on its rows alone, so the schedule never shows in the tree.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._runtime import Progress, each_worker
+from .grower import COUNT_BINS, DECIDE, GROW, HALVE, SEARCH, SETTLE
+from .job import Job
+from .state import Ledger
+from .workers import Crew, Task, Worker
+
+# In cells. Below the first, waking other threads costs more than it saves; above the second, one kernel call
+# would keep Ctrl-C waiting.
+SMALLEST_SHARED, LARGEST_ALONE = 2**19, 2**25
+SMALLEST_HANDED_OVER = 2**13
+_SHORT_TURN, _LONG_TURN = 2**19, 2**22
+
+
+class Schedule:
+    def __init__(self, job: Job, max_leaves: int | None, progress: Progress) -> None:
+        self.job, self.crew, self.max_leaves, self.progress = job, Crew.gather(job), max_leaves, progress
+        self.workers: dict[int, Worker] = {}
+        self.waiting: list[tuple[int, Task]] = []  # with the rows of its one node, in ascending order
+        self.held: list[Task] = []  # kept back until the threads regroup
+        self.n_busy = 0
+        self.changed = threading.Condition()
+
+    def worker(self, number: int) -> Worker:
+        return self.workers.get(number) or self.workers.setdefault(number, Worker(self.crew))
+
+    def finish(self, root: Task) -> list[Ledger]:
+        """Grow the task's subtree, and return its nodes."""
+        self._add(root)
+        while self.waiting:
+            while large := self._take_large():
+                self._split_together(large)
+            each_worker(self._work, self.job.threads)
+            while self.held:
+                self._add(self.held.pop())
+        return [self.crew.ledgers[number] for number in range(len(self.crew.ledgers))]
+
+    def _add(self, task: Task) -> None:
+        with self.changed:
+            self.waiting.append((int(task.sizes[0]), task))
+            self.waiting.sort(key=lambda item: item[0])
+            self.changed.notify()
+
+    def _cells(self, task: Task, f: int) -> int:
+        frame = task.stack.frames[f]
+        n_rows, n_spans = int(frame["stop"] - frame["start"]), int(frame["n_spans"] * frame["open"])
+        if len(self.job.columns.source.indptr):
+            spans = task.stack.spans[f, :n_spans]
+            return int((spans["stop"] - spans["start"]).sum()) + 16 * n_spans
+        return n_rows * n_spans
+
+    def _is_large(self, task: Task, f: int, n_rows: int, rows_in_all: int) -> bool:
+        cells = self._cells(task, f)
+        dominates = cells >= SMALLEST_SHARED and n_rows * self.job.threads > 1.25 * rows_in_all
+        return not self.job.flags["multiway"] and (dominates or cells >= LARGEST_ALONE)
+
+    def _take_large(self) -> list[Task]:
+        rows_in_all, large = sum(n_rows for n_rows, _ in self.waiting), []
+        while self.waiting and self._is_large(self.waiting[-1][1], 0, self.waiting[-1][0], rows_in_all):
+            large.append(self.waiting.pop()[1])
+        return large
+
+    def _for_each(self, items: Sequence[Any], action: Callable[[Worker, Any], object]) -> None:
+        supply = iter(items)
+
+        def body(number: int, stop: threading.Event) -> None:
+            for item in supply:
+                if not stop.is_set():
+                    action(self.worker(number), item)
+
+        each_worker(body, min(self.job.threads, len(items)))
+
+    def share_columns(self, tasks: list[Task], step: int) -> None:
+        parts = []
+        for task in tasks:
+            n_spans = int(task.stack.frames[0]["n_spans"])
+            # A search skips more the more columns it has seen, and counting reads whole rows: few parts.
+            n_parts = max(
+                self.job.threads * (1 if step == COUNT_BINS else 2), 4 * self._cells(task, 0) // LARGEST_ALONE
+            )
+            spans = task.stack.spans[0, :n_spans]
+            cost = np.where(spans["slot"] < 0, step != COUNT_BINS, 0.1 * (step != SEARCH)).cumsum()
+            edges = np.searchsorted(cost, cost[-1:].sum() * np.arange(1, n_parts) / n_parts, "right").tolist()
+            parts += [
+                (task, step, *ends)
+                for ends in zip([0, *edges], [*edges, n_spans], strict=True)
+                if ends[0] < ends[1]
+            ]
+        self._for_each(parts, lambda worker, part: worker.advance(*part))
+
+    def _split_together(self, tasks: list[Task]) -> None:
+        self.share_columns([task for task in tasks if task.stack.frames[0]["fresh"]], COUNT_BINS)
+        for task in tasks:
+            self.worker(0).advance(task, SETTLE)
+        self.share_columns(tasks, SEARCH)
+        before = sum(int(task.sizes[0]) for task in tasks)
+        self._for_each(tasks, lambda worker, task: worker.advance(task, DECIDE))
+        tasks = [task for task in tasks if len(task.frames)]
+        self._report(before - sum(int(task.sizes.sum()) for task in tasks))
+        self.share_columns(
+            [task for task in tasks if task.frames["open"].any() or self.job.flags["absolute"]], HALVE
+        )
+        for task in tasks:
+            if not task.stack.frames[1]["fresh"]:  # Drop its constant columns before they are copied.
+                self.worker(0).advance(task, SETTLE)
+            self._add(task.detach(1))
+            self._add(task)
+
+    def _report(self, rows_finished: int) -> None:
+        """Also raise the bar: a best-first tree's splits are those of highest priority."""
+        self.progress.advance(max(rows_finished, 0))
+        if self.max_leaves:
+            found = np.concatenate(
+                [ledger.priorities[: ledger.used[0]] for ledger in list(self.crew.ledgers.values())]
+            )
+            if len(found) >= self.max_leaves:
+                self.job.rules.bar[0] = max(
+                    0.0, np.partition(found, -self.max_leaves)[-self.max_leaves] * (1 - 1e-6)
+                )
+
+    def _next(self, stop: threading.Event) -> Task | None:
+        with self.changed:
+            while self.n_busy and not self.waiting and not stop.is_set():
+                self.changed.wait(0.05)
+            if stop.is_set() or not self.waiting:
+                return None
+            self.n_busy += 1
+            return self.waiting.pop()[1]
+
+    def _work(self, number: int, stop: threading.Event) -> None:
+        to_share: list[Task] = []
+        while not to_share and (task := self._next(stop)):
+            to_share = self._grow(self.worker(number), task, stop)
+            with self.changed:
+                self.n_busy -= 1
+                self.changed.notify_all()
+        self.held += to_share
+
+    def _grow(self, worker: Worker, task: Task, stop: threading.Event) -> list[Task]:
+        """Work until the task is done, or is down to a node that all threads should share: return those."""
+        sizes = task.sizes
+        while len(sizes) and not stop.is_set():
+            wanted = self.n_busy < self.job.threads and not self.waiting
+            if wanted and len(sizes) > 1:
+                largest = int(sizes.argmax())
+                if self.n_busy == 1 and self._is_large(task, largest, sizes[largest], sizes.sum()):
+                    return [task.detach(f) for f in reversed(range(len(sizes)))]
+                if self._cells(task, largest) >= SMALLEST_HANDED_OVER:
+                    self._add(task.detach(largest))
+                    sizes = task.sizes
+            unhurried = (self.waiting or self.job.threads == 1) and not self.max_leaves
+            if not worker.advance(task, GROW, budget=_LONG_TURN if unhurried else _SHORT_TURN):
+                # Twice the room that it lacked, if it had all of it; what is never written costs nothing.
+                n_rows = int(task.sizes[-1])
+                had_all = task.frames[-1]["row_top"] == n_rows
+                self._add(
+                    task.detach(len(task.frames) - 1, 2 * len(task.rows.origin) // n_rows if had_all else 4)
+                )
+            before, sizes = sizes.sum(), task.sizes
+            self._report(before - sizes.sum())
+        return []

@@ -1,0 +1,140 @@
+"""Sort each column once, as entries (see state.py).
+
+A key is the value's float32 bit pattern, rearranged to order like the value. Where float32 loses digits,
+rows with equal keys are then put in their true order, and ranks replace the keys.
+"""
+
+import numpy as np
+
+from ..._runtime import kernel, run, slices
+from .cells import cell, read_cells
+from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, row_of
+
+TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
+_LONGEST_INSERTION = 24
+
+
+def sort_columns(
+    source: Source, columns: np.ndarray, class_bits: np.ndarray, threads: int, room: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns' entries, end to end with `room` for more, and where each starts and the last ends."""
+    n_rows, sparse = len(class_bits), len(source.indptr) > 0
+    starts = np.zeros(len(columns) + 1, np.int64)
+    starts[1:] = (
+        np.diff(source.indptr)[columns].cumsum() if sparse else np.arange(1, len(columns) + 1) * n_rows
+    )
+    entries, lossy = np.empty(starts[-1] + room, np.uint64), np.zeros(len(columns), np.bool_)
+    if starts[-1] == 0:
+        return entries, starts
+    cells_a_task = min(max(len(entries) // (8 * threads), 2**15), 2**21)
+    groups = slices(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
+
+    def pack(part: tuple[int, int, int, int]) -> None:
+        _pack(source, columns, starts, class_bits, entries, lossy, np.empty(TILE), *part)
+
+    def sort(group: tuple[int, int]) -> None:
+        first, last = group
+        if sparse:
+            edges = starts[first : last + 1].tolist()
+            for start, stop in zip(edges, edges[1:], strict=False):
+                if stop - start > 1:
+                    entries[start:stop].sort()
+        else:
+            entries[starts[first] : starts[last]].reshape(-1, n_rows).sort()
+        while (
+            lossy[first:last].any()
+            and (first := _rank(source, columns, starts, entries, lossy, first, last)) < last
+        ):
+            _sort_by_value(source, columns[first], entries[starts[first] : starts[first + 1]])
+
+    if sparse:
+        run(pack, [(*group, 0, n_rows) for group in groups], threads)
+    else:
+        bands = slices(n_rows, max(TILE, cells_a_task // len(columns)))
+        run(pack, [(0, len(columns), *band) for band in bands], threads)
+    run(sort, groups, threads)
+    return entries, starts
+
+
+@kernel
+def _pack(
+    source: Source, columns: np.ndarray, starts: np.ndarray, class_bits: np.ndarray, entries: np.ndarray,
+    lossy: np.ndarray, values: np.ndarray, first: int, last: int, start: int, stop: int,
+) -> None:  # fmt: skip
+    sparse = len(source.indptr) > 0
+    for tile in range(start, stop, TILE):
+        for j in range(first, last):
+            size = min(TILE, stop - tile, starts[j + 1] - starts[j] - tile)
+            if size <= 0:
+                continue
+            read_cells(source, columns[j], tile, tile + size, values)
+            out, lost = entries[starts[j] + tile :], False
+            for i in range(size):
+                narrow = np.float32(values[i])
+                bits = np.uint64(np.float32(narrow).view(np.uint32))
+                key = bits ^ (MISSING_KEY if bits >= ZERO_KEY else ZERO_KEY)
+                lost |= (narrow < values[i]) | (narrow > values[i])
+                out[i] = (key if narrow == narrow else MISSING_KEY) << HALF
+            for i in range(size):
+                row = np.uint64(source.indices[source.indptr[columns[j]] + tile + i] if sparse else tile + i)
+                out[i] |= row << ONE | np.uint64(class_bits[row])
+            if lost and not lossy[j]:
+                lossy[j] = True
+
+
+@kernel
+def _rank(
+    source: Source, columns: np.ndarray, starts: np.ndarray, all_entries: np.ndarray, lossy: np.ndarray,
+    first: int, last: int,
+) -> int:  # fmt: skip
+    """Give the lossy columns exact keys. Stop at, and return, one that is too far out of order."""
+    for j in range(first, last):
+        if not lossy[j]:
+            continue
+        entries, column = all_entries[starts[j] : starts[j + 1]], columns[j]
+        # First order each run of equal keys by insertion, then number the distinct values.
+        for numbering in range(2):
+            previous_key, previous, rank, distinct = MISSING_KEY, np.nan, np.uint64(0), True
+            for i in range(len(entries)):
+                entry = entries[i]
+                key = key_of(entry)
+                if key == MISSING_KEY:
+                    break
+                tied = key == previous_key
+                value = np.nan
+                if tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
+                    value = cell(source, column, np.int64(row_of(entry)))
+                    distinct &= not tied or value == previous
+                if numbering:
+                    if not (tied and value == previous):
+                        rank = max(rank + ONE, key & ZERO_KEY)  # Positive values stay above ZERO_KEY.
+                    entries[i] = rank << HALF | entry & LOW_HALF
+                elif tied and value < previous:
+                    at = i
+                    while (
+                        at
+                        and key_of(entries[at - 1]) == key
+                        and cell(source, column, np.int64(row_of(entries[at - 1]))) > value
+                    ):
+                        entries[at] = entries[at - 1]
+                        at -= 1
+                    entries[at], value = entry, previous
+                    if i - at > _LONGEST_INSERTION:
+                        return j
+                previous_key, previous = key, value
+            if distinct:  # Equal keys meant equal values after all.
+                break
+    return last
+
+
+def _sort_by_value(source: Source, column: int, entries: np.ndarray) -> None:
+    entries[:] = entries[np.argsort(entries & LOW_HALF)]
+    values = np.empty(len(entries))
+    read_column(source, column, values)
+    entries[:] = entries[np.argsort(values, kind="stable")]
+
+
+@kernel
+def read_column(source: Source, column: int, out: np.ndarray) -> None:
+    """Fill `out` with a column's cells, or its stored values if it is sparse."""
+    read_cells(source, column, 0, len(out), out)

@@ -1,0 +1,62 @@
+"""From cuts to the values at them, and back for random splits."""
+
+import numpy as np
+
+from ..._runtime import inline, routine
+from .cells import cell
+from .criteria import add, assign, consider, tally
+from .scan import landmarks
+from .state import Grower, chance, row_of
+
+
+@inline
+def midpoint(low: float, high: float) -> float:
+    middle = low / 2 + high / 2  # Halve first: the sum can overflow.
+    return middle if low <= middle < high else low  # Adjacent floats can round up to `high`.
+
+
+@routine
+def value_at(g: Grower, f: int, position: int, place: int) -> float:
+    """The value of a sorted column's entry, where absent zeros count as one entry."""
+    zeros_at, _, has_zeros = landmarks(g, f, position)
+    if has_zeros and place == zeros_at:
+        return 0.0
+    entry = g.rows.entries[place - (has_zeros and place > zeros_at)]
+    origin = g.rows.origin[g.stack.frames[f].start + np.int64(row_of(entry))]
+    return cell(g.columns.source, np.int64(g.stack.spans[f, position].column), np.int64(origin))
+
+
+@routine
+def draw_cut(g: Grower, f: int, position: int) -> int:
+    """Draw a threshold evenly between a sorted column's extremes, and a side for its missing cells."""
+    span, path = g.stack.spans[f, position], g.stack.frames[f].path
+    _, known, has_zeros = landmarks(g, f, position)
+    start, stop = span.start, known + has_zeros - 1
+    low, high = value_at(g, f, position, start), value_at(g, f, position, stop)
+    if low == high:
+        return 2 * (stop + 1)
+    share = chance(path, 2 << 32 | span.column, g.rules.draw_seed)
+    threshold = max(low * (1 - share) + high * share, low)
+    if threshold < high:  # Otherwise an end is infinite, and the highest values are split off.
+        g.stack.offers[position].threshold = threshold
+    while start < stop:
+        middle = (start + stop) >> 1
+        value = value_at(g, f, position, middle)
+        start, stop = (start, middle) if value > threshold or value == high else (middle + 1, stop)
+    return 2 * start + (known < span.stop and chance(path, 3 << 32 | span.column, g.rules.draw_seed) < 0.5)
+
+
+@routine
+def try_one_cut(g: Grower, f: int, position: int, cut: int) -> None:
+    scratch, span, place, side = g.scratch, g.stack.spans[f, position], cut >> 1, cut & 1
+    zeros_at, known, has_zeros = landmarks(g, f, position)
+    tally(g, scratch.missing, known, span.stop)
+    if place > (zeros_at if has_zeros else (span.start + known) >> 1):
+        tally(g, scratch.beyond, place - has_zeros, known)
+        assign(g, scratch.left, scratch.total, 1.0)
+        add(g, scratch.left, scratch.beyond, -1.0)
+        side -= 1
+    else:
+        tally(g, scratch.left, span.start, place)
+    add(g, scratch.left, scratch.missing, float(side))
+    consider(g, cut)
