@@ -8,6 +8,7 @@ import numpy as np
 from .values import Kind, plain, seconds, unusable
 
 _MOST_COUNTED = 1 << 16
+_PROBED = 1000
 
 
 class Numbers(NamedTuple):
@@ -19,7 +20,7 @@ class Numbers(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """Row i holds `levels[codes[i]]`. Levels are plain values and may repeat; None and code -1 are missing."""
+    """Row i holds `levels[codes[i]]`, a plain value. Levels may repeat; None and code -1 are missing."""
 
     codes: np.ndarray
     levels: list[Any]
@@ -33,6 +34,8 @@ def cells_of(source: Any) -> Cells:
     """Read a list, a 1-D array, or a column of pandas, polars or Arrow."""
     if isinstance(source, np.ndarray):
         return _from_numpy(source)
+    if isinstance(source, Numbers | Coded):
+        return source
     if isinstance(source, list | tuple):
         return _from_objects(np.fromiter(source, object, len(source)))
     reader = _READERS.get(library_of(source))
@@ -92,7 +95,9 @@ def _with_missing(cells: Cells, missing: np.ndarray) -> Cells:
         return cells._replace(codes=np.where(missing, -1, cells.codes))
     values = cells.values
     if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
-        found, codes = distinct(values)  # Floats would merge long ids.
+        found, codes = distinct(
+            np.where(missing, values[missing.argmin()], values)
+        )  # Floats would merge long ids.
         return Coded(np.where(missing, -1, codes), found.tolist())
     return cells._replace(values=np.where(missing, np.float32("nan"), values))
 
@@ -104,20 +109,16 @@ def _from_objects(array: np.ndarray) -> Cells:
             return Numbers(array.astype(np.float64))
         if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
             return Numbers(whole)
-    elif len(array) > 500 and (pandas := sys.modules.get("pandas")):
-        try:
-            codes, levels = pandas.factorize(array)
-        except TypeError:
-            return _coded(array.tolist())  # It names the cell at fault.
-        # pandas compares text as C strings, which end at a NUL.
-        if (levels.take(codes) == array).all() if codes.min() >= 0 else _agree(levels, codes, array):
-            return Coded(codes, [plain(level) for level in levels.tolist()])
+    elif len(array) > 2 * _PROBED and (pandas := sys.modules.get("pandas")):
+        # Readers let equal cells share one object, and addresses are much quicker to hash than text.
+        addresses = np.frombuffer(array.tobytes(), np.intp)
+        if len(set(addresses[:_PROBED].tolist())) < 0.8 * _PROBED:
+            object_of_row, objects = pandas.factorize(addresses)
+            example = np.empty(len(objects), np.intp)
+            example[object_of_row] = np.arange(len(array))
+            codes, levels, _ = _coded(array[example].tolist())
+            return Coded(codes.take(object_of_row), levels)
     return _coded(array.tolist())
-
-
-def _agree(levels: np.ndarray, codes: np.ndarray, array: np.ndarray) -> bool:
-    present = codes >= 0
-    return bool((levels.take(codes[present]) == array[present]).all())
 
 
 def _coded(cells: list[Any]) -> Coded:

@@ -188,8 +188,8 @@ def _column_of_levels(name: str | int | None, cells: Coded, categorical: bool | 
         others = sum(not isinstance(v, str | bytes | None) for v in cells.levels) if len(kinds) > 1 else 0
         if others > _MOST_NUMBERS_AMONG_TEXT:
             raise ValueError(
-                f"mixes {_HOLDS[min(kinds - {'category'})]} with text such as {word!r}. Replace the text with "
-                "None if it means missing, or list the column in categorical_features."
+                f"mixes {_HOLDS[min(kinds - {'category'})]} with text such as {word!r}. Replace the text "
+                "with None if it means missing, or list the column in categorical_features."
             )
         return None
     try:

@@ -1,7 +1,8 @@
 """Whatever users pass as X, as a matrix of numbers or as a list of columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,8 @@ from .cells import library_of, native_numbers
 Name = str | int
 
 
-class Source(NamedTuple):
+@dataclass
+class Source:
     """Has either `matrix`, numeric and perhaps sparse, or `columns`, each fit for `cells_of`."""
 
     shape: tuple[int, int]
@@ -19,6 +21,9 @@ class Source(NamedTuple):
     matrix: Any = None
     columns: Sequence[Any] = ()
     boolean: bool = False  # the matrix held booleans
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
 
 def open_source(X: Any) -> Source:
@@ -34,6 +39,8 @@ def open_source(X: Any) -> Source:
 def _open(X: Any) -> Source:
     if isinstance(X, np.ndarray):
         return _from_array(X)
+    if isinstance(X, Source):
+        return X
     if sparse.issparse(X):
         return _from_sparse(X)
     if isinstance(X, Mapping):
@@ -55,7 +62,7 @@ def as_frame(X: Any) -> Any:
     """X as a data frame of pandas, polars or Arrow, or None if it is no data frame."""
     if type(X).__name__ == "LazyFrame":
         raise TypeError("A lazy frame has no rows yet. Call .collect() on it first.")
-    if not hasattr(type(X), "columns"):
+    if not hasattr(type(X), "columns") or isinstance(X, Source):
         return None
     if library_of(X):
         return X
@@ -158,11 +165,13 @@ def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
 def _from_pandas(frame: Any, names: tuple[Name, ...]) -> Source:
     dtypes = set(frame.dtypes.tolist())
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return _from_sparse(frame.sparse.to_coo())._replace(names=names)
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
-        # One matrix is quickest to read, unless making it means copying a large frame.
-        if frame.size < 1 << 20 or np.may_share_memory(
-            frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()
-        ):
-            return _from_array(frame.to_numpy())._replace(names=names)
+        return replace(_from_sparse(frame.sparse.to_coo()), names=names)
+    uniform = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf"
+    # One matrix is quickest to read, unless making it means copying a large frame.
+    if uniform and (frame.size < 1 << 20 or _is_one_block(frame)):
+        return replace(_from_array(frame.to_numpy()), names=names)
     return Source(frame.shape, names, columns=[series for _, series in frame.items()])
+
+
+def _is_one_block(frame: Any) -> bool:
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())

@@ -48,7 +48,7 @@ def _outputs(y: Any, n_rows: int | None) -> Sequence[Any]:
         raise ValueError(f"y should be a 1d array or have one column an output, but its shape is {y.shape}.")
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, y has {len(y)}."
+            f"Found input variables with inconsistent numbers of samples: {n_rows} in X, {len(y)} in y."
         )
     if is_flat(y):
         return [y]
@@ -208,9 +208,9 @@ def _class_factors(
     if not isinstance(rule, Mapping):
         raise ValueError(f'class_weight={rule!r} is not valid. Use None, "balanced" or {{label: weight}}.')
     given, labels = {plain(label): factor for label, factor in rule.items()}, list(map(plain, classes))
-    # A fold may lack a class, so a spare key alone is no mistake; beside a class without a weight, it is a typo.
+    # A fold may lack a class, so a spare key is a mistake only beside a class that has no weight.
     if (spare := given.keys() - set(labels)) and (unweighted := [c for c in labels if c not in given]):
         raise ValueError(
-            f"The classes, {unweighted}, are not in class_weight, which names {in_order(list(spare))} instead."
+            f"The classes, {unweighted}, are not in class_weight, which names {in_order(list(spare))}."
         )
     return np.array([given.get(label, 1.0) for label in labels], np.float64)

@@ -75,7 +75,7 @@ def _plain_from_library(cell: Any) -> Any:
 
 def unusable(cell: Any) -> TypeError:
     return TypeError(
-        f"Each cell of the argument must be a string, a number, a date or missing, not {type(cell).__name__!r}."
+        f"Each cell of the argument must be a string, a number or a date, not {type(cell).__name__!r}."
     )
 
 
