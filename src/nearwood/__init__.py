@@ -21,7 +21,21 @@ _HOMES: dict[str, str] = {
     "RadiusNeighborsClassifier": "._neighbors.by_radius",
     "RadiusNeighborsRegressor": "._neighbors.by_radius",
     # Exports
+    "export_text": "._export.text",
+    "export_dict": "._export.text",
+    "export_rules": "._export.rules",
+    "export_graphviz": "._export.graphviz",
+    "export_svg": "._export.svg",
+    "plot_tree": "._export.plot",
+    "explain": "._export.explain",
+    "export_sql": "._export.sql",
+    "export_c": "._export.c",
+    "export_python": "._export.python",
+    "export_onnx": "._export.onnx",
+    "to_sklearn": "._export.sklearn",
     # Deployment
+    "save": "._store.models",
+    "load": "._store.models",
 }
 
 __all__ = list(_HOMES)

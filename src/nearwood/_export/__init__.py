@@ -1,0 +1,1 @@
+"""Reading a tree, and running it elsewhere: one walk, and one small writer for each format."""

@@ -1,0 +1,170 @@
+"""What a picture of a tree shows, whichever program draws it."""
+
+import colorsys
+import textwrap
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .conditions import SPREAD_NOTE, Phrases, arrivals
+from .view import TreeView
+from .walk import Walk, check_count, walk
+from .wording import answer_text, count_text, leading_classes, percent_text, short_number_text
+
+MOST_ENDS = 40  # boxes side by side when max_depth is "auto"
+_LINE_LENGTH = 20
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")
+
+
+class Options(NamedTuple):
+    """The parameters that scikit-learn's pictures share, and `show_missing`."""
+
+    max_depth: int | str | None
+    feature_names: Any
+    class_names: Any
+    label: str
+    filled: bool
+    impurity: bool
+    node_ids: bool
+    proportion: bool
+    precision: int | None
+    fill_colors: Any
+    show_missing: bool
+
+
+class Picture(NamedTuple):
+    """The lists have one entry for each visit of `walk`."""
+
+    walk: Walk
+    edges: list[str]  # the test that leads to a box, perhaps on several lines; empty at the root
+    lines: list[list[str]]  # The first is the title: the column tested, or at a leaf the prediction.
+    fills: list[str]
+    shares: np.ndarray | None  # (visits, classes), for a classifier with one output
+    colours: list[str]  # one for each class
+    notes: list[str]
+
+
+def describe(model: Any, options: Options) -> Picture:
+    view = TreeView(model, options.feature_names, options.class_names)
+    if options.label not in ("all", "root", "none"):
+        raise ValueError(f'label must be "all", "root" or "none", not {options.label!r}.')
+    check_count("precision", options.precision)
+    max_depth: Any = _legible_depth(view) if options.max_depth == "auto" else options.max_depth
+    check_count("max_depth", max_depth)
+    visits = walk(view.nodes, max_depth)
+    phrases = Phrases(view, visits.inner, options.precision, options.show_missing)
+    edges = ["", *(_edge_text(phrases.test(condition)) for condition in arrivals(view, visits))]
+
+    notes = [SPREAD_NOTE] if view.spreads and options.show_missing else []
+    if visits.cut:
+        notes.insert(
+            0,
+            f"Cut at depth {max_depth} of {view.tree.max_depth}; the tree has {view.tree.n_leaves:,} leaves.",
+        )
+    shares = view.nodes.value[visits.node, 0] if len(view.classes) == 1 else None
+    rgb = _colours(1 if shares is None else shares.shape[1], options.fill_colors)
+    fills = _hex(_fills(view, visits, shares, rgb)) if options.filled else ["#ffffff"] * len(edges)
+    return Picture(visits, edges, _lines(view, visits, options), fills, shares, _hex(rgb), notes)
+
+
+def _legible_depth(view: TreeView) -> int:
+    """The greatest depth, up to 10, at which the picture has at most MOST_ENDS boxes side by side."""
+    nodes, level, ends = view.nodes, [0], 1
+    for depth in range(10):
+        ends += sum(max(nodes.n_children.item(node) - 1, 0) for node in level)
+        if ends > MOST_ENDS * (1 if depth else 5):  # A root alone says little.
+            return depth
+        level = [nodes.first_child.item(node) + at for node in level for at in range(nodes.n_children[node])]
+    return 10
+
+
+def _edge_text(test: str) -> str:
+    if len(test) <= 12:
+        return test
+    test, tail = (test[:-11], "\nor missing") if test.endswith(" or missing") else (test, "")
+    return _wrapped(test, 6) + tail
+
+
+def _wrapped(text: str, most_lines: int = 3) -> str:
+    if len(text) <= _LINE_LENGTH:
+        return text
+    # Long words stay whole, up to a length that no real name has.
+    text = text if len(text) <= 200 else text[:197] + "..."
+    lines = textwrap.wrap(text, _LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([*lines[: most_lines - 1], " ".join(lines[most_lines - 1 :])]).rstrip("\n")
+
+
+def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
+    nodes, shown, precision = view.nodes, visits.node, options.precision
+    names = {column: _wrapped(name) for column, name in view.names().items()}
+    criterion = getattr(view.model, "criterion", "entropy")
+    criterion = "entropy" if criterion == "gain_ratio" else criterion
+    labels = [[label if len(label) <= 40 else label[:37] + "..." for label in ours] for ours in view.labels]
+    total = nodes.n_rows.item(0)
+
+    @cache
+    def share_lines(output: int, shares: tuple[float, ...], weight: float) -> list[str]:
+        leading, more = leading_classes(shares)
+        lines = []
+        for code in leading:
+            share, count = percent_text(shares[code]), shares[code] * weight
+            amount = f"{count:,.0f}" if count >= 100 else short_number_text(count, 1)
+            lines.append(f"{labels[output][code]}: {share if options.proportion else f'{amount} ({share})'}")
+        return [*lines, f"... {more} more"] if more else lines
+
+    boxes = []
+    columns = (nodes.feature, nodes.n_rows, nodes.weight, nodes.impurity, nodes.value)
+    facts = zip(shown, view.predictions(shown), *(array[shown].tolist() for array in columns), strict=True)
+    for node, prediction, column, n_rows, weight, impurity, value in facts:
+        labelled = options.label == "all" or (options.label == "root" and node == 0)
+        answer = answer_text(prediction, not view.classes, precision)
+        lines = [names[column] if column >= 0 else _wrapped(answer)]
+        if options.node_ids:
+            lines.append(f"{'node ' if labelled else ''}#{node}")
+        if options.impurity:
+            lines.append(f"{f'{criterion} = ' if labelled else ''}{short_number_text(impurity, precision)}")
+        if options.proportion:
+            lines.append(percent_text(n_rows / total) + (" of rows" if labelled else ""))
+        else:
+            lines.append(count_text(n_rows, "row") if labelled else f"{n_rows:,}")
+        if not view.classes and column >= 0:
+            lines.append(f"value = {answer}" if labelled else answer)
+        for output in range(len(view.classes) if n_rows else 0):
+            found = share_lines(output, tuple(value[output]), weight)
+            lines += found if len(view.classes) == 1 else [f"y{output} = {line}" for line in found]
+        if node in visits.cut:
+            lines.append(f"... {visits.cut[node][1]:,} leaves")
+        boxes.append(lines)
+    return boxes
+
+
+def _colours(count: int, given: Any) -> np.ndarray:
+    """(count, 3) red, green and blue from 0 to 1."""
+    if given is not None:
+        from matplotlib.colors import to_rgb
+
+        if len(given) != count:
+            raise ValueError(f"fill_colors has {len(given)} elements but tree has {count} classes.")
+        return np.array(list(map(to_rgb, given)))
+    if count <= len(_PALETTE):
+        return np.array([list(bytes.fromhex(colour[1:])) for colour in _PALETTE[:count]]) / 255
+    return np.array([colorsys.hsv_to_rgb(code / count, 0.7, 0.9) for code in range(count)])
+
+
+def _fills(view: TreeView, visits: Walk, shares: np.ndarray | None, rgb: np.ndarray) -> np.ndarray:
+    """Tints light enough to read on: the classes' colours mixed by share, else darker for higher or purer."""
+    if shares is not None:
+        colour, strength = shares @ rgb, shares.max(axis=1)
+    else:
+        nodes = view.nodes
+        level = (nodes.value[:, 0, 0] if view.tree.n_outputs == 1 else -nodes.impurity)[visits.node]
+        level = np.nan_to_num(level) / 2  # The range of the halves cannot overflow.
+        colour, strength = rgb, (level - level.min()) / (np.ptp(level) or 1.0)
+    return 1 - (1 - colour) * (0.05 + 0.4 * strength[:, None])
+
+
+def _hex(rgb: np.ndarray) -> list[str]:
+    packed = np.rint(rgb.clip(0, 1) * 255).astype(np.int64) @ [65536, 256, 1]
+    return [f"#{colour:06x}" for colour in packed.tolist()]

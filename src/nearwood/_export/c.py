@@ -1,0 +1,138 @@
+"""A tree as one C99 file: tables, and a loop over them. Nested `if`s would take compilers minutes."""
+
+import re
+from collections.abc import Iterable
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from .._tree.shape import parents, sum_over_path
+from .portable import category_numbers, category_texts, distinct_texts, heaviest_for_missing, spread_shares
+from .view import TreeView
+
+_BYTES = [
+    chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in range(256)
+]
+_PER_LINE = 16
+
+
+def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = None) -> str:
+    """The text of a C99 file that needs only the standard library. Its first lines declare what it offers.
+
+    Parameters
+    ----------
+    decision_tree : a fitted nearwood tree
+    name : str, default="model"
+        The start of every name in the file, so that several models fit in one program.
+    feature_names : list of str, default=None
+        In place of the table's column names.
+    """
+    view = TreeView(decision_tree, feature_names)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError(f"name must be a C identifier that starts with a letter, not {name!r}.")
+    nodes, tree = view.nodes, view.tree
+    is_leaf = nodes.n_children == 0
+    columns = distinct_texts(
+        [key if view.is_named else f"x{key}" for key in view.keys], "the column names", "C"
+    )
+    tables = {
+        "int32_t feature": _numbers(nodes.feature),
+        "double threshold": _numbers(np.where(np.isnan(nodes.threshold), 0, nodes.threshold)),
+        "int32_t first_child": _numbers(nodes.first_child),
+        "int32_t missing_branch": _numbers(heaviest_for_missing(nodes)),
+        "int32_t route_start": _numbers(nodes.route_offsets),
+        "int32_t route_code": _numbers(nodes.route_code),
+        "int32_t route_branch": _numbers(nodes.route_branch),
+        "double value": _numbers(np.where(is_leaf[:, None, None], nodes.value, 0)),
+        **_category_tables(view),
+    }
+    most_waiting = 0
+    if view.spreads:
+        tables["int32_t n_children"] = _numbers(nodes.n_children)
+        tables["char spreads"] = _numbers((nodes.missing_branch < 0).astype(int))
+        tables["double share"] = _numbers(spread_shares(nodes))
+        most_waiting = int(sum_over_path(parents(nodes), np.maximum(nodes.n_children - 1, 0)).max()) + 1
+    definitions = [_array(f"const char *const {name}_columns", map(_string, columns))]
+    if view.classes:
+        labels = [
+            distinct_texts(ours, "the classes", "C") + [""] * (tree.max_n_classes - len(ours))
+            for ours in view.classes
+        ]
+        definitions.append(
+            _array(f"const char *const {name}_classes", (_string(text) for ours in labels for text in ours))
+        )
+    for declaration, items in tables.items():
+        kind, _, table = declaration.rpartition(" ")
+        definitions.append(_array(f"static const {kind} {name}_{table}", items))
+
+    several = tree.n_outputs > 1
+    return _fill(
+        files(__package__).joinpath("templates/model.c.in").read_text("ascii"),
+        sections={
+            "classifier": bool(view.classes),
+            "spreads": view.spreads,
+            "whole_rows": bool(view.classes) and not view.spreads,
+        },
+        name=name,
+        NAME=name.upper(),
+        n_columns=len(columns),
+        n_outputs=tree.n_outputs,
+        n_classes=tree.max_n_classes,
+        tie_margin=repr(tree.tie_margin),
+        most_waiting=most_waiting,
+        output_parameter=", int output" if several else "",
+        output_argument=", output" if several else "",
+        output="output" if several else "0",
+        tables="\n".join(definitions),
+    )
+
+
+def _category_tables(view: TreeView) -> dict[str, list[str]]:
+    """Each column's categories and their codes, sorted for binary search, with numbers apart from text."""
+    numbers: list[list[Any]] = [[] for _ in view.columns]
+    texts: list[list[Any]] = [[] for _ in view.columns]
+    for at in view.tested:
+        if view.columns[at].categories is None:
+            continue
+        as_numbers = category_numbers(view.columns[at])
+        keys = category_texts(view, at, "C") if as_numbers is None else as_numbers
+        # UTF-8 sorts as code points do, so this is the order of strcmp.
+        (texts if as_numbers is None else numbers)[at] = sorted(zip(keys, range(len(keys)), strict=True))
+    tables = {}
+    for kind, c_type, pairs in (("number", "double", numbers), ("text", "char *const", texts)):
+        keys = [key for column in pairs for key, _ in column]
+        tables[f"{c_type} {kind}s"] = (
+            _numbers(np.array(keys)) if kind == "number" else list(map(_string, keys))
+        )
+        tables[f"int32_t {kind}_code"] = [str(code) for column in pairs for _, code in column]
+        tables[f"int32_t {kind}_start"] = _numbers(np.cumsum([0, *map(len, pairs)]))
+    return tables
+
+
+def _numbers(array: np.ndarray) -> list[str]:
+    texts = list(map(repr, array.ravel().tolist()))
+    for at in np.flatnonzero(np.isinf(array)).tolist():
+        texts[at] = texts[at].replace("inf", "INFINITY")
+    return texts
+
+
+def _string(text: str) -> str:
+    """A literal in ASCII. Octal escapes end after three digits, and "?" is one because of trigraphs."""
+    return '"' + "".join(map(_BYTES.__getitem__, text.encode())) + '"'
+
+
+def _array(declaration: str, values: Iterable[str]) -> str:
+    items = list(values) or ['""' if "*" in declaration else "0"]  # C has no empty arrays.
+    lines = [", ".join(items[at : at + _PER_LINE]) for at in range(0, len(items), _PER_LINE)]
+    return declaration + "[] = {\n    " + ",\n    ".join(lines) + "\n};"
+
+
+def _fill(template: str, sections: dict[str, bool], **values: Any) -> str:
+    """Keep or drop the lines between "@if [not] section" and "@end", then substitute `$names`."""
+
+    def choose(match: re.Match[str]) -> str:
+        return match[3] if sections[match[2]] != bool(match[1]) else ""
+
+    return Template(re.sub(r"(?ms)^@if (not )?(\w+)\n(.*?)^@end\n", choose, template)).substitute(values)

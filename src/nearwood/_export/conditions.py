@@ -1,0 +1,173 @@
+"""What a branch asks of a cell, how the branches on a path merge, and how that reads."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .view import TreeView
+from .walk import Walk
+from .wording import category_text, moment_text, set_text, short_number_text
+
+SPREAD_NOTE = "A row with a missing cell takes every branch, in proportion to the branch's training weight."
+
+
+class Condition(NamedTuple):
+    """The cells of one column that pass: `low < cell <= high`, and for categories only some codes.
+
+    A category that a node does not list follows the missing cells. So their branch has `forks`: its `codes`
+    are those listed for it, but every code passes that no fork lists for another branch.
+    """
+
+    column: int
+    missing: bool
+    low: float | None = None
+    high: float | None = None
+    codes: Sequence[int] | None = None
+    forks: tuple[tuple[dict[int, int], int], ...] = ()  # (the branch of each listed code, our branch)
+
+    def and_then(self, later: "Condition") -> "Condition":
+        """What passes this condition and a later one on the same column."""
+        low = max((bound for bound in (self.low, later.low) if bound is not None), default=None)
+        high = min((bound for bound in (self.high, later.high) if bound is not None), default=None)
+        merged = Condition(self.column, self.missing and later.missing, low, high)
+        closed = [part.codes for part in (self, later) if part.codes is not None and not part.forks]
+        forks = self.forks + later.forks
+        if not closed:
+            return merged._replace(forks=forks)
+        codes = closed[0] if len(closed) == 1 else sorted(set(closed[0]).intersection(closed[1]))
+        return merged._replace(codes=_passing(codes, forks))
+
+
+def _passing(codes: Sequence[int], forks: tuple[tuple[dict[int, int], int], ...]) -> Sequence[int]:
+    for branch_of, branch in forks:
+        codes = [code for code in codes if branch_of.get(code, branch) == branch]
+    return codes
+
+
+def branches(view: TreeView, node: int) -> list[Condition]:
+    """The condition of each branch of an inner node."""
+    nodes = view.nodes
+    column, threshold, missing = (
+        nodes.feature.item(node),
+        nodes.threshold.item(node),
+        nodes.missing_branch.item(node),
+    )
+    if not math.isnan(threshold):
+        return [Condition(column, missing == 0, None, threshold), Condition(column, missing == 1, threshold)]
+    routes = view.routes(node)
+    conditions = [Condition(column, False, codes=codes) for codes in routes]
+    if missing >= 0:
+        branch_of = {code: branch for branch, codes in enumerate(routes) for code in codes}
+        conditions[missing] = Condition(column, True, codes=routes[missing], forks=((branch_of, missing),))
+    return conditions
+
+
+def arrivals(view: TreeView, walk: Walk) -> list[Condition]:
+    """The condition that leads to each visit but the first."""
+    forks = [
+        None if is_end else branches(view, node) for node, is_end in zip(walk.node, walk.is_end, strict=True)
+    ]
+    return [forks[parent][branch] for parent, branch in zip(walk.parent[1:], walk.branch[1:], strict=True)]  # type: ignore[index]
+
+
+class Phrases:
+    """Conditions as text, for the thresholds of the nodes `shown`.
+
+    A threshold gets more than `decimals` places if it would otherwise read like another on its column.
+    """
+
+    def __init__(
+        self,
+        view: TreeView,
+        shown: Sequence[int],
+        decimals: int | None,
+        show_missing: bool = True,
+        number_text: Callable[[float, int | None], str] = short_number_text,
+    ) -> None:
+        self.columns, self.or_missing = view.columns, " or missing" if show_missing else ""
+        self.number_text, self.decimals = number_text, decimals
+        self.is_multiway = view.is_multiway
+        self.places = {} if decimals is None else _extra_places(view, np.asarray(shown, np.intp), decimals)
+
+    def test(self, condition: Condition) -> str:
+        """The condition without its column's name, such as "<= 3.5 or missing". It has one bound at most."""
+        column, missing, low, high, codes, forks = condition
+        kind = self.columns[column].kind
+        if low is None and high == math.inf and codes is None and not forks:
+            return "is anything" if missing else "is not missing"
+        if kind == "category" or kind == "boolean":
+            text = self._membership(condition)
+        elif low == math.inf or (low is not None and high is not None and low >= high):
+            text = ""
+        else:
+            text = f"<= {self.bound(column, high)}" if low is None else f"> {self.bound(column, low)}"
+        if not text:
+            return "is missing" if missing else "in {}"
+        return text + self.or_missing if missing else text
+
+    def clause(self, name: str, condition: Condition) -> str:
+        """A merged condition with its column's name, such as "2 < x <= 3.5"."""
+        column, missing, low, high, _, _ = condition
+        ordered = self.columns[column].kind not in ("category", "boolean")
+        if ordered and low is not None and high is not None and low < high < math.inf:
+            text = f"{self.bound(column, low)} < {name} {self.test(condition._replace(low=None))}"
+        else:
+            text = f"{name} {self.test(condition)}"
+        return f"({text})" if missing and self.or_missing and text.endswith(self.or_missing) else text
+
+    def bound(self, column: int, number: float | None) -> str:
+        assert number is not None
+        if self.columns[column].kind == "number":
+            return self.number_text(number, self.places.get((column, number), self.decimals))
+        return moment_text(self.columns[column].decode(number))
+
+    def _membership(self, condition: Condition) -> str:
+        column, _, low, high, codes, forks = condition
+        categories = self.columns[column].categories or (False, True)
+        within = code_range(len(categories), low, high)
+        if codes is not None:
+            codes = codes if low is None and high is None else [code for code in codes if code in within]
+        elif not forks:
+            codes = within
+        else:
+            barred = {
+                code for branch_of, ours in forks for code, branch in branch_of.items() if branch != ours
+            }
+            if len(within) == len(categories) > 2 * len(barred):
+                return f"not in {set_text(categories, sorted(barred))}"
+            codes = [code for code in within if code not in barred]
+        if len(codes) == 1 and (self.columns[column].kind == "boolean" or self.is_multiway):
+            return f"= {category_text(categories[codes[0]])}"
+        return f"in {set_text(categories, codes)}" if codes else ""
+
+
+def code_range(count: int, low: float | None, high: float | None) -> range:
+    """The codes below `count` for which `low < code <= high`."""
+
+    def above(bound: float) -> int:
+        return math.floor(min(max(bound, -1), count - 1)) + 1
+
+    return range(0 if low is None else above(low), count if high is None else above(high))
+
+
+def _extra_places(view: TreeView, shown: np.ndarray, decimals: int) -> dict[tuple[int, float], int]:
+    shown = shown[np.isfinite(view.nodes.threshold[shown])]
+    column, threshold = view.nodes.feature[shown], view.nodes.threshold[shown]
+    order = np.lexsort((threshold, column))
+    column, threshold = column[order], threshold[order]
+    with np.errstate(over="ignore"):
+        steps = np.diff(threshold)
+    # Midpoints of different pairs of float32 values differ by rounding alone; those are one threshold.
+    noise = np.minimum(np.abs(threshold[1:]) * 2.0**-22, 1e-3 * 10.0**-decimals)
+    is_new = (column[1:] != column[:-1]) | (steps > noise)
+    gaps = np.concatenate([[np.inf], np.where(column[1:] == column[:-1], steps, np.inf)[is_new], [np.inf]])
+    nearest = np.minimum(gaps[:-1], gaps[1:])[np.cumsum(np.append(False, is_new))][: len(threshold)]
+    close = nearest < 0.999 * 10.0**-decimals
+    places = np.ceil(-np.log10(nearest[close]) - 1e-3).astype(int)
+    # `number_text` counts from a small number's first digit.
+    size = np.abs(threshold[close])
+    leading_zeros = np.ceil(-np.log10(np.where((size > 0) & (size < 0.1), size, 0.5))).astype(int) - 1
+    keys = zip(column[close].tolist(), threshold[close].tolist(), strict=True)
+    return dict(zip(keys, np.maximum(places - leading_zeros, decimals).tolist(), strict=True))

@@ -1,0 +1,100 @@
+"""Why a model gave its answer for one row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import Table
+from .._data.sources import as_frame, is_sequence
+from .._data.values import plain
+from .._neighbors.base import NeighborsBase
+from .._tree.base import BaseTree
+from .explain_neighbors import neighbor_steps
+from .explain_tree import tree_steps
+from .view import TreeView
+from .wording import (
+    answer_text,
+    printable,
+    shares_text,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Prints as text. `shares` is {class: probability}, a tuple of those for several outputs, or None."""
+
+    prediction: Any
+    shares: Any
+    steps: list[Any]  # of `Step` for a tree, of `Neighbor` for a neighbours model
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
+    """For a tree, the tests that a row passes; for a neighbours model, its neighbours, distances and votes.
+
+    `row` is a dict, a pandas Series, a flat sequence, or a table of one row.
+    """
+    if not isinstance(model, BaseTree | NeighborsBase):
+        raise TypeError(
+            f"explain takes a nearwood estimator, not {type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    X, table = _one_row(model, row)
+    steps: list[Any]
+    if isinstance(model, BaseTree):
+        steps, lines = tree_steps(TreeView(model, feature_names), table.dense()[0].tolist())
+    else:
+        steps, lines = neighbor_steps(model, X, table)
+    if not hasattr(model, "predict"):
+        return Explanation(None, None, steps, "\n".join(lines))
+    prediction, shares = _answer(model, X)
+    return Explanation(prediction, shares, steps, "\n".join([*lines, _verdict(prediction, shares)]))
+
+
+def _one_row(model: Any, row: Any) -> tuple[Any, Table]:
+    """The row as `predict` takes it, and as the model reads it."""
+    schema = model.schema_
+    if not isinstance(row, Mapping) and as_frame(row) is None:
+        if sparse.issparse(row):
+            row = row.reshape(1, -1) if row.ndim == 1 else row
+        elif hasattr(row, "to_dict") and schema.names is not None:
+            row = row.to_dict()
+        elif not (cells := list(row)) or not (is_sequence(cells[0]) or isinstance(cells[0], Mapping)):
+            if len(cells) != len(schema.columns):
+                raise ValueError(
+                    f"The row has {len(cells)} cells, but the model has {len(schema.columns)} columns."
+                )
+            row = dict(zip(schema.names or range(len(cells)), cells, strict=True))
+    table = schema.read(row, model)
+    if table.n_rows != 1:
+        raise ValueError(f"explain takes one row, not {table.n_rows}.")
+    return row, table
+
+
+def _answer(model: Any, X: Any) -> tuple[Any, Any]:
+    """The model's own prediction and shares for a table of one row, as plain values."""
+    if not hasattr(model, "predict_proba"):
+        numbers = model.predict(X).ravel().tolist()
+        return (numbers[0] if len(numbers) == 1 else tuple(numbers)), None
+    predicted = tuple(map(plain, model.predict(X).ravel()))
+    if len(predicted) == 1:
+        return predicted[0], _by_class(model.classes_, model.predict_proba(X))
+    return predicted, tuple(map(_by_class, model.classes_, model.predict_proba(X)))
+
+
+def _by_class(classes: np.ndarray, shares: np.ndarray) -> dict[Any, float]:
+    return dict(zip(map(plain, classes), shares[0].tolist(), strict=True))
+
+
+def _verdict(prediction: Any, shares: Any) -> str:
+    text = f"Prediction: {answer_text(prediction, shares is None)}"
+    outputs = [shares] if isinstance(shares, dict) else shares or []
+    listed = "; ".join(shares_text(list(map(printable, each)), list(each.values())) for each in outputs)
+    return f"{text} ({listed})" if listed else text

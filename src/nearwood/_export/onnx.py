@@ -1,0 +1,193 @@
+"""A tree as an ONNX graph. `TreeEnsemble` finds the leaf in doubles, and tables give its answers."""
+
+from typing import Any
+
+import numpy as np
+
+import nearwood
+
+from .portable import (
+    binary,
+    category_numbers,
+    category_texts,
+    distinct_texts,
+    one_way_for_missing,
+)
+from .view import TreeView
+
+_OPSET, _ML_OPSET, _IR_VERSION = 21, 5, 10
+_AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes
+
+
+def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str = "exact") -> Any:
+    """An `onnx.ModelProto`. Write it with `onnx.save`, or hand `.SerializeToString()` to onnxruntime.
+
+    The input is `X`, doubles of shape (rows, columns). If any column holds text, each column is instead an
+    input of shape (rows,) under its own name. The outputs are `label`, `probabilities` and `leaf`, or for
+    regression `value` and `leaf`. With several outputs, all but `leaf` are numbered: `label_0`, `label_1`.
+
+    Parameters
+    ----------
+    decision_tree : a fitted nearwood tree
+    feature_names : list of str, default=None
+        In place of the table's column names.
+    missing : {"exact", "heaviest"}, default="exact"
+        "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
+    """
+    view = TreeView(decision_tree, feature_names)
+    missing_branch = one_way_for_missing(view, missing, "ONNX's TreeEnsemble")
+    graph = _Graph()
+    cells, position = _read_cells(graph, view)
+    found = graph.add("TreeEnsemble", [cells], domain="ai.onnx.ml", **_tree(view, missing_branch, position))
+    leaf = graph.add(
+        "Cast", [graph.add("Reshape", [found, np.array([-1])])], to=graph.type_of(np.dtype(np.int64))
+    )
+
+    def look_up(table: np.ndarray, index: str = leaf) -> str:
+        return graph.add("Gather", [table, index], axis=0)
+
+    for output in range(view.tree.n_outputs):
+        suffix, value = f"_{output}" if view.tree.n_outputs > 1 else "", view.nodes.value[:, output]
+        if not view.classes:
+            graph.output("value" + suffix, look_up(value[:, 0]), value.dtype)
+            continue
+        labels = view.model._classes[output]
+        if labels.dtype.kind not in "biuf":
+            labels = np.array(distinct_texts(view.classes[output], "the classes", "ONNX"), object)
+        graph.output("label" + suffix, look_up(labels, look_up(view.tree.majority[:, output])), labels.dtype)
+        graph.output("probabilities" + suffix, look_up(value[:, : len(labels)]), value.dtype, len(labels))
+    graph.output("leaf", leaf, np.dtype(np.int64))
+    return graph.model()
+
+
+class _Graph:
+    """Collects operators. Arrays among their inputs and attributes become tensors."""
+
+    def __init__(self) -> None:
+        try:
+            from onnx import helper, numpy_helper
+        except ImportError as error:
+            raise ImportError('export_onnx needs onnx: pip install "nearwood[onnx]".') from error
+        self.helper, self.tensor, self.type_of = (
+            helper,
+            numpy_helper.from_array,
+            helper.np_dtype_to_tensor_dtype,
+        )
+        self.steps: list[Any] = []
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self.constants: list[Any] = []
+        self.names: set[str] = set()
+
+    def input(self, name: str, dtype: np.dtype, *width: int) -> str:
+        name = self._unique(name)
+        self.inputs.append(self.helper.make_tensor_value_info(name, self.type_of(dtype), ["rows", *width]))
+        return name
+
+    def output(self, name: str, source: str, dtype: np.dtype, *width: int) -> None:
+        name = self.add("Identity", [source], name)
+        self.outputs.append(self.helper.make_tensor_value_info(name, self.type_of(dtype), ["rows", *width]))
+
+    def add(self, operator: str, inputs: list[Any], name: str = "", /, **attributes: Any) -> str:
+        sources = [source if isinstance(source, str) else self._constant(source) for source in inputs]
+        name = self._unique(name or f"{operator}{len(self.steps)}")
+        tensors = {
+            key: self.tensor(value) for key, value in attributes.items() if isinstance(value, np.ndarray)
+        }
+        lists = {key: attributes.pop(key) for key in list(attributes) if isinstance(attributes[key], list)}
+        step = self.helper.make_node(operator, sources, [name], **attributes | tensors)
+        for key, numbers in lists.items():  # `make_node` would check the type of each of them.
+            step.attribute.add(name=key, type="INTS", ints=numbers)
+        self.steps.append(step)
+        return name
+
+    def model(self) -> Any:
+        helper = self.helper
+        return helper.make_model(
+            helper.make_graph(self.steps, "tree", self.inputs, self.outputs, self.constants),
+            opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid("ai.onnx.ml", _ML_OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="nearwood",
+            producer_version=nearwood.__version__,
+        )
+
+    def _constant(self, array: np.ndarray) -> str:
+        self.constants.append(self.tensor(array, self._unique(f"constant{len(self.constants)}")))
+        return self.constants[-1].name
+
+    def _unique(self, name: str) -> str:
+        while not name or name in self.names:
+            name += "_"
+        self.names.add(name)
+        return name
+
+
+def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
+    """Declare the inputs. Return the matrix that the tree tests, and each column's position in it."""
+    columns, double = view.columns, np.dtype(np.float64)
+    numbers = {
+        at: category_numbers(column) for at, column in enumerate(columns) if column.categories is not None
+    }
+    used = view.tested or [0]
+    if None in numbers.values():
+        names = distinct_texts(
+            [key if view.is_named else f"x{key}" for key in view.keys], "the names", "ONNX"
+        )
+        inputs = [
+            graph.input(name, np.dtype(object) if numbers.get(at, []) is None else double)
+            for at, name in enumerate(names)
+        ]
+        vectors = [inputs[at] for at in used]
+    else:
+        matrix = graph.input("X", double, len(columns))
+        if numbers.keys().isdisjoint(used):
+            return matrix, np.arange(len(columns))
+        vectors = [graph.add("Gather", [matrix, np.array(at)], axis=1) for at in used]
+    parts = []
+    for at, vector in zip(used, vectors, strict=True):
+        if columns[at].categories:
+            keys = (
+                np.array(category_texts(view, at, "ONNX"), object)
+                if numbers[at] is None
+                else np.array(numbers[at])
+            )
+            vector = graph.add(
+                "LabelEncoder",
+                [vector],
+                domain="ai.onnx.ml",
+                keys_tensor=keys,
+                values_tensor=np.arange(len(keys), dtype=double),
+                default_tensor=np.array([np.nan]),
+            )
+        parts.append(graph.add("Unsqueeze", [vector, np.array([1])]))
+    return graph.add("Concat", parts, axis=1), np.searchsorted(used, np.arange(len(columns)))
+
+
+def _tree(view: TreeView, missing_branch: np.ndarray, position: np.ndarray) -> dict[str, Any]:
+    """TreeEnsemble's attributes, for a tree whose answer is the number of the leaf."""
+    tree = binary(view, missing_branch)
+    is_leaf = tree.left < 0
+    leaves = np.flatnonzero(is_leaf)
+    tests = np.flatnonzero(~is_leaf) if len(leaves) > 1 else leaves  # A lone leaf is a test that leads to it.
+    slot = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    threshold = view.nodes.threshold[tree.source[tests]]
+    is_set = np.isin(tests, list(tree.members))
+    # A set's members take the true branch, and all else follows the missing cells down the false one.
+    swap, left, right = is_set & tree.missing_left[tests], tree.left[tests], tree.right[tests]
+    attributes = {
+        "n_targets": 1,
+        "tree_roots": [0],
+        "nodes_featureids": position[view.nodes.feature[tree.source[tests]].clip(0)].tolist(),
+        "nodes_modes": np.where(is_set, _MEMBER, _AT_MOST).astype(np.uint8),
+        "nodes_splits": np.where(np.isnan(threshold), 0, threshold),
+        "nodes_missing_value_tracks_true": (tree.missing_left[tests] & ~is_set).astype(int).tolist(),
+        "leaf_targetids": [0] * len(leaves),
+        "leaf_weights": leaves.astype(np.float64),
+    }
+    for side, child in (("true", np.where(swap, right, left)), ("false", np.where(swap, left, right))):
+        attributes[f"nodes_{side}nodeids"] = slot[child].tolist()
+        attributes[f"nodes_{side}leafs"] = is_leaf[child].astype(int).tolist()
+    if tree.members:
+        sets = [tree.members[node] or [-1] for node in tests[is_set].tolist()]
+        attributes["membership_values"] = np.array([code for codes in sets for code in (*codes, np.nan)])
+    return attributes

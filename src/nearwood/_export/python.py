@@ -1,0 +1,69 @@
+"""A tree as one Python module: tables, and a loop over them. Python refuses 100 levels of nested `if`."""
+
+from datetime import date, timedelta
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from .._data.values import kind_of
+from .portable import category_numbers, heaviest_for_missing, spread_shares
+from .view import TreeView
+
+
+def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
+    """The text of a module with `predict(row)`, `predict_proba(row)` and `leaf(row)`, and no dependencies.
+
+    `feature_names` replace the table's column names as the keys of a row.
+    """
+    view = TreeView(decision_tree, feature_names)
+    nodes, tree = view.nodes, view.tree
+    kinds: dict[int, str] = {}
+    codes: dict[int, str] = {}
+    for at in view.tested:
+        column = view.columns[at]
+        kinds[at] = "number or text" if column.from_text else column.kind
+        if column.categories is not None:
+            numbers = category_numbers(column)
+            kinds[at] = "category" if numbers is None else kind_of(column.categories[0])
+            keys = map(_literal, column.categories if numbers is None else numbers)
+            codes[at] = "{" + ", ".join(f"{key}: {code}" for code, key in enumerate(keys)) + "}"
+    offsets, pairs = nodes.route_offsets, np.stack([nodes.route_code, nodes.route_branch], axis=1).tolist()
+    shares = spread_shares(nodes).tolist() if view.spreads else []
+    spreading = np.flatnonzero(nodes.missing_branch < 0).tolist()
+    tables = {
+        "COLUMNS": _sequence(view.keys),
+        "CLASSES": f"[{', '.join(map(_sequence, view.classes))}]  # one list for each output",
+        "_N_OUTPUTS, _WIDTH, _TIE_MARGIN": (tree.n_outputs, tree.max_n_classes, tree.tie_margin),
+        "_KINDS": {at: "number" if kind == "boolean" else kind for at, kind in kinds.items()},
+        "_CODES": "{" + ", ".join(f"{at}: {text}" for at, text in codes.items()) + "}",
+        "_FEATURE": nodes.feature.tolist(),
+        "_THRESHOLD": np.where(np.isnan(nodes.threshold), 0, nodes.threshold).tolist(),
+        "_FIRST_CHILD": nodes.first_child.tolist(),
+        "_MISSING_BRANCH": heaviest_for_missing(nodes).tolist(),
+        "_ROUTES": {
+            node: dict(pairs[offsets[node] : offsets[node + 1]])
+            for node in np.flatnonzero(np.diff(offsets)).tolist()
+        },
+        "_SPREADS": {
+            node: shares[(first := nodes.first_child[node]) : first + nodes.n_children[node]]
+            for node in spreading
+        },
+        "_VALUE": np.where(nodes.n_children[:, None, None], 0, nodes.value).ravel().tolist(),
+    }
+    template = Template(files(__package__).joinpath("templates/model.py.in").read_text("ascii"))
+    return template.substitute(tables="\n".join(f"{name} = {table}" for name, table in tables.items()))
+
+
+def _sequence(values: Any) -> str:
+    return f"[{', '.join(map(_literal, values))}]"
+
+
+def _literal(value: Any) -> str:
+    """Source in ASCII, so that the file means the same in every encoding."""
+    if type(value) in (str, bytes, bool, int, float, timedelta):
+        return ascii(value)
+    if isinstance(value, date) and type(value).__module__ == "datetime":
+        return f"datetime.{type(value).__name__}.fromisoformat({value.isoformat()!r})"
+    raise ValueError(f"Plain Python has no way to write {value!r}. Use text or numbers in its place.")

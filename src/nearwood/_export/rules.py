@@ -1,0 +1,145 @@
+"""A tree as one rule a leaf."""
+
+from typing import Any, NamedTuple
+
+from .conditions import Condition, Phrases, arrivals
+from .view import TreeView
+from .walk import Walk, check_count, walk
+from .wording import answer_text, count_text, percent_text, printable, shares_text
+
+
+class Rule(NamedTuple):
+    """If all `conditions` hold, the tree answers `prediction`. With several outputs, tuples hold one each."""
+
+    conditions: tuple[str, ...]  # one for each column on the path
+    prediction: Any
+    rows: int
+    support: float  # the share of the training weight that arrives here
+    confidence: Any  # the predicted class's share of that weight; None for regression
+    shares: Any  # {class: share} for the classes that have one; None for regression
+    node: int  # as `apply` numbers it
+    is_leaf: bool  # False where `max_depth` cut the tree
+
+    def __str__(self) -> str:
+        facts = f"{count_text(self.rows, 'row')}, support {percent_text(self.support)}"
+        if isinstance(self.shares, dict):
+            facts += f", confidence {percent_text(self.confidence)}"
+            if len(self.shares) > 1:
+                facts += "; " + shares_text(list(map(printable, self.shares)), list(self.shares.values()))
+        elif self.shares is not None:
+            facts += ", confidence " + " and ".join(map(percent_text, self.confidence))
+        premise = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
+        cut = "" if self.is_leaf else " [deeper tests cut off]"
+        return f"{premise} {answer_text(self.prediction, self.shares is None)} ({facts}){cut}"
+
+
+class Rules(list[Rule]):
+    """A list that prints as one rule a line."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))
+
+    __repr__ = __str__
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Rules(found) if isinstance(index, slice) else found
+
+
+def export_rules(
+    decision_tree: Any,
+    *,
+    rank_by: Any = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_depth: int | None = None,
+    decimals: int | None = 4,
+    show_missing: bool = True,
+) -> Rules:
+    """One `Rule` for each leaf, with the tests on each column merged into one condition.
+
+    Parameters
+    ----------
+    decision_tree : a fitted nearwood tree
+    rank_by : a class, default=None
+        Put the rules with the largest share of this class first; among equals, those with most support.
+        None keeps the tree's order.
+    feature_names, class_names : list of str, default=None
+        In place of the table's column names and of `classes_`.
+    max_depth : int, default=None
+        The most tests in a rule.
+    decimals : int or None, default=4
+        Decimal places of thresholds. Small or close ones get more. None prints them exactly.
+    show_missing : bool, default=True
+        Say which conditions a missing cell passes.
+    """
+    view = TreeView(decision_tree, feature_names, class_names)
+    check_count("max_depth", max_depth)
+    check_count("decimals", decimals)
+    visits = walk(view.nodes, max_depth)
+    ends, nodes = visits.ends, view.nodes
+    rules = Rules(
+        map(
+            Rule,
+            _premises(view, visits, Phrases(view, visits.inner, decimals, show_missing)),
+            view.predictions(ends),
+            nodes.n_rows[ends].tolist(),
+            (nodes.weight[ends] / nodes.weight[0]).tolist(),
+            *_confidence_and_shares(view, ends),
+            ends,
+            [node not in visits.cut for node in ends],
+        )
+    )
+    if rank_by is not None:
+        if len(view.classes) > 1:
+            raise ValueError("rank_by needs a tree with one output. Sort the rules by their shares instead.")
+        naming = view if view.classes and rank_by in view.classes[0] else TreeView(decision_tree)
+        share = nodes.value[:, 0, naming.class_code(rank_by, "rank_by")].tolist()
+        # An empty leaf only borrows its parent's shares.
+        rules.sort(key=lambda rule: (rule.support > 0, share[rule.node], rule.support), reverse=True)
+    return rules
+
+
+def _premises(view: TreeView, visits: Walk, phrases: Phrases) -> list[tuple[str, ...]]:
+    names = view.names()
+    merged: dict[int, Condition] = {}  # by column, for the path to the current visit
+    clauses: dict[int, str] = {}
+    undo: list[tuple[int, Condition | None, str]] = []
+    premises: list[tuple[str, ...]] = [()] if visits.is_end[0] else []
+    for condition, depth, is_end in zip(
+        arrivals(view, visits), visits.depth[1:], visits.is_end[1:], strict=True
+    ):
+        while len(undo) >= depth:
+            column, earlier, clause = undo.pop()
+            if earlier is None:
+                del merged[column], clauses[column]
+            else:
+                merged[column], clauses[column] = earlier, clause
+        column, earlier = condition.column, merged.get(condition.column)
+        undo.append((column, earlier, clauses.get(column, "")))
+        if earlier is not None:
+            condition = earlier.and_then(condition)
+        elif condition.forks:
+            condition = condition._replace(
+                codes=None
+            )  # A rule also covers the categories that are not listed.
+        merged[column], clauses[column] = condition, phrases.clause(names[column], condition)
+        if is_end:
+            premises.append(tuple(clauses.values()))
+    return premises
+
+
+def _confidence_and_shares(view: TreeView, ends: list[int]) -> tuple[list[Any], list[Any]]:
+    if not view.classes:
+        return [None] * len(ends), [None] * len(ends)
+    confidence, shares = [], []
+    for output, labels in enumerate(view.classes):
+        value = view.nodes.value[:, output]
+        confidence.append(value[ends, view.tree.majority[ends, output]].tolist())
+        rows = value[ends, : len(labels)].tolist()
+        shares.append(
+            [{label: share for label, share in zip(labels, row, strict=True) if share} for row in rows]
+        )
+    if len(shares) == 1:
+        return confidence[0], shares[0]
+    return list(zip(*confidence, strict=True)), list(zip(*shares, strict=True))

@@ -1,0 +1,152 @@
+"""A tree as one SQL expression."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .portable import one_way_for_missing
+from .sql_values import Operands, literal
+from .view import TreeView
+
+# SQLite before 3.46 has a parser stack of 100, and each nested CASE takes 6. This leaves room for the query.
+MOST_NESTED = 8
+
+
+def export_sql(
+    decision_tree: Any,
+    *,
+    output: str = "label",
+    of_class: Any = None,
+    target: int | None = None,
+    dialect: str | None = None,
+    table: str | None = None,
+    feature_names: Any = None,
+    missing: str = "exact",
+) -> str:
+    """An expression for `SELECT ... FROM` a table with the model's columns, on SQLite and DuckDB.
+
+    Parameters
+    ----------
+    decision_tree : a fitted nearwood tree
+    output : {"label", "proba", "leaf"}, default="label"
+        What `predict`, `predict_proba` or `apply` would return.
+    of_class : a class, default=None
+        Whose probability. With two classes, None means the second.
+    target : int, default=None
+        Which output, if the tree has several.
+    dialect : {"sqlite", "duckdb"}, default=None
+        None suits both, but cannot test dates or durations.
+    table : str, default=None
+        The table's name or alias, to put before each column.
+    feature_names : list of str, default=None
+        The columns' names. A tree fitted on an array otherwise reads x0, x1, ...
+    missing : {"exact", "heaviest"}, default="exact"
+        "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
+    """
+    view = TreeView(decision_tree, feature_names)
+    answers = _answers(view, output, of_class, target)
+    missing_branch = one_way_for_missing(
+        view, "heaviest" if output == "leaf" else missing, "a CASE expression"
+    )
+    if view.tree.node_count == 1:
+        return answers[0]
+    operands = Operands(view, dialect, table)
+    writer = _CaseWriter(view, operands, missing_branch.tolist(), answers)
+    writer.case(0, 0)
+    return operands.in_scope("".join(writer.parts))
+
+
+def _answers(view: TreeView, output: str, of_class: Any, target: int | None) -> list[str]:
+    """The literal that each leaf gives."""
+    if output not in ("label", "proba", "leaf"):
+        raise ValueError(f'output must be "label", "proba" or "leaf", not {output!r}.')
+    if of_class is not None and output != "proba":
+        raise ValueError('of_class goes with output="proba".')
+    if output == "leaf":
+        return list(map(str, range(view.tree.node_count)))
+    n_outputs = view.tree.n_outputs
+    target = 0 if target is None and n_outputs == 1 else target
+    if target is None or target not in range(n_outputs):
+        raise ValueError(
+            f"An expression gives one output. Pass target=0 to target={n_outputs - 1}, not {target}."
+        )
+    if output == "label" and view.classes:
+        if len({isinstance(label, str) for label in view.classes[target]}) > 1:
+            raise ValueError("An SQL expression has one type, but the classes mix text with other values.")
+        labels = list(map(literal, view.classes[target]))
+        return [labels[code] for code in view.tree.majority[:, target].tolist()]
+    if output == "proba" and not view.classes:
+        raise ValueError('A regression tree has no probabilities. output="label" gives its prediction.')
+    if output == "proba" and of_class is None and len(view.classes[target]) != 2:
+        raise ValueError(
+            f"An expression gives one probability. Pass of_class=, one of {view.classes[target]}."
+        )
+    code = (
+        0 if output == "label" else 1 if of_class is None else view.class_code(of_class, "of_class", target)
+    )
+    values, which = np.unique(
+        np.where(view.nodes.n_children, 0, view.nodes.value[:, target, code]), return_inverse=True
+    )
+    return np.array(list(map(literal, values.tolist())), object)[which].tolist()
+
+
+class _CaseWriter:
+    """One CASE follows a whole path: the branch that needs most nesting carries on, and the others are arms.
+
+    Nesting then grows with the logarithm of the leaves at worst, whatever the depth, and so does the
+    recursion here. An arm that would still nest too deeply is spliced in, with its test joined on by AND.
+    """
+
+    def __init__(
+        self, view: TreeView, operands: Operands, missing_branch: list[int], answers: list[str]
+    ) -> None:
+        self.view, self.operands, self.missing_branch, self.answers = view, operands, missing_branch, answers
+        self.first_child, self.n_children = view.nodes.first_child.tolist(), view.nodes.n_children.tolist()
+        self.parts: list[str] = []
+        self.nesting, self.onward = [0] * len(answers), [0] * len(answers)
+        for node in reversed(np.flatnonzero(view.nodes.n_children).tolist()):
+            first, missing = self.first_child[node], missing_branch[node]
+            needs = self.nesting[first : first + self.n_children[node]]
+            most = max(needs)
+            self.onward[node] = missing if needs[missing] == most else needs.index(most)
+            self.nesting[node] = most + (needs.count(most) > 1)
+
+    def case(self, node: int, level: int) -> None:
+        self.parts.append("CASE")
+        last = self._arms(node, level + 1, "")
+        self.parts.append(f"\n{'  ' * (level + 1)}ELSE {self.answers[last]} END")
+
+    def _arms(self, node: int, level: int, premise: str) -> int:
+        """Write an arm for each turning off the path from `node`, and return the leaf where the path ends."""
+        when = f"\n{'  ' * level}WHEN "
+        while self.n_children[node]:
+            first, onward = self.first_child[node], self.onward[node]
+            for branch, test in self._tests(node, onward):
+                child = first + branch
+                if level + self.nesting[child] > MOST_NESTED:
+                    child = self._arms(child, level, f"{premise}{test} AND ")
+                if self.n_children[child]:
+                    self.parts.append(f"{when}{premise}{test} THEN ")
+                    self.case(child, level)
+                else:
+                    self.parts.append(f"{when}{premise}{test} THEN {self.answers[child]}")
+            node = first + onward
+        return node
+
+    def _tests(self, node: int, onward: int) -> list[tuple[int, str]]:
+        """Each branch but `onward`, with a test that is true for exactly its rows."""
+        nodes, missing = self.view.nodes, self.missing_branch[node]
+        column, threshold = nodes.feature.item(node), nodes.threshold.item(node)
+        if math.isnan(threshold):
+            routes = dict(enumerate(self.view.routes(node)))
+            del routes[missing]
+            tests = [(at, self.operands.among(column, codes)) for at, codes in routes.items() if at != onward]
+            if onward == missing:
+                return tests
+            not_missing = self.operands.among(column, [code for codes in routes.values() for code in codes])
+        else:
+            tests, not_missing = [], self.operands.compare(column, threshold, above=missing == 0)
+            if onward == missing:
+                return [(1 - missing, not_missing)]
+        return [*tests, (missing, f"({self.operands.cell[column]} IS NULL OR NOT {not_missing})")]

@@ -1,0 +1,106 @@
+"""A fitted tree with the names that its readers know: columns, classes and predictions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data import Column
+from .._data.values import plain
+from .._tree.base import BaseTree
+from .._tree.multiway import MultiwayClassifier
+from .._tree.nodes import SPREAD
+from .wording import printable
+
+
+class TreeView:
+    """`classes` has each output's labels as plain values, and is empty for regression.
+
+    `keys` identify the columns: the given names, else the table's, else positions.
+    """
+
+    def __init__(self, model: Any, feature_names: Any = None, class_names: Any = None) -> None:
+        if not isinstance(model, BaseTree):
+            kind = type(model)
+            hint = " Pass the tree inside it, such as pipeline[-1]." if hasattr(model, "steps") else ""
+            raise TypeError(
+                f"This export takes a nearwood tree, not {kind.__module__}.{kind.__name__}.{hint}"
+            )
+        self.model = model
+        self.is_multiway = isinstance(model, MultiwayClassifier)
+        self.tree = model._fitted_tree()
+        self.nodes = self.tree.nodes
+        self.columns: Sequence[Column] = model.schema_.columns
+        self.classes = [list(map(plain, labels)) for labels in model._classes]
+        self.is_named = feature_names is not None or model.schema_.names is not None
+        self.keys: Sequence[Any] = model.schema_.names or range(len(self.columns))
+        if feature_names is not None:
+            self.keys = _one_each("feature_names", feature_names, len(self.columns), "columns")
+        if class_names is True:
+            self.classes = [[f"y[{code}]" for code in range(len(labels))] for labels in self.classes]
+        elif class_names is not None and class_names is not False and len(self.classes) == 1:
+            self.classes = [_one_each("class_names", class_names, len(self.classes[0]), "classes")]
+
+    @cached_property
+    def labels(self) -> list[list[str]]:
+        """`classes` as text."""
+        return [list(map(printable, labels)) for labels in self.classes]
+
+    @cached_property
+    def spreads(self) -> bool:
+        """Whether a row with a missing cell can take several branches."""
+        return bool(self.nodes.missing_branch.min() == SPREAD)
+
+    @cached_property
+    def tested(self) -> list[int]:
+        """The columns that some node tests."""
+        return np.flatnonzero(np.bincount(self.nodes.feature + 1)[1:]).tolist()
+
+    def names(self, unnamed: str = "x[{}]") -> dict[int, str]:
+        """The tested columns' names as text."""
+        keys = self.keys
+        return {at: printable(keys[at]) if self.is_named else unnamed.format(at) for at in self.tested}
+
+    def routes(self, node: int) -> list[list[int]]:
+        """The category codes listed for each branch of a node; nothing at all for a threshold."""
+        nodes = self.nodes
+        span = slice(*nodes.route_offsets[node : node + 2].tolist())
+        if span.start == span.stop:
+            return []
+        listed: list[list[int]] = [[] for _ in range(nodes.n_children[node])]
+        for code, branch in zip(
+            nodes.route_code[span].tolist(), nodes.route_branch[span].tolist(), strict=True
+        ):
+            listed[branch].append(code)
+        return listed
+
+    def predictions(self, nodes: Any) -> list[Any]:
+        """What each of these nodes predicts: a label or a number, or a tuple of them for several outputs."""
+        if self.classes:
+            codes = self.tree.majority[nodes].T.tolist()
+            outputs = [list(map(ours.__getitem__, at)) for ours, at in zip(self.classes, codes, strict=True)]
+        else:
+            outputs = self.nodes.value[nodes, :, 0].T.tolist()
+        return outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
+
+    def class_code(self, label: Any, parameter: str, output: int = 0) -> int:
+        if not self.classes:
+            raise ValueError(f"{parameter} names a class, but this is a regression tree.")
+        try:
+            return self.classes[output].index(plain(label))
+        except ValueError:
+            raise ValueError(
+                f"{parameter}={label!r} is not one of the classes {self.classes[output]}."
+            ) from None
+
+
+def _one_each(parameter: str, given: Any, count: int, things: str) -> list[Any]:
+    if isinstance(given, str):
+        raise ValueError(f"{parameter} must be a list of names, not the text {given!r}.")
+    names = [name.item() if isinstance(name, np.generic) else name for name in given]
+    if len(names) != count:
+        raise ValueError(
+            f"{parameter} must contain {count} elements, as there are {count} {things}, got {len(names)}."
+        )
+    return names

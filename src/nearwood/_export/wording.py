@@ -1,0 +1,94 @@
+"""Values as text for people."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+MOST_LISTED = 6  # categories in a set
+MOST_CLASSES = 4  # shares at a node
+
+
+def printable(value: Any) -> str:
+    """Users' text with line breaks and control characters spelled out, so that no terminal acts on it."""
+    text = _time_text(value) if isinstance(value, timedelta) else str(value)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
+
+
+def _time_text(span: timedelta) -> str:
+    return f"-({-span})" if span.days < 0 else str(span)  # Python writes -1 s as "-1 day, 23:59:59".
+
+
+def category_text(value: Any) -> str:
+    """A category, in quotes if it could otherwise be misread in a set."""
+    text = printable(value)
+    unclear = isinstance(value, str) and (not text or text != text.strip() or "," in text or "}" in text)
+    return f'"{text}"' if unclear else text
+
+
+def set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
+    shown = codes if len(codes) <= MOST_LISTED else codes[: MOST_LISTED - 2]
+    items = [category_text(categories[code]) for code in shown]
+    if len(shown) < len(codes):
+        items.append(f"... {len(codes) - len(shown):,} more")
+    return "{" + ", ".join(items) + "}"
+
+
+def number_text(number: float, decimals: int | None) -> str:
+    """With `decimals` places, or more so that a small number keeps that many digits. None is exact."""
+    size = abs(number)
+    if decimals is None or size >= 1e16:
+        return repr(number)
+    if size >= 0.1 or size == 0:
+        return f"{number:.{decimals}f}"
+    digits = max(decimals, 1)
+    if size < 1e-4 or math.isnan(size):
+        return f"{number:.{digits - 1}e}"
+    return f"{number:.{digits - 1 - math.floor(math.log10(size))}f}"
+
+
+def short_number_text(number: float, decimals: int | None) -> str:
+    """`number_text` without zeros at the end."""
+    digits, e, exponent = number_text(number, decimals).partition("e")
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + e + exponent
+
+
+def moment_text(value: Any) -> str:
+    """A date, time or duration, without zero seconds."""
+    if isinstance(value, datetime) and not (value.second or value.microsecond):
+        return value.isoformat(" ", "minutes")
+    return printable(value)
+
+
+def percent_text(share: float) -> str:
+    """Three digits. Only all is 100% and only none is 0%."""
+    return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{100 * share:.3g}%"
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {'leaves' if noun == 'leaf' else noun + 's'}"
+
+
+def leading_classes(shares: Sequence[float]) -> tuple[list[int], int]:
+    """The classes with the largest shares, largest first, and how many more have any share."""
+    present = sorted(
+        (code for code, share in enumerate(shares) if share), key=shares.__getitem__, reverse=True
+    )
+    shown = len(present) if len(present) <= MOST_CLASSES else MOST_CLASSES - 1
+    return present[:shown], len(present) - shown
+
+
+def shares_text(labels: Sequence[str], shares: Sequence[float]) -> str:
+    leading, more = leading_classes(shares)
+    text = ", ".join([f"{labels[code]}: {percent_text(shares[code])}" for code in leading])
+    return f"{text}, ... {more} more" if more else text
+
+
+def answer_text(prediction: Any, is_number: bool, decimals: int | None = 4) -> str:
+    """A label or a predicted number; a tuple has one for each output."""
+    if isinstance(prediction, tuple):
+        return "[" + ", ".join(answer_text(part, is_number, decimals) for part in prediction) + "]"
+    return short_number_text(prediction, decimals) if is_number else printable(prediction)

@@ -1,0 +1,1 @@
+"""The model file: plain arrays and JSON, with no pickle."""

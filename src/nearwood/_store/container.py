@@ -1,0 +1,105 @@
+"""The bytes of a model file: a fixed prelude, a JSON header, then raw arrays. See docs/model-format.md."""
+
+import json
+import math
+import os
+import re
+import stat
+import struct
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .atomic import replacing
+
+MAGIC = b"NEARWOOD"
+VERSION = 1
+PRELUDE = struct.Struct("<8sIIQQ")  # magic, version, checksum, header bytes, array bytes
+MAX_HEADER_BYTES = 2**30
+
+# Little-endian types that mean the same on every machine: no objects, records or long doubles.
+PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,7}|<[Mm]8\[[0-9]*[A-Za-z]{1,2}\]")
+
+
+def write_file(path: Path, document: Any, arrays: list[np.ndarray]) -> None:
+    """Write little-endian, C-ordered `arrays` and the JSON `document` that refers to them."""
+    table = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
+    header = json.dumps({"arrays": table, "model": document}, allow_nan=False, separators=(",", ":")).encode()
+    if len(header) > MAX_HEADER_BYTES:
+        raise ValueError("Cannot save the model: its categories and labels take more than 1 GiB as text.")
+    parts: list[Any] = [header, *map(_bytes_of, arrays)]
+    prelude = PRELUDE.pack(MAGIC, VERSION, _checksum(parts), len(header), sum(map(len, parts[1:])))
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines([prelude, *parts])
+
+
+def read_file(path: Path) -> tuple[Any, list[np.ndarray]]:
+    """The document and arrays of a file. Nothing is allocated on the word of a size the file lacks."""
+    if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for a writer.
+        raise ValueError("it is not a regular file")
+    with path.open("rb") as file:
+        checksum, header_bytes, array_bytes = _read_prelude(file)
+        header = file.read(header_bytes)
+        content = json.loads(header.decode())
+        layouts = [_layout(**entry) for entry in content["arrays"]]
+        if sum(math.prod(shape) * dtype.itemsize for shape, dtype in layouts) != array_bytes:
+            raise ValueError("the arrays that it lists do not add up to its size")
+        arrays = [np.empty(shape, dtype) for shape, dtype in layouts]
+        for array in arrays:
+            if file.readinto(_bytes_of(array).data) != array.nbytes:
+                raise ValueError("it was cut short while being read")
+    if _checksum([header, *map(_bytes_of, arrays)]) != checksum:
+        raise ValueError("its checksum does not match, so it was damaged or altered")
+    return content["model"], [_checked(array) for array in arrays]
+
+
+def _read_prelude(file: BinaryIO) -> tuple[int, int, int]:
+    prelude = file.read(PRELUDE.size)
+    if not prelude.startswith(MAGIC):
+        raise ValueError("it is not a file written by nearwood.save")
+    if len(prelude) < PRELUDE.size:
+        raise ValueError("it is truncated")
+    _, version, checksum, header_bytes, array_bytes = PRELUDE.unpack(prelude)
+    if version > VERSION:
+        raise ValueError(f"its format version {version} is newer than {VERSION}. Upgrade nearwood to open it")
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
+    declared, size = PRELUDE.size + header_bytes + array_bytes, os.fstat(file.fileno()).st_size
+    if size != declared:
+        fault = "truncated" if size < declared else "too long"
+        raise ValueError(f"it is {fault}: it has {size:,} bytes and declares {declared:,}")
+    if header_bytes > MAX_HEADER_BYTES:
+        raise ValueError("its header is larger than 1 GiB")
+    return checksum, header_bytes, array_bytes
+
+
+def _layout(dtype: str, shape: list[int]) -> tuple[list[int], np.dtype]:
+    if not PLAIN_DTYPE.fullmatch(dtype):
+        raise ValueError(f"arrays of type {dtype[:20]!r} are not allowed")
+    if len(shape) > 8 or not all(type(length) is int and 0 <= length < 2**48 for length in shape):
+        raise ValueError("an array has an impossible shape")
+    return shape, np.dtype(dtype)
+
+
+def _checked(array: np.ndarray) -> np.ndarray:
+    """The array in this machine's byte order, if NumPy can make a value of each of its cells."""
+    cells = array.reshape(-1)
+    if array.dtype.kind == "U" and cells.view("<u4").max(initial=0) > 0x10FFFF:
+        raise ValueError("an array of text holds something that is not a character")
+    if array.dtype.kind == "b" and cells.view(np.uint8).max(initial=0) > 1:
+        raise ValueError("an array of booleans holds something other than 0 and 1")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _checksum(parts: Iterable[Any]) -> int:
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return checksum

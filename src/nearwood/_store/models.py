@@ -1,0 +1,106 @@
+"""Saving and loading estimators."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nearwood
+
+from .container import read_file, write_file
+from .document import decode, encode
+
+ESTIMATORS = (
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ID3Classifier",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+)
+# What Python and NumPy raise on finding one kind of value where another belongs.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError)
+
+
+def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None) -> None:
+    """Write a fitted estimator to one file. If this fails, a file already at `path` stays whole.
+
+    Parameters
+    ----------
+    model : a fitted nearwood estimator
+        A neighbours model contains its training rows, and so does its file.
+    path : str or path-like
+    metadata : dict of plain values and arrays, default=None
+        Notes of your own. They come back as the loaded model's `metadata_`, which is also the default.
+    """
+    name = type(model).__name__
+    if name not in ESTIMATORS or type(model) is not getattr(nearwood, name):
+        raise TypeError(
+            f"save takes one of nearwood's own estimators, not {type(model).__module__}.{name}. "
+            "For a pipeline or a subclass, use pickle or joblib."
+        )
+    state = model._get_state()
+    model._check_parameters()  # Or `load` would refuse the file.
+    arrays: list[np.ndarray] = []
+    document = {
+        "estimator": name,
+        "written_by": f"nearwood {nearwood.__version__}",
+        "parameters": {
+            key: _stored(
+                value, arrays, f"the parameter {key}", f"Replace it with set_params({key}=...) first"
+            )
+            for key, value in model.get_params(deep=False).items()
+        },
+        "metadata": _stored(
+            getattr(model, "metadata_", None) if metadata is None else metadata,
+            arrays,
+            "metadata",
+            "Remove it",
+        ),
+        "state": _stored(state, arrays, "the fitted model", "Refit on plain values"),
+    }
+    write_file(Path(path), document, arrays)
+
+
+def _stored(value: Any, arrays: list[np.ndarray], what: str, way_out: str) -> Any:
+    try:
+        return encode(value, arrays)
+    except TypeError as error:
+        raise ValueError(
+            f"Cannot save {what}: it holds {error}, and a model file holds only data. "
+            f"{way_out}, or use pickle."
+        ) from None
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a file written by `save`. It runs no code from the file, and raises ValueError for a bad one."""
+    try:
+        document, arrays = read_file(Path(path))
+        return _rebuild(decode(document, dict(enumerate(arrays))))
+    except ValueError as error:
+        reason = str(error)
+    except MemoryError:
+        reason = "it does not fit in memory"
+    except _MALFORMED as error:
+        reason = f"its contents are malformed ({type(error).__name__}: {error})"
+    reason = reason[:500].rstrip(".")
+    raise ValueError(f"Cannot load {os.fspath(path)!r}: {reason if reason.isprintable() else ascii(reason)}.")
+
+
+def _rebuild(document: dict[str, Any]) -> Any:
+    name = document["estimator"]
+    if name not in ESTIMATORS:
+        raise ValueError(f"this version has no estimator called {name!r}. A later one may")
+    model = getattr(nearwood, name)()
+    if unknown := sorted(document["parameters"].keys() - model.get_params(deep=False).keys()):
+        raise ValueError(f"{name} has no parameter {unknown[0]!r} in this version. A later one may")
+    model.set_params(**document["parameters"])._set_state(document["state"])
+    if document["metadata"] is not None:
+        model.metadata_ = document["metadata"]
+    return model
