@@ -7,7 +7,7 @@ counts references, so arrays are free to pass around, and none can allocate: cal
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
 
 from .cache import KernelCache, source_digest
 from .pipeline import KernelCompiler, RoutineCompiler
@@ -31,6 +31,9 @@ def routine(func: Function, **options: Any) -> Function:
     dispatcher = njit(func, no_cpython_wrapper=True, pipeline_class=RoutineCompiler, **_OPTIONS | options)
     dispatcher._insert = lambda *_: None  # It has no entry point for Python to jump to.
     dispatcher._compile_for_args = _refuse_call
+    # Numba would compile it again for each constant that it is called with.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(types.unliteral, args)), kws)
     return cast(Function, dispatcher)
 
 

@@ -33,6 +33,8 @@ def halve_rows(g: Grower, f: int) -> None:
     moved, n_right = rows.moved[start:stop], 0
     for i in range(len(moved)):
         n_right += moved[i]
+    if n_right == 0 or n_right == len(moved):  # Growing would never end.
+        raise RuntimeError("A split left one side empty. Was X changed by another thread during fit?")
     larger = np.uint64(2 * n_right > len(moved))
     away = np.uint64(0)
     for i in range(len(moved)):

@@ -42,7 +42,7 @@ def _mark_bins(g: Grower, f: int, position: int) -> None:
 @routine
 def mark_ordered(g: Grower, f: int, position: int, record: np.void) -> None:
     span, best = g.stack.spans[f, position], g.stack.offers[position]
-    place, missing_branch, threshold = best.cut >> 1, 2 if g.rules.c45 else best.cut & 1, np.inf
+    place, missing_branch, threshold = best.cut >> 1, 2 if g.rules.c45 else 1 - (best.cut & 1), np.inf
     if span.slot >= 0:
         bins, known = bins_of(g, f), known_bins_stop(g, f, position)
         has_missing = known < span.stop and bins[known, COUNT] > 0
