@@ -8,7 +8,7 @@ from .._runtime import inline, kernel, slices
 from .._runtime.bundle import Bundle
 from .._runtime.simd import item, local, lowest_bit
 from .._runtime.simd_dot import Instruction, instruction
-from .codes import encode, set_terms, typical_length
+from .codes import encode, set_terms, typical_row
 from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
 from .engine import Engine, Span
 from .found import STATUS, UNANSWERED, Found, close, consider
@@ -105,7 +105,7 @@ def _likely_most(k: int, share: float) -> int:
 
     Keeping only so many tightens the limit early. A query for which the guess was wrong ends with fewer than k.
     """
-    return min(k, int(k * share + 3.6 * np.sqrt(k * share * (1 - share)) + 3))
+    return min(k, int(k * share + 3 * np.sqrt(k * share * (1 - share)) + 2.4))
 
 
 @kernel
@@ -169,11 +169,12 @@ def build_panels(lens: Lens, rows: Rows, held: np.ndarray, tile: str | None, thr
     The rows are shuffled: in sorted data every row would be the best so far.
     """
     order = held[spread_over(len(held), len(held))]
+    points: Any
     if tile is None:
         points, typical = projected(lens, rows, order, POINTS, threads), 0.0
     else:
-        codes = encode(lens, rows, order, tile, POINTS, False, threads)
-        points, typical = codes, typical_length(codes)  # type: ignore[assignment]
+        typical, share = typical_row(lens, rows, order[:33], tile)
+        points = encode(lens, rows, order, tile, POINTS, False, share, threads)
     return Panels(
         coded=bool(tile), dot=instruction(tile), lens=lens, points=points, order=order, typical=typical
     )
@@ -195,7 +196,7 @@ class Screen(Engine):
         padded = len(slices(queries.count, QUERIES)) * QUERIES
         points: Any
         if self.tile:
-            points = encode(lens, queries, everyone, self.tile, QUERIES, True, 1)
+            points = encode(lens, queries, everyone, self.tile, QUERIES, True, self.panels.points.share, 1)
             tests = np.full((padded, 3), np.nan, np.float32)
         else:
             points = projected(lens, queries, everyone, QUERIES, 1)

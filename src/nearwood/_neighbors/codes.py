@@ -1,12 +1,13 @@
 """Rows as 8-bit codes, whose dot products bound Euclidean distances from below.
 
-A row x is coded as x' = scale * codes with its own scale, so that an outlier spoils no other row, and its
-error e = |x - x'| is kept. If x is within r of a query q, then both of these hold:
+A row x is coded as x' = scale * codes with its own scale, so that an outlier spoils no other row. The scale
+is fitted by least squares, which puts the error x - x', of length e_x, at right angles to x'. So
 
-    |x' - q'|  <=  r + e_x + e_q                                by the triangle inequality
-    |x'|^2 - 2 x'.q' + |q|^2 - 2 |x'| e_q  <=  (r + e_x)^2      by Cauchy-Schwarz on x'.(q - q')
+    x.q  =  x'.q' + (x - x').q + x'.(q - q')
+         <= x'.q' + e_x * min(|q|, |q - x'|) + e_q * min(|x'|, |x' - q'|)
 
-The second is tighter when r is larger than the data. With e_x raised to at least `_SHARE` * |x'|, either reads
+If x is within r of the query q, then |q - x'| <= r + e_x and |x' - q'| <= r + e_x + e_q. Each e_x is raised
+to at least `share` * |x'|, so that it can stand in for |x'| too. Then |x - q| <= r implies
 
     dot * scale_x * a + e_x * b + bias_x  >=  c
 
@@ -39,12 +40,11 @@ from .._runtime.simd_dot import DOTS
 from .lens import Lens, aligned, project
 from .rows import LANES, Rows, prefetch_row
 
-_SHARE = 0.008
 # Two vectors of this length have a dot product that fits 16 bits, even after each of 64 codes is rounded up.
 _SHORT_LENGTH = 181 - 4
 _ROUNDER = 1.5 * 2**52  # Adding this leaves a whole number, whose low bits are the integer.
 SCALE, ERROR, BIAS = range(3)  # The terms of a point.
-CODED_SQUARE, TRUE_SQUARE = 2, 3  # A query has these after its scale and error.
+SQUARE = 2  # A query has its squared length instead of a bias.
 
 
 class Codes(Bundle):
@@ -60,6 +60,7 @@ class Codes(Bundle):
     largest: int
     offset: int
     short: int
+    share: float
     rounding: float  # The relative error of the test in float32.
 
 
@@ -96,15 +97,17 @@ def _encode(
         group, member = divmod(position, codes.words.shape[2])
         prefetch_row(rows, np.int64(chosen[min(position + 2, stop - 1)]))
         project(lens, rows, np.int64(chosen[position]), values, np.int64(0), np.int64(1))
-        scale, true_square = _scale(codes, values)
-        inverse, errors, squares = 1 / scale, splat(0.0, LANES), splat(0.0, LANES)
+        step, square = _scale(codes, values)
+        inverse = 1 / step
+        errors = products = squares = splat(0.0, LANES)
         for first in range(0, len(values), 4 * codes.segment):
             sums = splat(0.0, LANES)
             for at in range(first, min(first + 4 * codes.segment, len(values)), LANES):
                 some = load(values, at, LANES) * inverse
                 whole = (some + _ROUNDER) - _ROUNDER
                 errors = multiply_add(some - whole, some - whole, errors)
-                squares, sums = multiply_add(whole, whole, squares), sums + whole
+                squares, products = multiply_add(whole, whole, squares), multiply_add(whole, some, products)
+                sums += whole
                 _put_words(
                     codes, whole + (_ROUNDER + (0 if is_query else codes.offset)), group, at >> 2, member
                 )
@@ -113,23 +116,18 @@ def _encode(
                 low = -codes.offset * int(total(where(lane_numbers(LANES) & 2 == 0, sums, 0.0)))
                 packed = low & 0xFFFF | (both - low) << 16
                 codes.starts[group, first // (4 * codes.segment), member] = packed if codes.short else both
-        error, square = (np.sqrt(total(errors)) + 1e-6) * scale, total(squares) * scale * scale
+        scale, error = step * total(products) / max(total(squares), 1.0), (np.sqrt(total(errors)) + 1e-6) * step
         if is_query:
             facts = codes.facts[position]
-            facts[SCALE], facts[ERROR], facts[CODED_SQUARE], facts[TRUE_SQUARE] = (
-                scale,
-                error,
-                square,
-                true_square,
-            )
+            facts[SCALE], facts[ERROR], facts[SQUARE] = scale, error, square
         else:
-            error, terms = max(error, _SHARE * np.sqrt(square)), codes.terms[group]
+            error, terms = max(error, codes.share * np.sqrt(square)), codes.terms[group]
             terms[SCALE, member], terms[ERROR, member] = scale, error
-            terms[BIAS, member] = error * error * (1 + codes.rounding) - square * (1 - codes.rounding)
+            terms[BIAS, member] = 2 * error * error * (1 + codes.rounding) - square * (1 - codes.rounding)
 
 
 def encode(
-    lens: Lens, rows: Rows, chosen: np.ndarray, tile: str, together: int, is_query: bool, threads: int
+    lens: Lens, rows: Rows, chosen: np.ndarray, tile: str, together: int, is_query: bool, share: float, threads: int
 ) -> Codes:
     dot, groups, n_words = DOTS[tile], -(-len(chosen) // together), -(-rows.width // 4)
     segments = -(-n_words // dot.words)
@@ -137,12 +135,13 @@ def encode(
     codes = Codes(
         words=make((groups, n_words, together), np.int32),
         terms=make((0 if is_query else groups, 3, together), np.float32),
-        facts=np.empty((len(chosen) if is_query else 0, 4)),
+        facts=np.empty((len(chosen) if is_query else 0, 3)),
         starts=np.zeros((groups if is_query else 0, segments, together), np.int32),
         segment=dot.words,
         largest=dot.largest,
         offset=dot.offset,
         short=int(dot.short),
+        share=share,
         rounding=(16 + segments) * 2.0**-23,
     )
     padded = -(-rows.width // LANES) * LANES
@@ -151,23 +150,24 @@ def encode(
     return codes
 
 
-def typical_length(points: Codes) -> float:
-    """Of a coded row, as the second bound sees it."""
-    return float(np.median(points.terms[:16, ERROR])) / _SHARE
+def typical_row(lens: Lens, rows: Rows, sample: np.ndarray, tile: str) -> tuple[float, float]:
+    """Its length, and the share of that which its coding error is."""
+    facts = encode(lens, rows, sample, tile, 1, True, 1.0, 1).facts
+    lengths = np.sqrt(facts[:, SQUARE]) + 1e-15
+    return float(np.median(lengths)), float(max(np.median(facts[:, ERROR] / lengths), 0.002))
 
 
 @inline
-def set_terms(queries: Codes, query: int, length: float, typical: float, out: np.ndarray) -> None:
-    """Write (a, b, c) for rows within `length` of a query."""
-    facts = queries.facts[query]
-    error = facts[ERROR]
-    length += 1e-15 * (1 + np.sqrt(facts[TRUE_SQUARE]))
-    if length > typical:
-        lever, square = length + error / _SHARE, facts[TRUE_SQUARE]
+def set_terms(queries: Codes, query: int, radius: float, typical: float, out: np.ndarray) -> None:
+    """Write (a, b, c) for the rows within `radius` of a query, given the length of a typical row."""
+    scale, error, square = queries.facts[query, SCALE], queries.facts[query, ERROR], queries.facts[query, SQUARE]
+    length = np.sqrt(square)
+    radius += 1e-15 * (1 + length)
+    lever, least = min(radius, length), square - radius * radius
+    if radius > typical:
+        lever += error / queries.share
     else:
-        length += error
-        lever, square = length, facts[CODED_SQUARE]
-    lever += queries.rounding * np.sqrt(facts[CODED_SQUARE]) / _SHARE  # For the rounding of the dot product.
-    least = square - length * length
-    least -= queries.rounding * abs(least) + (2e-15 + queries.words.shape[1] * 1e-16) * square
-    out[0], out[1], out[2] = 2 * facts[SCALE], min(2 * lever * (1 + queries.rounding), 1e20), least
+        lever, least = lever + error, least - 2 * error * (radius + error)
+    lever += queries.rounding * length / queries.share  # For the rounding of the dot product.
+    least -= queries.rounding * abs(least) + (4e-15 + queries.words.shape[1] * 2e-16) * square
+    out[0], out[1], out[2] = 2 * scale, 2 * lever * (1 + queries.rounding), least

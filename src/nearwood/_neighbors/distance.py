@@ -62,8 +62,10 @@ def add_term(term: int, sums: Any, x: Any, y: Any, factor: Any, cap: Any, p: flo
     """Take one more column, or one more in each lane, into `sums`."""
     if term == UNIT_DOT:
         return sums + x * y
+    if term == UNIT_SQUARES:
+        return sums + (x - y) * (x - y)
     gap = (x - y) * factor
-    if term == SQUARES or term == UNIT_SQUARES:
+    if term == SQUARES:
         return sums + gap * gap
     if term == DIFFERENT:
         return sums + where(x != y, 1.0, 0.0)

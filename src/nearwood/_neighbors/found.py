@@ -6,10 +6,11 @@ import numpy as np
 
 from .._runtime import inline, kernel, routine
 from .._runtime.bundle import Bundle
-from .._runtime.simd import item, store
+from .._runtime.simd import item, maximum, minimum, reinterpret, store
 from .distance import Metric, distance
 from .rows import Rows, following_copy
 
+_SHORT_RUN = 24
 ANY_ROW = np.iinfo(np.int64).max
 # What became of a query: answered, or given up by a filter that saved too little or that saw too coarsely.
 DONE, UNANSWERED, BLURRED = range(3)
@@ -58,13 +59,14 @@ class Found(Bundle):
     rows: np.ndarray
     owners: np.ndarray  # The list's queries. It counts on when it is full.
     limits: np.ndarray
+    spare: np.ndarray  # For sorting: int64 (3, more than the longest run).
     counters: np.ndarray  # For each query: size, last row, status; then the length of the list.
 
 
 SIZE, LAST_ROW, STATUS = range(3)
 
 
-def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0) -> Found:
+def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0, longest: int = 0) -> Found:
     counters = np.zeros((n_queries + 1, 3), np.int64)
     counters[:, LAST_ROW] = ANY_ROW
     places = n_queries * k or pairs
@@ -74,6 +76,7 @@ def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0) -> F
         rows=np.empty(places, np.int64),
         owners=np.empty(pairs, np.uint16),
         limits=np.full(n_queries, limits, np.float64),
+        spare=np.empty((3, max(k, longest) + 1), np.int64),
         counters=counters,
     )
 
@@ -151,11 +154,52 @@ def consider(
 
 
 @routine
-def sort_heap(found: Found, top: int, size: int) -> None:
-    for last in range(size - 1, 0, -1):
-        distance, row = item(found.distances, top + last), item(found.rows, top + last)
-        _put(found, top + last, item(found.distances, top), item(found.rows, top))
-        _sink(found, top, np.int64(0), last, distance, row)
+def _heap_sort(found: Found, top: int, size: int, is_heap: bool) -> None:
+    for step in range(size - 1 + (0 if is_heap else size // 2), 0, -1):
+        hole, last = max(step - size, 0), min(step, size)  # First make the heap, then take it apart.
+        at = top + (hole if step >= size else last)
+        distance, row = item(found.distances, at), item(found.rows, at)
+        _put(found, at, item(found.distances, top + hole), item(found.rows, top + hole))
+        _sink(found, top, hole, last, distance, row)
+
+
+@routine
+def _sort(found: Found, top: int, size: int, is_heap: bool) -> None:
+    """A long run is first dealt into as many equal ranges of distance as it has entries."""
+    if size <= _SHORT_RUN:
+        return _heap_sort(found, top, size, is_heap)
+    distances, rows, ends = found.spare[0], found.spare[1], found.spare[2]
+    low, high = np.inf, 0.0
+    for at in range(size):
+        distance = item(found.distances, top + at)
+        distances[at], rows[at], ends[at] = reinterpret(distance, np.int64), item(found.rows, top + at), 0
+        low, high = minimum(low, distance), maximum(high, distance)
+    density, ends[size] = size / (high - low), 0
+    for at in range(size):
+        ends[1 + int(minimum((item(found.distances, top + at) - low) * density, size - 1.0))] += 1
+    for at in range(size):
+        ends[at + 1] += ends[at]
+    for at in range(size):
+        distance = reinterpret(item(distances, at), np.float64)
+        bucket = int(minimum((distance - low) * density, size - 1.0))
+        _put(found, top + item(ends, bucket), distance, item(rows, at))
+        ends[bucket] += 1
+    start = 0
+    for stop in ends[:size]:
+        if stop - start > _SHORT_RUN:
+            _heap_sort(found, top + start, stop - start, np.bool_(False))
+        start = stop
+    for at in range(top + 1, top + size):
+        insert(found, top, at, item(found.distances, at), item(found.rows, at))
+
+
+@inline
+def insert(found: Found, top: int, at: int, distance: float, row: int) -> None:
+    """A step of insertion sort: the entries from `top` up to `at` are in order, and `at` is free."""
+    while at > top and is_after(item(found.distances, at - 1), item(found.rows, at - 1), distance, row):
+        _put(found, at, item(found.distances, at - 1), item(found.rows, at - 1))
+        at -= 1
+    _put(found, at, distance, row)
 
 
 @inline
@@ -164,21 +208,19 @@ def close(found: Found, query: int) -> None:
     if found.counters[query, SIZE] < found.k:
         found.counters[query, STATUS] = UNANSWERED
     else:
-        sort_heap(found, query * found.k, found.k)
+        _sort(found, query * found.k, found.k, np.bool_(True))
 
 
 @kernel
 def _sort_runs(found: Found, starts: np.ndarray) -> None:
     for query in range(len(starts) - 1):
-        top, size = starts[query], starts[query + 1] - starts[query]
-        for hole in range(size // 2 - 1, -1, -1):
-            _sink(found, top, hole, size, found.distances[top + hole], found.rows[top + hole])
-        sort_heap(found, top, size)
+        _sort(found, starts[query], starts[query + 1] - starts[query], np.bool_(False))
 
 
 def in_order(neighbors: Neighbors) -> Neighbors:
     """Sort each query's entries, in place."""
-    _sort_runs(new_found(0, 0).replace(distances=neighbors.distances, rows=neighbors.rows), neighbors.starts)
+    found = new_found(0, 0, longest=np.diff(neighbors.starts).max())
+    _sort_runs(found.replace(distances=neighbors.distances, rows=neighbors.rows), neighbors.starts)
     return neighbors
 
 

@@ -32,10 +32,10 @@ from .._runtime.simd import (
 from .brute import direct_cost
 from .distance import ABSOLUTE, LARGEST, SQUARES, Metric, distance, measured
 from .engine import Engine, Span
-from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, is_after
+from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, insert, is_after
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
 from .lens import add_gaps, allowances, as_sum, project, reach
-from .rows import Rows, following_copy
+from .rows import Rows, following_copy, prefetch_row
 
 _RUN = 12  # Entries of the shortlist that are sorted in registers.
 _LONGEST_SHORTLIST = 20 * _RUN
@@ -134,15 +134,10 @@ def _measure_shortlist(
         row = np.int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
         exact = distance(metric, rows, row, queries, query)
         while row >= 0:
-            at = top + size  # The entries come nearly in order, so an insertion sort has little to do.
-            while at > top and is_after(item(found.distances, at - 1), item(found.rows, at - 1), exact, row):
-                if at < top + k:
-                    found.distances[at], found.rows[at] = found.distances[at - 1], found.rows[at - 1]
-                at -= 1
-            if at == top + k:
+            last = top + k - 1
+            if size == k and is_after(exact, row, item(found.distances, last), item(found.rows, last)):
                 break
-            store(found.distances, at, exact)
-            store(found.rows, at, row)
+            insert(found, top, min(top + size, last), exact, row)  # They come nearly in order.
             size, row = min(size + 1, k), following_copy(rows, row)
     return item(found.distances, top + k - 1) if size == k else np.inf
 
@@ -193,6 +188,10 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                     length = np.sqrt(length) if lens.term == SQUARES else length
                     most = minimum(as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5)), np.inf)
                 elif mask:
+                    wanted = mask
+                    while wanted:
+                        prefetch_row(rows, np.int64(item(tree.order, first + lowest_bit(wanted))))
+                        wanted &= wanted - 1
                     while mask:
                         row = np.int64(item(tree.order, first + lowest_bit(mask)))
                         wasted += not consider(metric, rows, row, queries, query, found, found.k)

@@ -10,13 +10,15 @@ import numpy as np
 
 from .._runtime import inline, kernel, run, slices
 from .._runtime.bundle import Bundle
-from .._runtime.simd import item, load, local, maximum, minimum, multiply_add, store, where
+from .._runtime.prefetch import prefetch
+from .._runtime.simd import bits, largest, lowest_bit, item, load, local, maximum, minimum, multiply_add, store, where
 from .lens import Lens, aligned, projected
 from .rows import Rows
 
 FANOUT, LEAF = 16, 32
 _GROWTH = 10  # The ratio of the largest sizes on two levels. Cuts are uneven, so this fills most nodes.
 _SIDE = 8  # Columns examined together.
+_BATCH = 256
 FIRST, COUNT = 0, 1
 INNER, ABSENT = 0, -1  # The count of a child that is no leaf.
 
@@ -66,12 +68,16 @@ def _halve(
 ) -> int:
     column, mean = _widest(points, caps, order, start, stop)
     width, low, high = points.shape[1], start, start
-    for at in range(start, stop):
-        point = item(order, at)
-        is_low = item(points, point * width + column) <= mean
-        store(order, low, point)
-        store(spare, high, point)
-        low, high = low + is_low, high + 1 - is_low
+    values = local(np.float64, _BATCH)
+    for first in range(start, stop, _BATCH):
+        size = min(_BATCH, stop - first)
+        for at in range(size):  # In a loop of their own, many of these loads are on their way at once.
+            store(values, at, item(points, item(order, first + at) * width + column))
+        for at in range(size):
+            point, is_low = item(order, first + at), item(values, at) <= mean
+            store(order, low, point)
+            store(spare, high, point)
+            low, high = low + is_low, high + 1 - is_low
     for at in range(high - start):
         store(order, low + at, item(spare, start + at))
     return low if start < low < stop else (start + stop) // 2  # Any cut is right, as the boxes are measured.
@@ -87,9 +93,8 @@ def _divide(
         while small * _GROWTH < counts[0]:
             small *= _GROWTH
         for fresh in range(1, FANOUT):
-            child = 0
-            for other in range(1, fresh):
-                child = where(item(counts, other) > item(counts, child), other, child)
+            sizes = load(counts, 0, FANOUT)
+            child = lowest_bit(bits(sizes == largest(sizes)))
             if counts[child] <= small:
                 break
             start, stop = np.int64(firsts[child]), firsts[child] + counts[child]
@@ -102,6 +107,11 @@ def _fill(tree: KDTree, points: np.ndarray, start: int, stop: int) -> None:
     """Write the leaves and the boxes of these nodes. Those of their children must be there."""
     width = points.shape[1]
     for node in range(start, stop):
+        for child in range(FANOUT):
+            first = tree.links[node, FIRST, child]
+            for at in range(first, first + tree.links[node, COUNT, child]):
+                prefetch(points, item(tree.order, at) * width)
+                prefetch(points, item(tree.order, at) * width + width - 1)
         for child in range(FANOUT):
             first, count = tree.links[node, FIRST, child], tree.links[node, COUNT, child]
             for column in range(width if count != ABSENT else 0):

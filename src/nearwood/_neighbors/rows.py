@@ -74,7 +74,7 @@ def following_copy(rows: Rows, row: int) -> int:
 @inline
 def prefetch_row(rows: Rows, row: int) -> None:
     """Ask for the start of a dense row. The CPU runs ahead through a long one by itself."""
-    for byte in range(0, min(rows.width * rows.itemsize + 63, 640), 64):
+    for byte in range(0, min(rows.width * rows.itemsize + 63, 2048), 64):
         if rows.itemsize == 8:
             prefetch(rows.doubles, row * rows.width + (byte >> 3))
         elif rows.itemsize == 4:

@@ -133,7 +133,7 @@ class Strategy:
     def _tree_cost(self, threads: int, k: int) -> float:
         """Nanoseconds for a query, carried forward from trees over two samples."""
         (rows, held), lens = self._held(threads), self._tree_lens(threads)
-        size = min(len(held), max(len(held) // 32, 4096))
+        size = min(len(held), max(len(held) // 64, 3072))
         if len(lens.columns) <= 5 or size < 8 * (k + _PROBES):
             return 300.0 * len(lens.columns)
         chosen = held[spread_over(len(held), size)]

@@ -1,0 +1,189 @@
+import numpy as np
+import pandas as pd
+import pytest
+from neighbors.slow_neighbors import ALGORITHMS, all_distances, assert_same, assert_within, fitted, full_sort
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics import DistanceMetric, pairwise_distances
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from nearwood import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
+
+WEIGHTS = np.arange(37) % 4 / 2
+METRICS = [
+    *((name, {}) for name in ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "hamming")),
+    *(("minkowski", {"p": p}) for p in (1.5, 3, 7.5, 20)),
+    *(("minkowski", {"p": p, "w": WEIGHTS}) for p in (1, 2, 3, np.inf)),
+    ("seuclidean", {"V": WEIGHTS + 1}),
+]
+each_metric = pytest.mark.parametrize(("metric", "params"), METRICS)
+
+
+def assert_algorithms_agree(X, queries, distances, **parameters):
+    for algorithm in ALGORITHMS:
+        model, radii = fitted(X, algorithm, **parameters), np.sort(distances)[:, 9]
+        assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
+        assert_within(model.radius_neighbors(queries, radii), distances, radii)
+
+
+@each_metric
+@pytest.mark.parametrize("kind", ["real", "whole", "offset", "tiny", "uneven"])
+def test_compiled_metrics_equal_scipy_in_every_algorithm(metric, params, kind, rng):
+    both = rng.integers(1, 4, size=(620, 37)) if kind == "whole" else rng.normal(size=(620, 37))
+    both = both * {"tiny": 1e-170, "uneven": np.exp(rng.normal(size=(620, 1)) * 4)}.get(kind, 1)
+    X, queries = np.split(both + (kind == "offset") * 1e9, [600])
+    parameters = {"metric": metric, "metric_params": params, "p": None}
+    distances = all_distances(X, queries, **parameters)
+    if kind != "tiny":
+        assert_allclose(distances, cdist(queries, X, metric, **params), rtol=1e-12, atol=1e-14)
+    assert_algorithms_agree(X, queries, distances, **parameters)
+
+
+@each_metric
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_sparse_rows_have_the_distances_of_dense_rows(metric, params, unit, rng):
+    both = rng.choice([0, 0.1, 1, -2.3], p=[0.91, 0.03, 0.03, 0.03], size=(330, 37)) * unit
+    X, queries = both[:300], both[290:]
+    parameters = {"metric": metric, "metric_params": params, "p": None}
+    distances = all_distances(X, queries, **parameters)
+    model = NearestNeighbors(**parameters).fit(sparse.csr_array(X))
+    for k in 3, 150:
+        assert_same(model.kneighbors(sparse.coo_matrix(queries), k), full_sort(distances, k))
+    radii = np.sort(distances)[:, 9]
+    assert_within(model.radius_neighbors(queries, radii), distances, radii)
+    assert_same(NearestNeighbors(**parameters).fit(X).kneighbors(sparse.csr_array(queries)), full_sort(distances, 5))
+
+
+def test_unsorted_and_repeated_sparse_indices():
+    X = sparse.csr_matrix(([1.0, 2, 3, 4], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
+    assert_same(NearestNeighbors().fit(X).kneighbors(X, 2), ([[0, 6], [0, 6]], [[0, 1], [1, 0]]))
+    assert X.indices.tolist() == [2, 0, 2, 1]
+
+
+def test_sparse_input_is_never_made_dense():
+    X = sparse.csr_array((np.arange(1.0, 40_001), np.arange(40_000) * 5, np.arange(40_001)), (40_000, 200_000))
+    assert NearestNeighbors(metric="manhattan").fit(X).kneighbors(X[[7]], 2)[0].tolist() == [[0, 9]]
+
+
+def test_cosine_of_zero_rows_and_right_angles_is_one():
+    X, queries = np.array([[0.0, 0], [0, 3], [5, 0], [-1, 0]]), np.array([[0.1, 0], [0, 0]])
+    distances = all_distances(X, queries, metric="cosine")
+    assert distances.tolist() == [[1, 1, 0, 2], [1, 1, 1, 1]]
+    for algorithm in ALGORITHMS:
+        assert_same(fitted(X, algorithm, metric="cosine").kneighbors(queries, 3), full_sort(distances, 3))
+
+
+@pytest.mark.parametrize("width", [3, 21])
+def test_nan_euclidean(width, rng):
+    both = np.where(rng.random((520, width)) < 0.3, np.nan, rng.normal(size=(520, width)))
+    both[-1] = np.nan
+    distances = all_distances(both[:500], both[500:], metric="nan_euclidean")
+    expected = pairwise_distances(both[500:], both[:500], "nan_euclidean")
+    assert_allclose(distances, np.where(np.isnan(expected), np.inf, expected), atol=1e-7)
+    assert_algorithms_agree(both[:500], both[500:], distances, metric="nan_euclidean")
+
+
+def test_gower(rng):
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(size=420) * 1000,
+            "count": rng.integers(5, size=420).astype(float),
+            "constant": np.ones(420),
+            "colour": rng.choice(["red", "green", "blue", "grey"], 420),
+        }
+    ).mask(rng.random((420, 4)) < 0.2)
+    X, queries = frame[:400], frame[400:]
+    terms = []
+    for name in frame:
+        x, y = X[name].to_numpy()[None], queries[name].to_numpy()[:, None]
+        gaps = x != y if name == "colour" else abs(x - y) / (X[name].max() - X[name].min() or 1)
+        terms.append(np.where(pd.isna(x) | pd.isna(y), np.nan, gaps))
+    known = np.isfinite(terms).sum(axis=0)
+    distances = all_distances(X, queries, metric="gower")
+    assert_allclose(distances, np.where(known, np.nansum(terms, axis=0) / np.maximum(known, 1), 1))
+    assert_algorithms_agree(X, queries, distances, metric="gower")
+
+
+def test_categories_can_be_named_and_hamming_reads_text():
+    X = np.array([[1], [2], [10]])
+    assert all_distances(X, [[1]], metric="gower", categorical_features=[0]).tolist() == [[0, 1, 1]]
+    words = [["a", "x"], ["b", "x"], ["b", "y"]]
+    assert all_distances(words, [["b", "new"]], metric="hamming").tolist() == [[1, 0.5, 0.5]]
+
+
+def test_text_under_a_numeric_metric_points_to_gower():
+    frame = pd.DataFrame({"size": [1, 2], "colour": ["red", "blue"], "grade": pd.Categorical([5, 9])})
+    with pytest.raises(ValueError, match="'colour' holds text.*metric=\"gower\""):
+        NearestNeighbors().fit(frame)
+    assert all_distances(frame[["grade"]], frame[["grade"]]).tolist() == [[0, 4], [4, 0]]
+
+
+def test_haversine(rng):
+    X, queries = np.split(rng.uniform(-1, 1, size=(520, 2)) * [np.pi / 2, np.pi], [500])
+    distances = all_distances(X, queries, metric="haversine")
+    assert_allclose(distances, pairwise_distances(queries, X, "haversine"))
+    assert_algorithms_agree(X, queries, distances, metric="haversine")
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "reference"),
+    [
+        ("canberra", {}, "canberra"),
+        ("mahalanobis", {"VI": np.diag([1.0, 2, 3])}, "mahalanobis"),
+        ("minkowski", {"p": 0.5}, "minkowski"),
+        (lambda x, y: np.abs(x - y).sum(), {}, "cityblock"),
+        (DistanceMetric.get_metric("chebyshev"), {}, "chebyshev"),
+    ],
+)
+def test_other_metrics(metric, params, reference, rng):
+    X, queries = rng.integers(1, 5, size=(60, 3)), rng.integers(1, 5, size=(9, 3))
+    model = NearestNeighbors(metric=metric, metric_params=params, p=None).fit(X)
+    distances = cdist(queries, X, reference, **params)
+    assert_same(model.kneighbors(queries), full_sort(distances, 5))
+    assert_within(model.radius_neighbors(queries), distances, 1.0)
+
+
+def test_boolean_metrics(rng):
+    X = rng.random((40, 9)) < 0.5
+    expected = full_sort(cdist(X, X, "jaccard"), 5)
+    assert_same(NearestNeighbors(metric="jaccard").fit(X).kneighbors(X), expected)
+
+
+@pytest.mark.parametrize("layout", ["matrix", "graph"])
+def test_precomputed(layout, rng):
+    X, queries, y = rng.normal(size=(80, 3)), rng.normal(size=(10, 3)), rng.integers(3, size=80)
+    weight = rng.random(80) < 0.9
+    transform = KNeighborsTransformer(n_neighbors=20).fit(X).transform
+    transform = transform if layout == "graph" else lambda rows: all_distances(X, rows)
+    model = KNeighborsClassifier(metric="precomputed").fit(transform(X), y, weight)
+    plain = KNeighborsClassifier().fit(X, y, weight)
+    assert_same(model.kneighbors(transform(queries)), plain.kneighbors(queries))
+    assert_array_equal(model.predict(None), plain.predict(None))
+    search = NearestNeighbors(metric="precomputed").fit(transform(X))
+    assert_within(search.radius_neighbors(transform(queries), 0.7), all_distances(X, queries), 0.7)
+
+
+def test_a_graph_with_too_few_neighbours(rng):
+    graph = KNeighborsTransformer(n_neighbors=2).fit_transform(rng.normal(size=(20, 2)))
+    with pytest.raises(ValueError, match="only 3"):
+        NearestNeighbors(metric="precomputed").fit(graph).kneighbors(graph)
+
+
+@pytest.mark.parametrize(("scale", "scaler"), [("standard", StandardScaler), ("range", MinMaxScaler)])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "canberra"])
+def test_scale_equals_a_scaler(scale, scaler, metric, rng):
+    both = rng.normal(3, size=(110, 4)) * [1, 1e4, 1e-3, 0] * (rng.random((110, 4)) < 0.8)
+    X, queries = both[:100], both[100:] + 1
+    move = scaler().fit(X).transform
+    expected = np.sort(cdist(move(queries), move(X), metric))[:, :5]
+    for rows in [X] if metric in ("cosine", "canberra") else [X, sparse.csr_array(X)]:
+        assert_allclose(NearestNeighbors(metric=metric, scale=scale).fit(rows).kneighbors(queries)[0], expected)
+
+
+@pytest.mark.parametrize(("dtype", "itemsize"), [(np.uint8, 1), (bool, 1), (np.float16, 4), (np.int64, 4)])
+def test_narrow_input_is_not_widened_to_float64(dtype, itemsize, rng):
+    X = rng.integers(3, size=(90, 20)).astype(dtype)
+    model = NearestNeighbors().fit(np.asfortranarray(X))
+    assert model._index.matrix.itemsize == itemsize
+    assert_same(model.kneighbors(X), full_sort(cdist(X.astype(float), X.astype(float)), 5))

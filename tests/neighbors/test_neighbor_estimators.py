@@ -1,0 +1,298 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from neighbors.slow_neighbors import assert_same
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import neighbors as reference
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import nearwood
+from nearwood import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+)
+
+PREDICTORS = [KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier, RadiusNeighborsRegressor]
+
+
+def expected_failures(estimator):
+    if not isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
+        return {}
+    reason = "A weighted vote is not a repeated row: copies would take up several of the k places."
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [
+        NearestNeighbors(),
+        KNeighborsTransformer(),
+        KNeighborsClassifier(),
+        KNeighborsRegressor(),
+        KNeighborsClassifier("auto", max_neighbors=4, metric="gower"),
+        KNeighborsRegressor(metric="precomputed"),
+        RadiusNeighborsClassifier(outlier_label="most_frequent"),
+        RadiusNeighborsRegressor(),
+    ],
+    expected_failed_checks=expected_failures,
+)
+@pytest.mark.filterwarnings("ignore:One or more samples have no neighbors")
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def data(rng):
+    return rng.random((150, 3)), rng.integers(3, size=150), rng.random((25, 3))
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda distances: 1 / (1 + distances)])
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_predictions_equal_scikit_learn(kind, weights, outputs, data):
+    X, y, queries = data
+    y, queries = y if outputs == 1 else np.column_stack([y, y[::-1] * 5]), np.vstack([queries, X[:3]])
+    size = 0.5 if "Radius" in kind.__name__ else 6
+    ours = kind(size, weights=weights).fit(X, y)
+    theirs = getattr(reference, kind.__name__)(size, weights=weights, algorithm="kd_tree").fit(X, y * 1.0)
+    for asked in queries, None:
+        assert_allclose(ours.predict(asked), theirs.predict(asked))
+        if hasattr(ours, "predict_proba"):
+            assert_allclose(ours.predict_proba(asked), theirs.predict_proba(asked))
+
+
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+def test_graphs_equal_scikit_learn(mode, data):
+    X, _, queries = data
+    results = []
+    for library in nearwood, reference:
+        model = library.NearestNeighbors(radius=0.3).fit(X)
+        graphs = [model.kneighbors_graph(mode=mode), model.radius_neighbors_graph(queries, mode=mode)]
+        results.append([*graphs, library.KNeighborsTransformer(mode=mode).fit_transform(X)])
+    for ours, theirs in zip(*results, strict=True):
+        assert (type(ours), ours.nnz) == (type(theirs), theirs.nnz)
+        assert_allclose(ours.toarray(), theirs.toarray())
+
+
+def test_the_textbook_example():
+    model = KNeighborsClassifier(3).fit([[1, 1.1], [1, 1], [0, 0], [0, 0.1]], list("aabb"))
+    assert model.predict([[0, 0]]).tolist() == ["b"]
+    with pytest.raises(ValueError, match="Reshape your data"):
+        model.predict([0, 0])
+
+
+def test_tied_votes():
+    X, y = [[1], [2], [3], [4], [5]], list("cbaab")
+    assert KNeighborsClassifier().fit(X, y).predict([[0]]) == "a"
+    assert KNeighborsClassifier(tie_break="nearest").fit(X, y).predict([[0]]) == "b"
+
+
+def test_weights_multiply_a_vote():
+    X, y = [[0], [1], [2]], [0, 0, 1]
+    assert KNeighborsClassifier(3).fit(X, y, [1, 1, 6]).predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+    assert KNeighborsClassifier(3, class_weight={1: 6}).fit(X, y).predict([[0]]) == 1
+    assert KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba([[0]]).tolist() == [[0.5, 0.5]]
+    assert KNeighborsRegressor(3).fit(X, y, [1e307, 1e307, 6e307]).predict([[0]]) == pytest.approx(0.75)
+
+
+def test_rows_of_weight_zero_are_absent(data):
+    X, y, queries = data
+    kept = np.arange(150) % 3 > 0
+    X[~kept] *= 100
+    weighted = KNeighborsRegressor(scale="range").fit(X, y, kept)
+    plain = KNeighborsRegressor(scale="range").fit(X[kept], y[kept])
+    assert_array_equal(weighted.predict(queries), plain.predict(queries))
+    assert_array_equal(weighted.predict(None)[kept], plain.predict(None))
+    assert_array_equal(weighted.kneighbors(queries)[1], np.flatnonzero(kept)[plain.kneighbors(queries)[1]])
+
+
+def test_distance_weights_do_not_overflow():
+    model = KNeighborsRegressor(2, weights="distance").fit([[1e-310], [3e-310]], [0, 4])
+    assert model.predict([[0]]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(np.zeros_like, "zero weights"), (np.negative, "negative"), (np.sum, "same shape")],
+)
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
+def test_bad_weight_functions(kind, function, message, data):
+    with pytest.raises(ValueError, match=message):
+        kind(weights=function).fit(*data[:2]).predict(data[2])
+
+
+def test_queries_without_neighbours():
+    X, y, queries = [[0], [1], [1]], [3, 7, 7], [[0], [50]]
+    with pytest.warns(UserWarning, match="no neighbors"):
+        assert_array_equal(RadiusNeighborsRegressor(0.5).fit(X, y).predict(queries), [3, np.nan])
+    with pytest.raises(ValueError, match="outlier_label"):
+        RadiusNeighborsClassifier(0.5).fit(X, y).predict(queries)
+    common = RadiusNeighborsClassifier(0.5, outlier_label="most_frequent").fit(X, y)
+    assert common.predict_proba(queries).tolist() == [[1, 0], [0, 1]]
+    named = RadiusNeighborsClassifier(0.5, outlier_label="unknown").fit(X, list("abb"))
+    assert named.predict(queries).tolist() == ["a", "unknown"]
+    with pytest.warns(UserWarning, match="not in training classes"):
+        assert named.predict_proba(queries).tolist() == [[1, 0], [0, 0]]
+
+
+def test_scaling_helps_on_wine():
+    scores = [cross_val_score(KNeighborsClassifier(scale=s), *load_wine(return_X_y=True)) for s in (None, "standard")]
+    assert scores[0].mean() < 0.7 and scores[1].mean() > 0.945
+
+
+@pytest.mark.parametrize(
+    ("kind", "scoring", "score"),
+    [
+        (KNeighborsClassifier, None, lambda y, guess: np.mean(y == guess)),
+        (KNeighborsClassifier, "neg_log_loss", lambda y, shares: -log_loss(y, shares)),
+        (KNeighborsRegressor, None, lambda y, guess: 1 - np.mean((y - guess) ** 2) / y.var()),
+        (KNeighborsRegressor, "neg_mean_absolute_error", lambda y, guess: -np.abs(y - guess).mean()),
+    ],
+)
+def test_choosing_k_equals_leave_one_out(kind, scoring, score, data):
+    X, y = data[0][:30], data[1][:30]
+    model = kind("auto", max_neighbors=4, scoring=scoring, weights="distance").fit(X, y)
+    method = "predict_proba" if scoring == "neg_log_loss" else "predict"
+    guesses = (cross_val_predict(kind(k, weights="distance"), X, y, cv=LeaveOneOut(), method=method) for k in (1, 2, 3, 4))
+    assert_allclose(model.scores_, [score(y, guess) for guess in guesses])
+    assert model.n_neighbors_ == model.scores_.argmax() + 1
+    assert_array_equal(model.predict(data[2]), kind(model.n_neighbors_, weights="distance").fit(X, y).predict(data[2]))
+
+
+def test_a_row_as_a_dict():
+    frame = pd.DataFrame({"size": [1.0, 2, 9], "colour": ["red", "blue", "blue"]})
+    model = KNeighborsClassifier(1, metric="gower").fit(frame, ["x", "y", "z"])
+    assert model.predict({"colour": "blue", "size": 1}).tolist() == ["y"]
+    assert model.predict({"colour": None, "size": 1}).tolist() == ["x"]
+
+
+@pytest.mark.parametrize("layout", [np.array, pd.DataFrame, sparse.csr_array])
+def test_editing_the_input_changes_nothing(layout, data):
+    X, y, weight = layout(data[0]), data[1] * 1.0, np.ones(150)
+    model = KNeighborsRegressor().fit(X, y, weight)
+    expected = clone(model).fit(X, y).predict(data[2])
+    (X.data if sparse.issparse(X) else X)[:] = y[:] = weight[:70] = 0
+    assert_array_equal(model.predict(data[2]), expected)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"n_neighbors": 0}, "n_neighbors=0"),
+        ({"n_neighbors": 2.5}, "n_neighbors=2.5"),
+        ({"n_neighbors": "auto", "scoring": "best"}, "scoring"),
+        ({"weights": "far"}, "weights='far'"),
+        ({"algorithm": "fast"}, "algorithm='fast'"),
+        ({"metric": "nearest"}, "metric='nearest'"),
+        ({"metric": 3}, "metric=3"),
+        ({"metric": "mahalanobis"}, "VI"),
+        ({"metric": "precomputed"}, "square"),
+        ({"metric": "haversine"}, "two columns"),
+        ({"metric_params": {"w": [1, 2]}}, "3 numbers"),
+        ({"metric": "cosine", "metric_params": {"q": 1}}, "no parameter 'q'"),
+        ({"p": 0}, "p=0"),
+        ({"scale": True}, "scale=True"),
+        ({"n_jobs": 0}, "n_jobs=0"),
+    ],
+)
+def test_a_failed_fit_names_the_cause_and_changes_nothing(parameters, message, data):
+    model = KNeighborsClassifier(**parameters)
+    with pytest.raises(ValueError, match=message):
+        model.fit(*data[:2])
+    with pytest.raises(NotFittedError):
+        model.predict(data[2])
+
+
+def test_bad_queries(data):
+    model = KNeighborsClassifier().fit(*data[:2])
+    with pytest.raises(ValueError, match="Use n_neighbors <= 150"):
+        model.kneighbors(data[2], 151)
+    with pytest.raises(ValueError, match="Use n_neighbors <= 149"):
+        model.kneighbors(None, 150)
+    with pytest.raises(ValueError, match="NaN in column 1.*nan_euclidean"):
+        model.predict([[0, np.nan, 0]])
+    with pytest.raises(ValueError, match="infinity in column 2"):
+        model.predict([[0, 0, np.inf]])
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        model.predict([[0, 0]])
+    with pytest.raises(ValueError, match="radius=-1"):
+        NearestNeighbors().fit(data[0]).radius_neighbors(data[2], -1)
+
+
+def test_verbose(data, capsys):
+    model = KNeighborsClassifier().fit(*data[:2])
+    expected = model.predict(data[2])
+    assert capsys.readouterr() == ("", "")
+    assert_array_equal(model.set_params(verbose=True).predict(data[2]), expected)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_threads_may_share_a_fresh_model(rng):
+    X = rng.normal(size=(5000, 10))
+    model = NearestNeighbors().fit(X)
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(model.kneighbors, [X[:200]] * 8):
+            assert_same(found, NearestNeighbors().fit(X).kneighbors(X[:200]))
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_pickles_hold_nothing_of_this_cpu_and_can_be_mapped(layout, data, tmp_path):
+    model = KNeighborsClassifier(algorithm="brute", scale="range").fit(layout(data[0]), data[1], data[0][:, 0])
+    before = pickle.dumps(model)
+    expected = model.predict_proba(data[2])
+    assert len(pickle.dumps(model)) <= len(before) + 50
+    joblib.dump(model, tmp_path / "model")
+    for loaded in pickle.loads(before), joblib.load(tmp_path / "model", mmap_mode="r"):
+        assert_array_equal(loaded.predict_proba(data[2]), expected)
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        NearestNeighbors(p=3, metric_params={"w": [1, 2, 3]}),
+        KNeighborsClassifier("auto", scale="standard"),
+        KNeighborsRegressor(metric="cosine"),
+        RadiusNeighborsClassifier(0.1, outlier_label="most_frequent"),
+    ],
+)
+def test_state_rebuilds_the_model(model, layout, data):
+    X, y, queries = data
+    model = clone(model).fit(layout(X), y, *([y > 0] if hasattr(model, "predict") else []))
+    rebuilt = clone(model)
+    rebuilt._set_state(copy.deepcopy(model._get_state()))
+    assert vars(rebuilt).keys() == vars(model).keys()
+    method = "predict" if hasattr(model, "predict") else "kneighbors"
+    assert_array_equal(getattr(rebuilt, method)(queries), getattr(model, method)(queries))
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["targets", "weights", "classes", "index.kept", "index.scaling", "index.rows.columns", "index.rows.starts"],
+)
+@pytest.mark.parametrize("damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, 1000)[..., 1:], lambda a: "text"])
+def test_damaged_state_is_refused(path, damage, data):
+    model = KNeighborsClassifier(scale="range").fit(sparse.csr_array(data[0]), data[1], np.arange(150))
+    part = state = model._get_state()
+    *folders, name = path.split(".")
+    for folder in folders:
+        part = part[folder]
+    part[name] = damage(part[name][0] if name == "classes" else part[name])
+    blank = clone(model)
+    with pytest.raises(ValueError, match="not valid"):
+        blank._set_state(state)
+    assert not hasattr(blank, "schema_")

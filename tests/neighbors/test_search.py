@@ -1,0 +1,170 @@
+"""Every algorithm equals a full sort by (distance, row), above all where a filter's bound is strained."""
+
+import numpy as np
+import pytest
+from neighbors.slow_neighbors import (
+    ALGORITHMS,
+    all_distances,
+    assert_same,
+    assert_within,
+    euclidean,
+    fitted,
+    full_sort,
+)
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearwood import NearestNeighbors
+from nearwood._neighbors import brute, engine, index
+from nearwood._neighbors.found import best_of
+
+
+def with_rows(X, rng, factor):
+    X[rng.random(len(X)) < 0.1] *= factor
+    return X
+
+
+TABLES = {
+    "normal": lambda X, rng: X,
+    "float32": lambda X, rng: X.astype(np.float32),
+    "bytes": lambda X, rng: rng.integers(256, size=X.shape, dtype=np.uint8),
+    "huge offset": lambda X, rng: X + 1.7e12,
+    "tiny": lambda X, rng: X * 1e-200,
+    "denormal": lambda X, rng: X * 1e-321,
+    "huge": lambda X, rng: X * 1e200,
+    "some huge": lambda X, rng: with_rows(X, rng, 1e20),
+    "some vast": lambda X, rng: with_rows(X, rng, 1e250),
+    "some tiny": lambda X, rng: with_rows(X, rng, 1e-23),
+    "some zero": lambda X, rng: with_rows(X, rng, 0),
+    "every size": lambda X, rng: X * 10.0 ** rng.integers(-40, 40, size=(len(X), 1)),
+    "heavy tails": lambda X, rng: rng.standard_cauchy(X.shape),
+    "0.1 grid": lambda X, rng: rng.integers(4, size=X.shape) * 0.1,
+    "signs": lambda X, rng: np.sign(X[:, :1]) * np.ones_like(X) * rng.random((len(X), 1)),
+    "copies": lambda X, rng: X[rng.geometric(0.02, len(X))],
+    "all equal": lambda X, rng: np.ones_like(X),
+    "sorted": lambda X, rng: np.cumsum(np.abs(X), axis=0),
+    "one large column": lambda X, rng: X * np.where(np.arange(X.shape[1]), 1, 1e6),
+    "far clusters": lambda X, rng: X + 1e10 * rng.integers(3, size=(len(X), 1)),
+}
+
+
+@pytest.mark.parametrize("width", [1, 3, 20, 150])
+@pytest.mark.parametrize("table", TABLES)
+def test_algorithms_equal_a_full_sort(table, width, rng):
+    both = TABLES[table](rng.normal(size=(1220, width)), rng)
+    X, queries = both[:1200], np.vstack([both[1195:], both[-3:] * 1e3, both[-3:] * 1e9, both[:1] * 0])
+    distances = all_distances(X, queries)
+    assert_allclose(distances[:8], euclidean(X, queries[:8]), rtol=1e-13, atol=1e-321)
+    for algorithm in ALGORITHMS:
+        model = fitted(X, algorithm)
+        for k in 1, 11, 40, 300:
+            assert_same(model.kneighbors(queries, k), full_sort(distances, k))
+        radii = np.sort(distances)[:, 30]  # Some row lies exactly on each.
+        assert_within(model.radius_neighbors(queries, radii), distances, radii)
+
+
+@pytest.mark.parametrize("table", ["normal", "one large column", "far clusters", "copies", "0.1 grid"])
+@pytest.mark.parametrize("width", [2, 24])
+def test_neither_threads_nor_batches_change_anything(table, width, rng, monkeypatch):
+    both = TABLES[table](rng.normal(size=(21_100, width)), rng)
+    X, queries = both[:20_000], both[20_000:]
+    expected = full_sort(all_distances(X, queries[:12]), 6)
+    monkeypatch.setattr(engine, "_WORTH_A_THREAD", 100)
+    results = []
+    for algorithm, threads in zip(["auto", *ALGORITHMS], [3, 2, 1, 4, 5, 6], strict=False):
+        model = fitted(X, algorithm, n_neighbors=6, n_jobs=threads)
+        results.append(model.kneighbors(queries if width == 2 or algorithm == "auto" else queries[:100]))
+        assert_same([part[:12] for part in results[-1]], expected)
+        assert_same([part[:100] for part in results[-1]], [part[:100] for part in results[0]])
+        assert_same(model.set_params(n_jobs=4).kneighbors(queries[:1]), [part[:1] for part in expected])
+
+
+def test_queries_come_in_blocks(rng, monkeypatch):
+    X = rng.normal(size=(300, 4))
+    model = NearestNeighbors(radius=0.8).fit(X)
+    expected, graph = model.kneighbors(), model.radius_neighbors_graph(mode="distance")
+    monkeypatch.setattr(index, "BLOCK_CELLS", 200)
+    assert_same(model.kneighbors(), expected)
+    assert_array_equal(model.kneighbors(return_distance=False), expected[1])
+    assert (model.radius_neighbors_graph(mode="distance") != graph).nnz == 0
+
+
+def test_a_wrong_guess_of_the_limit_is_noticed(rng):
+    X = rng.normal(size=(4000, 8)) + 50
+    first_seen = brute.spread_over(len(X), 30)
+    X[first_seen] = rng.normal(size=(30, 8))
+    queries = np.zeros((1, 8))
+    for algorithm in ALGORITHMS:
+        assert_same(fitted(X, algorithm).kneighbors(queries, 30), full_sort(all_distances(X, queries), 30))
+
+
+def test_columns_left_out_of_the_tree_still_count(rng):
+    X = np.hstack([rng.normal(size=(6000, 2)) * 3000, rng.normal(size=(6000, 12))])
+    X[:200, :2] = 0  # Here the small columns alone decide.
+    model = fitted(X, "kd_tree")
+    assert_same(model.kneighbors(X[190:210]), full_sort(all_distances(X, X[190:210]), 5))
+    assert len(model._index.searcher()._tree_lens(1).columns) == 2
+
+
+def test_140_000_columns(rng):
+    X = np.sign(rng.normal(size=(1, 140_000))).astype(np.float32) * np.float32(rng.uniform(-1, 1, size=(20, 1)))
+    expected = full_sort(all_distances(X, X[:3] * 1.01), 3)
+    for algorithm in ALGORITHMS:
+        assert_same(fitted(X, algorithm).kneighbors(X[:3] * 1.01, 3), expected)
+
+
+def test_gaps_beyond_float64_are_infinite_and_in_row_order():
+    X = np.array([[-1e308], [-1.5e308], [1e308]])
+    for algorithm in ALGORITHMS:
+        assert_same(fitted(X, algorithm).kneighbors([[1e308]], 3), ([[0, np.inf, np.inf]], [[2, 0, 1]]))
+
+
+def test_a_radius_may_hold_millions_of_pairs(rng):
+    X = rng.normal(size=(9000, 2))
+    graph = fitted(X, "kd_tree", n_jobs=1).radius_neighbors_graph(X[:256], np.inf, mode="distance")
+    assert graph.nnz == 256 * 9000
+    assert_array_equal(graph.indices[-9000:], full_sort(all_distances(X, X[255:256]), 9000)[1][0])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_leaving_one_out_among_copies(algorithm, rng):
+    X = rng.integers(3, size=(200, 2)).astype(float)
+    distances = all_distances(X, X)
+    np.fill_diagonal(distances, np.inf)
+    model = fitted(X, algorithm)
+    assert_same(model.kneighbors(None, 5), full_sort(distances, 5))
+    assert_within(model.radius_neighbors(), distances, 1.0)
+
+
+def test_results_of_partitions_merge(rng):
+    X = rng.integers(4, size=(300, 3))
+    parts = [NearestNeighbors().fit(X[start : start + 100]).kneighbors(X[:20]) for start in (200, 0, 100)]
+    rows = np.hstack([part[1] + start for part, start in zip(parts, (200, 0, 100), strict=True)])
+    merged = best_of(np.hstack([part[0] for part in parts]), rows, 5)
+    assert_same(merged, NearestNeighbors().fit(X).kneighbors(X[:20]))
+
+
+@pytest.mark.parametrize("algorithm", ["direct", *ALGORITHMS])
+class TestWhereMatrixProductsFail:
+    def test_a_timestamp_column(self, algorithm):
+        X = np.zeros((40, 16))
+        X[:, 0] = 1.7e9 + 3 * np.arange(40)
+        assert_same(fitted(X, algorithm).kneighbors([[1.7e9 + 8] + [0] * 15], 1), ([[1]], [[3]]))
+
+    @pytest.mark.parametrize("repeats", [1, 1100])
+    def test_float32_with_an_offset(self, algorithm, repeats):
+        X, queries = np.full((4, 128), 5000, np.float32), np.full((repeats, 128), 5000, np.float32)
+        X[:, 0] += [0, 3, 6, 9]
+        queries[:, 0] += 8
+        assert (fitted(X, algorithm).kneighbors(queries, 1)[1] == 3).all()
+
+    @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+    def test_a_training_row_is_at_exactly_zero(self, algorithm, metric, rng):
+        X = rng.normal(100, size=(50, 40)).astype(np.float32)
+        assert_same(fitted(X, algorithm, metric=metric).kneighbors(X, 1), (0, np.arange(50)[:, None]))
+
+    @pytest.mark.parametrize(("p", "unit"), [(100, 1), (2, 1e200), (2, 1e-200)])
+    def test_powers_out_of_range(self, algorithm, p, unit):
+        X = np.array([[9000.0], [5000], [2000]]) * unit
+        distances, rows = fitted(X, algorithm, p=p).kneighbors([[0]], 2)
+        assert rows.tolist() == [[2, 1]]
+        assert_allclose(distances[0], X[[2, 1], 0], rtol=1e-14)
