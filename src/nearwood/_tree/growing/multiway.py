@@ -108,7 +108,7 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
     if g.rules.c45:
         if span.slot >= 0:
             has_missing = known_bins_stop(g, f, position) < span.stop
-            assign(g, scratch.missing, bins_of(g, f)[span.stop - 1], float(has_missing))
+            assign(g, scratch.missing, bins_of(g, f)[span.stop - 1], 1.0 * has_missing)
         else:
             tally(g, scratch.missing, landmarks(g, f, position)[1], span.stop)
         _aim_at_known(g, f, scratch.missing)
