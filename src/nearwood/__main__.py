@@ -1,0 +1,5 @@
+"""`python -m nearwood`."""
+
+from ._cli import main
+
+raise SystemExit(main())

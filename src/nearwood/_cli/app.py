@@ -1,0 +1,158 @@
+"""The commands and their options. Each imports its work when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from .. import __version__
+from .options import Algorithm, ColumnOptions, FileOptions, ModelOptions, choices, with_groups
+
+app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV or Parquet file, or - for standard input.")]
+SavedModel = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
+Model: Any = Annotated[Algorithm, Option(help="The kind of model.")]
+Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Folds = Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows that agree in this column share a fold.")]
+Test = Annotated[str | None, Option(metavar="FILE", help="Score on this file instead of on folds.")]
+Format = choices("Format", "text rules dict dot png svg sql c python onnx")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nearwood {__version__}")
+        raise Exit
+
+
+@app.callback()
+def nearwood(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Decision trees and nearest neighbours, from a table to predictions."""
+
+
+@app.command()
+@with_groups
+def fit(
+    data: Data,
+    *,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    model: Model = "cart",
+    columns: ColumnOptions,
+    validation: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to prune by.")] = None,
+    group: Group = None,
+    parameters: ModelOptions,
+    file: FileOptions,
+    memory_limit: Annotated[
+        str | None, Option(metavar="SIZE", help="Fit Parquet files in this much.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Fit them on this Dask cluster.")] = None,
+    json: Json = False,
+) -> None:
+    """Train a model and save it."""
+    if memory_limit is None and scheduler is None:
+        from . import fitting
+
+        fitting.fit(data, output, model, columns, validation, group, parameters, file, json)
+    elif validation or group:
+        raise ValueError("--validation and --group cannot be used with --memory-limit or --scheduler.")
+    else:
+        from . import partitioned
+
+        partitioned.fit(data, output, model, columns, parameters, memory_limit, scheduler, json)
+
+
+@app.command()
+@with_groups
+def predict(
+    model: SavedModel,
+    data: Data,
+    *,
+    output: Output = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    keep: Annotated[list[str] | None, Option(metavar="COLS", help="Columns to copy to the output.")] = None,
+    file: FileOptions,
+) -> None:
+    """Write one prediction for each row."""
+    from . import predicting
+
+    predicting.predict(model, data, output, proba, keep, file)
+
+
+@app.command()
+@with_groups
+def evaluate(
+    data: Data,
+    *,
+    model: Model = "cart",
+    columns: ColumnOptions,
+    folds: Folds = 5,
+    group: Group = None,
+    test: Test = None,
+    parameters: ModelOptions,
+    file: FileOptions,
+    json: Json = False,
+) -> None:
+    """Score a model on rows that it has not seen."""
+    from . import evaluating, trials
+
+    evaluating.evaluate(
+        trials.prepare(data, columns, file, model, folds, group, test, parameters), model, json
+    )
+
+
+@app.command()
+@with_groups
+def compare(
+    data: Data,
+    *,
+    columns: ColumnOptions,
+    models: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Some of cart,id3,c45,knn,sklearn-tree,sklearn-knn.")
+    ] = None,
+    folds: Folds = 5,
+    group: Group = None,
+    test: Test = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw a .png, .svg or .pdf.")] = None,
+    parameters: ModelOptions,
+    file: FileOptions,
+    json: Json = False,
+) -> None:
+    """Race our models and scikit-learn's on the same folds."""
+    from . import comparing, trials
+
+    names = comparing.check_request(models, plot, [data, columns.labels, test])
+    comparing.compare(
+        trials.prepare(data, columns, file, None, folds, group, test, parameters), names, plot, json
+    )
+
+
+@app.command()
+def show(
+    model: SavedModel,
+    format: Annotated[
+        Format | None, Option(help="By default, as the output's extension says, or text.")
+    ] = None,  # type: ignore[valid-type]
+    output: Output = None,
+    max_depth: Annotated[int | None, Option(min=0, metavar="N", help="Cut what people read here.")] = None,
+    of_class: Annotated[
+        str | None,
+        Option("--class", metavar="LABEL", help="Rank rules by it, or give its probability in SQL."),
+    ] = None,
+) -> None:
+    """Print a model, draw it, or turn it into code."""
+    from . import showing
+
+    showing.show(model, format and str(format), output, max_depth, of_class)
+
+
+@app.command()
+@with_groups
+def rank(data: Data, *, columns: ColumnOptions, file: FileOptions, json: Json = False) -> None:
+    """Score each column by how well it splits the target."""
+    from . import ranking
+
+    ranking.rank(data, columns, file, json)

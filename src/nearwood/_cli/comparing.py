@@ -1,0 +1,159 @@
+"""`nearwood compare`."""
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import compose, impute, neighbors, pipeline, preprocessing, tree
+
+from .._data import learn_table
+from .._runtime import thread_count
+from . import models, report, trials
+from .datasets import Dataset
+from .output import check_output, write_output
+
+NAMES = ("cart", "id3", "c45", "knn", "sklearn-tree", "sklearn-knn")
+_MOST_ONE_HOT_LEVELS = 50
+
+
+def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[str | None]) -> list[str]:
+    """The models asked for, if any. Whatever is wrong with the request shows before the race starts."""
+    names = list(dict.fromkeys(name.strip() for item in lists or () for name in item.split(",")))
+    for name in names:
+        if name not in NAMES:
+            raise ValueError(
+                f"--models takes {', '.join(NAMES)}, not {name!r}.{report.suggestion(name, NAMES)}"
+            )
+    if plot:
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise ValueError(f"--plot writes .png, .svg or .pdf, not {plot.name}.")
+        check_output(plot, inputs)
+        import_module("matplotlib")
+    return names
+
+
+class Peer:
+    """A scikit-learn model on our encoding of the table: codes for its tree, scaled one-hot for its kNN."""
+
+    def __init__(self, name: str, trial: trials.Trial, rows: Dataset) -> None:
+        self._schema, table = learn_table(rows.X)
+        kind = "Regressor" if rows.task == "regression" else "Classifier"
+        given = models.given_parameters(trial.options)
+        if name == "sklearn-tree":
+            limits = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split", "ccp_alpha")
+            self.last = getattr(tree, f"DecisionTree{kind}")(random_state=trial.options.seed)
+            self._model = self.last.set_params(**{limit: given[limit] for limit in limits if limit in given})
+        else:
+            k = given["n_neighbors"] if isinstance(given.get("n_neighbors"), int) else min(5, len(rows))
+            self.last = getattr(neighbors, f"KNeighbors{kind}")(
+                k, weights=given.get("weights", "uniform"), n_jobs=thread_count(trial.options.threads)
+            )
+            self._model = pipeline.make_pipeline(self._spread(self._schema.n_levels > 0), self.last)
+        self._model.fit(table.dense(), rows.target.labels())
+        self.classes_ = getattr(self.last, "classes_", None)
+
+    @staticmethod
+    def _spread(categorical: np.ndarray) -> Any:
+        numbers = pipeline.make_pipeline(
+            impute.SimpleImputer(keep_empty_features=True), preprocessing.StandardScaler()
+        )
+        codes = preprocessing.OneHotEncoder(
+            handle_unknown="ignore", max_categories=_MOST_ONE_HOT_LEVELS, sparse_output=False
+        )
+        return compose.make_column_transformer((numbers, ~categorical), (codes, categorical))
+
+    def predict(self, X: Any) -> Any:
+        return self._model.predict(self._schema.read(X).dense())
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._model.predict_proba(self._schema.read(X).dense())
+
+
+def compare(trial: trials.Trial, names: list[str], plot: Path | None, json: bool) -> None:
+    regression = trial.dataset.task == "regression"
+    names = names or [name for name in NAMES if not (regression and name in models.CLASSIFIERS_ONLY)]
+    trainers = {name: _trainer(trial, name) for name in names}
+    results = [_result(trial, name, train) for name, train in trainers.items()]
+    if all("error" in result for result in results):
+        raise ValueError("No model could be fitted.")
+    baseline = trials.scores(trial.truth, trials.baseline(trial))
+    scored = [result for result in results if "error" not in result]
+    if plot:
+        _draw(scored, baseline, trial.description, plot)
+    if json:
+        report.as_json(
+            {"data": trial.dataset.facts(), "on": trial.description, "baseline": baseline, "models": results}
+        )
+        return
+    print(
+        report.printable(f"On {trial.description}{'; times are for one fold' * bool(trial.folds)}"),
+        end="\n\n",
+    )
+    first = next(iter(baseline))
+    rows = [
+        [
+            result["model"],
+            result["scores"][first],
+            *(f"{result[name] * 1000:,.1f}" for name in ("fit_seconds", "predict_seconds")),
+            result["leaves"],
+            f"{result['bytes'] / 1000:,.0f}",
+            f"{result['compile_seconds']:.1f}",
+        ]
+        for result in scored
+    ]
+    rows.append(["mean" if regression else "commonest class", baseline[first], *[""] * 5])
+    report.table(["model", trials.TITLES[first], "fit ms", "predict ms", "leaves", "kB", "compile s"], rows)
+
+
+def _trainer(trial: trials.Trial, name: str) -> Callable[[Dataset], Any]:
+    if name.startswith("sklearn"):
+        return lambda rows: Peer(name, trial, rows)
+    return trials.ours(trial, name, strict=False)
+
+
+def _result(trial: trials.Trial, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
+    try:
+        outcome = trials.run(trial, name, train)
+    except ValueError as error:  # One model's refusal should not cost the others their race.
+        report.note(f"{name} could not run: {str(error).splitlines()[0]}")
+        return {"model": name, "error": str(error)}
+    model = outcome.model.last if isinstance(outcome.model, Peer) else outcome.model
+    return {
+        "model": name,
+        "scores": trials.scores(trial.truth, outcome),
+        "fit_seconds": outcome.fit_seconds,
+        "predict_seconds": outcome.predict_seconds,
+        "compile_seconds": outcome.compile_seconds,
+        "leaves": models.size_of(model).get("leaves"),
+        "bytes": len(pickle.dumps(model, pickle.HIGHEST_PROTOCOL)),
+    }
+
+
+def _draw(results: list[dict[str, Any]], baseline: dict[str, float], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 1.4 + 0.4 * len(results)), layout="constrained")
+    first, names = next(iter(baseline)), [result["model"] for result in results]
+    panels = {
+        trials.TITLES[first]: ([result["scores"][first] for result in results], "{:.3f}"),
+        "fit (ms)": ([1000 * result["fit_seconds"] for result in results], "{:,.1f}"),
+        "predict (ms)": ([1000 * result["predict_seconds"] for result in results], "{:,.1f}"),
+        "size (kB)": ([result["bytes"] / 1000 for result in results], "{:,.0f}"),
+    }
+    colours = ["#9aa0a6" if name.startswith("sklearn") else "#2a7f62" for name in names]
+    all_axes = figure.subplots(1, len(panels), sharey=True)
+    for axes, (label, (values, form)) in zip(all_axes, panels.items(), strict=True):
+        axes.bar_label(axes.barh(names, values, color=colours), fmt=form, padding=3)
+        axes.set(title=label, xmargin=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    all_axes[0].axvline(baseline[first], color="black", linestyle=":")
+    all_axes[0].set_xlabel("dotted: the trivial baseline")
+    all_axes[0].invert_yaxis()
+    figure.suptitle(report.printable(title), parse_math=False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
+    write_output(path, [picture.getvalue()])

@@ -1,0 +1,171 @@
+"""Numbers, dates and missing cells, as people write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from typing import Any
+
+MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
+# Among words these may be categories; among numbers or dates they can only mean that there is none.
+NO_VALUE = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "na", "n/a", "n.a.", "nan", "null"})
+BOOLEANS = {"true": True, "false": False}
+
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_TO_ASCII = _FULL_WIDTH | str.maketrans("\u2212\u202f\u2009\u2019", "-  '")
+_NUMBER = r"[+-]?(?:(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[+-]?\d+)?|inf|infinity)"
+_NUMBERS = {mark: re.compile(_NUMBER % (other, mark, mark), re.I) for mark, other in (".,", ",.")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_WITH_UNIT = re.compile(r"([$€£¥] ?)?([+\-\u2212]?\d(?:[\d., ]*\d)?)( ?(?:[^\W\d]|[%°$€£¥℃/]){1,8})?")
+_CODE = re.compile(r"0\d+")
+
+_DATE_START = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
+_DAYS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+class Ambiguous(ValueError):
+    """A value can be read in two ways. The message continues the words "Column x"."""
+
+
+@dataclass
+class Notation:
+    """How one file writes its values."""
+
+    decimal: str | None = None  # None until something shows which
+    decimal_given: bool = False
+    date_format: str | None = None
+    missing: frozenset[str] = frozenset(MISSING)
+    styles: dict[str, str] = field(default_factory=dict)  # column -> its unit, or the order of its dates
+
+    def word(self, text: str | None) -> str | None:
+        """A cell tidied, or None if it is missing. Spreadsheets pad any row with commas."""
+        word = tidy(text or "")
+        return None if word in self.missing or not word.strip(",") and word != "," else word
+
+
+def tidy(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\ufeff", "")
+    return text.strip().strip("\0").strip()
+
+
+def simplified(name: str) -> str:
+    """What is left of a name or category without its case, spacing and punctuation."""
+    return re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def number(word: str, mark: str) -> float | None:
+    """The number, given the decimal mark. Thousands may be grouped; (5) and 5- are -5."""
+    if not word.isascii():
+        word = word.translate(_TO_ASCII)
+    if word.endswith("-"):
+        word = "-" + word[:-1]
+    elif word.startswith("(") and word.endswith(")"):
+        word = "-" + word[1:-1]
+    return float(word.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(word) else None
+
+
+def is_value(word: str) -> bool:
+    """Whether this is written as a number or a date, and so is unlikely to be a column's name."""
+    return number(word, ".") is not None or number(word, ",") is not None or bool(_DATE_START.match(word))
+
+
+def has_leading_zeros(words: Iterable[str]) -> bool:
+    return any(map(_CODE.fullmatch, words))
+
+
+def decimal_mark(words: Iterable[str]) -> str | None:
+    """The mark that more of these words need in order to be numbers, if either."""
+    votes = sum((number(word, ",") is None) - (number(word, ".") is None) for word in words)
+    return "." if votes > 0 else "," if votes < 0 else None
+
+
+def numbers(words: Sequence[str], notation: Notation) -> list[float | None]:
+    """One column's words as numbers, None for those that are not."""
+    if notation.decimal:
+        usual = [number(word, notation.decimal) for word in words]
+        if notation.decimal_given or None not in usual:
+            return usual
+    point, comma = ([number(word, mark) for word in words] for mark in ".,")
+    if point.count(None) != comma.count(None) or point == comma:
+        return min(point, comma, key=lambda values: values.count(None))
+    if notation.decimal:
+        return usual
+    for word, one, other in zip(words, point, comma, strict=True):
+        if one != other and one is not None and other is not None and 2 * point.count(None) <= len(words):
+            raise Ambiguous(
+                f"holds {word!r}, which may be {one:g} or {other:g}. Use --decimal . or --decimal ,"
+            )
+    return point
+
+
+def without_unit(words: Sequence[str]) -> tuple[list[str], str] | None:
+    """The numbers in "5 kg", "7 kg" and their unit, if all words share one."""
+    bare, units = [], set()
+    for word in words:
+        if not (match := _WITH_UNIT.fullmatch(word)):
+            return None
+        bare.append(match[2])
+        units.add(((match[1] or "") + (match[3] or "")).strip())
+    return (bare, units.pop()) if len(units) == 1 and "" not in units else None
+
+
+def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[list[Any], str | None]:
+    """One column's words as dates or times of day, None for others; and the order of day and month.
+
+    `known` is the order that this column had before. It settles words that fit two.
+    """
+    if all(map(_CLOCK.fullmatch, words)):
+        return [_iso(time, word.zfill(len(word) + (word[1] == ":"))) for word in words], None
+    if notation.date_format:
+        given = [_strptime(word, [notation.date_format]) for word in words]
+        if any(given):
+            return given, next((day for day in _DAYS if notation.date_format.startswith(day)), None)
+    dated = [word if _DATE_START.match(word) else "" for word in words]
+    if 2 * dated.count("") > len(words):
+        return [None] * len(words), None
+    readings: dict[str | None, list[Any]] = {None: [_iso(datetime, word) for word in dated]}
+    if readings[None].count(None) > dated.count(""):
+        probes = [word for word in dated if word][:5]
+        for day in _DAYS:
+            formats = [day + clock for clock in _TIMES]
+            if any(_strptime(word, formats) for word in probes):
+                readings[day] = [_strptime(word, formats) for word in dated]
+    fewest = min(values.count(None) for values in readings.values())
+    best = [day for day, values in readings.items() if values.count(None) == fewest]
+    if known in best:
+        return readings[known], known
+    for word, one, other in zip(words, readings[best[0]], readings[best[-1]], strict=True):
+        if one != other and 2 * fewest <= len(words):
+            raise Ambiguous(
+                f"holds dates such as {word!r} that do not show whether day or month comes first. "
+                f"Use --date-format {best[0]} or --date-format {best[-1]}"
+            )
+    return readings[best[0]], best[0] if len(best) == 1 else None
+
+
+def _iso(kind: Any, word: str) -> Any:
+    try:
+        return kind.fromisoformat(word)
+    except ValueError:
+        return None
+
+
+def _strptime(word: str, formats: list[str]) -> datetime | None:
+    """Read by the first format that fits, and move that one to the front for the next word."""
+    if len(formats) == 1:
+        formats = [formats[0] + clock for clock in _TIMES if not clock or "%M" not in formats[0]]
+    for index, pattern in enumerate(formats if word else ()):
+        try:
+            moment = datetime.strptime(word, pattern)
+        except (ValueError, re.error):
+            continue
+        formats.insert(0, formats.pop(index))
+        return moment
+    return None

@@ -1,0 +1,242 @@
+import ast
+import csv
+import io
+import json
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
+
+import nearwood as nw
+
+
+def write(name, text):
+    Path(name).write_text(text, encoding="utf-8")
+
+
+@pytest.fixture
+def penguins():
+    return pd.read_csv("penguins.csv")
+
+
+@pytest.fixture
+def model(nearwood):
+    nearwood("fit penguins.csv --target target -o m")
+    return nw.load("m")
+
+
+@pytest.mark.parametrize("algorithm", ["cart", "id3", "c45", "knn"])
+def test_the_classic_exercise(nearwood, penguins, algorithm):
+    train, test = penguins[penguins.index % 5 > 0], penguins[::5]
+    train.drop(columns="target").to_csv("train_data.csv", index=False)
+    train[["target"]].to_csv("train_label.csv", index=False)
+    test.drop(columns="target").to_csv("test_data.csv", index=False)
+    nearwood(f"fit train_data.csv --labels train_label.csv --model {algorithm} -o m")
+    nearwood("predict m test_data.csv -o predict.csv")
+    predicted = pd.read_csv("predict.csv")
+    assert list(predicted) == ["target"]
+    assert predicted.target.tolist() == nw.load("m").predict(test.drop(columns="target")).tolist()
+    assert (predicted.target.to_numpy() == test.target.to_numpy()).mean() > 0.85
+
+
+def test_fit_says_what_it_chose(nearwood, penguins):
+    penguins.to_csv("numbered.csv")
+    out, err = nearwood("fit numbered.csv --target Body_Mass_G -o m --json")
+    for said in (
+        "344 rows, 9 columns",
+        "regression",
+        "row numbers",
+        "2 rows without a label",
+        "cross-validation",
+    ):
+        assert said in err
+    assert json.loads(out)["data"]["rows"] == 342 and nw.load("m").pruning == "cross_validated"
+
+
+def test_options_reach_the_estimator(nearwood, penguins):
+    options = "--max-depth 2 --pruning none --categorical year --drop sex,island"
+    nearwood(f"fit penguins.csv --target target -o m {options}")
+    fitted = nw.load("m")
+    assert (fitted.get_depth(), fitted.pruning) == (2, None)
+    assert fitted.schema_.columns[-1].categories == (2007, 2008, 2009) and fitted.n_features_in_ == 5
+    penguins.assign(target="Adelie").to_csv("all_adelie.csv", index=False)
+    nearwood("fit penguins.csv --target target -o m --validation all_adelie.csv")
+    assert nw.load("m").get_n_leaves() == 1
+
+
+def test_predict_matches_by_name_and_streams_in_order(nearwood, penguins, model, monkeypatch):
+    monkeypatch.setattr("nearwood._cli.sheets._BATCH_CELLS", 1)
+    many = penguins.sample(5000, replace=True, random_state=0).assign(tag=[f"{i:05}" for i in range(5000)])
+    many[many.columns[::-1]].to_csv("many.csv", index=False, sep=";", decimal=",")
+    many.to_parquet("many.parquet")
+    for data in ("many.csv", "many.parquet"):
+        nearwood(f"predict m {data} --proba --keep tag,target -o out.csv.gz")
+        out = pd.read_csv("out.csv.gz", dtype={"tag": str})
+        assert list(out)[:4] == ["tag", "target_given", "target", "p_Adelie"]
+        assert out.tag.tolist() == many.tag.tolist()
+        assert_allclose(out.iloc[:, 3:], model.predict_proba(many[model.feature_names_in_]))
+
+
+def test_the_model_decides_the_types(nearwood):
+    write("train.csv", "agent,day,y\n" + "007,13/01/2024,spy\n7,14/01/2024,clerk\nM,15/01/2024,clerk\n" * 3)
+    write("later.csv", "agent,day\n007,01/02/2024\n7,01/02/2024\n")
+    nearwood("fit train.csv --target y -o m --drop day")
+    assert nearwood("predict m later.csv").out.split() == ["y", "spy", "clerk"]
+    nearwood("fit train.csv --target y -o m --drop agent")
+    assert nearwood("predict m later.csv").out.split() == ["y", "clerk", "clerk"]
+
+
+def test_files_without_headers_go_by_position(nearwood):
+    write("train.txt", "a 1.5 9\nb 2.5 9\n" * 4)
+    write("later.txt", "2.4 9\n")
+    nearwood("fit train.txt --target first -o m")
+    assert nearwood("predict m later.txt").out.split() == ["column1", "b"]
+    assert nearwood("predict m train.txt").out.split()[1:3] == ["a", "b"]
+
+
+def test_a_model_saved_from_python_predicts(nearwood):
+    nw.save(nw.DecisionTreeClassifier().fit([[1, " NA"], [1, "b"]], [5, 6]), "m")
+    write("later.tsv", "1\tb\n1\tb\n")
+    assert nearwood("predict m later.tsv").out.split() == ["prediction", "6", "6"]
+
+
+def test_unseen_categories_are_counted(nearwood, penguins, model):
+    penguins[:3].assign(island="Atlantis").to_csv("new.csv", index=False)
+    assert (
+        "3 cells of a category not seen in training, such as 'Atlantis'" in nearwood("predict m new.csv").err
+    )
+
+
+def test_text_stays_text(nearwood):
+    labels = ["=1+1", "@SUM(A1)", "-2+3", "+", "-", "-1", "[bold]x[/]", "\x1b[2Jx"]
+    write("odd.csv", "x,=y\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels)) * 5)
+    nearwood("fit odd.csv --target =y -o m --pruning none")
+    written = [row[0] for row in csv.reader(io.StringIO(nearwood("predict m odd.csv").out))]
+    assert written[:9] == ["'=y", "'=1+1", "'@SUM(A1)", "'-2+3", *labels[3:]]
+    out, err = nearwood("evaluate odd.csv --target =y")
+    assert "[bold]x[/]" in out and "\x1b" not in out + err
+
+
+def test_evaluate_on_a_test_file_equals_scikit_learns_metrics(nearwood, penguins):
+    train, test = penguins[::2], penguins[1::2]
+    train.to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
+    options = "--target target --test test.csv --max-depth 2 --pruning none --json"
+    result = json.loads(nearwood(f"evaluate train.csv {options}").out)
+    fitted = nw.DecisionTreeClassifier(max_depth=2, random_state=0).fit(train.iloc[:, :-1], train.target)
+    predicted, proba = fitted.predict(test.iloc[:, :-1]), fitted.predict_proba(test.iloc[:, :-1])
+    assert result["scores"] == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(test.target, predicted),
+            "balanced_accuracy": metrics.balanced_accuracy_score(test.target, predicted),
+            "auc": metrics.roc_auc_score(test.target, proba, multi_class="ovr"),
+        }
+    )
+    assert result["confusion"]["counts"] == metrics.confusion_matrix(test.target, predicted).tolist()
+    assert result["baseline"]["accuracy"] == (test.target == "Adelie").mean()
+
+
+def test_groups_stay_in_one_fold(nearwood, rng):
+    people = pd.DataFrame({"who": range(100, 160), "x": rng.random(60), "y": rng.normal(size=60)})
+    pd.concat([people] * 6).to_csv("visits.csv", index=False)
+    line = "evaluate visits.csv --target y --pruning none --json"
+    assert json.loads(nearwood(line).out)["scores"]["r2"] > 0.9
+    assert json.loads(nearwood(line + " --group who").out)["scores"]["r2"] < 0.1
+
+
+def test_compare(nearwood):
+    result = json.loads(nearwood("compare penguins.csv --target target --json --plot race.png").out)
+    assert [row["model"] for row in result["models"]] == [
+        "cart",
+        "id3",
+        "c45",
+        "knn",
+        "sklearn-tree",
+        "sklearn-knn",
+    ]
+    assert all(row["scores"]["accuracy"] > 0.9 and row["bytes"] for row in result["models"])
+    assert Path("race.png").read_bytes().startswith(b"\x89PNG")
+    assert "R²" in nearwood("compare penguins.csv --target body_mass_g --models knn,sklearn-tree").out
+
+
+def test_rank(nearwood):
+    rows = "1,1,1.5,yes\n1,1,2.5,yes\n1,0,3.5,no\n0,1,4.5,no\n0,1,5.5,no\n"
+    write("fish.csv", "no surfacing,flippers,length,fish\n" + rows)
+    columns = json.loads(nearwood("rank fish.csv --target fish --json").out)["columns"]
+    assert [(c["column"], c["split"]) for c in columns[:2]] == [
+        ("length", "<= 3"),
+        ("no surfacing", "2 values"),
+    ]
+    assert_allclose([c["gain"] for c in columns], [0.97095, 0.41997, 0.17095], atol=1e-5)
+    assert nearwood("rank penguins.csv --target body_mass_g").out.splitlines()[2].startswith("target")
+
+
+def test_show(nearwood, penguins, model):
+    assert nearwood("show m").out.strip() == nw.export_text(model).strip()
+    assert ast.literal_eval(nearwood("show m --format dict").out) == nw.export_dict(model)
+    database = sqlite3.connect(":memory:")
+    penguins.to_sql("t", database)
+    answers = database.execute(f"SELECT {nearwood('show m --format sql').out} FROM t").fetchall()
+    database.close()
+    assert [label for (label,) in answers] == model.predict(penguins.iloc[:, :-1]).tolist()
+    assert "Gentoo" in nearwood("show m --format rules --class Gentoo").out
+    marks = {"png": b"PNG", "svg": b"<svg", "dot": b"digraph", "c": b"double", "py": b"def ", "onnx": b"Tree"}
+    for extension, mark in marks.items():
+        nearwood(f"show m -o tree.{extension}")
+        assert mark in Path(f"tree.{extension}").read_bytes()
+    nearwood("fit penguins.csv --target target --model knn -o k")
+    assert "gower" in nearwood("show k").out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit penguins.csv --target tagret -o n", "Did you mean 'target'?"),
+        ("fit penguins.csv -o n", "--target"),
+        ("fit nowhere.csv --target y -o n", "nowhere.csv"),
+        ("fit penguins.csv --target target -o penguins.csv", "is an input"),
+        ("fit penguins.csv --target target -o no/m", "no such folder"),
+        ("fit penguins.csv --target target -o n --model svm", "'svm'"),
+        ("fit penguins.csv --target target -o n -k 3", "--n-neighbors does not apply"),
+        ("fit penguins.csv --target target -o n --criterion luck", "luck"),
+        ("fit penguins.csv --target bill_depth_mm -o n --model c45", "only predicts classes"),
+        ("fit penguins.csv --target target --task regression -o n", "'Adelie'"),
+        ("fit penguins.csv --labels short.csv -o n", "2 labels for 344 rows"),
+        ("fit penguins.csv --target target -o n --memory-limit 1GB", "Parquet"),
+        ("predict penguins.csv m", "model"),
+        ("predict m short.csv", "lacks 'island'"),
+        ("predict m penguins.csv -o m", "is an input"),
+        ("evaluate penguins.csv --target target --group island", "3 groups"),
+        ("compare penguins.csv --target target --models kart", "Did you mean 'cart'?"),
+        ("show m --format sql --max-depth 1", "--max-depth"),
+    ],
+)
+def test_mistakes(refused, model, line, message):
+    write("short.csv", "target\na\nb\n")
+    assert message in refused(line)
+    assert not Path("n").exists()
+
+
+def test_a_failed_prediction_leaves_the_old_output(refused, penguins, model):
+    penguins.astype({"year": str}).replace("2009", "soon").to_csv("bad.csv", index=False)
+    write("out.csv", "old")
+    before = set(Path().iterdir())
+    assert "'soon'" in refused("predict m bad.csv -o out.csv")
+    assert Path("out.csv").read_text() == "old" and set(Path().iterdir()) == before
+
+
+def test_a_lack_of_memory_says_how_much_and_what_to_do(refused, monkeypatch):
+    monkeypatch.setattr(nw.DecisionTreeClassifier, "fit", lambda *_: np.empty(1 << 58))
+    assert "--memory-limit" in refused("fit penguins.csv --target target -o m")
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "nearwood", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert "evaluate" in ran.stdout and "numpy" not in ran.stderr

@@ -1,0 +1,187 @@
+"""Files as people save them give the clean file's table, or a message that names the cause."""
+
+import gzip
+import io
+import re
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from nearwood._cli.datasets import read_training
+from nearwood._cli.options import ColumnOptions, FileOptions
+from nearwood._data import learn_table
+
+HEADER = ["mass", "code", "town", "seen", "ringed", "label"]
+ROWS = [
+    [
+        1000.5 * i - 3000,
+        f"00{i % 3}",
+        ["São Paulo", "Oslo"][i % 2],
+        date(2024, 1, 2 * i + 1),
+        i % 3 == 0,
+        ["yes", "no"][i > 5],
+    ]
+    for i in range(12)
+]
+ROWS[4][0] = None
+
+
+def text(separator=",", mass=str, seen=str, missing="", rows=ROWS):
+    lines = [[missing if r[0] is None else mass(r[0]), *r[1:3], seen(r[3]), str(r[4]), r[5]] for r in rows]
+    return "".join(separator.join(line) + "\n" for line in [HEADER, *lines])
+
+
+def read(content, target="last", name="data.csv", columns=None, **options):
+    """The table that the command sees, as names and rows of Python values."""
+    if content is not None:
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    dataset = read_training(name, ColumnOptions(target, **columns or {}), FileOptions(**options))
+    schema, table = learn_table(dataset.X)
+    rows = [
+        [column.decode(cell) for column, cell in zip(schema.columns, row, strict=True)]
+        for row in table.dense()
+    ]
+    labels = dataset.target.labels().tolist()
+    return [*schema.names, dataset.recipe.target], [[*row, y] for row, y in zip(rows, labels, strict=True)]
+
+
+CLEAN = text()
+SAME = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": text(";", lambda x: str(x).replace(".", ",")),
+    "thousands points": text(";", lambda x: f"{x:,}".translate(str.maketrans(",.", ".,"))),
+    "thousands commas": text(mass=lambda x: f'"{x:,}"'),
+    "quoted decimal commas": text(mass=lambda x: f'"{x}"'.replace(".", ",")),
+    "accountants' minus": text(mass=lambda x: f"({-x})" if x < 0 else str(x)),
+    "units": text(mass=lambda x: f"{x} kg"),
+    "tabs": text("\t"),
+    "aligned": text("   ", missing="?").replace("São Paulo", '"São Paulo"'),
+    "padded": text(" , ", missing="NA"),
+    "dash for missing": text(missing="-"),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r", 3),
+    "decomposed accents": CLEAN.replace("ã", "a\u0303", 2),
+    "title": "Birds, 2024\n\n" + CLEAN,
+    "padded title": "Birds,,,,,\nSaved:,today,,,,\n,,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("no\n", "no\n\n  \n,,,,,\n"),
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "day first": text(seen=lambda day: f"{day:%d/%m/%Y}"),
+    "month first": text(seen=lambda day: f"{day.month}/{day.day}/{day.year}"),
+    "month names": text(seen=lambda day: f"{day:%d %b %Y}"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_clean_table_is_found(form):
+    assert read(SAME[form]) == (HEADER, ROWS)
+
+
+def test_other_containers(monkeypatch):
+    assert read(gzip.compress(CLEAN.encode()), name="a [1]'s.csv.gz") == (HEADER, ROWS)
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == (HEADER, ROWS)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert read(None, name="-") == (HEADER, ROWS)
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    Path("a [1]").mkdir()
+    frame[:5].to_parquet("a [1]/part.2.parquet")
+    frame[5:].to_parquet("a [1]/part.10.parquet")
+    assert read(None, name="a [1]") == read(None, name="*/part.*.parquet") == (HEADER, ROWS)
+
+
+def test_a_file_without_a_header_keeps_its_first_row():
+    assert read(CLEAN.partition("\n")[2]) == ([f"column{i}" for i in range(1, 7)], ROWS)
+    words = [["red", "big", "yes"], ["red", "small", "no"], ["blue", "big", "yes"], ["blue", "small", "no"]]
+    assert read("\n".join(map(",".join, words)))[1] == words
+
+
+REFUSED = {
+    "extra field": (text(rows=ROWS * 5) + "1,001,Oslo,2024-01-01,True,no,7\n", "Line 62 .* has 7 fields"),
+    "short row": (CLEAN + "1,001\n", "Line 14 .* has 2 fields"),
+    "open quote": (CLEAN + '1,001,"Oslo,2024-01-01,True,no\n', "Line 14 .* quote"),
+    "stray word": (text(missing="heavy"), "'mass' .* row 5 holds 'heavy'.*--missing"),
+    "stray word among dates": (CLEAN.replace("2024-01-05", "soon"), "'seen' .* row 3 holds 'soon'"),
+    "day or month": (text(seen=lambda day: f"{day:%d/%m/%Y}", rows=ROWS[:6]), "--date-format"),
+    "thousands or decimals": ('x,y\n"1,234",a\n"2,345",b\n', "'1,234'.*--decimal"),
+    "totals": (CLEAN + "Total,,,,,\n", "--footer 1"),
+    "units row": ("a,b,y\nmm,kg,s\n" + "1.5,2,3\n" * 9, "two rows of names or units"),
+    "title without a header": ("Birds\n" + CLEAN.partition("\n")[2], "--skip 1"),
+    "header or not": ("x,2019,y\n" + "a,1.5,b\n" * 9 + "x,2,c\n", "--header or --no-header"),
+    "repeated name": (CLEAN.replace("town", "code"), "more than one column named 'code'"),
+    "encoding": (CLEAN.encode("cp1252"), "not UTF-8.*--encoding"),
+    "empty": ("", "no rows"),
+    "only a header": ("a,b\n", "no data rows|--header"),
+}
+
+
+@pytest.mark.parametrize("form", REFUSED)
+def test_doubt_is_an_error_that_names_the_way_out(form):
+    content, message = REFUSED[form]
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_options_settle_doubt():
+    assert read(REFUSED["stray word"][0], missing=["heavy"])[1] == ROWS
+    assert read(REFUSED["day or month"][0], date_format="%d/%m/%Y")[1] == ROWS[:6]
+    assert read(REFUSED["totals"][0], footer=1)[1] == ROWS
+    assert read(REFUSED["title without a header"][0], skip=1)[1] == ROWS
+    assert read(REFUSED["thousands or decimals"][0], decimal=",")[1] == [[1.234, "a"], [2.345, "b"]]
+    assert read(text("~"), separator="~")[1] == ROWS
+
+
+@pytest.mark.parametrize(("late", "value"), [("2.5", 2.5), ("70000", 70000), ("  ?", None), ("\u22124", -4)])
+def test_the_end_of_a_long_column_may_differ_from_its_start(late, value):
+    rows = read("x,z,y\n" + "".join(f"{i % 50},1,a\n" for i in range(30_000)) + f"{late},1,b\n")[1]
+    assert len(rows) == 30_001 and rows[-2:] == [[49, 1, "a"], [value, 1, "b"]]
+
+
+def test_a_late_stray_word_is_found():
+    with pytest.raises(ValueError, match="row 30,001 holds 'oops'"):
+        read("x,y\n" + "".join(f"{i % 50},a\n" for i in range(30_000)) + "oops,b\n")
+
+
+def test_ids_are_left_out_and_reported(capsys):
+    content = ",user_id,name,x,y\n" + "".join(f"{i},{i * 7 + 3},n{i},{i * i},{i % 2}\n" for i in range(20))
+    assert read(content)[0] == ["x", "y"]
+    assert "'column1' (row numbers), 'user_id' (ids), 'name' (ids)" in capsys.readouterr().err
+    assert read(content, columns={"use": ["name"], "drop": ["x"]})[0] == ["name", "y"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("+1 -1", ["+1", "-1"]),
+        ("1 -1", [1, -1]),
+        ("1 1.0 2", [1, 1, 2]),
+        ("TRUE FALSE", ["TRUE", "FALSE"]),
+        ("01 02", ["01", "02"]),
+    ],
+)
+def test_labels_stay_as_they_are_written(labels, expected):
+    rows = read("x,y\n" + "".join(f"5,{label}\n" for label in labels.split() * 3), "y")[1]
+    assert [row[1] for row in rows] == expected * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "n_rows", "kinds", "classes"),
+    [
+        ("synchronous_machine.csv", {}, 557, "n{4}", None),
+        ("AirQualityUCI.csv", {}, 9357, "dcn{12}", None),
+        ("adult.data", {}, 32561, "ncncncccccnnnc", ["<=50K", ">50K"]),
+        ("datingTestSet.txt", {}, 1000, "nnn", ["didntLike", "largeDoses", "smallDoses"]),
+        ("lenses.txt", {}, 24, "cccc", ["hard", "no lenses", "soft"]),
+        ("watermelon3_0_Ch.csv", {}, 17, "c{6}nn", ["否", "是"]),
+        ("watermelon3_0_gbk.csv", {"encoding": "gbk"}, 17, "c{6}nn", ["否", "是"]),
+    ],
+)
+def test_public_files(shared, name, options, n_rows, kinds, classes):
+    dataset = read_training(
+        str(shared / "data" / "messy" / name), ColumnOptions("last"), FileOptions(**options)
+    )
+    columns = learn_table(dataset.X)[0].columns
+    assert len(dataset) == n_rows and re.fullmatch(kinds, "".join(column.kind[0] for column in columns))
+    assert dataset.target.classes is None if classes is None else dataset.target.classes.tolist() == classes
+    assert all(word == word.strip() != "?" for column in columns for word in column.categories or ())
+    assert not dataset.recipe.file_columns[0].startswith("\ufeff")
