@@ -209,7 +209,7 @@ def test_show(nearwood, penguins, model):
         ("fit penguins.csv --target target --task regression -o n", "'Adelie'"),
         ("fit penguins.csv --labels short.csv -o n", "2 labels for 344 rows"),
         ("fit penguins.csv --target target -o n --memory-limit 1GB", "Parquet"),
-        ("predict penguins.csv m", "model"),
+        ("predict penguins.csv m", "not a file written by"),
         ("predict m short.csv", "lacks 'island'"),
         ("predict m penguins.csv -o m", "is an input"),
         ("evaluate penguins.csv --target target --group island", "3 groups"),

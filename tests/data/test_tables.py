@@ -226,7 +226,7 @@ def test_sparse_input_is_made_canonical_without_being_written_to():
     assert_array_equal(table.take(np.array([1, 0])).dense(), [[0, 0], [2, 4]])
 
 
-@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "dok"])
 def test_sparse_categories_equal_dense_ones(layout, rng):
     X = rng.integers([0, -1, 1, 0], 3, (40, 4)) * [1, 1, 1, 0.5]
     later = rng.integers(-2, 4, (30, 4)).astype(float)

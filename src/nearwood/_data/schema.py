@@ -49,7 +49,7 @@ class Schema:
             table = Table(X)
             if table.n_columns == self._ready_width and table.n_rows:
                 return table
-        elif type(X) is dict or isinstance(X, Mapping):
+        elif type(X) is dict or (isinstance(X, Mapping) and not sparse.issparse(X)):  # DOK is a dict.
             keys = self.names or range(len(self.columns))
             cells = [cell_of(X, key) for key in keys]
             if type(cells[0]) in (float, int, str) or not all(map(is_sequence, cells)):
