@@ -72,7 +72,7 @@ class BaseTree(BaseEstimator):
 
     def _remember(self, parameters: dict[str, Any]) -> None:
         """Store the `locals()` of a constructor."""
-        vars(self).update((name, parameters[name]) for name in self._rules)
+        self.__dict__.update((name, parameters[name]) for name in self._rules)
 
     def fit(
         self,
@@ -186,9 +186,9 @@ class BaseTree(BaseEstimator):
             fitted.n_classes_ = len(classes[0]) if n_outputs == 1 else tree.n_classes.copy()
         if chosen is not None:
             fitted.ccp_alpha_, fitted.cv_results_ = chosen
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         for name in {"feature_names_in_", "ccp_alpha_", "cv_results_"} - fitted.keys():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def _fitted_tree(self) -> Tree:
@@ -336,6 +336,15 @@ class BaseTree(BaseEstimator):
             require(isinstance(alpha, float) and alpha >= 0, "its alpha is not a number")
             require(isinstance(curve, dict) and set(curve) == set(_CURVE), "its curve is incomplete")
         self._adopt(schema, classes, nodes, chosen)  # type: ignore[arg-type]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted model shows its tree."""
+        import nearwood  # The public name is bound on first use, so this package does not import the exports.
+
+        bundle = super()._repr_mimebundle_(**options)
+        if hasattr(self, "tree_") and "text/html" in bundle:
+            bundle["text/html"] += f'<div style="overflow-x:auto">{nearwood.export_svg(self)}</div>'
+        return bundle
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "tree_")

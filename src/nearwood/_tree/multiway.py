@@ -45,7 +45,8 @@ class ID3Classifier(MultiwayClassifier):
     """
 
     _rules = (
-        rules_for("min_samples_split min_samples_leaf min_impurity_decrease guard_many_levels")
+        rules_for("min_samples_split min_samples_leaf min_weight_fraction_leaf min_impurity_decrease")
+        | rules_for("guard_many_levels")
         | CLASSIFIER_RULES
         | {"criterion": one_of("entropy", "gain_ratio", "gini")}
     )
@@ -58,6 +59,7 @@ class ID3Classifier(MultiwayClassifier):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_leaf_nodes: int | None = None,
         class_weight: Any = None,
@@ -83,6 +85,7 @@ class ID3Classifier(MultiwayClassifier):
             *seeds,
             algorithm="id3",
             criterion=self.criterion,
+            min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
             min_impurity_decrease=float(self.min_impurity_decrease),
             guard_many_levels=bool(self.guard_many_levels),
             **parameters.row_limits(self.min_samples_split, self.min_samples_leaf, n_rows),

@@ -52,7 +52,7 @@ def descend(
                         router, node, cells[offsets[i] + router.tests[node].column * step]
                     )
                     ahead += pace
-                    prefetch(
+                    prefetch(  # type: ignore[call-arg]
                         cells, ahead if streams else np.int64(offsets[i] + router.tests[child].column * step)
                     )
             moving = np.uint64(0)

@@ -31,6 +31,8 @@ def cross_validation_folds(cv: Any, X: Any, targets: Targets, groups: Any, seed:
     """A number means that many shuffled folds, stratified by class or keeping each group together."""
     if not isinstance(cv, Integral):
         y = targets.y[:, 0] if targets.y.shape[1] == 1 else targets.y
+        if not (hasattr(X, "shape") and hasattr(X, "__getitem__")):
+            X = np.empty((len(y), 0))  # A splitter could not count the rows of a dict of columns.
         given = cv.split(X, y, groups) if hasattr(cv, "split") else cv
         folds = [(_usable(train, targets), _usable(test, targets)) for train, test in given]
         if not folds:
