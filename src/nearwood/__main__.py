@@ -1,5 +1,5 @@
 """`python -m nearwood`."""
 
-from ._cli import main
+from ._cli import script
 
-raise SystemExit(main())
+raise SystemExit(script())

@@ -56,6 +56,7 @@ SAME = {
     "quoted decimal commas": text(mass=lambda x: f'"{x}"'.replace(".", ",")),
     "accountants' minus": text(mass=lambda x: f"({-x})" if x < 0 else str(x)),
     "units": text(mass=lambda x: f"{x} kg"),
+    "currency and a dash": text(mass=lambda x: f"${x}", missing="-"),
     "tabs": text("\t"),
     "aligned": text("   ", missing="?").replace("São Paulo", '"São Paulo"'),
     "padded": text(" , ", missing="NA"),
@@ -94,6 +95,16 @@ def test_a_file_without_a_header_keeps_its_first_row():
     assert read(CLEAN.partition("\n")[2]) == ([f"column{i}" for i in range(1, 7)], ROWS)
     words = [["red", "big", "yes"], ["red", "small", "no"], ["blue", "big", "yes"], ["blue", "small", "no"]]
     assert read("\n".join(map(",".join, words)))[1] == words
+
+
+def test_a_first_row_that_counts_up():
+    assert len(read("0,1,1\n1,0,0\n1,1,1\n")[1]) == 3
+    assert len(read("0,1,yes\n1,0,no\n1,1,yes\n")[1]) == 3
+    assert read("0,1,y\n1,0,no\n1,1,yes\n")[0] == ["0", "1", "y"]
+
+
+def test_one_leading_zero_does_not_make_codes():
+    assert read("x,y\n05,a\n" + "".join(f"{i * i},b\n" for i in range(20)))[1][0] == [5, "a"]
 
 
 REFUSED = {

@@ -1,5 +1,6 @@
 """The `nearwood` command."""
 
+import gc
 import io
 import os
 import sys
@@ -9,18 +10,27 @@ from collections.abc import Sequence
 from . import report
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def script() -> int:
+    """`main`, for a process of its own."""
+    # Imports make a million objects that live to the end. Searching them for garbage, as they arrive and
+    # again at exit, would be a sixth of a typical run.
+    gc.set_threshold(200_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def main(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. A user's mistake is one line on standard error."""
     from .app import app
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: report.note(f"Warning: {message}")  # type: ignore[misc]
-            return app(arguments or ["--help"], prog_name="nearwood", standalone_mode=False) or 0
+            return app(list(arguments) or ["--help"], prog_name="nearwood", standalone_mode=False) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
         return 1

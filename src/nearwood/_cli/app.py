@@ -18,7 +18,10 @@ Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Folds = Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows that agree in this column share a fold.")]
 Test = Annotated[str | None, Option(metavar="FILE", help="Score on this file instead of on folds.")]
-Format = choices("Format", "text rules dict dot png svg sql c python onnx")
+Format: Any = Annotated[
+    choices("Format", "text rules dict dot png svg sql c python onnx") | None,
+    Option(help="By default, as the output's extension says, or text."),
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -133,9 +136,7 @@ def compare(
 @app.command()
 def show(
     model: SavedModel,
-    format: Annotated[
-        Format | None, Option(help="By default, as the output's extension says, or text.")
-    ] = None,  # type: ignore[valid-type]
+    format: Format = None,
     output: Output = None,
     max_depth: Annotated[int | None, Option(min=0, metavar="N", help="Cut what people read here.")] = None,
     of_class: Annotated[

@@ -29,7 +29,7 @@ class Words:
 
     def cells(self, values: Sequence[Any], literal: frozenset[Any] = frozenset()) -> Coded:
         """The column with each word replaced by its value. Cells that equal a `literal` stay as they are."""
-        value_of = dict(zip(self.words, values, strict=True))
+        value_of: dict[str | None, Any] = dict(zip(self.words, values, strict=True))
         levels = [
             raw if raw in literal else value_of.get(word)
             for raw, word in zip(self._raw, self._tidy, strict=True)
@@ -104,14 +104,18 @@ def _as_booleans(text: Words) -> Cells | None:
 def _as_numbers(text: Words) -> Cells | None:
     notation = text.sheet.notation
     if words.has_leading_zeros(text.words) and all(word.isalnum() for word in text.words):
-        return None
+        if len(text.words) <= _MOST_CODES:
+            return None
+        if len({len(word) for word in text.words if word.isdigit()}) == 1:
+            report.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
+            return None
     values = words.numbers(text.words, notation)
     if not any(value is not None for value in values) and (split := words.without_unit(text.words)):
         values = words.numbers(split[0], notation)
-        if None in values or not _are_quantities(values):
+        if not _are_quantities(values):
             return None
         notation.styles[text.name] = split[1]
-        report.note(f"Column {text.name!r} holds numbers in {split[1]!r}.")
+        report.note(f"Column {text.name!r} has numbers in {split[1]!r}.")
     return text.numbers(values) if _accept(text, values, "numbers", _are_quantities(values)) else None
 
 

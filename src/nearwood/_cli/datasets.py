@@ -97,7 +97,8 @@ def read_training(
         sheet.describe(len(raw[names[0]]))
 
         def read_labels(cells: np.ndarray, source: Sheet, name: str) -> Target:
-            return read_target(cells, source, name, columns.task, classes_only)
+            task = columns.task or ("classification" if name in categorical else None)
+            return read_target(cells, source, name, task, classes_only)
 
         if target is None:
             target, labels = _from_label_file(str(columns.labels), columns.target, file, raw, read_labels)
@@ -144,6 +145,8 @@ def _from_label_file(
     options = FileOptions(encoding=file.encoding, decimal=file.decimal, missing=file.missing)
     with open_sheet(path, options, [target] if target else [], labels=True) as sheet:
         candidates = [name for name in sheet.names if name not in rows or not sheet.has_header] or sheet.names
+        if sheet.has_header and len(candidates) == 2 and candidates[0] == "column1":
+            del candidates[0]  # An index without a name.
         if target is None and len(candidates) > 1:
             raise ValueError(f"{path} has columns {report.listing(sheet.names)}. Choose one with --target.")
         named_by_user = not sheet.has_header and len(sheet.names) == 1

@@ -19,7 +19,8 @@ from .options import FileOptions
 from .sheets import Raw, Sheet, batch_rows, path_literal, quoted
 
 _SAMPLE_CHARACTERS = 1 << 17
-_BLOCK_CHARACTERS = 1 << 22
+_BLOCK_CHARACTERS = 1 << 17
+_TAIL_BYTES = 1 << 22
 _TOTAL = re.compile(r'[\s,;|"]*((grand )?totals?|sum|summe|合计|总计):?"?(\s*[,;\t|]|\s\s)', re.I)
 
 
@@ -83,7 +84,7 @@ class TextSheet(Sheet):
 
     def _cut_footer(self, footer: int | None) -> None:
         with self._copy.open("r+b") as copy:
-            start = copy.seek(max(copy.seek(0, io.SEEK_END) - _BLOCK_CHARACTERS, 0))
+            start = copy.seek(max(copy.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))
             tail = copy.read().rstrip(b"\n")
             for _ in range(footer or 0):
                 tail = tail.rpartition(b"\n")[0].rstrip(b"\n")
@@ -113,9 +114,7 @@ class TextSheet(Sheet):
         ):
             given.pop()
         self.names = self.all_names[: len(given)]
-        found = [
-            "a header" if self.has_header else f"no header, so columns are column1 to column{len(given)}"
-        ]
+        found = ["a header" if self.has_header else f"no header, so the last is column{len(given)}"]
         if layout.separator != NO_SEPARATOR:
             found.insert(0, f"{NAMES.get(layout.separator, repr(layout.separator))}-separated")
         if layout.title:

@@ -166,8 +166,13 @@ def _is_header(first: Row, body: list[Row], width: int, known: set[str]) -> bool
     columns = [(top, cells) for top, cells in _columns_below(first, body, width) if top not in MISSING]
     if any(simplified(top) in known and top not in cells and not is_value(top) for top, cells in columns):
         return True
-    if width > 2 and [top for top, _ in columns][:-1] == [str(index) for index in range(len(columns) - 1)]:
-        return True if len(columns) > 2 else None  # pandas numbers the columns that have no names.
+    numbered = sum(top == str(index) for index, (top, _) in enumerate(columns))
+    if numbered >= max(len(columns) - 1, 2) and (numbered > 4 or columns[-1][0] not in columns[-1][1]):
+        # pandas numbers the columns that have no names, but a short row of data can count up too.
+        if numbered > 4 or not is_value(columns[-1][0]):
+            return True
+        if numbered == len(columns):
+            return None
     names = _names_over_values(first, body, width)
     values = sum(is_value(top) and (not cells or _holds_values(cells)) for top, cells in columns)
     words = [(top, cells) for top, cells in columns if not is_value(top) and not _holds_values(cells)]

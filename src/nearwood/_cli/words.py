@@ -106,14 +106,14 @@ def numbers(words: Sequence[str], notation: Notation) -> list[float | None]:
 
 
 def without_unit(words: Sequence[str]) -> tuple[list[str], str] | None:
-    """The numbers in "5 kg", "7 kg" and their unit, if all words share one."""
-    bare, units = [], set()
+    """The numbers in "5 kg", "7 kg" and their unit, if most words are like that and share one."""
+    bare, units = [], []
     for word in words:
-        if not (match := _WITH_UNIT.fullmatch(word)):
-            return None
-        bare.append(match[2])
-        units.add(((match[1] or "") + (match[3] or "")).strip())
-    return (bare, units.pop()) if len(units) == 1 and "" not in units else None
+        match = _WITH_UNIT.fullmatch(word)
+        bare.append(match[2] if match else word)
+        if match:
+            units.append(((match[1] or "") + (match[3] or "")).strip())
+    return (bare, units[0]) if 2 * len(units) >= len(words) and len(set(units)) == 1 and units[0] else None
 
 
 def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[list[Any], str | None]:

@@ -121,7 +121,7 @@ def seconds_of(value: Any) -> float:
     if type(value) is timedelta:
         size = abs(value)
         return math.copysign(size.days * 86400 + size.seconds + size.microseconds / 10**6, value.days)
-    return float(seconds(np.array([value.to_numpy() if isinstance(value, datetime) else value]))[0])
+    return float(seconds(np.array([getattr(value, "asm8", value)]))[0])  # A pandas Timestamp holds one.
 
 
 def to_json(value: Any) -> Any:
