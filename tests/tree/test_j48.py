@@ -11,9 +11,17 @@ from tree import by_hand
 
 from nearwood import C45Classifier
 
-TABLES = (
-    "contact-lenses credit-g hypothyroid iris segment soybean vote weather-nominal weather-numeric".split()
-)
+TABLES = [
+    "contact-lenses",
+    "credit-g",
+    "hypothyroid",
+    "iris",
+    "segment",
+    "soybean",
+    "vote",
+    "weather-nominal",
+    "weather-numeric",
+]
 LINE = re.compile(r"((?:\|   )*)(.+?) (=|<=|>) (.+?)(?:: (.+) \(([\d.]+)(?:/[\d.]+)?\))?")
 
 

@@ -25,7 +25,7 @@ def random_tree(rng, kind, n_splits=60):
         column = rng.integers(3 if kind == "numeric" else 5)
         count = rng.integers(2, 5) if N_LEVELS[column] else 2
         threshold = np.nan if N_LEVELS[column] else rng.choice([*np.arange(-2, 2.5, 0.5), 0.1, np.inf])
-        listed = np.flatnonzero(rng.random(N_LEVELS[column]) < rng.choice([0.6, 1]))
+        listed = np.flatnonzero(rng.random(N_LEVELS[column]) < rng.choice([0.03, 0.6, 1]))
         routes[node] = np.union1d(listed, [2]) if N_LEVELS[column] else listed
         tests[node] = column, threshold, n_nodes, count, -1 if kind == "spread" else rng.integers(count)
         n_nodes += count
@@ -102,9 +102,9 @@ def test_rows_that_miss_every_cell_fill_many_batches_of_pieces(rng):
     assert_array_equal(tree.values(Table(X), 1), [by_hand.value(tree.nodes, X[0])] * 2000)
 
 
-def test_cells_that_are_no_code_count_as_missing(rng):
+def test_codes_out_of_range_count_as_missing(rng):
     tree, X = random_tree(rng, "categories"), random_rows(rng, 200)
-    X[:, 3:5] = rng.choice([-1, 0.5, 1e300, np.inf, -np.inf, 2**32], size=(200, 2))
+    X[:, 3:5] = rng.choice([-1, 200, 1e300, -1e300, np.inf, -np.inf, 2**32], size=(200, 2))
     assert_array_equal(tree.apply(X), [by_hand.leaf(tree.nodes, row) for row in X])
 
 

@@ -10,7 +10,7 @@ from ..._data import Table
 from ..._runtime import kernel, run, slices, thread_count
 from ..nodes import SPREAD, Nodes
 from .descent import BLOCK, descend, descend_one
-from .router import Router, pack
+from .router import TEST, Router, pack
 from .spreading import Spreading, spread
 
 _MOST_ROWS, _FEWEST_ROWS = 30_000, 3_000  # In a thread's chunk. Powers of two would crowd a few cache sets.
@@ -43,14 +43,18 @@ Visitor = Callable[[slice, np.ndarray, Iterator[Pieces]], None]
 class Predictor:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
-        self.router = pack(nodes, nodes.feature)
+        self.router = pack(nodes)
         self.spreads = not self.router.plain and bool(nodes.missing_branch.min() == SPREAD)
 
     @cached_property
     def narrow(self) -> tuple[np.ndarray, Router]:
         """The columns that the tree tests, and a router for rows that hold only those."""
         used = np.flatnonzero(np.bincount(self._nodes.feature[self._nodes.n_children > 0], minlength=1))
-        return used, pack(self._nodes, np.searchsorted(used, self._nodes.feature))
+        slot = np.zeros(used[-1] + 1, np.uint32)
+        slot[used] = np.arange(len(used))
+        tests = self.router.tests.view(np.uint8).copy().view(TEST)  # NumPy copies records field by field.
+        tests["column"] = slot[tests["column"]]
+        return used, self.router.replace(tests=tests)
 
     def leaf_of_row(self, X: np.ndarray) -> int:
         """The leaf of a (1, columns) array of floats, or -1 if the row spreads."""

@@ -4,73 +4,102 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline
+from ..._runtime import inline, routine
 from ..._runtime.bundle import Bundle
 from ..nodes import SPREAD, Nodes
 
-# All that a numeric test needs, four nodes to a cache line. `link` is twice the first child, plus 1 if
-# missing cells take branch 1. A leaf links to itself under a threshold that nothing exceeds, so rows rest.
-# The fields are unsigned because Numba tests every signed index for being negative.
+# Four nodes to a cache line. The fields are unsigned because Numba tests every signed index for a minus.
 TEST = np.dtype([("threshold", np.float64), ("column", np.uint32), ("link", np.uint32)], align=True)
 
 
 class Router(Bundle):
+    """Rows rest at leaves, and where they must spread: there, the next node is the node itself.
+
+    A tree is `plain` if every test is a threshold and sends missing cells one way. Then `link` is twice the
+    first child, plus 1 if missing cells take branch 1. A leaf has a threshold that nothing exceeds.
+
+    In other trees `link` is twice the position of the node's entries in `exits`, plus 1 if it has routes.
+    A threshold has three exits: left, missing and right. Routes have one for each code below `threshold`,
+    then one for all other cells. Routes too scattered for that have NaN there, and are searched.
+    """
+
     tests: np.ndarray
-    plain: bool  # Every test is a threshold, and sends missing cells down one branch.
+    exits: np.ndarray
+    plain: bool
     usual_depth: int  # about the mean number of tests that a training row met
     first_child: np.ndarray
     n_children: np.ndarray
-    missing_branch: np.ndarray
     route_offsets: np.ndarray
     route_code: np.ndarray
     route_branch: np.ndarray
     weight: np.ndarray
 
 
-def pack(nodes: Nodes, column: np.ndarray) -> Router:
-    """`column` says for each inner node where in a row its cell is."""
+def pack(nodes: Nodes) -> Router:
     inner = nodes.n_children > 0
+    first = np.where(inner, nodes.first_child, np.arange(len(inner)))
     tests = np.empty(len(inner), TEST)
     tests["threshold"] = np.where(inner, nodes.threshold, np.inf)
-    tests["column"] = column * inner
-    tests["link"] = 2 * np.where(inner, nodes.first_child, np.arange(len(inner))) + (
-        nodes.missing_branch == 1
-    )
+    tests["column"] = nodes.feature * inner
     plain = not len(nodes.route_code) and bool(nodes.missing_branch.min() != SPREAD)
+    if plain:
+        tests["link"], exits = 2 * first + nodes.missing_branch, np.empty(0, np.uint32)
+    else:
+        exits = _list_exits(nodes, first, tests)
     with np.errstate(over="ignore"):
-        usual_depth = round(min(max((nodes.weight / nodes.weight[0] * inner).sum(), 1), 32))
-    return Router(tests=tests, plain=plain, usual_depth=usual_depth, **nodes._asdict())
+        usual_depth = round(min(max((nodes.weight * inner / nodes.weight[0]).sum(), 1), 32))
+    return Router(tests=tests, exits=exits, plain=plain, usual_depth=usual_depth, **nodes._asdict())
+
+
+def _list_exits(nodes: Nodes, first: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    """Return `exits`, and point `tests` at them."""
+    n_routes = np.diff(nodes.route_offsets)
+    routed, other = np.flatnonzero(n_routes), np.flatnonzero(n_routes == 0)
+    span = nodes.route_code[nodes.route_offsets[routed + 1] - 1].astype(np.intp) + 1
+    listed = span <= 8 * n_routes[routed] + 128
+    listed &= np.cumsum(span * listed) < 2**29  # Links have 31 bits.
+    n_exits = np.full(len(first), 3)
+    n_exits[routed] = span * listed + 1
+    start = np.cumsum(n_exits) - n_exits
+    missing = np.where(nodes.missing_branch == SPREAD, np.arange(len(first)), first + nodes.missing_branch)
+    exits = np.repeat(missing.astype(np.uint32), n_exits)
+    exits[start[other]], exits[start[other] + 2] = first[other], first[other] + (nodes.n_children[other] > 0)
+    owner, in_list = np.repeat(routed, n_routes[routed]), np.repeat(listed, n_routes[routed])
+    exits[(start[owner] + nodes.route_code)[in_list]] = (first[owner] + nodes.route_branch)[in_list]
+    tests["threshold"][routed] = np.where(listed, span, np.nan)
+    tests["link"] = 2 * start + (n_routes > 0)
+    return exits
 
 
 @inline
 def next_node(router: Router, node: Any, cell: Any) -> Any:
-    """The child that a row with this cell goes to; `node` itself at a leaf, or where the row must spread."""
+    """Where a row with this cell goes from `node`."""
     test = router.tests[node]
+    side = np.uint32(cell > test.threshold) + np.uint32(not cell <= test.threshold)  # left, missing, right
     if router.plain:
-        # Add 0 to go left and 2 to go right. NaN adds 1, which carries if the link is odd.
-        halves = np.uint32(cell > test.threshold) + np.uint32(not cell <= test.threshold)
-        return np.uint32((test.link + halves) >> np.uint32(1))
+        return np.uint32((test.link + side) >> np.uint32(1))  # A missing cell's 1 carries if the link is odd.
     else:
-        child = np.uint32(test.link >> np.uint32(1))
-        if cell == cell and test.threshold == test.threshold:
-            return np.uint32(child + np.uint32(cell > test.threshold))
-        branch = _listed_branch(router, node, cell)
-        return np.uint32(node) if branch == SPREAD else np.uint32(child + branch)
+        start, routed = test.link >> np.uint32(1), test.link & np.uint32(1)
+        if test.threshold != test.threshold:
+            return _search_routes(router, node, cell, router.exits[start])
+        # Both kinds of exit are worked out, as a branch on the kind of node would be mispredicted.
+        code, limit = _whole(cell), _whole(test.threshold)
+        return router.exits[start + side + ((code if code < limit else limit) - side) * routed]
 
 
 @inline
-def _listed_branch(router: Router, node: Any, cell: Any) -> Any:
-    """The branch of a category code, or the missing branch if the node does not list the cell."""
+def _whole(number: Any) -> Any:
+    """A code as an integer; NaN and negative numbers come out huge. Floats near 2**52 count in ones."""
+    return np.float64(number + 2.0**52).view(np.uint64) - np.float64(2.0**52).view(np.uint64)
+
+
+@routine
+def _search_routes(router: Router, node: Any, cell: Any, otherwise: Any) -> Any:
     low = np.uint64(router.route_offsets[node])
     count = np.uint64(router.route_offsets[node + np.uint32(1)]) - low
-    if count > np.uint64(0) and cell >= 0:
-        # A node that lists every code, as multiway nodes do, needs no search.
-        if cell < count and router.route_code[low + np.uint64(cell)] == cell:
-            return router.route_branch[low + np.uint64(cell)]
-        while count > np.uint64(1):
-            half = count >> np.uint64(1)
-            low += half * np.uint64(router.route_code[low + half] <= cell)
-            count -= half
-        if router.route_code[low] == cell:
-            return router.route_branch[low]
-    return router.missing_branch[node]
+    while count > np.uint64(1):
+        half = count >> np.uint64(1)
+        low += half * np.uint64(router.route_code[low + half] <= cell)
+        count -= half
+    found = np.uint32(router.first_child[node] + router.route_branch[low])
+    return found if router.route_code[low] == cell else otherwise
