@@ -33,15 +33,20 @@ def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
         0, refcheck=False
     )  # Nothing points into it any more, and assembly needs the memory.
     nodes = assemble(ledgers, job.value_shape)
+    restore_scales(nodes, job, settings)
+    if settings.algorithm == "c45":
+        _snap_thresholds(nodes, job, n_rows)
+    return nodes
+
+
+def restore_scales(nodes: Nodes, job: Job, settings: Settings) -> None:
+    """From the job's units of weight and target to the user's."""
     nodes.weight[:] *= job.weight_scale
     if job.target_scale != 1:
         with np.errstate(over="ignore"):
             nodes.value[:] *= job.target_scale
             for _ in range(2 if settings.criterion == "squared_error" else 1):
                 nodes.impurity[:] *= job.target_scale
-    if settings.algorithm == "c45":
-        _snap_thresholds(nodes, job, n_rows)
-    return nodes
 
 
 def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:

@@ -1,6 +1,8 @@
 """From a table, targets and settings to the grower's starting state."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +44,20 @@ class Weights(NamedTuple):
     fractional: bool = False
 
 
+class Whole(NamedTuple):
+    """What a job on some of the training rows must know of them all, to grow what it would among them."""
+
+    kinds: np.ndarray
+    weighted: bool  # whether the weights differ
+    weight_scale: float
+    fractional: bool
+    total_weight: float  # in units of `weight_scale`
+    target_scale: float
+
+    def weights(self, weight: np.ndarray | None) -> Weights:
+        return _scaled(weight if self.weighted else None, self.weight_scale, self.fractional)
+
+
 class Job(NamedTuple):
     flags: dict[str, bool]  # those of Grower
     rules: Rules
@@ -58,25 +74,42 @@ class Job(NamedTuple):
     cells: Any  # owns the memory that `columns.source` points to
 
 
+def whole_total(weight: np.ndarray, scale: float) -> float:
+    """The sum of the weights as multiples of `scale`; infinity unless all are whole multiples."""
+    multiples = weight / scale
+    whole = np.rint(multiples)
+    return float(whole.sum()) if (abs(multiples - whole) <= 1e-15 * whole).all() else math.inf
+
+
+def scale_of_weights(
+    lightest: float, heaviest: float, n_rows: int, total_at: Callable[[float], float]
+) -> tuple[float, bool]:
+    """Prefer small whole numbers, which act exactly as copies of a row would. Also say if there are none."""
+    if lightest == heaviest:
+        return heaviest, False
+    most = max(2**24, 16 * n_rows)
+    for scale in 1.0, lightest:
+        if lightest >= scale and heaviest <= most * scale and total_at(scale) <= most:
+            return scale, False
+    return math.ldexp(0.5, math.frexp(heaviest)[1]), True
+
+
+def _scaled(weight: np.ndarray | None, scale: float, fractional: bool) -> Weights:
+    if weight is None:
+        return Weights(None, scale)
+    return Weights(weight / scale if fractional else np.rint(weight / scale), scale, fractional)
+
+
 def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
-    """Prefer small whole numbers, which act exactly as copies of a row would. All weights are positive."""
+    """All weights are positive."""
     if weight is None:
         return Weights(None)
     lightest, heaviest = float(weight.min()), float(weight.max())
     if c45:  # Its weights count as cases.
         mean = float(weight.mean())
         return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
-    if lightest == heaviest:
-        return Weights(None, heaviest)
-    most = max(2**24, 16 * len(weight))
-    for scale in 1.0, lightest:
-        if lightest >= scale and heaviest <= most * scale:
-            multiples = weight / scale
-            whole = np.rint(multiples)
-            if whole.sum() <= most and (abs(multiples - whole) <= 1e-15 * whole).all():
-                return Weights(whole, scale)
-    scale = math.ldexp(0.5, math.frexp(heaviest)[1])
-    return Weights(weight / scale, scale, True)
+    scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))
+    return _scaled(weight if lightest < heaviest else None, scale, fractional)
 
 
 def column_values(source: Source, column: int, n_rows: int) -> np.ndarray:
@@ -99,16 +132,22 @@ def looks_like_ids(n_present: int, n_known: int) -> bool:
     return 2 * n_present > n_known
 
 
-def _column_kinds(
-    source: Source, n_levels: np.ndarray, n_rows: int, settings: Settings, threads: int
+def _level_counts(source: Source, n_rows: int, column: int) -> np.ndarray:
+    values = column_values(source, column, n_rows)
+    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=1)
+    counts[0] += n_rows - len(values)  # The other zeros of a sparse column.
+    return counts
+
+
+def column_kinds(
+    n_levels: np.ndarray, settings: Settings, level_counts: Callable[[int], np.ndarray], threads: int
 ) -> np.ndarray:
     def kind_of(column: int) -> int:
-        values = column_values(source, column, n_rows)
-        missing = np.isnan(values)
-        n_present = np.count_nonzero(np.bincount(values[~missing].astype(np.intp)))
+        counts = level_counts(column)
+        n_present = int(np.count_nonzero(counts))
         if n_present <= most_plain_levels(settings):
             return NOMINAL
-        return ORDERED if looks_like_ids(n_present, n_rows - np.count_nonzero(missing)) else MANY_LEVELS
+        return ORDERED if looks_like_ids(n_present, counts.sum()) else MANY_LEVELS
 
     kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
     suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
@@ -121,10 +160,9 @@ def _rules(
     y: np.ndarray,
     class_starts: np.ndarray,
     weights: Weights,
-    n_rows: int,
+    total_weight: float,
     gain_unit: float,
 ) -> dict[str, Any]:
-    total_weight = float(n_rows if weights.values is None else weights.values.sum())
     depth_limits = (settings.max_depth, settings.max_leaf_nodes and settings.max_leaf_nodes - 1, MOST_ROWS)
     constrained = settings.monotonic is not None and settings.monotonic.any()
     return dict(
@@ -152,16 +190,20 @@ def _rules(
     )
 
 
-def _scale_targets(y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Outputs by rows, and the power of two that was taken out if their squares would leave float64's range."""
-    largest = max(float(y.max()), -float(y.min()))
-    if largest == 0 or 1e-100 < largest < 1e100:
-        return np.ascontiguousarray(y.T), 1.0
-    scale = math.ldexp(0.5, math.frexp(largest)[1])
-    return np.ascontiguousarray(y.T) / scale, scale
+def scale_of_targets(largest: float) -> float:
+    """The power of two to take out of targets of this size, if their squares would leave float64's range."""
+    return 1.0 if largest == 0 or 1e-100 < largest < 1e100 else math.ldexp(0.5, math.frexp(largest)[1])
 
 
-def prepare(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> Job:
+def _scale_targets(y: np.ndarray, whole: Whole | None) -> tuple[np.ndarray, float]:
+    """Outputs by rows, and the scale that was taken out."""
+    scale = whole.target_scale if whole else scale_of_targets(max(float(y.max()), -float(y.min())))
+    return np.ascontiguousarray(y.T if scale == 1 else y.T / scale), scale
+
+
+def prepare(
+    table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings, whole: Whole | None = None
+) -> Job:
     labels, weight, kept = targets.y, targets.weight, None
     if weight is not None and not weight.all():
         kept = np.flatnonzero(weight)
@@ -172,8 +214,12 @@ def prepare(table: Table, n_levels: np.ndarray, targets: Targets, settings: Sett
     source, cells = open_source(table, kept)
     n_cells = len(source.indices) if table.is_sparse else n_rows * table.n_columns
     threads = settings.threads if n_cells >= _SMALLEST_THREADED else 1
-    weights = normalise_weights(weight, settings.algorithm == "c45")
-    kinds = _column_kinds(source, n_levels, n_rows, settings, threads)
+    if whole:
+        weights, kinds, total_weight = whole.weights(weight), whole.kinds, whole.total_weight
+    else:
+        weights = normalise_weights(weight, settings.algorithm == "c45")
+        kinds = column_kinds(n_levels, settings, partial(_level_counts, source, n_rows), threads)
+        total_weight = float(n_rows if weights.values is None else weights.values.sum())
 
     classify, multiway, absolute = (
         bool(targets.n_classes),
@@ -185,7 +231,7 @@ def prepare(table: Table, n_levels: np.ndarray, targets: Targets, settings: Sett
     extras = bool(several or multiway or settings.random_splits or kinds.any())
     class_starts = np.cumsum((SUMS, *targets.n_classes))
     width = SUMS + 1 if scalar else int(class_starts[-1]) if classify else SUMS + n_outputs
-    y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels)
+    y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels, whole)
 
     can_count = not (table.is_sparse or absolute or settings.random_splits)
     coded = code_columns(source, n_rows, width, threads) if can_count else NOTHING_CODED
@@ -238,7 +284,7 @@ def prepare(table: Table, n_levels: np.ndarray, targets: Targets, settings: Sett
     gain_unit = target_scale if settings.criterion == "squared_error" else math.sqrt(target_scale)
     return Job(
         dict(scalar=scalar, several=several, extras=extras, absolute=absolute, multiway=multiway),
-        Rules(**_rules(settings, y, class_starts, weights, n_rows, gain_unit)),
+        Rules(**_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
         columns, rows, root, spans, width, (n_outputs, max(targets.n_classes, default=1)),
         weights.scale, target_scale, spreads, threads, cells,
     )  # fmt: skip

@@ -92,7 +92,7 @@ def _describe_numbers(g: Grower, f: int) -> bool:
 
 
 @routine
-def _describe_classes(g: Grower, f: int) -> bool:
+def describe_classes(g: Grower, f: int) -> bool:
     """Set the class shares and the impurity. Return whether any output has two classes here."""
     frame, total, starts = g.stack.frames[f], g.stack.totals[f], g.rules.class_starts
     n_outputs, varies = len(starts) - 1, False
@@ -132,7 +132,14 @@ def summarise(g: Grower, f: int) -> None:
         for i in range(frame.start, frame.stop):
             add_row(g, total, np.uint64(i))
     if rules.classify:
-        varies = _describe_classes(g, f)
+        varies = describe_classes(g, f)
+    set_open(g, f, count, varies)
+
+
+@inline
+def set_open(g: Grower, f: int, count: int, varies: bool) -> None:
+    """Decide whether a node of these totals may be split."""
+    frame, total, rules = g.stack.frames[f], g.stack.totals[f], g.rules
     large = (
         count >= max(rules.min_split, 2 * rules.min_leaf)
         and total[WEIGHT] * frame.unit >= 2 * rules.min_weight

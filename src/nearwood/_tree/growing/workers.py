@@ -162,17 +162,19 @@ class Worker:
             most_routes=most_routes,
         )
 
+    def grower(self, task: Task) -> Grower:
+        job = self.crew.job
+        return Grower(
+            rules=job.rules, columns=job.columns, rows=task.rows, stack=task.stack, scratch=self.scratch,
+            ledger=self.ledger, **job.flags,
+        )  # fmt: skip
+
     def advance(
         self, task: Task, steps: int, first: int = 0, last: int = sys.maxsize, budget: int = 1
     ) -> bool:
         """Run the kernel. Return False if the top node needs more room for its children."""
-        job = self.crew.job
         while True:
-            grower = Grower(
-                rules=job.rules, columns=job.columns, rows=task.rows, stack=task.stack, scratch=self.scratch,
-                ledger=self.ledger, **job.flags,
-            )  # fmt: skip
-            outcome = advance(grower, steps, first, last, budget)
+            outcome = advance(self.grower(task), steps, first, last, budget)
             if outcome == NEEDS_LEDGER:
                 self._open_ledger(min(4 * len(self.ledger.records), 2**14))
             elif outcome == NEEDS_STACK:
