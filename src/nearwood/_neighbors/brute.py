@@ -45,7 +45,7 @@ def direct_cost(width: int) -> float:
 
 def screen_cost(width: int, term: int, coded: bool) -> float:
     """Nanoseconds for one pair in a tile."""
-    return 0.08 + width * (0.0055 if coded else 0.2 if term == POWER else 0.025)
+    return 0.2 + width * (0.0072 if coded else 0.2 if term == POWER else 0.027)
 
 
 class Panels(Bundle):

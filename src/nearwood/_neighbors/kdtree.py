@@ -231,7 +231,7 @@ def _locate(
 
 def visit_cost(width: int) -> float:
     """Nanoseconds for one node or leaf."""
-    return 22 + 2.2 * width
+    return 22 + 2.2 * width + 2.5 * max(width - 40, 0)
 
 
 class TreeSearch(Engine):

@@ -117,10 +117,10 @@ class Strategy:
     def _tree_search(self, threads: int, sharp: bool) -> Engine:
         """The tree; or its `sharp` twin, with all columns in float64."""
         (rows, held), lens = self._held(threads), self._lens(threads) if sharp else self._tree_lens(threads)
-        budget = 1.2 * self._screen_cost(len(held)) + 2e3 if self.algorithm == "auto" else np.inf
+        budget = 1.5 * self._screen_cost(len(held)) + 2e3 if self.algorithm == "auto" else np.inf
         can_sharpen = not sharp and (self._is_blurrable or len(lens.columns) < rows.width)
         tree = build_tree(lens, rows, held, threads)
-        return TreeSearch(self.metric, rows, tree, budget, 4.0 if can_sharpen else np.inf)
+        return TreeSearch(self.metric, rows, tree, budget, 2.0 if can_sharpen else np.inf)
 
     def _screen_cost(self, n_rows: int) -> float:
         """Nanoseconds for a query, with the rows that pass."""
