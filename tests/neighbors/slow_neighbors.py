@@ -47,6 +47,8 @@ def assert_same(found, expected):
 
 
 def assert_within(found, distances, radii):
-    for gaps, rows, line, radius in zip(*found, distances, np.broadcast_to(radii, len(distances)), strict=True):
+    for gaps, rows, line, radius in zip(
+        *found, distances, np.broadcast_to(radii, len(distances)), strict=True
+    ):
         order = np.argsort(line, kind="stable")
         assert_same((gaps, rows), (line[order][line[order] <= radius], order[line[order] <= radius]))

@@ -52,7 +52,9 @@ def test_sparse_rows_have_the_distances_of_dense_rows(metric, params, unit, rng)
         assert_same(model.kneighbors(sparse.coo_matrix(queries), k), full_sort(distances, k))
     radii = np.sort(distances)[:, 9]
     assert_within(model.radius_neighbors(queries, radii), distances, radii)
-    assert_same(NearestNeighbors(**parameters).fit(X).kneighbors(sparse.csr_array(queries)), full_sort(distances, 5))
+    assert_same(
+        NearestNeighbors(**parameters).fit(X).kneighbors(sparse.csr_array(queries)), full_sort(distances, 5)
+    )
 
 
 def test_unsorted_and_repeated_sparse_indices():
@@ -62,7 +64,9 @@ def test_unsorted_and_repeated_sparse_indices():
 
 
 def test_sparse_input_is_never_made_dense():
-    X = sparse.csr_array((np.arange(1.0, 40_001), np.arange(40_000) * 5, np.arange(40_001)), (40_000, 200_000))
+    X = sparse.csr_array(
+        (np.arange(1.0, 40_001), np.arange(40_000) * 5, np.arange(40_001)), (40_000, 200_000)
+    )
     assert NearestNeighbors(metric="manhattan").fit(X).kneighbors(X[[7]], 2)[0].tolist() == [[0, 9]]
 
 
@@ -178,7 +182,9 @@ def test_scale_equals_a_scaler(scale, scaler, metric, rng):
     move = scaler().fit(X).transform
     expected = np.sort(cdist(move(queries), move(X), metric))[:, :5]
     for rows in [X] if metric in ("cosine", "canberra") else [X, sparse.csr_array(X)]:
-        assert_allclose(NearestNeighbors(metric=metric, scale=scale).fit(rows).kneighbors(queries)[0], expected)
+        assert_allclose(
+            NearestNeighbors(metric=metric, scale=scale).fit(rows).kneighbors(queries)[0], expected
+        )
 
 
 @pytest.mark.parametrize(("dtype", "itemsize"), [(np.uint8, 1), (bool, 1), (np.float16, 4), (np.int64, 4)])

@@ -43,8 +43,7 @@ def expected_failures(estimator):
         KNeighborsTransformer(),
         KNeighborsClassifier(),
         KNeighborsRegressor(),
-        KNeighborsClassifier("auto", max_neighbors=4, metric="gower"),
-        KNeighborsRegressor(metric="precomputed"),
+        KNeighborsRegressor("auto", max_neighbors=4, metric="gower"),
         RadiusNeighborsClassifier(outlier_label="most_frequent"),
         RadiusNeighborsRegressor(),
     ],
@@ -105,7 +104,9 @@ def test_weights_multiply_a_vote():
     X, y = [[0], [1], [2]], [0, 0, 1]
     assert KNeighborsClassifier(3).fit(X, y, [1, 1, 6]).predict_proba([[0]]).tolist() == [[0.25, 0.75]]
     assert KNeighborsClassifier(3, class_weight={1: 6}).fit(X, y).predict([[0]]) == 1
-    assert KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba([[0]]).tolist() == [[0.5, 0.5]]
+    assert KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba([[0]]).tolist() == [
+        [0.5, 0.5]
+    ]
     assert KNeighborsRegressor(3).fit(X, y, [1e307, 1e307, 6e307]).predict([[0]]) == pytest.approx(0.75)
 
 
@@ -150,7 +151,10 @@ def test_queries_without_neighbours():
 
 
 def test_scaling_helps_on_wine():
-    scores = [cross_val_score(KNeighborsClassifier(scale=s), *load_wine(return_X_y=True)) for s in (None, "standard")]
+    scores = [
+        cross_val_score(KNeighborsClassifier(scale=s), *load_wine(return_X_y=True))
+        for s in (None, "standard")
+    ]
     assert scores[0].mean() < 0.7 and scores[1].mean() > 0.945
 
 
@@ -167,10 +171,15 @@ def test_choosing_k_equals_leave_one_out(kind, scoring, score, data):
     X, y = data[0][:30], data[1][:30]
     model = kind("auto", max_neighbors=4, scoring=scoring, weights="distance").fit(X, y)
     method = "predict_proba" if scoring == "neg_log_loss" else "predict"
-    guesses = (cross_val_predict(kind(k, weights="distance"), X, y, cv=LeaveOneOut(), method=method) for k in (1, 2, 3, 4))
+    guesses = (
+        cross_val_predict(kind(k, weights="distance"), X, y, cv=LeaveOneOut(), method=method)
+        for k in (1, 2, 3, 4)
+    )
     assert_allclose(model.scores_, [score(y, guess) for guess in guesses])
     assert model.n_neighbors_ == model.scores_.argmax() + 1
-    assert_array_equal(model.predict(data[2]), kind(model.n_neighbors_, weights="distance").fit(X, y).predict(data[2]))
+    assert_array_equal(
+        model.predict(data[2]), kind(model.n_neighbors_, weights="distance").fit(X, y).predict(data[2])
+    )
 
 
 def test_a_row_as_a_dict():
@@ -251,7 +260,9 @@ def test_threads_may_share_a_fresh_model(rng):
 
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 def test_pickles_hold_nothing_of_this_cpu_and_can_be_mapped(layout, data, tmp_path):
-    model = KNeighborsClassifier(algorithm="brute", scale="range").fit(layout(data[0]), data[1], data[0][:, 0])
+    model = KNeighborsClassifier(algorithm="brute", scale="range").fit(
+        layout(data[0]), data[1], data[0][:, 0]
+    )
     before = pickle.dumps(model)
     expected = model.predict_proba(data[2])
     assert len(pickle.dumps(model)) <= len(before) + 50
@@ -282,9 +293,19 @@ def test_state_rebuilds_the_model(model, layout, data):
 
 @pytest.mark.parametrize(
     "path",
-    ["targets", "weights", "classes", "index.kept", "index.scaling", "index.rows.columns", "index.rows.starts"],
+    [
+        "targets",
+        "weights",
+        "classes",
+        "index.kept",
+        "index.scaling",
+        "index.rows.columns",
+        "index.rows.starts",
+    ],
 )
-@pytest.mark.parametrize("damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, 1000)[..., 1:], lambda a: "text"])
+@pytest.mark.parametrize(
+    "damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, 1000)[..., 1:], lambda a: "text"]
+)
 def test_damaged_state_is_refused(path, damage, data):
     model = KNeighborsClassifier(scale="range").fit(sparse.csr_array(data[0]), data[1], np.arange(150))
     part = state = model._get_state()

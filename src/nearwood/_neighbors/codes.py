@@ -116,7 +116,10 @@ def _encode(
                 low = -codes.offset * int(total(where(lane_numbers(LANES) & 2 == 0, sums, 0.0)))
                 packed = low & 0xFFFF | (both - low) << 16
                 codes.starts[group, first // (4 * codes.segment), member] = packed if codes.short else both
-        scale, error = step * total(products) / max(total(squares), 1.0), (np.sqrt(total(errors)) + 1e-6) * step
+        scale, error = (
+            step * total(products) / max(total(squares), 1.0),
+            (np.sqrt(total(errors)) + 1e-6) * step,
+        )
         if is_query:
             facts = codes.facts[position]
             facts[SCALE], facts[ERROR], facts[SQUARE] = scale, error, square
@@ -127,7 +130,14 @@ def _encode(
 
 
 def encode(
-    lens: Lens, rows: Rows, chosen: np.ndarray, tile: str, together: int, is_query: bool, share: float, threads: int
+    lens: Lens,
+    rows: Rows,
+    chosen: np.ndarray,
+    tile: str,
+    together: int,
+    is_query: bool,
+    share: float,
+    threads: int,
 ) -> Codes:
     dot, groups, n_words = DOTS[tile], -(-len(chosen) // together), -(-rows.width // 4)
     segments = -(-n_words // dot.words)
@@ -160,7 +170,11 @@ def typical_row(lens: Lens, rows: Rows, sample: np.ndarray, tile: str) -> tuple[
 @inline
 def set_terms(queries: Codes, query: int, radius: float, typical: float, out: np.ndarray) -> None:
     """Write (a, b, c) for the rows within `radius` of a query, given the length of a typical row."""
-    scale, error, square = queries.facts[query, SCALE], queries.facts[query, ERROR], queries.facts[query, SQUARE]
+    scale, error, square = (
+        queries.facts[query, SCALE],
+        queries.facts[query, ERROR],
+        queries.facts[query, SQUARE],
+    )
     length = np.sqrt(square)
     radius += 1e-15 * (1 + length)
     lever, least = min(radius, length), square - radius * radius

@@ -30,7 +30,7 @@ from .._runtime.simd import (
     where,
 )
 from .brute import direct_cost
-from .distance import ABSOLUTE, LARGEST, SQUARES, Metric, distance, measured
+from .distance import PLAIN_TERMS, SQUARES, Metric, distance, measured
 from .engine import Engine, Span
 from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, insert, is_after
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
@@ -70,11 +70,21 @@ def _box_sums(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
 
 
 @inline
-def _child_keys(tree: KDTree, node: int, point: np.ndarray) -> Any:
-    """Each child's sum as float32 bits, which order as integers, with its number in the lowest of them."""
+def _child_sums(tree: KDTree, node: int, point: np.ndarray) -> Any:
     term = tree.lens.term
     sums = _box_sums(SQUARES, tree, node, point) if term == SQUARES else _box_sums(term, tree, node, point)
-    keys = reinterpret(convert(sums, np.float32), np.int32) & -FANOUT | lane_numbers(FANOUT)
+    return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, np.inf, sums)
+
+
+@inline
+def _keys(tree: KDTree, node: int, sums: Any, least: float) -> Any:
+    """Each child's sum as float32 bits, which order as integers, with its number in the lowest of them.
+
+    Counting from the `least` of all sums keeps the digits that matter when the query is far from every row.
+    """
+    keys = reinterpret(convert(maximum(sums - least, 0.0), np.float32), np.int32) & -FANOUT | lane_numbers(
+        FANOUT
+    )
     return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, _NO_CHILD, keys)
 
 
@@ -150,15 +160,16 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
     for query in range(queries.count):
         project(lens, queries, query, point, np.int64(0), np.int64(1))
         stretch, slack = allowances(lens, point, np.int64(0), np.int64(1))
-        listing = len(shortlist) > 0
+        listing, root = len(shortlist) > 0, _child_sums(tree, np.int64(0), point)
+        least = smallest(root)
         for start in range(0, len(shortlist), _RUN):
             store(shortlist, start, splat(np.inf, _RUN))
         while True:
             most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
-            node, level, keys = np.int64(0), 0, _child_keys(tree, np.int64(0), point)
+            node, level, keys = np.int64(0), 0, _keys(tree, np.int64(0), root, least)
             while True:
                 key = smallest(keys)
-                if key & -FANOUT > reinterpret(np.float32(most), np.int32):
+                if key & -FANOUT > reinterpret(np.float32(most - least), np.int32):
                     if level == 0:
                         break
                     level -= 1
@@ -175,7 +186,11 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                 if count == INNER:
                     store(trail, level * (FANOUT + 1), keys)
                     store(trail, level * (FANOUT + 1) + FANOUT, node)
-                    node, level, keys = first, level + 1, _child_keys(tree, first, point)
+                    node, level, keys = (
+                        first,
+                        level + 1,
+                        _keys(tree, first, _child_sums(tree, first, point), least),
+                    )
                     continue
                 if lens.term == SQUARES:
                     sums = _leaf_sums(SQUARES, tree, first, count, point)
@@ -222,7 +237,7 @@ def _locate(
         project(tree.lens, queries, query, point, np.int64(0), np.int64(1))
         node = place = np.int64(0)
         for _ in range(max(tree.depth - 2, 1)):
-            child = smallest(_child_keys(tree, node, point)) % FANOUT
+            child = smallest(_keys(tree, node, _child_sums(tree, node, point), 0.0)) % FANOUT
             place = place * FANOUT + child
             if tree.links[node, COUNT, child] == INNER:
                 node = np.int64(tree.links[node, FIRST, child])
@@ -243,9 +258,7 @@ class TreeSearch(Engine):
         self.count, self.width = len(tree.order), len(tree.lens.columns)
         visits = min(self.count / 16, 8 + 2.0 ** min(self.width, 40))
         self.pair_cost = min(visits * visit_cost(self.width), budget) / self.count
-        self.is_tight = (
-            self.width == rows.width and tree.lens.term in (SQUARES, ABSOLUTE, LARGEST) and metric.p <= 2
-        )
+        self.is_tight = self.width == rows.width and metric.term in PLAIN_TERMS and tree.cells.itemsize == 4
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         self.cost_of(queries, found)

@@ -11,7 +11,19 @@ import numpy as np
 from .._runtime import inline, kernel, run, slices
 from .._runtime.bundle import Bundle
 from .._runtime.prefetch import prefetch
-from .._runtime.simd import bits, largest, lowest_bit, item, load, local, maximum, minimum, multiply_add, store, where
+from .._runtime.simd import (
+    bits,
+    item,
+    largest,
+    load,
+    local,
+    lowest_bit,
+    maximum,
+    minimum,
+    multiply_add,
+    store,
+    where,
+)
 from .lens import Lens, aligned, projected
 from .rows import Rows
 

@@ -13,11 +13,11 @@ import numpy as np
 from .._runtime.simd_dot import available_dots
 from .brute import Direct, Screen, build_panels, direct_cost, screen_cost
 from .copies import group_copies
-from .distance import ABSOLUTE, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, measured
+from .distance import ABSOLUTE, LARGEST, PLAIN_TERMS, POWER, SQUARES, UNIT_SQUARES, Metric, measured
 from .engine import Engine
 from .found import BLURRED, UNANSWERED, new_found
 from .kdtree import TreeSearch
-from .kdtree_build import build_tree
+from .kdtree_build import KDTree, build_tree
 from .lens import Lens, learn_lens, narrowed, projected, spread_over
 from .rows import Rows
 
@@ -25,7 +25,7 @@ Step = tuple[int, Callable[[], Engine]]  # The lowest status of the queries that
 
 _SETUP_COST = 8e5  # Nanoseconds of Python for building anything.
 _CALL_COST = 2e4  # And for each search through a filter.
-_PROBES = 24
+_PROBES = 16
 
 
 def kept(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,6 +51,7 @@ class Strategy:
         self.direct = Direct(metric, rows)
         self.built: dict[tuple[Any, ...], Any] = {}
         self.served = 0
+        self._is_blurrable = metric.term in PLAIN_TERMS  # Whether float64 could mend a poor filter.
 
     def steps(self, n_queries: int, k: int, threads: int) -> Iterator[Step]:
         """`n_queries` is the size of the whole job, so far as it is known."""
@@ -69,11 +70,6 @@ class Strategy:
         yield UNANSWERED, lambda: self._screen(threads, None, np.float32, True)
         yield UNANSWERED, lambda: self._screen(threads, None, np.float32, False)
         yield UNANSWERED, lambda: self._screen(threads, None, np.float64, False)
-
-    @property
-    def _is_blurrable(self) -> bool:
-        """Whether a filter that lets too much through would do better in float64."""
-        return self.metric.term in (SQUARES, UNIT_SQUARES, ABSOLUTE, LARGEST)
 
     @kept
     def _held(self, threads: int) -> tuple[Rows, np.ndarray]:
@@ -129,43 +125,54 @@ class Strategy:
             15 + direct_cost(width)
         )
 
+    def _probe(self, tree: KDTree, chosen: np.ndarray, k: int) -> float:
+        """Nanoseconds for a query, with some of the rows as queries."""
+        probes = measured(self.metric, self.matrix[chosen].astype(np.float64))
+        search = TreeSearch(self.metric, self.rows, tree, np.inf, np.inf)
+        return search.cost_of(probes, new_found(len(chosen), min(k, search.count))) / len(chosen)
+
     @kept
-    def _tree_cost(self, threads: int, k: int) -> float:
-        """Nanoseconds for a query, carried forward from trees over two samples."""
+    def _estimated_cost(self, threads: int, k: int) -> float:
+        """Of a query in the tree, carried forward from trees over two samples. Often off by a factor of 3."""
         (rows, held), lens = self._held(threads), self._tree_lens(threads)
         size = min(len(held), max(len(held) // 64, 3072))
-        if len(lens.columns) <= 5 or size < 8 * (k + _PROBES):
+        if len(lens.columns) <= 6 or size < 8 * (k + _PROBES):
             return 300.0 * len(lens.columns)
         chosen = held[spread_over(len(held), size)]
-        probes = measured(self.metric, self.matrix[chosen[-_PROBES:]].astype(np.float64))
-        costs = []
-        for sample in chosen[: size // 6], chosen[:-_PROBES]:
-            search = TreeSearch(self.metric, self.rows, build_tree(lens, rows, sample, 1), np.inf, np.inf)
-            costs.append(search.cost_of(probes, new_found(_PROBES, k)) / _PROBES)
+        probes, sample = chosen[:_PROBES], chosen[_PROBES:]
+        small, large = (
+            self._probe(build_tree(lens, rows, part, 1), probes, k) for part in (sample[::6], sample)
+        )
         # The cost grows as a power of the size, which itself falls as the tree gets deeper.
-        exponent = np.clip(np.log(costs[1] / costs[0]) / np.log(6), 0, 1) ** 1.5
-        return float(costs[1] * (len(held) / size) ** exponent)
+        exponent = np.clip(np.log(large / small) / np.log(6), 0.1, 1) ** 1.5
+        return float(0.36 * large * (len(held) / size) ** exponent)
+
+    @kept
+    def _measured_cost(self, threads: int, k: int) -> float:
+        held, tree = self._held(threads)[1], self._tree_search(threads, False).tree
+        return self._probe(tree, held[spread_over(len(held), _PROBES)], k)
 
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
         """Build what would have paid off on the queries so far, and a few more."""
         n_rows, width = self.rows.count, self.rows.width
-        expected = max(self.served, n_queries) + 16
-        directly = n_rows * direct_cost(width)
-        screen_setup = 0.0
-        if ("_panels", self.tile, np.float64 if self.tile else np.float32) not in self.built:
-            screen_setup = _SETUP_COST + n_rows * (40 + 0.8 * width)
+        expected, directly = max(self.served, n_queries) + 16, n_rows * direct_cost(width)
         if n_queries * directly < _CALL_COST or k > n_rows // 4:
             return "direct"
-        if ("_tree_search", False) in self.built:
-            return "kd_tree"
-        if expected * directly < screen_setup:
+        has_tree, k = ("_tree_search", False) in self.built, 10 if k < 32 else 100
+        has_panels = ("_panels", self.tile, np.float64 if self.tile else np.float32) in self.built
+        screen_setup = 0.0 if has_panels else _SETUP_COST + n_rows * (40 + 1.8 * width)
+        if not has_tree and expected * directly < screen_setup:
             return "direct"
         n_held = len(self._held(threads)[1])
         screening = screen_setup + expected * self._screen_cost(n_held)
-        if screening < _SETUP_COST + 60 * n_held:
-            return "brute"
-        tree_setup = _SETUP_COST + n_held * (50 + 4 * len(self._tree_lens(threads).columns))
-        if screening < tree_setup:
-            return "brute"
-        walking = self._tree_cost(threads, 16 if k < 32 else 128)
-        return "kd_tree" if tree_setup + expected * walking < screening else "brute"
+        if not has_tree:
+            if screening < _SETUP_COST + 60 * n_held:
+                return "brute"
+            tree_setup = _SETUP_COST + n_held * (80 + 8 * len(self._tree_lens(threads).columns))
+            if screening < tree_setup:
+                return "brute"
+            walking = expected * self._estimated_cost(threads, k)
+            worth_a_try = 8 * tree_setup < screening and walking < 2.5 * screening
+            if tree_setup + walking > screening and not worth_a_try:
+                return "brute"
+        return "kd_tree" if expected * self._measured_cost(threads, k) < screening else "brute"
