@@ -1,1 +1,1 @@
-"""Exact nearest neighbours: `space` says what near means, `index` finds rows, `vote` turns them into answers."""
+"""Exact nearest neighbours: `space` says what near means, `index` finds rows, `vote` makes answers."""

@@ -64,7 +64,9 @@ class NeighborsBase(BaseEstimator):
     schema_: Schema
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in given.items() if name not in ("self", "__class__")})
+        self.__dict__.update(
+            {name: value for name, value in given.items() if name not in ("self", "__class__")}
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -137,7 +139,7 @@ class NeighborsBase(BaseEstimator):
         return None if X is None else self.schema_.read(X, self)
 
     def _blocks(self, table: Table | None, k: int, threads: int) -> Iterator[tuple[int, int, Any, Any]]:
-        """(start, queries still to come, queries, their own rows) for each block, with progress on the way."""
+        """(start, queries still to come, queries, their own rows) for each block. Reports progress."""
         index = self._index
         total = self.n_samples_fit_ if table is None else table.n_rows
         spans = index.blocks(total, k, index.is_sparse if table is None else table.is_sparse)
@@ -168,10 +170,10 @@ class KSearch(NeighborsBase):
     def _nearest(self, table: Table | None, k: Any, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         k, n_rows = check_count("n_neighbors", self._k() if k is None else k), self._index.n_kept
         if k > (most := n_rows - (table is None)):
+            sign, note = "<" if table is None else "<=", "" if self._index.kept is None else " with a weight"
             raise ValueError(
-                f"Expected n_neighbors {'<' if table is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {n_rows}{' without the rows of weight zero' * (self._index.kept is not None)}. "
-                f"Use n_neighbors <= {most}, or fit on more rows than n_samples = {n_rows}."
+                f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, and fit saw n_samples = "
+                f"{n_rows}{note}. Use n_neighbors <= {most}, or fit on more rows."
             )
         for _, job, queries, own in self._blocks(table, k, threads):
             yield self._index.nearest(queries, k, threads, job, own)
@@ -187,6 +189,7 @@ class KSearch(NeighborsBase):
         """
         table = self._read(X)
         total, done = self.n_samples_fit_ if table is None else table.n_rows, 0
+        results: tuple[np.ndarray, ...]
         for block in self._nearest(table, n_neighbors, thread_count(self.n_jobs)):
             parts = block if return_distance else block[1:]
             if len(block[1]) == total:
@@ -202,7 +205,7 @@ class KSearch(NeighborsBase):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """The result of `kneighbors` as a CSR matrix (queries, training rows) of ones, or of distances."""
+        """The result of `kneighbors` as a CSR matrix (queries, training rows) of ones or distances."""
         check_choice("mode", mode)
         return self._graph(Neighbors.of_matrices(*self.kneighbors(X, n_neighbors)), mode)
 
@@ -259,7 +262,7 @@ class RadiusSearch(NeighborsBase):
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
-        """The result of `radius_neighbors` as a CSR matrix (queries, training rows) of ones, or of distances."""
+        """The result of `radius_neighbors` as a CSR matrix (queries, training rows) of ones or distances."""
         check_choice("mode", mode)
         parts = self._within(self._read(X), radius, thread_count(self.n_jobs))
         return self._graph(Neighbors.joined(list(parts)), mode)

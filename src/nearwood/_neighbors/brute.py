@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime import inline, kernel, slices
 from .._runtime.bundle import Bundle
-from .._runtime.simd import item, local, lowest_bit
+from .._runtime.simd import int64, item, local, lowest_bit
 from .._runtime.simd_dot import Instruction, instruction
 from .codes import encode, set_terms, typical_row
 from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
@@ -103,7 +103,7 @@ def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarra
 def _likely_most(k: int, share: float) -> int:
     """How many of the k nearest lie in this share of the shuffled rows, at most, for nearly every query.
 
-    Keeping only so many tightens the limit early. A query for which the guess was wrong ends with fewer than k.
+    Keeping only so many tightens the limit early. Where the guess was wrong, a query ends with fewer than k.
     """
     return min(k, int(k * share + 3 * np.sqrt(k * share * (1 - share)) + 2.4))
 
@@ -119,11 +119,11 @@ def _screen(
     queries: Rows,
     found: Found,
 ) -> bool:
-    """Pass all queries over a span of positions. False if the tile let too much through to be worth going on."""
+    """Pass all queries over a span of positions. False if the tile let too much through to go on."""
     for query in range(queries.count):
         if not panels.coded:
             at = query // QUERIES * QUERIES * rows.width + query % QUERIES
-            stretch, slack = allowances(panels.lens, block.points, at, np.int64(QUERIES))
+            stretch, slack = allowances(panels.lens, block.points, at, int64(QUERIES))
             block.allowances[query, 0], block.allowances[query, 1] = stretch, slack
         _set_test(panels, block, metric, query, found.limits[query])
     masks = local(np.int64, QUERIES)
@@ -141,7 +141,7 @@ def _screen(
                     n_hits, wanted = n_hits + (mask != 0), wanted | mask
                 wanted, fetched = wanted & ~fetched, fetched | wanted
                 while wanted:
-                    prefetch_row(rows, np.int64(item(panels.order, first + lowest_bit(wanted))))
+                    prefetch_row(rows, int64(item(panels.order, first + lowest_bit(wanted))))
                     wanted &= wanted - 1
         if waiting:
             room = (
@@ -151,7 +151,7 @@ def _screen(
             for hit in range(waiting):
                 query, mask = hits[hit, 0], hits[hit, 1]
                 while mask:
-                    row = np.int64(item(panels.order, first - POINTS + lowest_bit(mask)))
+                    row = int64(item(panels.order, first - POINTS + lowest_bit(mask)))
                     wasted += not consider(metric, rows, row, queries, query, found, room)
                     mask &= mask - 1
                 _set_test(panels, block, metric, query, found.limits[query])

@@ -37,7 +37,7 @@ class KPredictor(Predictor, KSearch):
         raise NotImplementedError
 
     def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
-        vars(self).pop("scores_", None)
+        self.__dict__.pop("scores_", None)
         self.n_neighbors_ = self.n_neighbors
         if not self._chooses_k():
             return
@@ -78,7 +78,7 @@ class KNeighborsClassifier(Classifier, KPredictor):
     Parameters
     ----------
     n_neighbors : int or "auto", default=5
-        "auto" takes the k up to `max_neighbors` with the best leave-one-out score, the smallest if several tie.
+        "auto" takes the k up to `max_neighbors` with the best leave-one-out score; the smallest of a tie.
     weights : "uniform", "distance" or callable, default="uniform"
         A neighbour's say: 1, one over its distance, or a function of the array of distances.
     class_weight : dict, list of dicts, "balanced" or None, default=None

@@ -70,7 +70,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
             self.outlier_label_ = list(label) if np.ndim(label) else [label] * len(classes)
             if len(self.outlier_label_) != len(classes):
                 raise ValueError(
-                    f"The length of outlier_label: {label} is inconsistent with the output length: {len(classes)}"
+                    f"outlier_label={label!r} does not fit {len(classes)} outputs. Give one label for each."
                 )
             for labels, one in zip(classes, self.outlier_label_, strict=True):
                 if np.ndim(one):
@@ -89,8 +89,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
     def _outlier_labels(self, alone: np.ndarray) -> list[Any]:
         if self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for test samples {np.flatnonzero(alone)!r}. Use a larger radius, or give "
-                "such rows a label with outlier_label."
+                f"No neighbors found for test samples {np.flatnonzero(alone)!r}. Use a larger radius, or "
+                "give such rows a label with outlier_label."
             )
         return self.outlier_label_
 

@@ -23,6 +23,7 @@ from .._runtime.bundle import Bundle
 from .._runtime.simd import (
     absolute,
     convert,
+    int64,
     item,
     lane_numbers,
     largest,
@@ -48,7 +49,7 @@ SQUARE = 2  # A query has its squared length instead of a bias.
 
 
 class Codes(Bundle):
-    """Groups of rows. A word holds the codes of four columns; a segment is as many words as one sum may take."""
+    """Groups of rows. A word holds four columns; a segment is as many words as one sum may take."""
 
     words: np.ndarray  # int32 (group, word, row)
     terms: np.ndarray  # Points only: float32 (group, term, row)
@@ -95,8 +96,8 @@ def _encode(
     is_query = len(codes.facts) > 0
     for position in range(start, stop):
         group, member = divmod(position, codes.words.shape[2])
-        prefetch_row(rows, np.int64(chosen[min(position + 2, stop - 1)]))
-        project(lens, rows, np.int64(chosen[position]), values, np.int64(0), np.int64(1))
+        prefetch_row(rows, int64(chosen[min(position + 2, stop - 1)]))
+        project(lens, rows, int64(chosen[position]), values, int64(0), int64(1))
         step, square = _scale(codes, values)
         inverse = 1 / step
         errors = products = squares = splat(0.0, LANES)

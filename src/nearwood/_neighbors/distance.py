@@ -26,15 +26,12 @@ from .._runtime.simd import (
 )
 from .rows import LANES, Rows, as_rows, cell, cells
 
-# NumPy integers: for each plain one Numba would compile the routine that it is passed to again.
-EUCLIDEAN, SQEUCLIDEAN, HAVERSINE, COSINE, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, NAN_EUCLIDEAN, GOWER = (
-    np.arange(10)
-)
+_CODES: Any = np.arange(10)  # For each plain integer Numba would compile a routine that takes it again.
+EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, HAVERSINE = _CODES[:5]
+COSINE, MINKOWSKI, HAMMING, NAN_EUCLIDEAN, GOWER = _CODES[5:]
 # What a column adds to the sum. LARGEST keeps the maximum instead; the last two work on rows of length 1.
-SQUARES, KNOWN_SQUARES, ABSOLUTE, CAPPED, LARGEST, POWER, DIFFERENT, KNOWN, UNIT_SQUARES, UNIT_DOT = (
-    np.arange(10)
-)
-TERMS = (SQUARES, SQUARES, SQUARES, UNIT_SQUARES, ABSOLUTE, LARGEST, POWER, DIFFERENT, KNOWN_SQUARES, CAPPED)
+SQUARES, KNOWN_SQUARES, ABSOLUTE, CAPPED, LARGEST, POWER, DIFFERENT, KNOWN, UNIT_SQUARES, UNIT_DOT = _CODES
+TERMS = (SQUARES, SQUARES, ABSOLUTE, LARGEST, SQUARES, UNIT_SQUARES, POWER, DIFFERENT, KNOWN_SQUARES, CAPPED)
 PLAIN_TERMS = (SQUARES, UNIT_SQUARES, ABSOLUTE, LARGEST)  # Filters compute these, up to rounding.
 
 
@@ -152,13 +149,13 @@ def fold(term: int, metric: Metric, rows: Rows, row: int, queries: Rows, query: 
 def _finish(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
     code = metric.code
     if code == COSINE:
-        # Half the squared gap keeps the digits of small distances; the dot product makes right angles exactly 1.
+        # Half the squared gap keeps the digits of small distances. The dot product puts right angles at 1.
         if summed < 1.98 and item(rows.scales, row) != 0 and item(queries.scales, query) != 0:
             return summed / 2
         return min(1 - fold(UNIT_DOT, metric, rows, row, queries, query, 1.0), 2.0)
     if code == HAMMING:
         return summed / rows.width
-    if code == SQEUCLIDEAN or code == MANHATTAN or code == CHEBYSHEV:
+    if SQEUCLIDEAN <= code <= CHEBYSHEV:
         return summed
     known = fold(KNOWN, metric, rows, row, queries, query, 1.0) if code >= NAN_EUCLIDEAN else rows.width
     if code == GOWER:
@@ -179,13 +176,12 @@ def _finish(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, 
 @inline
 def distance(metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
     """Never NaN."""
-    if not rows.sparse:
-        if metric.term == SQUARES:
-            summed = _fold_dense(SQUARES, metric, rows, row, queries, query, 1.0)
-            if metric.code == EUCLIDEAN and 1e-290 < summed < 1e290:
-                return np.sqrt(summed)
-            return minimum(_finish(summed, metric, rows, row, queries, query), np.inf)
-    summed = fold(metric.term, metric, rows, row, queries, query, 1.0)
+    if rows.sparse or metric.term != SQUARES:
+        summed = fold(metric.term, metric, rows, row, queries, query, 1.0)
+    else:
+        summed = _fold_dense(SQUARES, metric, rows, row, queries, query, 1.0)
+        if metric.code == EUCLIDEAN and 1e-290 < summed < 1e290:
+            return np.sqrt(summed)
     return minimum(_finish(summed, metric, rows, row, queries, query), np.inf)
 
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from .._runtime import inline, kernel, routine
 from .._runtime.bundle import Bundle
-from .._runtime.simd import item, maximum, minimum, reinterpret, store
+from .._runtime.simd import int64, item, maximum, minimum, reinterpret, store
 from .distance import Metric, distance
 from .rows import Rows, following_copy
 
 _SHORT_RUN = 24
+_NO, _YES = np.arange(2).astype(bool)  # Not constants to Numba, which would compile a sort for each.
 ANY_ROW = np.iinfo(np.int64).max
 # What became of a query: answered, or given up by a filter that saved too little or that saw too coarsely.
 DONE, UNANSWERED, BLURRED = range(3)
@@ -134,7 +135,7 @@ def offer(found: Found, query: int, distance: float, row: int, room: int) -> boo
         _put(found, top + hole, distance, row)
         state[SIZE] = size
     else:
-        _sink(found, top, np.int64(0), size, distance, row)
+        _sink(found, top, int64(0), size, distance, row)
     if size == room:
         found.limits[query], state[LAST_ROW] = item(found.distances, top), item(found.rows, top)
     return True
@@ -187,7 +188,7 @@ def _sort(found: Found, top: int, size: int, is_heap: bool) -> None:
     start = 0
     for stop in ends[:size]:
         if stop - start > _SHORT_RUN:
-            _heap_sort(found, top + start, stop - start, np.bool_(False))
+            _heap_sort(found, top + start, stop - start, _NO)
         start = stop
     for at in range(top + 1, top + size):
         insert(found, top, at, item(found.distances, at), item(found.rows, at))
@@ -208,13 +209,13 @@ def close(found: Found, query: int) -> None:
     if found.counters[query, SIZE] < found.k:
         found.counters[query, STATUS] = UNANSWERED
     else:
-        _sort(found, query * found.k, found.k, np.bool_(True))
+        _sort(found, query * found.k, found.k, _YES)
 
 
 @kernel
 def _sort_runs(found: Found, starts: np.ndarray) -> None:
     for query in range(len(starts) - 1):
-        _sort(found, starts[query], starts[query + 1] - starts[query], np.bool_(False))
+        _sort(found, starts[query], starts[query + 1] - starts[query], _NO)
 
 
 def in_order(neighbors: Neighbors) -> Neighbors:
@@ -248,5 +249,5 @@ def best_of(distances: np.ndarray, rows: np.ndarray | None, k: int) -> tuple[np.
     """
     found = new_found(len(distances), k)
     rows = np.empty((0, 0), np.int64) if rows is None else rows
-    _select(found, np.require(distances, np.float64, "CW"), np.require(rows, np.int64, "CW"))
+    _select(found, np.require(distances, np.float64, ["C", "W"]), np.require(rows, np.int64, ["C", "W"]))
     return found.distances.reshape(-1, k), found.rows.reshape(-1, k)

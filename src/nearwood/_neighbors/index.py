@@ -23,8 +23,8 @@ class Index:
     Queries come from `space.queries`. Results are in the order (distance, row), so those of several indexes
     merge with `found.best_of`. Search structures are built on first use, and are never pickled.
 
-    In the searches, `job` is the number of queries still to come, these included, and `own` gives each query a
-    row that it must not find.
+    In the searches, `job` is the number of queries still to come, these included, and `own` gives each query
+    a row that it must not find.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Index:
             )
         self.is_sparse = sparse.issparse(matrix)
         self.space, self.algorithm, self.kept = space, algorithm, kept
-        self.matrix = matrix if self.is_sparse else np.ascontiguousarray(matrix)
+        self.matrix: Any = matrix if self.is_sparse else np.ascontiguousarray(matrix)
         self.n_kept = matrix.shape[0] if kept is None else len(kept)
         self._searcher: Any = None
         if self.is_sparse:

@@ -1,8 +1,9 @@
 """Searching the k-d tree: nearest child first, skipping boxes beyond the limit.
 
-Measuring each row that passes the filter would be simplest, but most are pushed out again. So where the filter
-is nearly the distance, a first walk only keeps a shortlist of the smallest filter sums, sorted without branches,
-and the exact distances come last. If they do not prove the shortlist complete, a second walk does it plainly.
+Measuring each row that passes the filter would be simplest, but most are pushed out again. So where the
+filter is nearly the distance, a first walk only keeps a shortlist of the smallest filter sums, sorted without
+branches, and the exact distances come last. If they do not prove the shortlist complete, a second walk does
+it plainly.
 """
 
 from typing import Any
@@ -14,6 +15,7 @@ from .._runtime.bundle import Bundle
 from .._runtime.simd import (
     bits,
     convert,
+    int64,
     item,
     lane_numbers,
     last_lane,
@@ -141,7 +143,7 @@ def _measure_shortlist(
     for entry in shortlist:
         if not entry < most:
             break
-        row = np.int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
+        row = int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
         exact = distance(metric, rows, row, queries, query)
         while row >= 0:
             last = top + k - 1
@@ -158,15 +160,15 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
     lens, point, trail, shortlist = tree.lens, walk.point, walk.trail, walk.shortlist
     visits = wasted = 0
     for query in range(queries.count):
-        project(lens, queries, query, point, np.int64(0), np.int64(1))
-        stretch, slack = allowances(lens, point, np.int64(0), np.int64(1))
-        listing, root = len(shortlist) > 0, _child_sums(tree, np.int64(0), point)
+        project(lens, queries, query, point, int64(0), int64(1))
+        stretch, slack = allowances(lens, point, int64(0), int64(1))
+        listing, root = len(shortlist) > 0, _child_sums(tree, int64(0), point)
         least = smallest(root)
         for start in range(0, len(shortlist), _RUN):
             store(shortlist, start, splat(np.inf, _RUN))
         while True:
             most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
-            node, level, keys = np.int64(0), 0, _keys(tree, np.int64(0), root, least)
+            node, level, keys = int64(0), 0, _keys(tree, int64(0), root, least)
             while True:
                 key = smallest(keys)
                 if key & -FANOUT > reinterpret(np.float32(most - least), np.int32):
@@ -174,15 +176,15 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                         break
                     level -= 1
                     keys = load(trail, level * (FANOUT + 1), FANOUT)
-                    node = np.int64(item(trail, level * (FANOUT + 1) + FANOUT))
+                    node = int64(item(trail, level * (FANOUT + 1) + FANOUT))
                     continue
                 keys, visits, link = (
                     where(keys == key, _NO_CHILD, keys),
                     visits + 1,
                     2 * node * FANOUT + key % FANOUT,
                 )
-                first = np.int64(item(tree.links, link + FIRST * FANOUT))
-                count = np.int64(item(tree.links, link + COUNT * FANOUT))
+                first = int64(item(tree.links, link + FIRST * FANOUT))
+                count = int64(item(tree.links, link + COUNT * FANOUT))
                 if count == INNER:
                     store(trail, level * (FANOUT + 1), keys)
                     store(trail, level * (FANOUT + 1) + FANOUT, node)
@@ -205,10 +207,10 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                 elif mask:
                     wanted = mask
                     while wanted:
-                        prefetch_row(rows, np.int64(item(tree.order, first + lowest_bit(wanted))))
+                        prefetch_row(rows, int64(item(tree.order, first + lowest_bit(wanted))))
                         wanted &= wanted - 1
                     while mask:
-                        row = np.int64(item(tree.order, first + lowest_bit(mask)))
+                        row = int64(item(tree.order, first + lowest_bit(mask)))
                         wasted += not consider(metric, rows, row, queries, query, found, found.k)
                         mask &= mask - 1
                     most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
@@ -234,13 +236,13 @@ def _locate(
 ) -> None:
     """Give each query a position near it, above its own number."""
     for query in range(start, stop):
-        project(tree.lens, queries, query, point, np.int64(0), np.int64(1))
-        node = place = np.int64(0)
+        project(tree.lens, queries, query, point, int64(0), int64(1))
+        node = place = int64(0)
         for _ in range(max(tree.depth - 2, 1)):
             child = smallest(_keys(tree, node, _child_sums(tree, node, point), 0.0)) % FANOUT
             place = place * FANOUT + child
             if tree.links[node, COUNT, child] == INNER:
-                node = np.int64(tree.links[node, FIRST, child])
+                node = int64(tree.links[node, FIRST, child])
         places[query] = (place & _POSITION) << 32 | query
 
 

@@ -1,7 +1,7 @@
 """Building the k-d tree.
 
-Rows are halved at the mean of their widest column, as usual, but several such cuts make one node with up to 16
-children. A node keeps the tight box of each child by column, so one pass of vector arithmetic measures them all.
+Rows are halved at the mean of their widest column, as usual, but several such cuts make one node with up to
+16 children. A node keeps their tight boxes by column, so one pass of vector arithmetic measures them all.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from .._runtime.bundle import Bundle
 from .._runtime.prefetch import prefetch
 from .._runtime.simd import (
     bits,
+    int64,
     item,
     largest,
     load,
@@ -109,7 +110,7 @@ def _divide(
             child = lowest_bit(bits(sizes == largest(sizes)))
             if counts[child] <= small:
                 break
-            start, stop = np.int64(firsts[child]), firsts[child] + counts[child]
+            start, stop = int64(firsts[child]), firsts[child] + counts[child]
             cut = _halve(points, caps, order, spare, start, stop)
             counts[child], firsts[fresh], counts[fresh] = cut - start, cut, stop - cut
 

@@ -1,6 +1,6 @@
 """The coordinates that filters work in, and the lower bounds on distances that they compute there.
 
-A lens centres the rows, scales them to a size near 1, and may leave out columns. It also cuts off huge values.
+A lens centres the rows, scales them to a size near 1, cuts off huge values, and may leave out columns.
 None of this lengthens a gap, so what is far away in the lens is far away.
 """
 
@@ -13,6 +13,7 @@ from .._runtime.bundle import Bundle
 from .._runtime.simd import (
     absolute,
     convert,
+    int64,
     item,
     load,
     maximum,
@@ -133,7 +134,7 @@ def _project_all(lens: Lens, rows: Rows, chosen: np.ndarray, out: np.ndarray) ->
     width, together = out.shape[1], out.shape[2]
     for at in range(len(chosen)):
         first = at * width if together == 1 else at // together * together * width + at % together
-        project(lens, rows, np.int64(chosen[at]), out, first, together)
+        project(lens, rows, int64(chosen[at]), out, first, together)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._runtime import inline, kernel
 from .._runtime.bundle import Bundle
-from .._runtime.simd import bits, item, load, lowest_bit, reinterpret, splat, store
+from .._runtime.simd import bits, int64, item, load, lowest_bit, reinterpret, splat, store
 from .distance import DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
 from .engine import Engine, Span
 from .found import SIZE, Found, close, consider
@@ -39,7 +39,7 @@ def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
         return 1 - rounding  # Also for a row of zeros, which is at right angles to everything.
     summed = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        summed += _term(metric, cell(rows, at), 0.0, np.int64(rows.columns[at]))
+        summed += _term(metric, cell(rows, at), 0.0, int64(rows.columns[at]))
     return summed * (1 - rounding) if summed < 1e300 and metric.term != LARGEST else np.nan
 
 
@@ -54,12 +54,12 @@ def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int,
     """Add up by how much each row's sum falls short of its own sum plus the query's."""
     scale = queries.scales[query] if len(queries.scales) else 1.0
     for entry in range(queries.starts[query], queries.starts[query + 1]):
-        column, y = np.int64(queries.columns[entry]), queries.doubles[entry] * scale
+        column, y = int64(queries.columns[entry]), queries.doubles[entry] * scale
         start, stop = postings.starts[column], postings.starts[column + 1]
         if metric.term == SQUARES or metric.term == UNIT_SQUARES:
             factor = metric.factors[column]
             for at in range(start, stop):
-                row = np.int64(item(postings.rows, at))
+                row = int64(item(postings.rows, at))
                 store(
                     savings, row, item(savings, row) + item(postings.values, at) * factor * (2 * y * factor)
                 )

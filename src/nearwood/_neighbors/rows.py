@@ -7,11 +7,15 @@ import numpy as np
 from .._runtime import inline
 from .._runtime.bundle import Bundle
 from .._runtime.prefetch import prefetch
-from .._runtime.simd import convert, item, load
+from .._runtime.simd import convert, int64, item, load
 
 LANES = 16
 NO_INDEX, NO_FLOATS = np.empty(0, np.int32), np.empty(0)
-_CELLS = {"doubles": NO_FLOATS, "singles": np.empty(0, np.float32), "octets": np.empty(0, np.uint8)}
+_CELLS: dict[str, np.ndarray] = {
+    "doubles": NO_FLOATS,
+    "singles": np.empty(0, np.float32),
+    "octets": np.empty(0, np.uint8),
+}
 _FIELD = {cells.dtype: name for name, cells in _CELLS.items()}
 _NO_STARTS = np.empty(0, np.int64)
 
@@ -68,7 +72,7 @@ def cells(rows: Rows, offset: int) -> Any:
 
 @inline
 def following_copy(rows: Rows, row: int) -> int:
-    return np.int64(item(rows.next_copy, row)) if len(rows.next_copy) else -1
+    return int64(item(rows.next_copy, row)) if len(rows.next_copy) else -1
 
 
 @inline

@@ -98,7 +98,7 @@ def learn_scale(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
 class Space:
     """Turns tables into the matrices that an index holds and is asked about.
 
-    `scaling` is None, or each column's (shift, spread). Most metrics apply it to gaps, and leave the cells alone.
+    `scaling` is None, or each column's (shift, spread). Most metrics apply it to gaps, not to cells.
     `metric` is None if the distances are not compiled, but scikit-learn's or the user's.
     """
 
@@ -132,8 +132,8 @@ class Space:
         values = np.asarray(self.params.get(key, np.nan), np.float64)
         if values.shape != self.is_category.shape or not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError(
-                f"metric_params[{key!r}] must hold {len(self.is_category)} numbers, one for each column, that "
-                "are finite and not negative."
+                f"metric_params[{key!r}] must hold {len(self.is_category)} numbers, one for each column, "
+                "that are finite and not negative."
             )
         return values
 
@@ -186,12 +186,12 @@ class Space:
                     f"Input X contains infinity in column {column}. Distances need finite values."
                 )
             raise ValueError(
-                f"Input X contains NaN in column {column}, which metric={self.name!r} cannot compare. Fill in "
-                'the missing cells, or use metric="nan_euclidean" or metric="gower".'
+                f"Input X contains NaN in column {column}, which metric={self.name!r} cannot compare. Fill "
+                'in the missing cells, or use metric="nan_euclidean" or metric="gower".'
             )
 
     def copy_of(self, table: Table, threads: int) -> Any:
-        """A checked copy of the training rows, in the smallest of uint8, float32 and float64 that holds them."""
+        """A checked copy of the training rows, as uint8, float32 or float64, whichever they need."""
         if table.is_sparse:
             self.check(matrix := table.csr().copy())
             return matrix
@@ -213,13 +213,9 @@ class Space:
     def placed(self, matrix: Any) -> Any:
         """Checked rows, moved to where the metric measures them."""
         if not isinstance(matrix, np.ndarray):
-            if self.name in (*MISSING_METRICS, "haversine", "precomputed") or self.moves_cells:
-                if self.name == "precomputed":
-                    return matrix
-                raise ValueError(
-                    f"Sparse input does not work with metric={self.name!r}{' and scale' * self.moves_cells}. "
-                    "Pass X.toarray()."
-                )
+            if self.name in (*MISSING_METRICS, "haversine") or self.moves_cells:
+                setting = f"metric={self.name!r}{' and scale' * self.moves_cells}"
+                raise ValueError(f"Sparse input does not work with {setting}. Pass X.toarray().")
         elif self.name == "haversine":  # Points on the unit sphere, whose chords give the arcs.
             latitude, longitude = matrix.astype(np.float64).T
             ring = np.cos(latitude)

@@ -1,7 +1,7 @@
 """Which engines search a dense table, and in what order.
 
-Every engine is exact, so this only decides the speed. The cheapest by estimate goes first; where its filter turns
-out to do badly, it leaves those queries to the next. What an engine needs is built when first asked for.
+Every engine is exact, so this only decides the speed. The cheapest by estimate goes first; where its filter
+does badly, it leaves those queries to the next. What an engine needs is built when first asked for.
 """
 
 import functools
@@ -81,8 +81,8 @@ class Strategy:
 
     @kept
     def _panels(self, threads: int, tile: str | None, dtype: type) -> Any:
-        lens = self._lens(threads)
-        return build_panels(narrowed(lens, lens.columns, dtype), *self._held(threads), tile, threads)
+        (rows, held), lens = self._held(threads), self._lens(threads)
+        return build_panels(narrowed(lens, lens.columns, dtype), rows, held, tile, threads)
 
     @kept
     def _screen(self, threads: int, tile: str | None, dtype: type, guess: bool) -> Engine:

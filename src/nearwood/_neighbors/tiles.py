@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import inline
-from .._runtime.simd import bits, convert, item, load, multiply_add, splat
+from .._runtime.simd import bits, convert, int64, item, load, multiply_add, splat
 from .._runtime.simd_dot import Instruction, byte_dot, cpu_features, widen
 from .codes import BIAS, ERROR, SCALE, Codes
 from .lens import Lens, add_gaps
@@ -90,7 +90,7 @@ def code_tile(
     masks: np.ndarray,
 ) -> bool:
     """The test of `codes`, with each query's (a, b, c) in `tests`."""
-    a, b, c, d, e, f = _segment(dot, points, panel, queries, group, np.int64(0))
+    a, b, c, d, e, f = _segment(dot, points, panel, queries, group, int64(0))
     for segment in range(1, queries.starts.shape[1]):
         more = _segment(dot, points, panel, queries, group, segment)
         a, b, c, d, e, f = a + more[0], b + more[1], c + more[2], d + more[3], e + more[4], f + more[5]
@@ -117,7 +117,7 @@ def gap_tile(
     tests: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
-    """Plain floating-point sums of gaps, for any metric and any CPU, with each query's largest sum in `tests`."""
+    """Floating-point sums of gaps, for any metric and CPU, with each query's largest sum in `tests`."""
     width = points.shape[1]
     a = b = c = d = e = f = splat(convert(0.0, points), POINTS)
     for at in range(width):

@@ -22,7 +22,7 @@ class NearestNeighbors(Unsupervised, RadiusSearch):
     n_neighbors : int, default=5
     radius : float, default=1.0
     algorithm : "auto", "brute", "kd_tree" or "ball_tree", default="auto"
-        Changes only the speed. "auto" decides by the data and the number of queries; "ball_tree" is "kd_tree".
+        Changes only the speed. "auto" goes by the data and the number of queries; "ball_tree" is "kd_tree".
     leaf_size : int, default=30
         Accepted as in scikit-learn, and not used.
     metric : str or callable, default="minkowski"
@@ -65,7 +65,7 @@ class NearestNeighbors(Unsupervised, RadiusSearch):
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsupervised):
-    """Turns rows into their sparse graph of nearest training rows, for estimators with `metric="precomputed"`.
+    """Turns rows into a sparse graph of nearest training rows, for use with `metric="precomputed"`.
 
     Parameters
     ----------

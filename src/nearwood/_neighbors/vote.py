@@ -142,5 +142,5 @@ def _average(poll: Poll, voters: Voters, start: int, stop: int, means: np.ndarra
 def average(poll: Poll, voters: Voters, threads: int) -> np.ndarray:
     """Weighted means as (query, output); NaN without neighbours."""
     means = np.empty((len(poll.starts) - 1, voters.targets.shape[1]))
-    _in_spans(lambda span: _average(poll, voters, *span, means), poll, threads)
+    _in_spans(lambda span: _average(poll, voters, span[0], span[1], means), poll, threads)
     return means

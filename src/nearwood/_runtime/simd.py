@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_model
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
+# A routine is compiled again for each type of argument, and each constant is a type. This makes them all one.
+int64: Any = np.int64
 
 
 class Vector(types.Type):
@@ -38,7 +41,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def operation(typer: Callable[..., Any]) -> Any:
-    """An intrinsic from a function of argument types that returns (result type, emit(context, builder, *values))."""
+    """An intrinsic from a function of types that returns (result type, emit(context, builder, *values))."""
 
     def define(_: Any, *kinds: Any) -> Any:
         result, emit = typer(*kinds)
@@ -162,7 +165,9 @@ def load(array: Any, offset: Any, lanes: Any) -> Any:
 @operation
 def item(array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative index."""
-    return array.dtype, lambda context, builder, *at: builder.load(_address(context, builder, array, *at, 1))
+    return array.dtype, lambda context, builder, a, at: builder.load(
+        _address(context, builder, array, a, at, 1)
+    )
 
 
 @operation

@@ -1,7 +1,7 @@
 """Dot products of bytes, by whichever instruction the CPU has.
 
-Each 32-bit lane holds four bytes. An instruction that the CPU lacks aborts the process, so callers choose from
-`available_dots()`.
+Each 32-bit lane holds four bytes. An instruction that the CPU lacks aborts the process, so callers choose
+from `available_dots()`.
 """
 
 import functools
@@ -40,7 +40,7 @@ DOTS = {  # Fastest first.
 @functools.cache
 def cpu_features() -> frozenset[str]:
     """The features that Numba compiles for, which its settings can hold below those of this CPU."""
-    listed = numba.config.CPU_FEATURES
+    listed = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     listed = get_host_cpu_features() if listed is None else listed
     return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
 
