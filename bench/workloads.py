@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from . import programs, tasks
+from . import programs, spread, tasks
 from .datasets import Data, as_form, classes, coded, fashion, frame, friedman, points, words
 
 small = partial(classes, 150, 4)
@@ -369,6 +369,28 @@ GROUPS: dict[str, list[Workload]] = {
             programs.command_fit,
             partial(frame, "covertype"),
             peers="sklearn",
+        ),
+    ],
+    "dask": [
+        whole(
+            "dask-depth8",
+            "dense-depth8, two workers",
+            spread.from_memory,
+            dense,
+            peers="spark",
+            peer_task=spread.spark,
+            params={"max_depth": 8},
+        ),
+        *(
+            whole(
+                f"{place}-{millions}m",
+                f"{millions},000,000 x 28, 100 rows a leaf, {about}",
+                partial(spread.from_parquet, rows=millions * 10**6, in_memory=place == "memory"),
+                spread.held_out,
+                params={"min_samples_leaf": 100},
+            )
+            for millions in (2, 20)
+            for place, about in (("dask", "from Parquet, two workers of 1 GB"), ("memory", "in memory"))
         ),
     ],
     "large": [

@@ -1,0 +1,14 @@
+"""Data larger than memory: the same exact trees and neighbours, on Dask."""
+
+from importlib.util import find_spec
+
+if not (find_spec("dask") and find_spec("distributed")):
+    raise ImportError(
+        'nearwood.dask needs Dask. Install the extra "dask": pip install ".[dask]" in the source folder.'
+    )
+
+from .fitting import fit
+from .neighbors import PartitionedNeighbors
+from .predicting import kneighbors, predict, predict_proba
+
+__all__ = ["PartitionedNeighbors", "fit", "kneighbors", "predict", "predict_proba"]

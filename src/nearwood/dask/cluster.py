@@ -1,0 +1,91 @@
+"""Where tasks run: on the current client's workers, or without a client on this machine's threads."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import dask
+from dask.delayed import Delayed, delayed
+from dask.utils import parse_bytes
+from distributed import futures_of, get_client
+from distributed.system import MEMORY_LIMIT
+
+from .._runtime import thread_count
+
+_FAN_IN = 4
+
+
+def once(value: Any) -> Delayed:
+    """A value as a task of its own, which each worker fetches one time however many tasks use it."""
+    return delayed(_Opaque(value), traverse=False)()
+
+
+class _Opaque:
+    """Keeps Dask from searching a value for tasks, and from copying it into the tasks that use it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def reduce(merge: Callable[..., Any], parts: list[Delayed]) -> Delayed:
+    """Merge a few at a time, so that no one process has to hold all the parts."""
+    while len(parts) > 1:
+        parts = [delayed(merge)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+    return parts[0]
+
+
+class Cluster:
+    """`workers` processes, each with at least `threads` threads and `memory` bytes."""
+
+    def __init__(self, n_jobs: int | None, memory_limit: Any = None) -> None:
+        try:
+            self.client = get_client()
+        except ValueError:
+            self.client = None
+        if self.client is None:
+            self.workers, self.threads, self.memory = 1, thread_count(n_jobs), MEMORY_LIMIT
+            self._options = {"scheduler": "threads", "num_workers": self.threads}
+        else:
+            self.client.wait_for_workers(1)
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            self.workers, self.threads = len(workers), min(worker["nthreads"] for worker in workers)
+            self.memory = min(worker["memory_limit"] or MEMORY_LIMIT // len(workers) for worker in workers)
+            self._options = {"scheduler": self.client}
+        if memory_limit is not None:
+            self.memory = _bytes(memory_limit)
+
+    def compute(self, tasks: list[Delayed]) -> list[Any]:
+        return list(dask.compute(*tasks, **self._options))
+
+    def persist(self, tasks: list[Delayed]) -> list[Delayed]:
+        return list(dask.persist(*tasks, **self._options))
+
+    def keep(self, tasks: list[Delayed]) -> list[Delayed]:
+        """Persist on workers, which can spill. Without any, the tasks run again whenever they are needed."""
+        return self.persist(tasks) if self.client else tasks
+
+    def lanes(self, parts: list[Delayed]) -> list[list[Delayed]]:
+        """Finished parts, grouped so that each thread gets one list of what its worker holds."""
+        homes = self.client.who_has(futures_of(parts)) if self.client else {}
+        held = defaultdict(list)
+        for part in parts:
+            held[min(homes.get(part.key, ()), default="")].append(part)
+        return [own[at :: self.threads] for own in held.values() for at in range(min(self.threads, len(own)))]
+
+    def everywhere(self, function: Callable[[str], None], argument: str) -> None:
+        if self.client is not None and self.client.status == "running":
+            self.client.run(function, argument, on_error="ignore")
+        function(argument)
+
+
+def _bytes(limit: Any) -> int:
+    try:
+        if isinstance(limit, str | Real) and (size := parse_bytes(limit)) > 1:
+            return size
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"memory_limit={limit!r} is not a size. Use a number of bytes, or text such as '4GB'.")

@@ -1,0 +1,176 @@
+"""Neighbours among partitioned rows: each partition is searched where it is, and the results are merged."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.sizeof import sizeof
+from sklearn.base import clone, is_classifier
+
+from .._data import Table, record_features
+from .._neighbors.base import check_count
+from .._neighbors.index import Index
+from .._neighbors.pairwise import check_metric
+from .._neighbors.space import Space, learn_scale, resolve_metric
+from .._neighbors.vote import voters
+from .cluster import Cluster, once, reduce
+from .survey import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
+
+_REFUSED = {
+    ("n_neighbors", "auto"): "Choose k on a sample that fits in memory.",
+    ("metric", "precomputed"): "Give the rows themselves.",
+    (
+        "scale",
+        "standard",
+    ): 'Its sums depend on the partitions. Use scale="range", or scale the columns first.',
+}
+
+
+@dataclass
+class Reference:
+    """One partition, ready to be searched."""
+
+    index: Index
+    first_row: int
+    y: np.ndarray
+    weight: np.ndarray
+
+
+@sizeof.register(Reference)
+def _size(reference: Reference) -> int:
+    return sizeof([reference.index.matrix, reference.y, reference.weight])
+
+
+class Hits(NamedTuple):
+    """Each is (queries, k). Targets and weights travel along, so that no process needs those of all rows."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+
+@dataclass
+class PartitionedNeighbors:
+    """What `fit` makes of a neighbours estimator. Pass it to `predict`, `predict_proba` or `kneighbors`."""
+
+    estimator: Any  # With its parameters, schema and classes, but without rows.
+    space: Space
+    references: list[Delayed]
+    n_rows: int  # Of positive weight.
+
+    def search(self, partitions: list[Delayed], k: int | None) -> list[Delayed]:
+        """The `Hits` of each partition of queries."""
+        k = check_count("n_neighbors", self.estimator.n_neighbors if k is None else k)
+        if k > self.n_rows:
+            raise ValueError(f"n_neighbors={k}, but fit saw n_samples={self.n_rows}. Use at most that many.")
+        space = once(self.space)
+        queries = [delayed(_encode)(space, partition) for partition in partitions]
+        return [
+            reduce(
+                lambda *hits: _nearest(hits, k), [delayed(_search)(part, some, k) for part in self.references]
+            )
+            for some in queries
+        ]
+
+
+def fit_neighbors(
+    estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
+) -> PartitionedNeighbors:
+    name, params = resolve_metric(estimator.metric, estimator.p, estimator.metric_params)
+    reading = Reading(
+        estimator.categorical_features, 0, is_classifier(estimator), getattr(estimator, "class_weight", None)
+    )
+    how = once(reading)
+    read = cluster.keep([delayed(_read)(*part, how) for part in parts])
+    surveys = cluster.compute([delayed(_survey)(part) for part in read])
+    read, surveys = (
+        [part for part, survey in zip(read, surveys, strict=True) if survey],
+        list(filter(None, surveys)),
+    )
+    common = merge_surveys(surveys, reading)
+    space = Space(name, params, common.schema)
+    check_metric(space)
+    shared, plain = once(common), once(space)
+    extremes, counts = zip(
+        *cluster.compute([delayed(_extremes)(part, shared, plain) for part in read]), strict=True
+    )
+    if not any(counts):
+        raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
+    if estimator.scale or name == "gower":
+        space = Space(name, params, common.schema, learn_scale(np.concatenate(extremes), "range"))
+    scaled, starts = once(space), np.cumsum([0, *(survey.n_rows for survey in surveys)]).tolist()
+    references = [
+        delayed(_reference)(part, shared, scaled, estimator.algorithm, start)
+        for part, start, count in zip(read, starts, counts, strict=False)
+        if count
+    ]
+    voter = clone(estimator).set_params(n_jobs=1, verbose=False)
+    record_features(voter, common.schema)
+    if common.classes:
+        voter._set_classes(common.classes)
+    return PartitionedNeighbors(voter, space, cluster.keep(references), sum(counts))
+
+
+def check_neighbors(estimator: Any) -> None:
+    estimator._check_parameters()
+    for (name, value), advice in _REFUSED.items():
+        if getattr(estimator, name) == value:
+            raise ValueError(f"{name}={value!r} is not supported on Dask. {advice}")
+
+
+def _read(X: Any, y: Any, weight: Any, reading: Reading) -> Partition | None:
+    return read_partition(X, np.zeros(len(X)) if y is None else y, weight, reading)
+
+
+def _survey(part: Partition | None) -> Survey | None:
+    return part.survey if part else None
+
+
+def _extremes(part: Partition, common: Common, space: Space) -> tuple[np.ndarray, int]:
+    """Each column's least and greatest cell among the rows of positive weight, and how many those are."""
+    cells, _, weight, _ = conform(part, common)
+    space.check(cells)
+    cells = cells if weight is None else cells[weight > 0]
+    return np.array([end.reduce(cells, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)]), len(cells)
+
+
+def _reference(part: Partition, common: Common, space: Space, algorithm: str, first_row: int) -> Reference:
+    cells, y, weight, _ = conform(part, common)
+    weight = np.ones(len(y)) if weight is None else weight
+    kept = None if weight.all() else np.flatnonzero(weight)
+    return Reference(Index(space, space.copy_of(Table(cells), 1), algorithm, kept), first_row, y, weight)
+
+
+def _encode(space: Space, X: Any) -> np.ndarray:
+    if X.shape[0] == 0:
+        return np.empty(X.shape)
+    table = space.schema.read(X)
+    return space.queries(table, 0, table.n_rows)
+
+
+def _search(reference: Reference, queries: np.ndarray, k: int) -> Hits:
+    index, n_queries = reference.index, queries.shape[0]
+    k = min(k, index.n_kept)
+    distances, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
+    for start, stop in index.blocks(n_queries, k, False):
+        distances[start:stop], rows[start:stop] = index.nearest(queries[start:stop], k, 1, n_queries - start)
+    return Hits(distances, rows + reference.first_row, reference.y[rows], reference.weight[rows])
+
+
+def _nearest(parts: tuple[Hits, ...], k: int) -> Hits:
+    """The parts come in the order of their rows, so a stable sort by distance leaves ties in that order."""
+    joined = [np.hstack(field) for field in zip(*parts, strict=True)]
+    order = np.argsort(joined[0], axis=1, kind="stable")[:, :k]
+    return Hits(*(np.take_along_axis(field, order, axis=1) for field in joined))
+
+
+def vote(estimator: Any, method: str, hits: Hits) -> np.ndarray:
+    """The estimator's own `predict` or `predict_proba`, with these hits as its only rows."""
+    model = copy.copy(estimator)
+    model._index, model._is_flat = None, True
+    model._voters = voters(hits.y.reshape(-1, 1), hits.weight.ravel())
+    model._left_out = hits.distances, np.arange(hits.y.size).reshape(hits.y.shape)
+    return getattr(model, method)(None)

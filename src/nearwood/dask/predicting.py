@@ -1,0 +1,110 @@
+"""Lazy predictions, with the partitions of the input."""
+
+import copy
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from .cluster import once
+from .neighbors import PartitionedNeighbors, vote
+from .partitions import check_table, partitions_of
+
+
+def predict(model: Any, X: Any) -> Any:
+    """The model's predictions: a Dask array for an array, a Dask series with X's index for a data frame.
+
+    Each worker gets the model once. Several outputs give a two-dimensional array, or a data frame.
+    """
+    return _lazily("predict", model, X)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """As `predict`, with a column for each of the model's classes."""
+    return _lazily("predict_proba", model, X)
+
+
+def kneighbors(model: PartitionedNeighbors, X: Any, n_neighbors: int | None = None) -> tuple[Any, Any]:
+    """Dask arrays of the distances and the rows of each query's neighbours, in order of distance, then row.
+
+    `model` comes from `nearwood.dask.fit`. Rows are positions in the whole collection that it was fitted on.
+    """
+    if not isinstance(model, PartitionedNeighbors):
+        raise TypeError(f"Expected a neighbours model from nearwood.dask.fit, not {type(model).__name__}.")
+    check_table(X)
+    hits = model.search(partitions_of(X), n_neighbors)
+    shape = 0, n_neighbors or model.estimator.n_neighbors
+    return (
+        _as_array([part.distances for part in hits], X, np.empty(shape)),
+        _as_array([part.rows for part in hits], X, np.empty(shape, np.int64)),
+    )
+
+
+def _lazily(method: str, model: Any, X: Any) -> Any:
+    check_table(X)
+    partitions, is_spread = partitions_of(X), isinstance(model, PartitionedNeighbors)
+    estimator = model.estimator if is_spread else copy.copy(model)  # A later refit must not show.
+    check_is_fitted(estimator)
+    nothing = _no_answers(estimator, method)
+    if hasattr(estimator, "n_jobs"):
+        estimator.n_jobs = 1  # Dask's threads take a partition each.
+    shared = once(estimator)
+    hits = model.search(partitions, None) if is_spread else [None] * len(partitions)
+    parts = [
+        delayed(_answer)(shared, method, *given, nothing) for given in zip(partitions, hits, strict=True)
+    ]
+    if isinstance(X, da.Array):
+        return _as_array(parts, X, nothing)
+    columns = list(estimator.classes_) if method == "predict_proba" else None
+    frames = [delayed(_as_frame)(*given, columns) for given in zip(parts, partitions, strict=True)]
+    return dd.from_delayed(
+        frames,
+        _as_frame(nothing, X._meta, columns),
+        X.divisions if X.known_divisions else None,
+        verify_meta=False,
+    )
+
+
+def _no_answers(estimator: Any, method: str) -> np.ndarray:
+    """What the method would return for no rows."""
+    if not hasattr(estimator, method):
+        raise TypeError(f"{type(estimator).__name__} has no {method}.")
+    classes = getattr(estimator, "classes_", None)
+    if method == "predict_proba":
+        if isinstance(classes, list):
+            raise ValueError("predict_proba on Dask takes a model of one output. Use predict.")
+        return np.empty((0, np.size(classes)))
+    if isinstance(classes, list):
+        alike = len({labels.dtype.kind for labels in classes}) == 1
+        return np.empty((0, len(classes)), np.result_type(*classes) if alike else object)
+    if classes is not None:
+        return classes[:0]
+    if not getattr(estimator, "_is_flat", True):
+        return np.empty((0, estimator._voters.targets.shape[1]))
+    return np.empty((0, estimator.n_outputs_) if getattr(estimator, "n_outputs_", 1) > 1 else 0)
+
+
+def _answer(estimator: Any, method: str, X: Any, hits: Any, nothing: np.ndarray) -> np.ndarray:
+    if X.shape[0] == 0:
+        return nothing
+    return getattr(estimator, method)(X) if hits is None else vote(estimator, method, hits)
+
+
+def _as_frame(answers: np.ndarray, X: Any, columns: list[Any] | None) -> Any:
+    if answers.ndim == 1:
+        return pd.Series(
+            answers, X.index, answers.dtype if answers.dtype.kind != "U" else object, "prediction"
+        )
+    return pd.DataFrame(answers, X.index, columns)
+
+
+def _as_array(parts: list[Delayed], X: Any, nothing: np.ndarray) -> da.Array:
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    blocks = zip(parts, lengths, strict=True)
+    return da.concatenate(
+        [da.from_delayed(part, (n, *nothing.shape[1:]), meta=nothing) for part, n in blocks]
+    )

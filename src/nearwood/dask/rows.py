@@ -1,0 +1,167 @@
+"""The training rows of a tree on their shelves: putting them there, and what is known of them all.
+
+A row is a record of its cells `x`, its class code or target `y` and, if there are weights, its weight `w`.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed, delayed
+
+from .._tree.growing.job import (
+    Whole,
+    column_kinds,
+    most_plain_levels,
+    scale_of_targets,
+    scale_of_weights,
+    whole_total,
+)
+from .._tree.settings import Settings
+from .cluster import Cluster, once, reduce
+from .shelf import Shelf, shelve
+from .survey import Common, Partition, Reading, conform, merge_surveys, read_partition
+
+_ROWS_AT_ONCE = 4096  # Few enough to stay in the cache while they are turned from columns into rows.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1 << 14, 1 << 22
+
+
+def record_type(n_columns: int, narrow: bool, weighted: bool) -> np.dtype:
+    return np.dtype([("x", "f4" if narrow else "f8", (n_columns,)), ("y", "f8"), *[("w", "f8")] * weighted])
+
+
+def cells_in(records: np.ndarray) -> np.ndarray:
+    """A contiguous matrix that starts each row with its cells."""
+    return records.view(records["x"].dtype).reshape(len(records), -1)
+
+
+def weights_in(records: np.ndarray) -> np.ndarray | None:
+    return records["w"].copy() if len(records.dtype) == 3 else None
+
+
+def _records(part: Partition, dtype: np.dtype) -> Iterator[np.ndarray]:
+    """Without the rows of weight zero."""
+    buffer = np.empty(_ROWS_AT_ONCE, dtype)
+    for start in range(0, len(part.y), _ROWS_AT_ONCE):
+        records = buffer[: len(part.y) - start]
+        for name, values in zip(dtype.names or (), part, strict=False):
+            records[name] = values[start : start + _ROWS_AT_ONCE]
+        yield records if part.weight is None else records[records["w"] > 0]
+
+
+def _load(fit: str, X: Any, y: Any, weight: Any, reading: Reading) -> Shelf | None:
+    part = read_partition(X, y, weight, reading)
+    if part is None:
+        return None
+    dtype = record_type(part.cells.shape[1], part.survey.is_narrow, weight is not None)
+    return shelve(fit, dtype, _records(part, dtype), part.survey)
+
+
+def _rewrite(shelf: Shelf, common: Common, dtype: np.dtype) -> Shelf:
+    records = shelf.read_into(np.empty(shelf.n_rows, shelf.dtype))
+    part = conform(Partition(records["x"], records["y"], weights_in(records), shelf.note), common)
+    return shelve(shelf.fit, dtype, _records(part, dtype))
+
+
+def _describe(shelf: Shelf | None) -> Any:
+    return shelf and (shelf.note, shelf.n_rows)
+
+
+class Rows(NamedTuple):
+    cluster: Cluster
+    shelves: list[Delayed]
+    common: Common
+    dtype: np.dtype
+    n_rows: int
+
+    def sweep(self, task: Callable[[list[Shelf], Any], Any], argument: Any, merge: Callable[..., Any]) -> Any:
+        """One pass: run the task on the shelves where they are, and merge what it returns."""
+        shared = once(argument)
+        parts = [delayed(task)(lane, shared) for lane in self.cluster.lanes(self.shelves)]
+        return self.cluster.compute([reduce(merge, parts)])[0]
+
+
+def load_rows(fit: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], reading: Reading) -> Rows:
+    """Read the partitions, once. Only those whose own codes are not the common ones are written twice."""
+    how = once(reading)
+    shelves = cluster.persist([delayed(_load)(fit, *part, how) for part in parts])
+    found = zip(shelves, cluster.compute([delayed(_describe)(shelf) for shelf in shelves]), strict=True)
+    loaded = [(shelf, *described) for shelf, described in found if described]
+    common = merge_surveys([survey for _, survey, _ in loaded], reading)
+    narrow = all(survey.is_narrow for _, survey, _ in loaded) and common.schema.n_levels.max() <= 2**24
+    weighted = parts[0][2] is not None or common.class_factors is not None
+    dtype, shared = record_type(len(common.schema.columns), narrow, weighted), once(common)
+    shelves = []
+    for shelf, survey, n_rows in loaded:
+        same_classes = not common.classes or survey.classes.tolist() == common.classes[0].tolist()
+        conforms = same_classes and (survey.schema, survey.is_narrow) == (common.schema, narrow)
+        if n_rows:
+            ready = conforms and common.class_factors is None
+            shelves.append(shelf if ready else delayed(_rewrite)(shelf, shared, dtype))
+    shelves = cluster.persist(shelves)
+    n_rows = sum(cluster.compute([delayed(attrgetter("n_rows"))(shelf) for shelf in shelves]))
+    if n_rows == 0:
+        raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
+    return Rows(cluster, shelves, common, dtype, n_rows)
+
+
+class Census(NamedTuple):
+    sample: np.ndarray  # Some rows' cells. They only steer the search, and never show in the tree.
+    extremes: np.ndarray  # The least and the greatest, of the targets and of the weights.
+    weight: float
+    level_counts: dict[int, np.ndarray]
+
+
+def _merge(*parts: Census) -> Census:
+    extremes = np.concatenate([part.extremes for part in parts])
+    return Census(
+        np.concatenate([part.sample for part in parts]),
+        np.array([extremes.min(axis=0), extremes.max(axis=0)]),
+        sum(part.weight for part in parts),
+        {j: np.sum([part.level_counts[j] for part in parts], axis=0) for j in parts[0].level_counts},
+    )
+
+
+def _count(lane: list[Shelf], wanted: tuple[float, dict[int, int]]) -> Census:
+    (share, n_levels), rng = wanted, np.random.default_rng(0)
+    found: list[Census] = []
+    for records in (block for shelf in lane for block in shelf.blocks()):
+        x, y, weight = records["x"], records["y"], weights_in(records)
+        weight = np.ones(len(y)) if weight is None else weight
+        census = Census(
+            x[rng.integers(len(x), size=int(share * len(x)) + 1)],
+            np.array([[y.min(), weight.min()], [y.max(), weight.max()]]),
+            float(weight.sum()),
+            {
+                j: np.bincount(x[~np.isnan(x[:, j]), j].astype(np.intp), minlength=n)
+                for j, n in n_levels.items()
+            },
+        )
+        found = [_merge(*found, census)]
+    return found[0]
+
+
+def _whole_total(lane: list[Shelf], scale: float) -> float:
+    return sum(whole_total(records["w"], scale) for shelf in lane for records in shelf.blocks())
+
+
+def take_census(rows: Rows, settings: Settings) -> tuple[Whole, np.ndarray]:
+    """What the grower would learn from all rows before it starts, and a sample of them."""
+    n_levels = rows.common.schema.n_levels
+    suspects = {j: n for j, n in enumerate(n_levels.tolist()) if n > most_plain_levels(settings)}
+    share = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(n_levels)) / rows.n_rows)
+    census = rows.sweep(_count, (share, suspects), _merge)
+    (lowest, lightest), (highest, heaviest) = census.extremes.tolist()
+    total_at = partial(rows.sweep, _whole_total, merge=lambda *totals: sum(totals))
+    scale, fractional = scale_of_weights(lightest, heaviest, rows.n_rows, total_at)
+    whole = Whole(
+        kinds=column_kinds(n_levels, settings, census.level_counts.__getitem__, 1),
+        weighted=lightest < heaviest,
+        weight_scale=scale,
+        fractional=fractional,
+        total_weight=census.weight / scale if fractional else float(round(census.weight / scale)),
+        target_scale=1.0 if rows.common.classes else scale_of_targets(max(highest, -lowest)),
+    )
+    return whole, census.sample

@@ -1,0 +1,164 @@
+"""One schema and one list of classes for all partitions: those that the rows would give in one table."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data import (
+    Column,
+    Schema,
+    apply_class_weight,
+    encode_labels,
+    learn_labels,
+    learn_table,
+    read_numbers,
+    read_weights,
+)
+from .._data.cells import Coded, Numbers, cells_of, distinct
+from .._data.column import has_few_whole_values, learn_column
+from .._data.sources import open_source
+from .._data.targets import _class_factors
+
+
+class Reading(NamedTuple):
+    """How to read a partition."""
+
+    categorical_features: Any
+    whole_number_levels: int
+    classify: bool
+    class_weight: Any
+
+
+class Survey(NamedTuple):
+    """What one partition holds, in its own codes."""
+
+    schema: Schema
+    known: np.ndarray  # For each column, whether any cell is not missing.
+    declared: frozenset[int]  # The columns whose type lists their categories.
+    few_values: dict[int, np.ndarray]  # Of the numeric columns that could become categories.
+    classes: np.ndarray  # Empty for regression.
+    class_weights: np.ndarray  # The total of each class.
+    n_rows: int
+    is_narrow: bool  # Whether float32 holds its cells.
+
+
+class Common(NamedTuple):
+    """What the partitions hold together."""
+
+    schema: Schema
+    classes: list[np.ndarray]  # One array, or none for regression.
+    class_factors: np.ndarray | None
+
+
+class Partition(NamedTuple):
+    cells: np.ndarray  # (rows, columns), of floats.
+    y: np.ndarray  # Class codes or numbers.
+    weight: np.ndarray | None
+    survey: Survey
+
+
+def read_partition(X: Any, y: Any, weight: Any, reading: Reading) -> Partition | None:
+    """Encode a partition as if it were the only one. None if it is empty."""
+    if sparse.issparse(X):
+        raise ValueError("Sparse partitions are not supported. Make them dense, or fit in memory.")
+    if len(y) != len(X):
+        raise ValueError(
+            f"A partition has {len(X)} rows of X but {len(y)} of y. Take both from one collection, or "
+            "partition them alike."
+        )
+    if len(X) == 0:
+        return None
+    schema, table = learn_table(X, reading.categorical_features, n_jobs=1)
+    classes, targets = (
+        learn_labels(y, len(X)) if reading.classify else ([np.empty(0)], read_numbers(y, len(X)))
+    )
+    if targets.shape[1] > 1:
+        raise ValueError(f"y has {targets.shape[1]} columns, but several outputs are not supported on Dask.")
+    if weight is not None:  # Only all partitions together need a positive weight.
+        weight = read_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
+    sources = open_source(X).columns if schema.n_levels.any() else ()
+    declared = [j for j, cells in enumerate(sources) if schema.n_levels[j] and _is_declared(cells)]
+    may_count = reading.whole_number_levels if str(reading.categorical_features) == "auto" else 0
+    few_values = {
+        j: distinct(cells)[0]
+        for j, cells in enumerate(table.columns)
+        if schema.columns[j].kind in ("number", "boolean") and has_few_whole_values(cells, may_count)
+    }
+    known = np.array([cells[0] == cells[0] or not np.isnan(cells).all() for cells in table.columns])
+    totals = np.bincount(targets[:, 0], weight).astype(float) if reading.classify else np.empty(0)
+    cells = table.dense(order="F" if table.matrix is not None and table.matrix.flags.f_contiguous else "C")
+    survey = Survey(
+        schema, known, frozenset(declared), few_values, classes[0], totals, len(X), cells.itemsize == 4
+    )
+    return Partition(cells, targets[:, 0], weight, survey)
+
+
+def _is_declared(column: Any) -> bool:
+    cells = cells_of(column[:1])
+    return isinstance(cells, Coded) and cells.declared
+
+
+def merge_surveys(surveys: Sequence[Survey], reading: Reading) -> Common:
+    if not surveys:
+        raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
+    first = surveys[0].schema
+    for survey in surveys:
+        if (survey.schema.names, len(survey.schema.columns)) != (first.names, len(first.columns)):
+            raise ValueError(f"Partitions have different columns: {first.names} and {survey.schema.names}.")
+    schema = Schema(_merge_column(j, surveys, reading) for j in range(len(first.columns)))
+    if not reading.classify:
+        return Common(schema, [], None)
+    labels = [survey.classes for survey in surveys]
+    mixed = len({found.dtype.kind in "iuf" for found in labels}) > 1  # NumPy would turn numbers into text.
+    classes, codes = learn_labels(np.concatenate(labels, dtype=object if mixed else None), None)
+    if reading.class_weight is None:
+        return Common(schema, classes, None)
+    totals = np.concatenate([survey.class_weights for survey in surveys])
+    apply_class_weight(reading.class_weight, classes, codes, totals)  # It refuses what it would in memory.
+    rule = reading.class_weight[0] if isinstance(reading.class_weight, list) else reading.class_weight
+    return Common(schema, classes, _class_factors(rule, classes[0], codes[:, 0], totals))
+
+
+def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column:
+    surveys = [survey for survey in surveys if survey.known[j] or j in survey.declared] or surveys[:1]
+    columns = [survey.schema.columns[j] for survey in surveys]
+    first, kinds = columns[0], {(column.kind, column.zoned) for column in columns}
+    if kinds == {("category", False)}:
+        levels = [level for column in columns for level in column.categories or ()]
+        cells = Coded(np.empty(0, np.intp), levels, all(j in survey.declared for survey in surveys))
+        return learn_column(first.name, cells, True, 0)[0]
+    if len(kinds) > 1 and {kind for kind, _ in kinds} != {"number", "boolean"}:
+        raise ValueError(
+            f"Column {j if first.name is None else first.name!r} differs between partitions: "
+            f"{sorted(kind + ' with a time zone' * zoned for kind, zoned in kinds)}. "
+            "Give it one type with astype."
+        )
+    kind = first.kind if len(kinds) == 1 else "number"
+    from_text = any(column.from_text for column in columns)
+    if not from_text and all(j in survey.few_values for survey in surveys):
+        values = Numbers(np.concatenate([survey.few_values[j] for survey in surveys]), kind)
+        return learn_column(first.name, values, None, reading.whole_number_levels)[0]
+    return Column(first.name, kind, zoned=first.zoned, from_text=from_text)
+
+
+def conform(part: Partition, common: Common) -> Partition:
+    """The partition in the common codes, with the class weights in its weights."""
+    cells, y, weight, survey = part
+    for j, (own, column) in enumerate(zip(survey.schema.columns, common.schema.columns, strict=True)):
+        if column.categories is not None and own != column:
+            if cells is part.cells:
+                cells = cells.astype(np.float64 if common.schema.n_levels.max() > 2**24 else cells.dtype)
+            cells[:, j] = _recode(cells[:, j], own, column)
+    if common.classes:
+        y = encode_labels(survey.classes, common.classes)[y.astype(np.intp), 0]
+    if common.class_factors is not None:
+        weight = common.class_factors[y] * (1.0 if weight is None else weight)
+    return Partition(cells, y, weight, survey)
+
+
+def _recode(cells: np.ndarray, own: Column, common: Column) -> np.ndarray:
+    if own.categories is None:
+        return common.encode(Numbers(cells, own.kind, own.zoned))
+    return common.encode(Coded(np.nan_to_num(cells, nan=-1).astype(np.intp), list(own.categories)))

@@ -1,0 +1,220 @@
+"""A worker's side of a pass: what its rows add up to, in each node and each bin that it is asked about.
+
+A *bin* is a row of floats: the grower's statistics, then the three fields below. Weights and targets are
+whole numbers on their node's grid, so the statistics are the same however the rows are partitioned.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import Table
+from .._runtime import inline, kernel
+from .._runtime.bundle import Bundle
+from .._tree.growing.job import Whole
+from .._tree.growing.state import COUNT, SUMS, WEIGHT
+from .._tree.growing.summary import round_amount, round_weight
+from .._tree.nodes import Nodes
+from .._tree.predicting.predictor import Predictor
+from .rows import cells_in, weights_in
+from .shelf import Shelf
+
+# From the end of a bin: the squared deviations of its targets from the node's mean, and its extreme cells.
+SQUARES, LOW, HIGH, N_EXTRA = -3, -2, -1, 3
+# Each node has two more bins, of all its rows. Their "cells" are the targets, and the weights as given.
+# Of the second only the extremes count, and in WEIGHT and SQUARES the sums of (y - mean) and its square.
+TARGETS, WEIGHTS, N_SUMMARIES = 0, 1, 2
+_TILE = 256
+
+# As in the grower's frames. `mean` is near the node's mean target: sums around it lose no digits.
+GRID = np.dtype([(name, np.float64) for name in ("unit", "step", "centre", "mean")])
+
+
+class Scales(NamedTuple):
+    whole: Whole
+    width: int  # of the statistics
+    classify: bool
+
+
+class Request(NamedTuple):
+    top: Nodes
+    asked: np.ndarray  # The leaves of `top` that this is about.
+    grids: np.ndarray
+    first_query: np.ndarray  # For each of them, and the end.
+    columns: np.ndarray  # For each query.
+    first_bin: np.ndarray  # For each query, and the end.
+    edges: np.ndarray  # Each bin's largest possible cell. A query's ascend to infinity, then NaN.
+    scales: Scales
+
+
+class Tally(NamedTuple):
+    summaries: np.ndarray  # (nodes, N_SUMMARIES, fields)
+    bins: np.ndarray
+
+
+class Terms(Bundle):
+    """Rows in the grower's units, and what each adds to a bin."""
+
+    y: np.ndarray
+    given_weight: np.ndarray
+    classify: int
+    fractional: int
+    one_sum: int
+    weight: np.ndarray
+    slot: np.ndarray
+    amount: np.ndarray
+    square: np.ndarray
+
+
+def terms_of(y: np.ndarray, weight: np.ndarray | None, scales: Scales) -> Terms:
+    """`round_terms` fills in the rest."""
+    whole, n_rows = scales.whole, len(y)
+    weight = whole.weights(weight).values
+    return Terms(
+        y=y / whole.target_scale,
+        given_weight=np.ones(n_rows) if weight is None else weight,
+        classify=int(scales.classify),
+        fractional=int(whole.fractional),
+        one_sum=int(scales.width == SUMS + 1),
+        weight=np.empty(n_rows),
+        slot=np.empty(n_rows, np.uint32),
+        amount=np.empty(n_rows),
+        square=np.empty(n_rows),
+    )
+
+
+@kernel
+def round_terms(terms: Terms, grids: np.ndarray, starts: np.ndarray) -> None:
+    """Put the rows from `starts[node]` on onto `grids[node]`, as the grower does."""
+    for node in range(len(grids)):
+        grid = grids[node]
+        per_step = 1 / grid.step
+        pivot = (grid.mean - grid.centre) * per_step
+        for i in range(starts[node], starts[node + 1]):
+            y, weight = terms.y[i], terms.given_weight[i]
+            weight = round_weight(weight, grid.unit) if terms.fractional else weight
+            if terms.classify:
+                amount, square = weight * (y if terms.one_sum else 1.0), 0.0
+            else:
+                amount = round_amount((y - grid.centre) * per_step, weight, terms.fractional > 0, False)
+                square = (amount - pivot * weight) * (amount - pivot * weight) / weight
+            terms.weight[i], terms.amount[i], terms.square[i] = weight, amount, square
+            terms.slot[i] = SUMS + (0 if terms.one_sum else int(y))
+
+
+class Sheet(Bundle):
+    """A request's arrays, its answer, and scratch space for a tile of rows."""
+
+    grids: np.ndarray
+    first_query: np.ndarray
+    columns: np.ndarray
+    first_bin: np.ndarray
+    edges: np.ndarray
+    summaries: np.ndarray
+    bins: np.ndarray
+    values: np.ndarray
+    places: np.ndarray
+
+
+@inline
+def _stretch(into: np.ndarray, value: float) -> None:
+    low, high = np.uint64(len(into) + LOW), np.uint64(len(into) + HIGH)
+    into[low] = into[low] if into[low] < value else value  # A missing cell leaves NaN in both.
+    into[high] = into[high] if into[high] > value else value
+
+
+@inline
+def _add(into: np.ndarray, terms: Terms, row: np.uint64, value: float) -> None:
+    into[COUNT] += 1.0
+    into[WEIGHT] += terms.weight[row]
+    into[terms.slot[row]] += terms.amount[row]
+    into[np.uint64(len(into) + SQUARES)] += terms.square[row]
+    _stretch(into, value)
+
+
+@inline
+def _find_bins(sheet: Sheet, query: int, size: int) -> None:
+    """A binary search for each value of the tile, all in step and without branches."""
+    first, missing = sheet.first_bin[query], sheet.first_bin[query + 1] - 1
+    values, places, remaining = sheet.values, sheet.places, missing - first
+    for i in range(size):
+        places[i] = first if values[i] == values[i] else missing
+    while remaining > 1:
+        half = np.uint64(remaining >> 1)
+        for i in range(size):
+            below = sheet.edges[places[i] + half - np.uint64(1)] < values[i]
+            places[i] += half & -np.uint64(below)
+        remaining -= remaining >> 1
+
+
+@kernel
+def _tally(sheet: Sheet, cells: np.ndarray, rows: np.ndarray, starts: np.ndarray, terms: Terms) -> None:
+    for node in range(len(sheet.grids)):
+        targets, weights = sheet.summaries[node, TARGETS], sheet.summaries[node, WEIGHTS]
+        for tile in range(starts[node], starts[node + 1], _TILE):
+            size, first, second = min(_TILE, starts[node + 1] - tile), 0.0, 0.0
+            for i in range(size):
+                at = np.uint64(tile + i)
+                _add(targets, terms, at, terms.y[at])
+                _stretch(weights, terms.given_weight[at])
+                gap = terms.y[at] - sheet.grids[node].mean
+                first, second = first + terms.weight[at] * gap, second + terms.weight[at] * gap * gap
+            weights[WEIGHT] += first
+            weights[SQUARES] += second
+            for query in range(sheet.first_query[node], sheet.first_query[node + 1]):
+                column = np.uint64(sheet.columns[query])
+                for i in range(size):
+                    sheet.values[i] = cells[np.uint64(rows[np.uint64(tile + i)]), column] + 0.0
+                _find_bins(sheet, query, size)
+                for i in range(size):
+                    _add(sheet.bins[sheet.places[i]], terms, np.uint64(tile + i), sheet.values[i])
+
+
+def by_node(
+    lane: list[Shelf], top: Nodes, asked: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each block, its rows that end in the asked leaves sorted by leaf, and where each leaf's start."""
+    predictor, position = (
+        Predictor(top),
+        np.full(len(top.feature), len(asked), np.min_scalar_type(len(asked))),
+    )
+    position[asked] = np.arange(len(asked))
+    for shelf in lane:
+        for records in shelf.blocks():
+            found = position.take(predictor.leaves(Table(cells_in(records)), 1))
+            starts = np.append(0, np.bincount(found, minlength=len(asked))[: len(asked)].cumsum())
+            yield records, found.argsort(kind="stable")[: starts[-1]], starts
+
+
+def _empty_bins(*shape: int) -> np.ndarray:
+    bins = np.zeros(shape)
+    bins[..., LOW], bins[..., HIGH] = np.inf, -np.inf
+    return bins
+
+
+def tally(lane: list[Shelf], request: Request) -> Tally:
+    n_fields = request.scales.width + N_EXTRA
+    answer = Tally(
+        _empty_bins(len(request.asked), N_SUMMARIES, n_fields), _empty_bins(len(request.edges), n_fields)
+    )
+    # A search for a missing cell starts at its query's last bin and stays there, but looks beyond it.
+    edges = np.append(request.edges, np.zeros(np.diff(request.first_bin).max(initial=0)))
+    scratch = {"values": np.empty(_TILE), "places": np.empty(_TILE, np.uint64), "edges": edges}
+    sheet = Sheet(**request._asdict() | answer._asdict() | scratch)
+    for records, rows, starts in by_node(lane, request.top, request.asked):
+        weight = weights_in(records)
+        terms = terms_of(records["y"][rows], None if weight is None else weight[rows], request.scales)
+        round_terms(terms, request.grids.copy(), starts)
+        _tally(sheet, cells_in(records), rows, starts, terms)
+    return answer
+
+
+def merge_tallies(*parts: Tally) -> Tally:
+    merged = Tally(*(bins.copy() for bins in parts[0]))
+    for part in parts[1:]:
+        for total, more in zip(merged, part, strict=True):
+            total[..., :LOW] += more[..., :LOW]
+            np.minimum(total[..., LOW], more[..., LOW], out=total[..., LOW])
+            np.maximum(total[..., HIGH], more[..., HIGH], out=total[..., HIGH])
+    return merged
