@@ -137,7 +137,7 @@ def _define_operator(function: Any, symbol: str) -> None:
 
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _symbol)
-for _name in "add", "sub", "mul", "and_", "or_":
+for _name in "add", "sub", "mul", "and_", "or_", "xor":
     _define_operator(getattr(operator, _name), _name)
     _define_operator(getattr(operator, "i" + _name.rstrip("_")), _name)
 
@@ -301,8 +301,8 @@ def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
 
 @operation
 def total(vector: Any) -> Any:
-    """The sum of a power of two of floats, folding halves together: the same bits on every CPU."""
-    return _reduction(vector, lambda builder, _, low, high: builder.fadd(low, high))
+    """The sum of a power of two of numbers, folding halves together: the same bits on every CPU."""
+    return _reduction(vector, lambda builder, dtype, low, high: (builder.fadd if isinstance(dtype, types.Float) else builder.add)(low, high))
 
 
 @operation

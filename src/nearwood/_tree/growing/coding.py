@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._runtime import kernel, run, slices
 from .cells import read_cells
+from .histograms import CODE_LANES
 from .sorting import TILE
 from .state import Source
 
@@ -44,7 +45,7 @@ def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded
     columns = columns[code(columns, np.empty((trial, len(columns)), np.uint8), 0, trial)[1] <= most_bins]
     if len(columns) == 0:
         return NOTHING_CODED
-    codes = np.empty((n_rows, len(columns)), np.uint8)
+    codes = np.empty((n_rows + CODE_LANES, len(columns)), np.uint8)
     bands = slices(n_rows, max(4096, min(n_rows // (2 * threads) + 1, 2**25 // len(columns))))
     found, n_found = zip(*run(lambda band: code(columns, codes, *band), bands, threads), strict=True)
 

@@ -102,6 +102,11 @@ def aim(g: Grower, total: np.ndarray) -> None:
             scratch.packing[k] = 1 << (6 * (n - SUMS) & 63)  # See scan.py.
             n += 1
     goal.n_live = n
+    if g.scalar:  # Gain is surplus^2 * weight / (left * right weight) / spread. A divergence is at most that.
+        share, spread = scratch.share[SUMS], 0.5 if g.rules.classify else 1.0
+        if g.rules.logarithmic:
+            spread = share * max(1 - share - 1e-15, 0.0) if g.rules.classify else share
+        goal.per_gain = spread / (total[WEIGHT] * CAUTION)
     goal.slack = 1e-14 * (total[WEIGHT] if g.rules.classify else 2.0**52)  # The rounding in a surplus.
 
 

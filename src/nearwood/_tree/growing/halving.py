@@ -7,6 +7,8 @@ first, so a stack never holds more than log2(rows) frames.
 import numpy as np
 
 from ..._runtime import inline, routine
+from ..._runtime.simd import bits, convert, load, store
+from ..._runtime.simd_moves import HAS_COMPRESS, compress, count_bits, quad
 from .histograms import count_bins, subtract_bins
 from .state import ONE, Grower, row_of
 
@@ -56,17 +58,33 @@ def halve_rows(g: Grower, f: int) -> None:
 
 
 @inline
+def _change(entries: np.ndarray, moved: np.ndarray, i: int) -> np.uint32:
+    return moved[row_of(entries[np.uint64(i)])]
+
+
+@inline
 def _sift_entries(entries: np.ndarray, moved: np.ndarray, spare: np.ndarray, keep_smaller: bool) -> int:
-    stay = away = np.uint64(0)
-    for i in range(len(entries)):
-        change = np.uint64(moved[row_of(entries[i])])
-        entries[stay] = spare[away] = entries[i] ^ change
-        away += change >> _AWAY
-        stay = np.uint64(i + 1) - away
+    """As `_sift`, renumbering the rows on the way. Return how many stay."""
+    away = done = 0
+    if HAS_COMPRESS:
+        while done + 4 <= len(entries):
+            changes = quad(
+                _change(entries, moved, done), _change(entries, moved, done + 1),
+                _change(entries, moved, done + 2), _change(entries, moved, done + 3),
+            )  # fmt: skip
+            goes, changed = bits(changes > 0x7FFFFFFF), load(entries, done, 4) ^ convert(changes, np.uint64)
+            store(entries, done - away, compress(changed, goes ^ 15))
+            store(spare, away, compress(changed, goes))
+            away, done = away + count_bits(goes), done + 4
+    for i in range(done, len(entries)):
+        change = np.uint64(_change(entries, moved, i))
+        entries[np.uint64(i - away)] = spare[np.uint64(away)] = entries[np.uint64(i)] ^ change
+        away += np.int64(change >> _AWAY)
+    stay = len(entries) - away
     if keep_smaller:
-        for i in range(np.int64(away)):
-            entries[stay + np.uint64(i)] = spare[i]
-    return np.int64(stay)
+        for i in range(away):
+            entries[np.uint64(stay + i)] = spare[i]
+    return stay
 
 
 @routine

@@ -3,8 +3,14 @@
 import numpy as np
 
 from ..._runtime import inline, routine, view
+from ..._runtime.prefetch import prefetch
+from ..._runtime.simd import convert, load, splat, store
 from .criteria import add, add_row, assign, consider
 from .state import COUNT, SUMS, WEIGHT, Grower
+
+CODE_LANES = 16  # Codes are read this many at a time, so `Columns.codes` has spare rows at the end.
+_AHEAD = 12
+_SLOT, _START, _STOP = range(3)  # Columns of scratch.counted.
 
 
 @view
@@ -12,36 +18,75 @@ def bins_of(g: Grower, f: int) -> np.ndarray:
     return g.stack.bins[0 if g.multiway else f]
 
 
+@inline
+def _class_slot(g: Grower, i: int) -> np.uint32:
+    """Where an unweighted row adds 1 to the statistics. Of two classes, the first stands in for WEIGHT."""
+    if g.scalar:
+        return np.uint32(WEIGHT + (g.rows.amounts[0, np.uint64(i)] > 0))
+    return np.uint32(g.rows.slots[0, np.uint64(i)])
+
+
+@inline
+def _next_origin(g: Grower, i: int, stop: int) -> np.uint64:
+    """Row i's place in the codes. A node's rows lie scattered there, so a later one is fetched meanwhile."""
+    codes, later = g.columns.codes, g.rows.origin[np.uint64(min(i + _AHEAD, stop - 1))]
+    prefetch(codes, later * codes.shape[1])
+    prefetch(codes, (later + 1) * codes.shape[1] - 1)
+    return np.uint64(np.uint32(g.rows.origin[np.uint64(i)]))
+
+
+@routine
+def _count_classes(g: Grower, f: int, n: int, n_binary: int) -> None:
+    """Unweighted rows need only their class counted, and the codes of two-valued columns only added up."""
+    frame, bins, counted, codes, ones = g.stack.frames[f], bins_of(g, f), g.scratch.counted, g.columns.codes, g.scratch.ones
+    binary = counted[len(counted) - n_binary :]  # in descending order of slot
+    low, high = (np.int64(binary[-1, _SLOT]), np.int64(binary[0, _SLOT]) + 1) if n_binary else (0, 0)
+    for k in range(len(ones) if n_binary else 0):
+        for at in range(low, high, CODE_LANES):
+            store(ones, k * ones.shape[1] + at, splat(np.uint32(0), CODE_LANES))
+    for i in range(frame.start, frame.stop):
+        origin, slot = _next_origin(g, i, frame.stop), _class_slot(g, i)
+        for j in range(n):
+            bins[counted[j, _START] + codes[origin, counted[j, _SLOT]], slot] += 1.0
+        for at in range(low, high, CODE_LANES):
+            to, row = np.int64(slot) * ones.shape[1] + at, np.int64(origin) * codes.shape[1] + at
+            store(ones, to, load(ones, to, CODE_LANES) + convert(load(codes, row, CODE_LANES), np.uint32))
+    total = g.stack.totals[f]
+    for j in range(n + n_binary):
+        column = counted[j] if j < n else binary[j - n]
+        for b in range(np.int64(column[_START]), np.int64(column[_STOP])):
+            counts, size = bins[np.uint64(b)], 0.0
+            for k in range(WEIGHT if g.scalar else SUMS, len(counts)):
+                if j >= n:
+                    of_class = total[WEIGHT] - total[SUMS] if k == WEIGHT else total[k]
+                    counts[k] = ones[k, column[_SLOT]] if b > column[_START] else of_class - ones[k, column[_SLOT]]
+                size += counts[k]
+            counts[COUNT] = counts[WEIGHT] = size
+
+
 @routine
 def count_bins(g: Grower, f: int, first: int, last: int) -> None:
     """Fill the histograms of spans[first:last] from the node's rows."""
-    frame, bins, counted, codes, n = g.stack.frames[f], bins_of(g, f), g.scratch.counted, g.columns.codes, 0
+    frame, bins, counted = g.stack.frames[f], bins_of(g, f), g.scratch.counted
+    classes_only = g.rules.classify and not (g.several or g.rules.weight_mask)
+    n = n_binary = 0
     for position in range(first, last):
         span = g.stack.spans[f, position]
         if span.slot >= 0:
-            counted[n, 0], counted[n, 1], counted[n, 2] = span.slot, span.start, span.stop
-            n += 1
+            is_binary = classes_only and span.stop - span.start == 2
+            at = len(counted) - 1 - n_binary if is_binary else n
+            counted[at, _SLOT], counted[at, _START], counted[at, _STOP] = span.slot, span.start, span.stop
+            n, n_binary = n + 1 - is_binary, n_binary + is_binary
             for b in range(span.start, span.stop):
                 for k in range(bins.shape[1]):
                     bins[np.uint64(b), k] = 0.0
-    if n == 0:
-        return
-    if not (g.scalar or g.several or g.rules.weight_mask):  # Count the class alone, and add up afterwards.
+    if n + n_binary and classes_only:
+        _count_classes(g, f, n, n_binary)
+    elif n:
         for i in range(frame.start, frame.stop):
-            origin, slot = np.uint32(g.rows.origin[np.uint64(i)]), np.uint32(g.rows.slots[0, np.uint64(i)])
+            codes = g.columns.codes[_next_origin(g, i, frame.stop)]
             for j in range(n):
-                bins[counted[j, 1] + codes[origin, counted[j, 0]], slot] += 1.0
-        for j in range(n):
-            for b in range(np.int64(counted[j, 1]), np.int64(counted[j, 2])):
-                size = 0.0
-                for k in range(SUMS, bins.shape[1]):
-                    size += bins[np.uint64(b), k]
-                bins[np.uint64(b), COUNT] = bins[np.uint64(b), WEIGHT] = size
-        return
-    for i in range(frame.start, frame.stop):
-        origin = np.uint32(g.rows.origin[np.uint64(i)])
-        for j in range(n):
-            add_row(g, bins[counted[j, 1] + codes[origin, counted[j, 0]]], np.uint64(i))
+                add_row(g, bins[counted[j, _START] + codes[counted[j, _SLOT]]], np.uint64(i))
 
 
 @routine

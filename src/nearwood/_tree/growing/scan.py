@@ -5,9 +5,13 @@ gain so far. Only their cuts are then tried one by one, the most promising block
 and most of the other blocks fall below it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._runtime import inline, routine
+from ..._runtime.simd import load, maximum, minimum, splat, total as add_lanes
+from ..._runtime.simd_moves import lane, quad
 from .criteria import (
     CAUTION,
     add,
@@ -33,17 +37,18 @@ def _is_boundary(g: Grower, i: int, j: int) -> bool:
     return key_of(g.rows.entries[np.uint64(i)]) != key_of(g.rows.entries[np.uint64(j)])
 
 
+@inline
+def _bar(g: Grower) -> float:
+    """With one sum, a cut is worth trying only if surplus^2 >= this * left weight * right weight."""
+    return max(g.scratch.goal[0].floor, 0.0) * g.scratch.goal[0].per_gain
+
+
 @routine
 def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     left, total, goal, base = g.scratch.left, g.scratch.total, g.scratch.goal[0], first_row(g)
     count, weight, amount = left[COUNT] - start, left[WEIGHT], left[SUMS]
     whole, share, slack = total[WEIGHT], g.scratch.share[SUMS], goal.slack
-    # Gain is surplus^2 * whole / (left * right weight) times this; a divergence is at most the chi-square.
-    factor = 2.0 if g.rules.classify else 1.0
-    if g.rules.logarithmic:
-        factor = 1 / (share * max(1 - share - 1e-15, 0.0) if g.rules.classify else share)
-    per_gain = 1 / (whole * factor * CAUTION)
-    bar = max(goal.floor, 0.0) * per_gain
+    bar = _bar(g)
     first = g.rules.min_leaf - 1 - int(count)
     for i in range(start, min(stop, int(total[COUNT] - count) - g.rules.min_leaf)):
         row = base + row_of(g.rows.entries[np.uint64(i)])
@@ -57,7 +62,7 @@ def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
         ):
             left[COUNT], left[WEIGHT], left[SUMS] = count + i + 1, weight, amount
             consider(g, 2 * (i + 1) + cut_offset)
-            bar = max(goal.floor, 0.0) * per_gain
+            bar = _bar(g)
 
 
 @inline
@@ -108,48 +113,64 @@ def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
 
 
 @inline
-def _add_up_block(g: Grower, start: int, share: float, weighted: bool) -> tuple[float, float, float, float]:
-    """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
+def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
+    """The values of the rows of four entries, `stride` apart."""
     entries, base = g.rows.entries, first_row(g)
+    return quad(
+        values[base + row_of(entries[np.uint64(i)])],
+        values[base + row_of(entries[np.uint64(i + stride)])],
+        values[base + row_of(entries[np.uint64(i + 2 * stride)])],
+        values[base + row_of(entries[np.uint64(i + 3 * stride)])],
+    )
+
+
+@inline
+def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float, float, float, float]:
+    """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
+    if g.rules.classify and not g.rules.weight_mask:  # The entries say it all. At worst one class comes first.
+        counts = splat(np.uint64(0), 4)
+        for i in range(start, start + size, 16):
+            for j in range(0, 16, 4):
+                counts += load(g.rows.entries, i + j, 4) & ONE
+        ones = float(np.int64(add_lanes(counts)))
+        return float(size), ones, -share * (size - ones), (1 - share) * ones
+    weights = amounts = lows = highs = splat(0.0, 4)
+    for i in range(start, start + size // 4):  # Each lane takes a quarter of the block.
+        weights += _four(g, g.rows.weights, i, size // 4) if g.rules.weight_mask else splat(1.0, 4)
+        amounts += _four(g, g.rows.amounts[0], i, size // 4)
+        surpluses = amounts - weights * share
+        lows, highs = minimum(surpluses, lows), maximum(surpluses, highs)
     weight = amount = low = high = 0.0
-    for i in range(BLOCK_ROWS):
-        row = base + row_of(entries[np.uint64(start + i)])
-        weight += g.rows.weights[row] if weighted else 1.0
-        amount += g.rows.amounts[0, row]
+    for j in range(4):
         surplus = amount - share * weight
-        low, high = (low if low < surplus else surplus), (high if high > surplus else surplus)
+        low, high = minimum(surplus + lane(lows, j), low), maximum(surplus + lane(highs, j), high)
+        weight, amount = weight + lane(weights, j), amount + lane(amounts, j)
     return weight, amount, low, high
 
 
 @routine
-def _survey_scalar(g: Grower, at: int, stop: int) -> tuple[int, int]:
+def _survey_scalar(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
     """Add blocks from `at` to `scratch.seen` until the list is full. Return where it ended, and its length."""
     scratch, goal, kept = g.scratch, g.scratch.goal[0], 0
     count, weight, amount = scratch.seen[COUNT] - at, scratch.seen[WEIGHT], scratch.seen[SUMS]
-    whole, share, floor, least = scratch.total[WEIGHT], scratch.share[SUMS], goal.floor, goal.least
-    while at + BLOCK_ROWS <= stop and kept < MOST_BLOCKS:
-        if g.rules.weight_mask:
-            more_weight, more, low, high = _add_up_block(g, at, share, True)
-        elif g.rules.classify:
-            ones = np.uint64(0)
-            for i in range(BLOCK_ROWS):
-                ones += g.rows.entries[np.uint64(at + i)] & ONE
-            more_weight, more = float(BLOCK_ROWS), float(np.int64(ones))
-            low, high = -share * (BLOCK_ROWS - more), (1 - share) * more
-        else:
-            more_weight, more, low, high = _add_up_block(g, at, share, False)
+    whole, share, least, bar = scratch.total[WEIGHT], scratch.share[SUMS], goal.least, _bar(g)
+    while at + size <= stop and kept < MOST_BLOCKS:
+        more_weight, more, low, high = _add_up_block(g, at, size, share)
         surplus = amount - share * weight
-        left, right = max(weight + 1, least), max(whole - weight - more_weight, least)
-        ceiling = ceiling_term(g, share, surplus + low, surplus + high, left, right, False)
-        if ceiling >= floor and _is_boundary(g, at, at + BLOCK_ROWS):
-            block = scratch.blocks[kept]
-            if g.rules.logarithmic:
-                ceiling = ceiling_term(g, share, surplus + low, surplus + high, left, right, True)
-            block.start, block.ceiling, block.promise = at, ceiling, surplus * surplus / (left * right)
-            scratch.before[kept, COUNT], scratch.before[kept, WEIGHT] = count + at, weight
-            scratch.before[kept, SUMS] = amount
-            kept += 1
-        weight, amount, at = weight + more_weight, amount + more, at + BLOCK_ROWS
+        low, high = surplus + low, surplus + high
+        left, right = maximum(weight + 1, least), maximum(whole - weight - more_weight, least)
+        farthest = maximum(high, -low) + goal.slack
+        if farthest * farthest * (left + right) >= bar * whole * left * right:
+            ceiling = ceiling_term(g, share, low, high, left, right, False)
+            if ceiling >= goal.floor and _is_boundary(g, at, at + size):
+                block = scratch.blocks[kept]
+                if g.rules.logarithmic:
+                    ceiling = ceiling_term(g, share, low, high, left, right, True)
+                block.start, block.ceiling, block.promise = at, ceiling, surplus * surplus / (left * right)
+                scratch.before[kept, COUNT], scratch.before[kept, WEIGHT] = count + at, weight
+                scratch.before[kept, SUMS] = amount
+                kept += 1
+        weight, amount, at = weight + more_weight, amount + more, at + size
     scratch.seen[COUNT], scratch.seen[WEIGHT], scratch.seen[SUMS] = count + at, weight, amount
     return at, kept
 
@@ -204,11 +225,13 @@ def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Try the cuts between entries[start:stop]. `scratch.seen` holds what precedes them."""
     scratch, at, size = g.scratch, start, BLOCK_ROWS
     if not g.several:
-        if not g.scalar and (n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size):
+        if g.scalar:
+            size <<= int(stop - start >= 2048) + int(stop - start >= 16384)
+        elif (n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size):
             size = 60 if n_live(g) <= 30 else 2 * n_live(g)
         while stop - start > 2 * size and at + size < stop:
             if g.scalar:
-                at, kept = _survey_scalar(g, at, stop - 1)
+                at, kept = _survey_scalar(g, at, stop - 1, size)
             else:
                 at, kept = _survey_classes(g, at, stop - 1, size)
             best = 0

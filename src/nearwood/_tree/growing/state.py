@@ -46,7 +46,7 @@ SPAN = _record(i8="start stop", i4="column slot drawn kind")
 # A column's best split. `score` is `gain` less any handicap; `cut` says where (see criteria.py).
 OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut")
 # The search under way. A cut matters only if its gain reaches `floor` and each side weighs `least`.
-GOAL = _record(f8="floor least slack handicap", i8="frame position n_live blocked")
+GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked")
 # A finished node. `parent` is a ledger's `first_id` plus a position in that ledger.
 RECORD = _record(
     i8="parent",
@@ -144,6 +144,7 @@ class Scratch(Bundle):
     spare_floats: np.ndarray  # views of `spare`
     spare_ints: np.ndarray
     counted: np.ndarray
+    ones: np.ndarray  # see histograms.py
     groups: np.ndarray  # statistics by category
     edges: np.ndarray
     order: np.ndarray

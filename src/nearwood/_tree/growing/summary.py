@@ -129,8 +129,13 @@ def summarise(g: Grower, f: int) -> None:
     else:
         for k in range(len(total)):
             total[k] = 0.0
-        for i in range(frame.start, frame.stop):
-            add_row(g, total, np.uint64(i))
+        if g.several or rules.weight_mask:
+            for i in range(frame.start, frame.stop):
+                add_row(g, total, np.uint64(i))
+        else:
+            total[COUNT] = total[WEIGHT] = count
+            for i in range(frame.start, frame.stop):
+                total[np.uint32(g.rows.slots[0, np.uint64(i)])] += 1.0
     if rules.classify:
         varies = describe_classes(g, f)
     set_open(g, f, count, varies)

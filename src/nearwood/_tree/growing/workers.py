@@ -109,7 +109,7 @@ def _scratch(job: Job) -> Scratch:
     total, left, seen, added, missing, beyond, share = np.zeros(7 * width + 2 * _PAD)[_PAD:-_PAD].reshape(
         7, width
     )
-    spare = np.empty(n_rows if multiway else n_rows // 2 + 2, np.uint64)
+    spare = np.empty(n_rows if multiway else n_rows // 2 + 8, np.uint64)
     return Scratch(
         goal=np.zeros(3, GOAL)[1:2],
         total=total, left=left, seen=seen, added=added, missing=missing, beyond=beyond, share=share,
@@ -118,6 +118,7 @@ def _scratch(job: Job) -> Scratch:
         blocks=np.empty(MOST_BLOCKS, BLOCK),
         before=np.empty((MOST_BLOCKS, width)),
         spare=spare, spare_floats=spare.view(np.float64), spare_ints=spare.view(np.int32),
+        ones=np.empty((width, _PAD + job.columns.codes.shape[1]), np.uint32),
         counted=np.empty((job.columns.codes.shape[1] + _PAD, 3), np.uint64),
         groups=np.zeros((n_groups, width)),
         edges=np.empty(n_groups + _PAD, np.int64),
