@@ -27,11 +27,6 @@ def quad(first: Any, second: Any, third: Any, fourth: Any) -> Any:
 
 
 @operation
-def lane(vector: Any, index: Any) -> Any:
-    return vector.dtype, lambda _, builder, values, at: builder.extract_element(values, at)
-
-
-@operation
 def count_bits(word: Any) -> Any:
     return types.int64, lambda _, builder, value: builder.ctpop(value)
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline, routine
-from ..._runtime.simd import load, maximum, minimum, splat, total as add_lanes
-from ..._runtime.simd_moves import lane, quad
+from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat, total as add_lanes
+from ..._runtime.simd_moves import quad
 from .criteria import (
     CAUTION,
     add,
@@ -127,11 +127,12 @@ def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
 @inline
 def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float, float, float, float]:
     """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
+    entries = g.rows.entries
     if g.rules.classify and not g.rules.weight_mask:  # The entries say it all. At worst one class comes first.
         counts = splat(np.uint64(0), 4)
         for i in range(start, start + size, 16):
-            for j in range(0, 16, 4):
-                counts += load(g.rows.entries, i + j, 4) & ONE
+            counts += (load(entries, i, 4) & ONE) + (load(entries, i + 4, 4) & ONE)
+            counts += (load(entries, i + 8, 4) & ONE) + (load(entries, i + 12, 4) & ONE)
         ones = float(np.int64(add_lanes(counts)))
         return float(size), ones, -share * (size - ones), (1 - share) * ones
     weights = amounts = lows = highs = splat(0.0, 4)
@@ -140,12 +141,9 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
         amounts += _four(g, g.rows.amounts[0], i, size // 4)
         surpluses = amounts - weights * share
         lows, highs = minimum(surpluses, lows), maximum(surpluses, highs)
-    weight = amount = low = high = 0.0
-    for j in range(4):
-        surplus = amount - share * weight
-        low, high = minimum(surplus + lane(lows, j), low), maximum(surplus + lane(highs, j), high)
-        weight, amount = weight + lane(weights, j), amount + lane(amounts, j)
-    return weight, amount, low, high
+    before = shift_in(0.0, amounts - weights * share)
+    before += shift_in(0.0, before + shift_in(0.0, before))
+    return add_lanes(weights), add_lanes(amounts), smallest(before + lows), largest(before + highs)
 
 
 @routine
