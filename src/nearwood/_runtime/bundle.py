@@ -4,6 +4,7 @@ Numba passes a named tuple by value, seven words an array, and compiles code to 
 With dozens of arrays that dominates both the compile time and the cost of a call.
 """
 
+import functools
 import hashlib
 import struct
 from array import array
@@ -131,16 +132,23 @@ def _lower_field(context: Any, builder: ir.IRBuilder, bundle: BundleType, words:
         return builder.inttoptr(word, _WORD.as_pointer())
     if not isinstance(kind, types.Array):
         return builder.bitcast(word, context.get_value_type(kind))
-    result = context.make_array(kind)(context, builder)
     shape = [_word(builder, _word(builder, word, _SHAPE), axis) for axis in range(kind.ndim)]
     strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    data = builder.inttoptr(_word(builder, word, _DATA), result.data.type)
-    context.populate_array(
-        result, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-    )
-    return result._getvalue()
+    model = context.data_model_manager[kind]
+    result = model.get_value_type()(None)
+    data = builder.inttoptr(_word(builder, word, _DATA), context.get_data_type(kind.dtype).as_pointer())
+    for field, value in (
+        ("data", data),
+        ("itemsize", strides[-1]),
+        ("nitems", functools.reduce(builder.mul, shape)),
+    ):
+        result = model.set(builder, result, value, field)
+    for field, values in ("shape", shape), ("strides", strides):
+        for axis, value in enumerate(values):
+            result = builder.insert_value(result, value, [model.get_field_position(field), axis])
+    return result
 
 
 lower_getattr_generic(BundleType)(_lower_field)

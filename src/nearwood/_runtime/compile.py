@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from numba import njit, types
 
 from .cache import KernelCache, source_digest
-from .pipeline import KernelCompiler, RoutineCompiler
+from .pipeline import BriefCompiler, KernelCompiler, RoutineCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,7 +28,11 @@ def kernel(func: Function, **options: Any) -> Function:
 
 def routine(func: Function, **options: Any) -> Function:
     """Compile as part of the kernels that call it. Python cannot call it."""
-    dispatcher = njit(func, no_cpython_wrapper=True, pipeline_class=RoutineCompiler, **_OPTIONS | options)
+    defaults = {
+        "pipeline_class": RoutineCompiler,
+        "forceinline": False,
+    }  # Else it is inherited from a caller.
+    dispatcher = njit(func, no_cpython_wrapper=True, **defaults | _OPTIONS | options)
     dispatcher._insert = lambda *_: None  # It has no entry point for Python to jump to.
     dispatcher._compile_for_args = _refuse_call
     # Numba would compile it again for each constant that it is called with.
@@ -44,6 +48,11 @@ def _refuse_call(*_: Any) -> None:
 def inline(func: Function) -> Function:
     """A `routine` that LLVM must inline."""
     return routine(func, forceinline=True)
+
+
+def brief(func: Function) -> Function:
+    """A `routine` that LLVM neither inlines nor unrolls, and so compiles sooner. For all but long, hot loops."""
+    return routine(func, pipeline_class=BriefCompiler)
 
 
 def view(func: Function) -> Function:

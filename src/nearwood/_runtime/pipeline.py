@@ -5,6 +5,7 @@ compiled. And routines stay unoptimised LLVM code until a kernel links them: Num
 assemble each of them again at every level of the call tree.
 """
 
+import gc
 from types import SimpleNamespace
 from typing import Any
 
@@ -39,6 +40,16 @@ class FoldFlags(FunctionPass):
 
 
 class KernelCompiler(CompilerBase):
+    def compile_extra(self, func: Any) -> Any:
+        # Compiling makes millions of objects, and the collector would keep going through all of them.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(FoldFlags, InlineClosureLikes)
@@ -53,6 +64,9 @@ class _UnassembledLibrary(JITCodeLibrary):
     def codegen(self) -> Any:
         return SimpleNamespace(set_env=lambda name, env: None)  # There is no loaded code to patch.
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -64,7 +78,22 @@ class _UnassembledLibrary(JITCodeLibrary):
         return 0
 
 
+class _BriefLibrary(_UnassembledLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.add("noinline")
+                function.attributes.add("optsize")
+        super().add_ir_module(module)
+
+
 class RoutineCompiler(KernelCompiler):
+    library = _UnassembledLibrary
+
     def define_pipelines(self) -> list[Any]:
-        self.state.library = _UnassembledLibrary(self.state.targetctx.codegen(), "routine")
+        self.state.library = self.library(self.state.targetctx.codegen(), "routine")
         return super().define_pipelines()
+
+
+class BriefCompiler(RoutineCompiler):
+    library = _BriefLibrary

@@ -302,7 +302,12 @@ def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
 @operation
 def total(vector: Any) -> Any:
     """The sum of a power of two of numbers, folding halves together: the same bits on every CPU."""
-    return _reduction(vector, lambda builder, dtype, low, high: (builder.fadd if isinstance(dtype, types.Float) else builder.add)(low, high))
+    return _reduction(
+        vector,
+        lambda builder, dtype, low, high: (builder.fadd if isinstance(dtype, types.Float) else builder.add)(
+            low, high
+        ),
+    )
 
 
 @operation

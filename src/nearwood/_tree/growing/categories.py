@@ -5,7 +5,7 @@ A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k;
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from .criteria import CAUTION, add, add_row, assign, consider, divergence, first_row, gain_scale, live, n_live
 from .histograms import bins_of
 from .state import COUNT, MANY_LEVELS, MISSING_KEY, SUMS, WEIGHT, ZERO_KEY, Grower, chance, key_of, row_of
@@ -53,7 +53,7 @@ def gather_groups(g: Grower, f: int, position: int) -> int:
     return n
 
 
-@routine
+@brief
 def code_of(g: Grower, f: int, position: int, group: int) -> int:
     """A group's category, or -1 for the missing cells."""
     edge = g.scratch.edges[group]
@@ -65,7 +65,7 @@ def code_of(g: Grower, f: int, position: int, group: int) -> int:
     return -1 if key == MISSING_KEY else int(np.uint32(key ^ ZERO_KEY).view(np.float32))
 
 
-@routine
+@brief
 def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
     """The gain of one branch for each group, which no subset can beat. Unless `tight`, a little more."""
     groups, gain = g.scratch.groups, 0.0
@@ -76,28 +76,28 @@ def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
             surplus = groups[group, live(g, j)] - expected
             if not g.rules.logarithmic:
                 surplus = abs(surplus) + (0.0 if tight else g.scratch.goal[0].slack)
-                gain += surplus * surplus / weight * (2.0 if g.scalar and g.rules.classify else 1.0)
+                gain += surplus * surplus / weight * (2.0 if g.scalar and g.classify else 1.0)
             else:
                 gain += divergence(surplus, expected, tight)
-                if g.scalar and g.rules.classify:
+                if g.scalar and g.classify:
                     gain += divergence(-surplus, weight - expected, tight)
     return gain
 
 
-@routine
+@brief
 def handicap(g: Grower, f: int, position: int, n_groups: int) -> float:
     """About twice what a column of names gains by chance, beyond what any column of two values does."""
     if g.stack.spans[f, position].kind != MANY_LEVELS:
         return 0.0
     frame, total = g.stack.frames[f], g.stack.totals[f]
     by_chance = frame.impurity * frame.unit / gain_scale(g, f)
-    if g.rules.classify and g.rules.logarithmic:  # Half a nat a degree of freedom, however rare a class is.
+    if g.classify and g.rules.logarithmic:  # Half a nat a degree of freedom, however rare a class is.
         by_chance = max(by_chance, 0.5 * (n_live(g) - SUMS - 1 if g.multiway else 1))
     n_levels = n_groups - (code_of(g, f, position, n_groups - 1) < 0)
     return 2 * max(n_levels - 2, 0) * by_chance * total[WEIGHT] / total[COUNT] if by_chance < np.inf else 0.0
 
 
-@routine
+@brief
 def arrange(g: Grower, f: int, position: int, n_groups: int, k: int) -> None:
     """Put `scratch.order` in order of the mean of sum k, or in the node's random order (a Shell sort)."""
     groups, order, keys = g.scratch.groups, g.scratch.order, g.scratch.keys
@@ -142,20 +142,17 @@ def _next_heaviest(g: Grower, previous: int) -> int:
     return best
 
 
-@routine
+@brief
 def search_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
     """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
 
     Otherwise all subsets of a few groups are tried; of many, the prefixes by each heavy class's share.
     """
     groups, left, goal = g.scratch.groups, g.scratch.left, g.scratch.goal[0]
-    if (
-        n_groups > 4
-        and spread_gain(g, n_groups, False) * CAUTION + goal.slack * g.rules.classify < goal.floor
-    ):
+    if n_groups > 4 and spread_gain(g, n_groups, False) * CAUTION + goal.slack * g.classify < goal.floor:
         return
     n_orders = n_live(g) - SUMS
-    if g.rules.random or (n_orders == 2 and g.rules.classify and len(g.rules.class_starts) == 2):
+    if g.rules.random or (n_orders == 2 and g.classify and len(g.rules.class_starts) == 2):
         n_orders = 1
     goal.blocked, k = 0, -1
     if n_orders == 1 or n_groups > MOST_EXHAUSTIVE:

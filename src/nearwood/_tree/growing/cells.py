@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from ..._runtime.memory import peek
 from .state import Source
 
@@ -79,7 +79,7 @@ def read_cells(source: Source, column: int, start: int, stop: int, out: np.ndarr
             out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
-@routine
+@brief
 def cell(source: Source, column: int, row: int) -> float:
     """The value in a training row. In a sparse column it must be a stored one."""
     if len(source.indptr):

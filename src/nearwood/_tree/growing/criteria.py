@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from .state import COUNT, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
@@ -74,7 +74,7 @@ def first_row(g: Grower) -> np.uint64:
     return np.uint64(g.stack.frames[g.scratch.goal[0].frame].start)
 
 
-@routine
+@brief
 def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of entries[start:stop]."""
     base = first_row(g)
@@ -91,23 +91,23 @@ def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
             add_row(g, out, base + row_of(g.rows.entries[np.uint64(i)]))
 
 
-@routine
+@brief
 def aim(g: Grower, total: np.ndarray) -> None:
     """Make these the statistics that the next cuts divide."""
     scratch, goal, n = g.scratch, g.scratch.goal[0], 0
     for k in range(len(total)):
         scratch.total[k], scratch.share[k] = total[k], total[k] / total[WEIGHT]
-        if total[k] > 0 or not (g.rules.classify or g.rules.logarithmic):
+        if total[k] > 0 or not (g.classify or g.rules.logarithmic):
             scratch.live[n] = k
             scratch.packing[k] = 1 << (6 * (n - SUMS) & 63)  # See scan.py.
             n += 1
     goal.n_live = n
     if g.scalar:  # Gain is surplus^2 * weight / (left * right weight) / spread. A divergence is at most that.
-        share, spread = scratch.share[SUMS], 0.5 if g.rules.classify else 1.0
+        share, spread = scratch.share[SUMS], 0.5 if g.classify else 1.0
         if g.rules.logarithmic:
-            spread = share * max(1 - share - 1e-15, 0.0) if g.rules.classify else share
+            spread = share * max(1 - share - 1e-15, 0.0) if g.classify else share
         goal.per_gain = spread / (total[WEIGHT] * CAUTION)
-    goal.slack = 1e-14 * (total[WEIGHT] if g.rules.classify else 2.0**52)  # The rounding in a surplus.
+    goal.slack = 1e-14 * (total[WEIGHT] if g.classify else 2.0**52)  # The rounding in a surplus.
 
 
 @inline
@@ -130,7 +130,7 @@ def gain_of(g: Grower, left: np.ndarray) -> float:
     left_weight, right_weight, gain = left[WEIGHT], total[WEIGHT] - left[WEIGHT], 0.0
     for j in range(SUMS, n_live(g)):
         gain += _term(g, left[live(g, j)], total[live(g, j)], left_weight, right_weight)
-    if g.scalar and g.rules.classify:
+    if g.scalar and g.classify:
         gain += _term(g, left_weight - left[SUMS], total[WEIGHT] - total[SUMS], left_weight, right_weight)
     return max(gain, 0.0) if g.rules.logarithmic else gain / (left_weight * right_weight) / total[WEIGHT]
 
@@ -145,7 +145,7 @@ def divergence(surplus: float, expected: float, tight: bool) -> float:
     return surplus * surplus * (3 * expected + surplus) / (expected * (6 * expected + 4 * surplus) + 1e-300)
 
 
-@routine
+@brief
 def divergence_ceiling(
     share: float, low: float, high: float, left: float, right: float, tight: bool
 ) -> float:
@@ -165,13 +165,13 @@ def ceiling_term(
     if not g.rules.logarithmic:
         surplus = max(high, -low) + slack
         ceiling = surplus * surplus * ((left + right) / (left * right) * CAUTION)
-        return 2 * ceiling if g.scalar and g.rules.classify else ceiling
+        return 2 * ceiling if g.scalar and g.classify else ceiling
     ceiling = divergence_ceiling(share, low - slack, high + slack, left, right, tight)
-    if g.scalar and g.rules.classify:
+    if g.scalar and g.classify:
         ceiling += divergence_ceiling(
             max(1 - share - 1e-15, 0.0), -high - slack, slack - low, left, right, tight
         )
-    return ceiling * CAUTION + (slack if g.rules.classify else 0.0)
+    return ceiling * CAUTION + (slack if g.classify else 0.0)
 
 
 @inline
@@ -217,7 +217,7 @@ def consider(g: Grower, cut: int) -> None:
         ceiling = 0.0
         for j in range(SUMS, n_live(g)):
             k = live(g, j)
-            if not g.rules.classify and not 0 < left[k] < total[k]:  # Poisson cannot predict zero.
+            if not g.classify and not 0 < left[k] < total[k]:  # Poisson cannot predict zero.
                 return
             surplus = left[k] - g.scratch.share[k] * left_weight
             ceiling += ceiling_term(g, g.scratch.share[k], surplus, surplus, left_weight, right_weight, False)
@@ -238,14 +238,14 @@ def consider(g: Grower, cut: int) -> None:
 def gain_scale(g: Grower, f: int) -> float:
     """What one unit of gain at a node is worth in weight times the impurity that users see."""
     frame = g.stack.frames[f]
-    if g.rules.classify:
+    if g.classify:
         return frame.unit / (len(g.rules.class_starts) - 1) / (LN2 if g.rules.logarithmic else 1.0)
     return (
         frame.unit * frame.step / len(g.rules.y) * (1.0 if g.absolute or g.rules.logarithmic else frame.step)
     )
 
 
-@routine
+@brief
 def class_impurity(weights: np.ndarray, total: float, logarithmic: int) -> float:
     """Entropy in bits, or Gini impurity, of class weights that add up to `total`."""
     result = 0.0

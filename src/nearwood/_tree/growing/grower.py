@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import kernel, routine
+from ..._runtime import brief, kernel
 from ..nodes import LEAF, SPREAD
 from .criteria import gain_scale
 from .halving import halve_columns, halve_rows
@@ -20,7 +20,7 @@ GROW = COUNT_BINS | SETTLE | SEARCH | DECIDE | HALVE
 DONE, NEEDS_LEDGER, NEEDS_STACK, NEEDS_ROOM = range(4)
 
 
-@routine
+@brief
 def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
     """Complete the frames of the children of the node just recorded, which are still copies of its own."""
     frames, totals, best, heaviest = g.stack.frames, g.stack.totals, g.stack.offers[position], f
@@ -45,7 +45,7 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
         record["missing_branch"] = frames[heaviest].branch
 
 
-@routine
+@brief
 def _decide(g: Grower, f: int) -> int:
     """Record the node and replace it by its children. Return how many, or -1 if they need more room."""
     frame, ledger, at = g.stack.frames[f], g.ledger, g.ledger.used[0]
@@ -58,7 +58,7 @@ def _decide(g: Grower, f: int) -> int:
         ledger.values[at, k] = g.stack.values[f, k]
     if len(g.rules.monotonic):
         ledger.values[at, -1] = min(max(ledger.values[at, -1], frame.lower), frame.upper)
-        if g.rules.classify:
+        if g.classify:
             ledger.values[at, 0] = 1 - ledger.values[at, -1] if ledger.values.shape[1] > 1 else 1.0
 
     position = pick(g, f) if frame.open else -1

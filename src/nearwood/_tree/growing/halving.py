@@ -6,7 +6,7 @@ first, so a stack never holds more than log2(rows) frames.
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from ..._runtime.simd import bits, convert, load, store
 from ..._runtime.simd_moves import HAS_COMPRESS, compress, count_bits, quad
 from .histograms import count_bins, subtract_bins
@@ -15,7 +15,7 @@ from .state import ONE, Grower, row_of
 _AWAY = np.uint64(31)
 
 
-@routine
+@brief
 def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
     """Move the smaller child's values behind the others, keeping both in order."""
     stay = away = np.uint64(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import inline, routine, view
+from ..._runtime import brief, inline, routine, view
 from ..._runtime.prefetch import prefetch
 from ..._runtime.simd import convert, load, splat, store
 from .criteria import add, add_row, assign, consider
@@ -38,7 +38,13 @@ def _next_origin(g: Grower, i: int, stop: int) -> np.uint64:
 @routine
 def _count_classes(g: Grower, f: int, n: int, n_binary: int) -> None:
     """Unweighted rows need only their class counted, and the codes of two-valued columns only added up."""
-    frame, bins, counted, codes, ones = g.stack.frames[f], bins_of(g, f), g.scratch.counted, g.columns.codes, g.scratch.ones
+    frame, bins, counted, codes, ones = (
+        g.stack.frames[f],
+        bins_of(g, f),
+        g.scratch.counted,
+        g.columns.codes,
+        g.scratch.ones,
+    )
     binary = counted[len(counted) - n_binary :]  # in descending order of slot
     low, high = (np.int64(binary[-1, _SLOT]), np.int64(binary[0, _SLOT]) + 1) if n_binary else (0, 0)
     for k in range(len(ones) if n_binary else 0):
@@ -59,16 +65,18 @@ def _count_classes(g: Grower, f: int, n: int, n_binary: int) -> None:
             for k in range(WEIGHT if g.scalar else SUMS, len(counts)):
                 if j >= n:
                     of_class = total[WEIGHT] - total[SUMS] if k == WEIGHT else total[k]
-                    counts[k] = ones[k, column[_SLOT]] if b > column[_START] else of_class - ones[k, column[_SLOT]]
+                    counts[k] = (
+                        ones[k, column[_SLOT]] if b > column[_START] else of_class - ones[k, column[_SLOT]]
+                    )
                 size += counts[k]
             counts[COUNT] = counts[WEIGHT] = size
 
 
-@routine
+@brief
 def count_bins(g: Grower, f: int, first: int, last: int) -> None:
     """Fill the histograms of spans[first:last] from the node's rows."""
     frame, bins, counted = g.stack.frames[f], bins_of(g, f), g.scratch.counted
-    classes_only = g.rules.classify and not (g.several or g.rules.weight_mask)
+    classes_only = g.classify and not (g.several or g.rules.weight_mask)
     n = n_binary = 0
     for position in range(first, last):
         span = g.stack.spans[f, position]
@@ -80,7 +88,7 @@ def count_bins(g: Grower, f: int, first: int, last: int) -> None:
             for b in range(span.start, span.stop):
                 for k in range(bins.shape[1]):
                     bins[np.uint64(b), k] = 0.0
-    if n + n_binary and classes_only:
+    if g.classify and not g.several and n + n_binary and classes_only:
         _count_classes(g, f, n, n_binary)
     elif n:
         for i in range(frame.start, frame.stop):
@@ -89,7 +97,7 @@ def count_bins(g: Grower, f: int, first: int, last: int) -> None:
                 add_row(g, bins[counted[j, _START] + codes[counted[j, _SLOT]]], np.uint64(i))
 
 
-@routine
+@brief
 def subtract_bins(g: Grower, f: int, first: int, last: int) -> None:
     """Turn the parent's histograms, left at `f`, into those of the sibling of `f + 1`."""
     bins, sibling = bins_of(g, f), bins_of(g, f + 1)

@@ -1,5 +1,6 @@
 """From a table, targets and settings to the grower's starting state."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from ..._data import Table
 from ..._runtime import run
 from ..settings import Settings, Targets
 from .cells import open_source
-from .coding import NOTHING_CODED, code_columns
+from .coding import NOTHING_CODED, Coded, code_columns
 from .sorting import read_column, sort_columns
 from .state import (
     FRAME,
@@ -29,7 +30,7 @@ from .state import (
     Rows,
     Rules,
     Source,
-)  # fmt: skip
+)
 
 FEW_LEVELS = 10  # A column of categories with no more is never treated as names or ids.
 _SMALLEST_THREADED = 2**16  # cells
@@ -169,7 +170,6 @@ def _rules(
         y=y,
         weight=weights.values if weights.fractional else _NO_FLOATS,
         class_starts=class_starts,
-        classify=int(len(class_starts) > 1),
         logarithmic=int(settings.criterion in ("entropy", "gain_ratio", "poisson")),
         weight_mask=0 if weights.values is None else -1,
         max_depth=min(limit for limit in depth_limits if limit is not None),
@@ -201,16 +201,89 @@ def _scale_targets(y: np.ndarray, whole: Whole | None) -> tuple[np.ndarray, floa
     return np.ascontiguousarray(y.T if scale == 1 else y.T / scale), scale
 
 
+def _flags(targets: Targets, settings: Settings, kinds: np.ndarray) -> dict[str, bool]:
+    """Rare features share a flag, so that there are few variants to compile."""
+    multiway, absolute = settings.algorithm != "cart", settings.criterion == "absolute_error"
+    several = targets.y.shape[1] > 1 or absolute
+    return dict(
+        classify=bool(targets.n_classes),
+        scalar=not (several or multiway) and targets.n_classes in ((), (1,), (2,)),
+        several=several,
+        extras=bool(several or multiway or settings.random_splits or kinds.any()),
+        absolute=absolute,
+        multiway=multiway,
+    )
+
+
+def _lay_out(
+    source: Source, kinds: np.ndarray, coded: Coded, class_bits: np.ndarray, riders: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The root's spans and entries. Each row of `riders` becomes a TARGET column after the others."""
+    spans = np.zeros(len(kinds) + len(riders), SPAN)
+    spans["column"], spans["slot"], spans["kind"] = np.arange(len(spans)), -1, TARGET
+    spans["kind"][: len(kinds)] = kinds
+    if len(coded.columns):
+        spans["slot"][coded.columns], spans["stop"][coded.columns] = coded.slots, coded.n_bins.cumsum()
+        spans["start"][coded.columns] = spans["stop"][coded.columns] - coded.n_bins
+    to_sort = np.flatnonzero(spans["slot"] < 0)
+    entries, starts = sort_columns(source, to_sort[to_sort < len(kinds)], class_bits, threads, riders.size)
+    if len(riders):
+        entries[starts[-1] :] = riders.argsort(axis=1).ravel() << 1
+        starts = np.append(starts, starts[-1] + len(class_bits) * np.arange(1, len(riders) + 1))
+    spans["start"][to_sort], spans["stop"][to_sort] = starts[:-1], starts[1:]
+    return spans, entries
+
+
+def _has_missing(coded: Coded, spans: np.ndarray, entries: np.ndarray) -> bool:
+    ends = spans["stop"][(spans["slot"] < 0) & (spans["stop"] > spans["start"])]
+    return bool(np.isnan(coded.bin_value).any() or (entries[ends - 1] >> HALF == MISSING_KEY).any())
+
+
+def _rows(
+    flags: dict[str, bool], labels: np.ndarray, class_starts: np.ndarray, weights: Weights, entries: np.ndarray
+) -> Rows:
+    """Fractional weights and numeric targets are only put on their grid by the root's first summary."""
+    n_rows, n_outputs = labels.shape
+    row_weights = _ONE_WEIGHT if weights.values is None else weights.values.copy()
+    slots, amounts = np.empty((0, n_rows), np.int32), np.empty((0, n_rows))
+    if not flags["classify"]:
+        amounts = np.zeros((n_outputs, n_rows))
+    elif flags["scalar"]:
+        amounts = np.multiply(labels.T, 1.0 if weights.fractional else row_weights, order="C")
+    else:
+        slots = np.add(labels.T, class_starts[:-1, None], dtype=np.int32, order="C")
+    origin, moved = np.arange(n_rows, dtype=np.int32), np.empty(n_rows, np.uint32)
+    return Rows(origin=origin, weights=row_weights, slots=slots, amounts=amounts, moved=moved, entries=entries)
+
+
+def _columns(source: Source, coded: Coded, n_levels: np.ndarray, n_rows: int) -> Columns:
+    many_valued = (n_levels > 0) & (n_levels > 0.3 * n_rows - 1e-6)
+    many_valued &= not many_valued.all()
+    return Columns(
+        source=source, codes=coded.codes, bin_value=coded.bin_value, n_levels=n_levels, many_valued=many_valued
+    )
+
+
+def _root(rows: Rows, n_spans: int, fractional: bool, classify: bool) -> np.ndarray:
+    root = np.zeros(1, FRAME)
+    frame = root[0]
+    frame["stop"] = frame["row_top"] = len(rows.origin)
+    frame["parent"], frame["n_spans"], frame["entry_top"], frame["fresh"] = -1, n_spans, len(rows.entries), 1
+    frame["unit"], frame["step"] = np.inf if fractional else 1.0, 1.0 if classify else np.inf
+    frame["lower"], frame["upper"], frame["priority"] = -np.inf, np.inf, np.inf
+    return root
+
+
 def prepare(
     table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings, whole: Whole | None = None
 ) -> Job:
+    if table.n_rows > MOST_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows; one fit takes {MOST_ROWS:,}. Use nearwood.dask.fit.")
     labels, weight, kept = targets.y, targets.weight, None
     if weight is not None and not weight.all():
         kept = np.flatnonzero(weight)
         labels, weight = labels[kept], weight[kept]
     n_rows, n_outputs = labels.shape
-    if table.n_rows > MOST_ROWS:
-        raise ValueError(f"X has {table.n_rows:,} rows; one fit takes {MOST_ROWS:,}. Use nearwood.dask.fit.")
     source, cells = open_source(table, kept)
     n_cells = len(source.indices) if table.is_sparse else n_rows * table.n_columns
     threads = settings.threads if n_cells >= _SMALLEST_THREADED else 1
@@ -221,70 +294,33 @@ def prepare(
         kinds = column_kinds(n_levels, settings, partial(_level_counts, source, n_rows), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
 
-    classify, multiway, absolute = (
-        bool(targets.n_classes),
-        settings.algorithm != "cart",
-        settings.criterion == "absolute_error",
-    )
-    several = n_outputs > 1 or absolute
-    scalar = not (several or multiway) and targets.n_classes in ((), (1,), (2,))
-    extras = bool(several or multiway or settings.random_splits or kinds.any())
-    class_starts = np.cumsum((SUMS, *targets.n_classes))
+    flags = _flags(targets, settings, kinds)
+    classify, scalar, absolute = flags["classify"], flags["scalar"], flags["absolute"]
+    class_starts = np.array([*itertools.accumulate((SUMS, *targets.n_classes))])
     width = SUMS + 1 if scalar else int(class_starts[-1]) if classify else SUMS + n_outputs
     y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels, whole)
-
     can_count = not (table.is_sparse or absolute or settings.random_splits)
     coded = code_columns(source, n_rows, width, threads) if can_count else NOTHING_CODED
-    spans = np.zeros(table.n_columns + absolute * n_outputs, SPAN)
-    spans["column"], spans["slot"], spans["kind"] = np.arange(len(spans)), -1, TARGET
-    spans["kind"][: table.n_columns], spans["slot"][coded.columns] = kinds, coded.slots
-    spans["stop"][coded.columns] = coded.n_bins.cumsum()
-    spans["start"][coded.columns] = spans["stop"][coded.columns] - coded.n_bins
-    to_sort = np.flatnonzero(spans["slot"] < 0)
     class_bits = labels[:, 0].astype(np.uint8) if scalar and classify else np.zeros(n_rows, np.uint8)
-    entries, starts = sort_columns(
-        source, to_sort[to_sort < table.n_columns], class_bits, threads, absolute * y.size
-    )
-    if absolute:
-        entries[starts[-1] :] = y.argsort(axis=1).ravel() << 1
-        starts = np.append(starts, starts[-1] + n_rows * np.arange(1, n_outputs + 1))
-    spans["start"][to_sort], spans["stop"][to_sort] = starts[:-1], starts[1:]
+    spans, entries = _lay_out(source, kinds, coded, class_bits, y if absolute else y[:0], threads)
 
-    spreads = settings.algorithm == "c45" and bool(
-        np.isnan(coded.bin_value).any()
-        or (len(entries) and (entries[starts[1:] - 1] >> HALF == MISSING_KEY).any())
-    )
+    spreads = settings.algorithm == "c45" and _has_missing(coded, spans, entries)
     if spreads and weights.values is None:
         weights = Weights(np.ones(n_rows))
-    row_weights = _ONE_WEIGHT if weights.values is None else weights.values.copy()
-    rows = Rows(
-        origin=np.arange(n_rows, dtype=np.int32),
-        weights=row_weights,
-        slots=np.add(labels.T, class_starts[:-1, None], dtype=np.int32, order="C")
-        if classify and not scalar
-        else np.empty((0, n_rows), np.int32),
-        amounts=class_bits[None] * (1.0 if weights.fractional else row_weights)
-        if classify and scalar
-        else np.zeros((len(y), n_rows)),
-        moved=np.empty(n_rows, np.uint32),
-        entries=entries,
-    )
-    many_valued = (n_levels > 0) & (0.3 * n_rows - n_levels < 1e-6) & (kinds != ORDERED)
-    columns = Columns(
-        source=source, codes=coded.codes, bin_value=coded.bin_value, many_valued=many_valued & ~many_valued.all(),
-        n_levels=np.where(kinds == ORDERED, 0, n_levels).astype(np.int64),
-    )  # fmt: skip
-    root = np.zeros(1, FRAME)
-    for name, value in dict(
-        stop=n_rows, parent=-1, n_spans=len(spans), row_top=n_rows, entry_top=len(entries), fresh=1,
-        unit=np.inf if weights.fractional else 1.0, step=1.0 if classify else np.inf,
-        lower=-np.inf, upper=np.inf, priority=np.inf,
-    ).items():  # fmt: skip
-        root[name] = value
+    rows = _rows(flags, labels, class_starts, weights, entries)
     gain_unit = target_scale if settings.criterion == "squared_error" else math.sqrt(target_scale)
     return Job(
-        dict(scalar=scalar, several=several, extras=extras, absolute=absolute, multiway=multiway),
-        Rules(**_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
-        columns, rows, root, spans, width, (n_outputs, max(targets.n_classes, default=1)),
-        weights.scale, target_scale, spreads, threads, cells,
-    )  # fmt: skip
+        flags=flags,
+        rules=Rules(**_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
+        columns=_columns(source, coded, np.where(kinds == ORDERED, 0, n_levels).astype(np.int64), n_rows),
+        rows=rows,
+        root=_root(rows, len(spans), weights.fractional, classify),
+        spans=spans,
+        width=width,
+        value_shape=(n_outputs, max(targets.n_classes, default=1)),
+        weight_scale=weights.scale,
+        target_scale=target_scale,
+        spreads=spreads,
+        threads=threads,
+        cells=cells,
+    )

@@ -5,7 +5,7 @@ In C4.5, rows that miss the cell get one more than the last branch.
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, routine
 from .categories import SUBSET, arrange, code_of, gather_groups
 from .criteria import aim
 from .histograms import bins_of, known_bins_stop
@@ -23,10 +23,9 @@ def _mark_entries(g: Grower, f: int, start: int, stop: int, branch: int) -> None
         g.rows.moved[base + row_of(g.rows.entries[np.uint64(i)])] = branch
 
 
-@inline
+@routine
 def _mark_all(g: Grower, f: int, branch: int) -> None:
-    for i in range(g.stack.frames[f].start, g.stack.frames[f].stop):
-        g.rows.moved[np.uint64(i)] = branch
+    g.rows.moved[g.stack.frames[f].start : g.stack.frames[f].stop] = branch
 
 
 @routine
@@ -67,7 +66,7 @@ def mark_ordered(g: Grower, f: int, position: int, record: np.void) -> None:
     record["n_children"], record["missing_branch"] = 2, missing_branch if has_missing else UNDECIDED
 
 
-@routine
+@brief
 def _one_branch_each(g: Grower, f: int, position: int, n_groups: int) -> int:
     """Fill `scratch.group_branch` for a multiway split, and return the number of branches."""
     branch, groups, heaviest = g.scratch.group_branch, g.scratch.groups, 0
@@ -82,7 +81,7 @@ def _one_branch_each(g: Grower, f: int, position: int, n_groups: int) -> int:
     return n_branches
 
 
-@routine
+@brief
 def mark_nominal(g: Grower, f: int, position: int, record: np.void) -> None:
     span, cut, branch = g.stack.spans[f, position], g.stack.offers[position].cut, g.scratch.group_branch
     g.scratch.goal[0].frame = f

@@ -7,7 +7,7 @@ two each time. One pass from each end gives the loss of every cut in linear time
 
 import numpy as np
 
-from ..._runtime import routine, view
+from ..._runtime import brief, routine, view
 from .categories import arrange, random_prefix
 from .criteria import breaks_trend, first_row, offer, too_small, weight_of
 from .scan import landmarks
@@ -24,7 +24,7 @@ def _by_target(g: Grower, f: int, output: int) -> np.ndarray:
     return g.rows.entries[span.start : span.stop]
 
 
-@routine
+@brief
 def describe_medians(g: Grower, f: int) -> None:
     """Replace a node's means and variance by its medians and mean absolute error."""
     frame, whole = g.stack.frames[f], g.stack.totals[f, WEIGHT]
@@ -44,7 +44,7 @@ def describe_medians(g: Grower, f: int) -> None:
             )
 
 
-@routine
+@brief
 def rank_targets(g: Grower, f: int) -> None:
     for output in range(len(g.rules.y)):
         entries = _by_target(g, f, output)
@@ -85,7 +85,7 @@ def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
         median = following[rank] if rank == median else median
 
 
-@routine
+@brief
 def _try_line(g: Grower, f: int, only: int) -> None:
     """Offer the marked cuts of the line, or only one of them."""
     losses, n = g.scratch.losses, g.stack.frames[f].stop - g.stack.frames[f].start
@@ -109,7 +109,7 @@ def _try_line(g: Grower, f: int, only: int) -> None:
                 offer(g, gain, cut, weight, (left + right) / 2)
 
 
-@routine
+@brief
 def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
     """Append entries[start:stop] to the line, marking the cut after each value unless the offset is -1."""
     entries = g.rows.entries
@@ -121,7 +121,7 @@ def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
     return at
 
 
-@routine
+@brief
 def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
     span, frame, stored = g.stack.spans[f, position], g.stack.frames[f], g.scratch.links[_NEXT]
     stored[: frame.stop - frame.start] = 0
@@ -135,7 +135,7 @@ def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
     return at
 
 
-@routine
+@brief
 def search_medians(g: Grower, f: int, position: int, only: int) -> None:
     """The cuts of `search_sorted`, or only one of them."""
     span = g.stack.spans[f, position]
@@ -151,7 +151,7 @@ def search_medians(g: Grower, f: int, position: int, only: int) -> None:
         _try_line(g, f, only)
 
 
-@routine
+@brief
 def search_median_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
     """Try the prefixes of the groups in order of their mean."""
     arrange(g, f, position, n_groups, SUMS)

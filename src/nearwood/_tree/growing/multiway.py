@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline
 from .categories import code_of, gather_groups, handicap, spread_gain
 from .criteria import EPSILON, LN2, aim, assign, first_row, tally, weight_of
 from .histograms import bins_of, known_bins_stop, search_counted
@@ -14,13 +14,13 @@ from .state import COUNT, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, SUMS, WEIGHT
 _ID3_TIE = 1e-12
 
 
-@routine
+@brief
 def _information(part: float, whole: float) -> float:
     """A branch's term in the split information, in the units of a gain."""
     return part * math.log(whole / part) if part >= EPSILON else 0.0
 
 
-@routine
+@brief
 def _aim_at_known(g: Grower, f: int, missing: np.ndarray) -> None:
     total, known = g.stack.totals[f], g.scratch.beyond
     for k in range(len(total)):
@@ -28,7 +28,7 @@ def _aim_at_known(g: Grower, f: int, missing: np.ndarray) -> None:
     aim(g, known)
 
 
-@routine
+@brief
 def _propose_nominal(g: Grower, f: int, position: int) -> None:
     """One branch for each category. Rows that miss the cell add nothing to the gain."""
     span, best, groups, goal = (
@@ -66,7 +66,7 @@ def is_textbook_nominal(g: Grower, span: np.void) -> bool:
     )
 
 
-@routine
+@brief
 def _count_cuts(g: Grower, f: int, position: int) -> int:
     """How many cuts between a column's known values leave enough weight on both sides."""
     span, least, entries = g.stack.spans[f, position], g.scratch.goal[0].least, g.rows.entries
@@ -96,7 +96,7 @@ def _count_cuts(g: Grower, f: int, position: int) -> int:
     return count
 
 
-@routine
+@brief
 def _propose_ordered(g: Grower, f: int, position: int) -> None:
     span, best, scratch, goal = (
         g.stack.spans[f, position],
@@ -136,7 +136,7 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
             best.gain = -np.inf
 
 
-@routine
+@brief
 def propose_multiway(g: Grower, f: int, position: int) -> None:
     aim(g, g.stack.totals[f])
     if g.stack.spans[f, position].kind == ORDERED:
@@ -154,7 +154,7 @@ def merit(g: Grower, f: int, position: int) -> float:
     return best.score / g.stack.totals[f, WEIGHT] / (LN2 if g.rules.logarithmic else 1.0)
 
 
-@routine
+@brief
 def pick_multiway(g: Grower, f: int) -> int:
     """The first column that is clearly the best. In C4.5, only those of at least average gain compete."""
     offers, n_spans = g.stack.offers, g.stack.frames[f].n_spans

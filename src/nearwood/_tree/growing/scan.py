@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline, routine
-from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat, total as add_lanes
+from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat
+from ..._runtime.simd import total as add_lanes
 from ..._runtime.simd_moves import quad
 from .criteria import (
     CAUTION,
@@ -128,7 +129,7 @@ def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
 def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float, float, float, float]:
     """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
     entries = g.rows.entries
-    if g.rules.classify and not g.rules.weight_mask:  # The entries say it all. At worst one class comes first.
+    if g.classify and not g.rules.weight_mask:  # The entries say it all. At worst one class comes first.
         counts = splat(np.uint64(0), 4)
         for i in range(start, start + size, 16):
             counts += (load(entries, i, 4) & ONE) + (load(entries, i + 4, 4) & ONE)
@@ -225,7 +226,7 @@ def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     if not g.several:
         if g.scalar:
             size <<= int(stop - start >= 2048) + int(stop - start >= 16384)
-        elif (n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size):
+        elif n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size:
             size = 60 if n_live(g) <= 30 else 2 * n_live(g)
         while stop - start > 2 * size and at + size < stop:
             if g.scalar:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from .categories import gather_groups, handicap, search_subsets
 from .criteria import EPSILON, aim
 from .histograms import bins_of, known_bins_stop, search_counted
@@ -34,7 +34,7 @@ def _can_split(g: Grower, f: int, position: int) -> bool:
     )
 
 
-@routine
+@brief
 def settle(g: Grower, f: int) -> None:
     """Drop the columns that are constant here, for the whole subtree, and draw `max_features` of the rest."""
     frame, spans, n = g.stack.frames[f], g.stack.spans, 0
@@ -108,7 +108,7 @@ def search(g: Grower, f: int, first: int, last: int) -> None:
                 record = max(record, best.score)
 
 
-@routine
+@brief
 def pick(g: Grower, f: int) -> int:
     """The position of the winning offer, or -1. In CART a hash breaks ties, so that no column is favoured."""
     if g.multiway:

@@ -6,7 +6,7 @@ That happens in place, unless some rows miss the cell and go down every branch w
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from .criteria import EPSILON, weight_of
 from .state import ONE, USED, Grower, row_of
 
@@ -14,7 +14,7 @@ from .state import ONE, USED, Grower, row_of
 _KNOWN, _FIRST_ROW, _FRAME, _CURSOR, _TAKERS, N_BRANCH_ROWS = 0, 1, 2, 3, 4, 5
 
 
-@routine
+@brief
 def _plan(g: Grower, f: int, n_branches: int) -> int:
     """Number each row within its branch, put the shares in `scratch.keys`, and return how many takers there are."""
     frame, table, shares = g.stack.frames[f], g.scratch.branches, g.scratch.keys
@@ -36,7 +36,7 @@ def _plan(g: Grower, f: int, n_branches: int) -> int:
     return n_takers
 
 
-@routine
+@brief
 def _deal(
     g: Grower,
     values: np.ndarray,
@@ -97,7 +97,7 @@ def _deal_entries(g: Grower, start: int, first: int, last: int, n_branches: int,
                 table[_CURSOR, taker] += 1
 
 
-@routine
+@brief
 def spread(g: Grower, f: int, n_branches: int, used: int) -> bool:
     """Replace frame f by its children, the largest in its place, unless they would not fit in the rows' arrays.
 

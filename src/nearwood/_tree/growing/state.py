@@ -63,7 +63,6 @@ class Rules(Bundle):
     y: np.ndarray  # float64 (outputs, rows); empty for classes
     weight: np.ndarray  # float64; empty unless the weights are fractional
     class_starts: np.ndarray  # where each output's classes start in the statistics, and the end
-    classify: int
     logarithmic: int  # entropy or Poisson deviance, not squares
     weight_mask: int  # all bits, or none if Rows.weights holds a single 1
     max_depth: int
@@ -170,6 +169,7 @@ class Ledger(Bundle):
 class Grower(Bundle):
     """The one argument of the grower's routines. Each combination of the flags is compiled apart."""
 
+    classify: bool
     scalar: bool  # one sum: two classes or one numeric target
     several: bool  # any statistics; otherwise, unless scalar, the classes of one output
     extras: bool  # categories or random splits

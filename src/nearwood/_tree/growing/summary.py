@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from .criteria import EPSILON, add_row, class_impurity, weight_of
 from .state import COUNT, SUMS, WEIGHT, Grower
 
@@ -34,7 +34,7 @@ def round_amount(target: float, weight: float, fractional: bool, positive: bool)
     return max(amount, 1.0 if fractional else weight) if positive and target > 0 else amount
 
 
-@routine
+@brief
 def _round_weights(g: Grower, f: int) -> None:
     frame, rows, heaviest = g.stack.frames[f], g.rows, 0.0
     for i in range(frame.start, frame.stop):
@@ -42,11 +42,11 @@ def _round_weights(g: Grower, f: int) -> None:
     unit = grid_step(heaviest * (frame.stop - frame.start))
     if frame.unit >= unit * REGRID:
         frame.unit, frame.fresh = unit, 1
-        if not g.rules.classify:
+        if not g.classify:
             frame.step = np.inf
         for i in range(frame.start, frame.stop):
             rows.weights[i] = round_weight(g.rules.weight[rows.origin[i]], unit)
-            if g.scalar and g.rules.classify and rows.amounts[0, i] > 0:
+            if g.scalar and g.classify and rows.amounts[0, i] > 0:
                 rows.amounts[0, i] = rows.weights[i]
 
 
@@ -91,7 +91,7 @@ def _describe_numbers(g: Grower, f: int) -> bool:
     return varies
 
 
-@routine
+@brief
 def describe_classes(g: Grower, f: int) -> bool:
     """Set the class shares and the impurity. Return whether any output has two classes here."""
     frame, total, starts = g.stack.frames[f], g.stack.totals[f], g.rules.class_starts
@@ -119,7 +119,8 @@ def summarise(g: Grower, f: int) -> None:
     count = frame.stop - frame.start
     if len(rules.weight):
         _round_weights(g, f)
-    varies = not rules.classify and _describe_numbers(g, f)
+    if not g.classify:  # First, as it may move the amounts to a new grid.
+        varies = _describe_numbers(g, f)
     if g.scalar:
         weight = amount = 0.0
         for i in range(frame.start, frame.stop):
@@ -136,7 +137,7 @@ def summarise(g: Grower, f: int) -> None:
             total[COUNT] = total[WEIGHT] = count
             for i in range(frame.start, frame.stop):
                 total[np.uint32(g.rows.slots[0, np.uint64(i)])] += 1.0
-    if rules.classify:
+    if g.classify:
         varies = describe_classes(g, f)
     set_open(g, f, count, varies)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline
 from .cells import cell
 from .criteria import add, assign, consider, tally
 from .scan import landmarks
@@ -15,7 +15,7 @@ def midpoint(low: float, high: float) -> float:
     return middle if low <= middle < high else low  # Adjacent floats can round up to `high`.
 
 
-@routine
+@brief
 def value_at(g: Grower, f: int, position: int, place: int) -> float:
     """The value of a sorted column's entry, where absent zeros count as one entry."""
     zeros_at, _, has_zeros = landmarks(g, f, position)
@@ -26,7 +26,7 @@ def value_at(g: Grower, f: int, position: int, place: int) -> float:
     return cell(g.columns.source, np.int64(g.stack.spans[f, position].column), np.int64(origin))
 
 
-@routine
+@brief
 def draw_cut(g: Grower, f: int, position: int) -> int:
     """Draw a threshold evenly between a sorted column's extremes, and a side for its missing cells."""
     span, path = g.stack.spans[f, position], g.stack.frames[f].path
@@ -46,7 +46,7 @@ def draw_cut(g: Grower, f: int, position: int) -> int:
     return 2 * start + (known < span.stop and chance(path, 3 << 32 | span.column, g.rules.draw_seed) < 0.5)
 
 
-@routine
+@brief
 def try_one_cut(g: Grower, f: int, position: int, cut: int) -> None:
     scratch, span, place, side = g.scratch, g.stack.spans[f, position], cut >> 1, cut & 1
     zeros_at, known, has_zeros = landmarks(g, f, position)
