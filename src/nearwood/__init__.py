@@ -13,6 +13,12 @@ _HOMES: dict[str, str] = {
     "ID3Classifier": "._tree.multiway",
     "C45Classifier": "._tree.multiway",
     # Measures
+    "entropy": "._tree.measures",
+    "gini": "._tree.measures",
+    "information_gain": "._tree.measures",
+    "gain_ratio": "._tree.measures",
+    "gini_index": "._tree.measures",
+    "score_features": "._tree.measures",
     # Neighbours
     "NearestNeighbors": "._neighbors.unsupervised",
     "KNeighborsTransformer": "._neighbors.unsupervised",

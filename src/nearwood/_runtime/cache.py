@@ -1,7 +1,7 @@
 """The disk cache of compiled kernels: one file per kernel, signature and CPU.
 
-Numba's own cache misses edits to a callee in another file, ignores a folder that it cannot write to, raises on
-a truncated file, and lets two writers cross its index. Here a file's name says everything that its content
+Numba's own cache misses edits to a callee in another file, ignores a folder that it cannot write to, raises
+on a truncated file, and lets two writers cross its index. Here a file's name says everything that its content
 depends on, it appears by an atomic rename, and whatever cannot be read is a miss.
 """
 

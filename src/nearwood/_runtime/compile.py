@@ -51,7 +51,7 @@ def inline(func: Function) -> Function:
 
 
 def brief(func: Function) -> Function:
-    """A `routine` that LLVM neither inlines nor unrolls, and so compiles sooner. For all but long, hot loops."""
+    """A `routine` that LLVM neither inlines nor unrolls, and so compiles sooner. Not for hot loops."""
     return routine(func, pipeline_class=BriefCompiler)
 
 

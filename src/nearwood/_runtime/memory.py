@@ -7,8 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 
-@intrinsic
-def peek(typing_context: Any, address: Any, dtype: Any) -> Any:
+def _peek(typing_context: Any, address: Any, dtype: Any) -> Any:
     """`peek(address, np.float32)` is the number stored there. The address need not be aligned."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
@@ -16,3 +15,6 @@ def peek(typing_context: Any, address: Any, dtype: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1)
 
     return dtype.instance_type(types.int64, dtype), generate
+
+
+peek: Any = intrinsic(_peek)

@@ -8,8 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` of a contiguous array into the cache. Any index is safe."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
@@ -22,3 +21,6 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         )
 
     return types.none(array, types.int64), generate
+
+
+prefetch: Any = intrinsic(_prefetch)

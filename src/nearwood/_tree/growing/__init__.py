@@ -59,7 +59,7 @@ def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:
 
 
 def score_columns(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> np.ndarray:
-    """What each column's best split at the root lowers the impurity by, or its gain ratio; 0 if it has none."""
+    """The fall in impurity, or the gain ratio, of each column's best split at the root; 0 without one."""
     job = prepare(table, n_levels, targets, settings)
     job = job._replace(rules=job.rules.replace(every_column=1))
     schedule, root = Schedule(job, None, Progress("", 0, False)), Task.root(job)

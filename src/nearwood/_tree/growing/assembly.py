@@ -11,7 +11,7 @@ from .state import Ledger
 def _number(
     records: np.ndarray, offsets: np.ndarray, slots: np.ndarray, children: np.ndarray, order: np.ndarray
 ) -> None:
-    """Fill `order` with the records' positions, breadth first. `slots` says where each one's children are listed."""
+    """Fill `order` with the records' positions, breadth first. `slots` places each one's `children`."""
     for i in range(len(records)):
         parent = records[i].parent
         if parent < 0:

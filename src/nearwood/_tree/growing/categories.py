@@ -1,6 +1,7 @@
 """Columns of categories: their groups of rows, and the best way to divide those in two.
 
-A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k; or SUBSET plus one bit a group.
+A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k; or SUBSET plus one bit a
+group.
 """
 
 import numpy as np
@@ -8,7 +9,19 @@ import numpy as np
 from ..._runtime import brief, inline, routine
 from .criteria import CAUTION, add, add_row, assign, consider, divergence, first_row, gain_scale, live, n_live
 from .histograms import bins_of
-from .state import COUNT, MANY_LEVELS, MISSING_KEY, SUMS, WEIGHT, ZERO_KEY, Grower, chance, key_of, row_of
+from .state import (
+    COUNT,
+    MANY_LEVELS,
+    MISSING_KEY,
+    SUMS,
+    WEIGHT,
+    ZERO_KEY,
+    Grower,
+    chance,
+    key_of,
+    row_of,
+    signed,
+)
 
 SUBSET = 1 << 62
 MOST_EXHAUSTIVE = 11  # Groups: ten levels and the missing cells.
@@ -19,7 +32,8 @@ _MOST_ORDERS = 16
 def gather_groups(g: Grower, f: int, position: int) -> int:
     """Fill `scratch.groups`, one for each category present and last for missing cells. Return how many.
 
-    Group j is bin `edges[j]`, or entries[edges[j]:edges[j + 1]]. The zeros of a sparse column have no entries.
+    Group j is bin `edges[j]`, or entries[edges[j]:edges[j + 1]]. The zeros of a sparse column have no
+    entries.
     """
     span, total, groups, edges = (
         g.stack.spans[f, position],
@@ -135,7 +149,7 @@ def _next_heaviest(g: Grower, previous: int) -> int:
     """The sum that follows `previous` in descending order of total, or the first if that is -1."""
     total, best = g.scratch.total, -1
     for j in range(SUMS, n_live(g)):
-        k = np.int64(live(g, j))
+        k = signed(live(g, j))
         follows = previous < 0 or total[k] < total[previous] or (total[k] == total[previous] and k > previous)
         if follows and (best < 0 or total[k] > total[best]):
             best = k

@@ -7,7 +7,7 @@ import numpy as np
 from ..._data import Table
 from ..._runtime import brief, inline, routine
 from ..._runtime.memory import peek
-from .state import Source
+from .state import Source, signed
 
 DTYPES = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i8", "i4", "i2", "i1", "u1"])}
 DTYPES[np.dtype(bool)] = DTYPES[np.dtype("u1")]
@@ -89,5 +89,5 @@ def cell(source: Source, column: int, row: int) -> float:
             low, high = (middle + 1, high) if source.indices[middle] < row else (low, middle)
         row = low - source.indptr[column]
     elif len(source.row_of):
-        row = np.int64(source.row_of[row])
+        row = signed(source.row_of[row])
     return _number_at(source.address[column] + row * source.stride[column], source.dtype[column]) + 0.0

@@ -149,7 +149,7 @@ def divergence(surplus: float, expected: float, tight: bool) -> float:
 def divergence_ceiling(
     share: float, low: float, high: float, left: float, right: float, tight: bool
 ) -> float:
-    """The most that one sum adds to a gain if its surplus is in [low, high] and the sides weigh this at least."""
+    """`ceiling_term` for a divergence. It is convex in the surplus, so greatest at an end."""
     return max(
         divergence(low, share * left, tight) + divergence(-low, share * right, tight),
         divergence(high, share * left, tight) + divergence(-high, share * right, tight),

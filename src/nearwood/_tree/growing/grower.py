@@ -10,7 +10,7 @@ from .histograms import count_bins
 from .marking import UNDECIDED, mark_nominal, mark_ordered
 from .search import pick, search, settle
 from .spreading import spread
-from .state import ORDERED, WEIGHT, Grower, luck
+from .state import ORDERED, WEIGHT, Grower, luck, signed
 from .summary import summarise
 
 # A node's steps. Threads can share those that take a range of columns: COUNT_BINS, SEARCH and HALVE.
@@ -72,7 +72,7 @@ def _decide(g: Grower, f: int) -> int:
         elif g.extras:
             mark_nominal(g, f, position, record)
         if g.multiway:
-            if not spread(g, f, np.int64(record.n_children), -1 if span.kind == ORDERED else position):
+            if not spread(g, f, signed(record.n_children), -1 if span.kind == ORDERED else position):
                 return -1
         else:
             halve_rows(g, f)

@@ -10,7 +10,7 @@ from ..._runtime import brief, inline, routine
 from ..._runtime.simd import bits, convert, load, store
 from ..._runtime.simd_moves import HAS_COMPRESS, compress, count_bits, quad
 from .histograms import count_bins, subtract_bins
-from .state import ONE, Grower, row_of
+from .state import ONE, Grower, row_of, signed
 
 _AWAY = np.uint64(31)
 
@@ -23,13 +23,13 @@ def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
         goes = np.uint64(moved[i]) >> _AWAY
         values[stay] = spare[away] = values[i]  # Write both, advance one.
         stay, away = stay + (ONE - goes), away + goes
-    for i in range(np.int64(away)):
+    for i in range(signed(away)):
         values[stay + np.uint64(i)] = spare[i]
 
 
 @routine
 def halve_rows(g: Grower, f: int) -> None:
-    """Replace frame f by its children. `moved` then tells how to change each row's entries, by exclusive or."""
+    """Replace frame f by its children. `moved` then holds the bits to flip in each row's entries."""
     frame, rows, scratch = g.stack.frames[f], g.rows, g.scratch
     start, stop = frame.start, frame.stop
     moved, n_right = rows.moved[start:stop], 0
@@ -53,7 +53,7 @@ def halve_rows(g: Grower, f: int) -> None:
         _sift(rows.amounts[output][start:stop], moved, scratch.spare_floats)
     g.stack.frames[f + 1] = frame
     smaller = g.stack.frames[f + 1]
-    frame.stop = smaller.start = stop - np.int64(away)
+    frame.stop = smaller.start = stop - signed(away)
     frame.branch, smaller.branch = larger, ONE - larger
 
 
@@ -79,7 +79,7 @@ def _sift_entries(entries: np.ndarray, moved: np.ndarray, spare: np.ndarray, kee
     for i in range(done, len(entries)):
         change = np.uint64(_change(entries, moved, i))
         entries[np.uint64(i - away)] = spare[np.uint64(away)] = entries[np.uint64(i)] ^ change
-        away += np.int64(change >> _AWAY)
+        away += signed(change >> _AWAY)
     stay = len(entries) - away
     if keep_smaller:
         for i in range(away):

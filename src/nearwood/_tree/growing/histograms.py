@@ -6,7 +6,7 @@ from ..._runtime import brief, inline, routine, view
 from ..._runtime.prefetch import prefetch
 from ..._runtime.simd import convert, load, splat, store
 from .criteria import add, add_row, assign, consider
-from .state import COUNT, SUMS, WEIGHT, Grower
+from .state import COUNT, SUMS, WEIGHT, Grower, signed
 
 CODE_LANES = 16  # Codes are read this many at a time, so `Columns.codes` has spare rows at the end.
 _AHEAD = 12
@@ -46,7 +46,7 @@ def _count_classes(g: Grower, f: int, n: int, n_binary: int) -> None:
         g.scratch.ones,
     )
     binary = counted[len(counted) - n_binary :]  # in descending order of slot
-    low, high = (np.int64(binary[-1, _SLOT]), np.int64(binary[0, _SLOT]) + 1) if n_binary else (0, 0)
+    low, high = (signed(binary[-1, _SLOT]), signed(binary[0, _SLOT]) + 1) if n_binary else (0, 0)
     for k in range(len(ones) if n_binary else 0):
         for at in range(low, high, CODE_LANES):
             store(ones, k * ones.shape[1] + at, splat(np.uint32(0), CODE_LANES))
@@ -55,12 +55,12 @@ def _count_classes(g: Grower, f: int, n: int, n_binary: int) -> None:
         for j in range(n):
             bins[counted[j, _START] + codes[origin, counted[j, _SLOT]], slot] += 1.0
         for at in range(low, high, CODE_LANES):
-            to, row = np.int64(slot) * ones.shape[1] + at, np.int64(origin) * codes.shape[1] + at
+            to, row = signed(slot) * ones.shape[1] + at, signed(origin) * codes.shape[1] + at
             store(ones, to, load(ones, to, CODE_LANES) + convert(load(codes, row, CODE_LANES), np.uint32))
     total = g.stack.totals[f]
     for j in range(n + n_binary):
         column = counted[j] if j < n else binary[j - n]
-        for b in range(np.int64(column[_START]), np.int64(column[_STOP])):
+        for b in range(signed(column[_START]), signed(column[_STOP])):
             counts, size = bins[np.uint64(b)], 0.0
             for k in range(WEIGHT if g.scalar else SUMS, len(counts)):
                 if j >= n:

@@ -240,7 +240,11 @@ def _has_missing(coded: Coded, spans: np.ndarray, entries: np.ndarray) -> bool:
 
 
 def _rows(
-    flags: dict[str, bool], labels: np.ndarray, class_starts: np.ndarray, weights: Weights, entries: np.ndarray
+    flags: dict[str, bool],
+    labels: np.ndarray,
+    class_starts: np.ndarray,
+    weights: Weights,
+    entries: np.ndarray,
 ) -> Rows:
     """Fractional weights and numeric targets are only put on their grid by the root's first summary."""
     n_rows, n_outputs = labels.shape
@@ -253,14 +257,20 @@ def _rows(
     else:
         slots = np.add(labels.T, class_starts[:-1, None], dtype=np.int32, order="C")
     origin, moved = np.arange(n_rows, dtype=np.int32), np.empty(n_rows, np.uint32)
-    return Rows(origin=origin, weights=row_weights, slots=slots, amounts=amounts, moved=moved, entries=entries)
+    return Rows(
+        origin=origin, weights=row_weights, slots=slots, amounts=amounts, moved=moved, entries=entries
+    )
 
 
 def _columns(source: Source, coded: Coded, n_levels: np.ndarray, n_rows: int) -> Columns:
     many_valued = (n_levels > 0) & (n_levels > 0.3 * n_rows - 1e-6)
     many_valued &= not many_valued.all()
     return Columns(
-        source=source, codes=coded.codes, bin_value=coded.bin_value, n_levels=n_levels, many_valued=many_valued
+        source=source,
+        codes=coded.codes,
+        bin_value=coded.bin_value,
+        n_levels=n_levels,
+        many_valued=many_valued,
     )
 
 

@@ -26,7 +26,7 @@ from .criteria import (
     tally,
     weight_of,
 )
-from .state import COUNT, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of
+from .state import COUNT, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of, signed
 
 BLOCK_ROWS = 32
 MOST_BLOCKS = 64  # Kept at a time.
@@ -134,7 +134,7 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
         for i in range(start, start + size, 16):
             counts += (load(entries, i, 4) & ONE) + (load(entries, i + 4, 4) & ONE)
             counts += (load(entries, i + 8, 4) & ONE) + (load(entries, i + 12, 4) & ONE)
-        ones = float(np.int64(add_lanes(counts)))
+        ones = float(signed(add_lanes(counts)))
         return float(size), ones, -share * (size - ones), (1 - share) * ones
     weights = amounts = lows = highs = splat(0.0, 4)
     for i in range(start, start + size // 4):  # Each lane takes a quarter of the block.
@@ -149,7 +149,7 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
 
 @routine
 def _survey_scalar(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
-    """Add blocks from `at` to `scratch.seen` until the list is full. Return where it ended, and its length."""
+    """Add blocks from `at` to `scratch.seen` until the list is full. Return the end and the length."""
     scratch, goal, kept = g.scratch, g.scratch.goal[0], 0
     count, weight, amount = scratch.seen[COUNT] - at, scratch.seen[WEIGHT], scratch.seen[SUMS]
     whole, share, least, bar = scratch.total[WEIGHT], scratch.share[SUMS], goal.least, _bar(g)

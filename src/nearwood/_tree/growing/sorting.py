@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import kernel, run, slices
 from .cells import cell, read_cells
-from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, row_of
+from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, row_of, signed
 
 TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
 _LONGEST_INSERTION = 24
@@ -17,7 +17,7 @@ _LONGEST_INSERTION = 24
 def sort_columns(
     source: Source, columns: np.ndarray, class_bits: np.ndarray, threads: int, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns' entries, end to end with `room` for more, and where each starts and the last ends."""
+    """Return the columns' entries, end to end with `room` for more, and the edges between them."""
     n_rows, sparse = len(class_bits), len(source.indptr) > 0
     starts = np.zeros(len(columns) + 1, np.int64)
     starts[1:] = (
@@ -103,7 +103,7 @@ def _rank(
                 tied = key == previous_key
                 value = np.nan
                 if tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
-                    value = cell(source, column, np.int64(row_of(entry)))
+                    value = cell(source, column, signed(row_of(entry)))
                     distinct &= not tied or value == previous
                 if numbering:
                     if not (tied and value == previous):
@@ -114,7 +114,7 @@ def _rank(
                     while (
                         at
                         and key_of(entries[at - 1]) == key
-                        and cell(source, column, np.int64(row_of(entries[at - 1]))) > value
+                        and cell(source, column, signed(row_of(entries[at - 1]))) > value
                     ):
                         entries[at] = entries[at - 1]
                         at -= 1

@@ -16,7 +16,7 @@ _KNOWN, _FIRST_ROW, _FRAME, _CURSOR, _TAKERS, N_BRANCH_ROWS = 0, 1, 2, 3, 4, 5
 
 @brief
 def _plan(g: Grower, f: int, n_branches: int) -> int:
-    """Number each row within its branch, put the shares in `scratch.keys`, and return how many takers there are."""
+    """Number each row within its branch, put the shares in `scratch.keys`, and count the takers."""
     frame, table, shares = g.stack.frames[f], g.scratch.branches, g.scratch.keys
     for branch in range(n_branches + 1):
         table[_KNOWN, branch], shares[branch] = 0, 0.0
@@ -99,7 +99,7 @@ def _deal_entries(g: Grower, start: int, first: int, last: int, n_branches: int,
 
 @brief
 def spread(g: Grower, f: int, n_branches: int, used: int) -> bool:
-    """Replace frame f by its children, the largest in its place, unless they would not fit in the rows' arrays.
+    """Replace frame f by its children, the largest in its place, unless they would not fit in `Rows`.
 
     `used` is the position of a column that the children have no more use for, or -1.
     """

@@ -5,9 +5,12 @@ classes need one sum, that of class 1. All are whole numbers below 2^53 (see sum
 subtract exactly in any order. C4.5's fractional weights are the exception; their order is fixed instead.
 
 A *sorted* column is a run of 64-bit entries in ascending order: a key that orders the values (32 bits), a
-spare bit, the row's position within its node (30), and its class if there are two (1). Missing cells come last, and the zeros
-of a sparse column are left out. A *counted* column has few values, and a histogram with one bin for each.
+spare bit, the row's position within its node (30), and its class if there are two (1). Missing cells come
+last, and the zeros of a sparse column are left out. A *counted* column has few values, and a histogram with
+one bin for each.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from ..._runtime.bundle import Bundle
 COUNT, WEIGHT, SUMS = 0, 1, 2
 MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
 ONE, HALF, LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
+signed: Any = np.int64  # Numba's int() keeps an unsigned or narrow type.
 MOST_ROWS = 2**30 - 1
 
 # A multiway split has a branch for each declared level up to this many, and beyond for each level present.
@@ -30,10 +34,11 @@ def _record(**fields: str) -> np.dtype:
     return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
 
 
-# A node that waits on a stack. Its rows are Rows[start:stop]. One unit of its weights is worth `unit`, and its
-# mean target is `centre + step * sum / weight`. `lower` and `upper` bound its prediction. `priority` is the
-# least gain on the way to it. Rows and entries are free from `row_top` and `entry_top` on. It is `open` if it
-# may be split, `fresh` while its histograms must be counted anew, and `settled` once its columns are chosen.
+# A node that waits on a stack. Its rows are Rows[start:stop]. One unit of its weights is worth `unit`, and
+# its mean target is `centre + step * sum / weight`. `lower` and `upper` bound its prediction. `priority` is
+# the least gain on the way to it. Rows and entries are free from `row_top` and `entry_top` on. It is `open`
+# if it may be split, `fresh` while its histograms must be counted anew, and `settled` once its columns are
+# chosen.
 FRAME = _record(
     i8="start stop depth parent branch n_spans row_top entry_top open fresh settled",
     u8="path",
@@ -205,4 +210,4 @@ def luck(path: np.uint64, number: int, seed: int) -> np.uint64:
 @inline
 def chance(path: np.uint64, number: int, seed: int) -> float:
     """`luck` as a number in [0, 1)."""
-    return np.int64(luck(path, number, seed) >> np.uint64(11)) * 2.0**-53
+    return signed(luck(path, number, seed) >> np.uint64(11)) * 2.0**-53

@@ -1,8 +1,8 @@
 """What a node's rows add up to: its statistics, prediction and impurity, and whether it may be split.
 
-Float sums depend on their order. So weights and weighted targets are rounded to whole numbers of a power of two,
-the finest on which the node's sums stay below 2^52. A node keeps its parent's grid until its own would be
-a thousand times finer. Predictions come from the original targets.
+Float sums depend on their order. So weights and weighted targets are rounded to whole numbers of a power of
+two, the finest on which the node's sums stay below 2^52. A node keeps its parent's grid until its own would
+be a thousand times finer. Predictions come from the original targets.
 """
 
 import math
@@ -52,7 +52,7 @@ def _round_weights(g: Grower, f: int) -> None:
 
 @routine
 def _describe_numbers(g: Grower, f: int) -> bool:
-    """Set the means and the impurity, and choose a new grid if it is time. Return whether the targets vary."""
+    """Set the means and the impurity, and a new grid if it is time. Return whether the targets vary."""
     frame, rules, origin, centres = g.stack.frames[f], g.rules, g.rows.origin, g.scratch.added
     frame.impurity = reach = weight = 0.0
     varies = False

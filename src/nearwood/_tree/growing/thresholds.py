@@ -1,12 +1,10 @@
 """From cuts to the values at them, and back for random splits."""
 
-import numpy as np
-
 from ..._runtime import brief, inline
 from .cells import cell
 from .criteria import add, assign, consider, tally
 from .scan import landmarks
-from .state import Grower, chance, row_of
+from .state import Grower, chance, row_of, signed
 
 
 @inline
@@ -22,8 +20,8 @@ def value_at(g: Grower, f: int, position: int, place: int) -> float:
     if has_zeros and place == zeros_at:
         return 0.0
     entry = g.rows.entries[place - (has_zeros and place > zeros_at)]
-    origin = g.rows.origin[g.stack.frames[f].start + np.int64(row_of(entry))]
-    return cell(g.columns.source, np.int64(g.stack.spans[f, position].column), np.int64(origin))
+    origin = g.rows.origin[g.stack.frames[f].start + signed(row_of(entry))]
+    return cell(g.columns.source, signed(g.stack.spans[f, position].column), signed(origin))
 
 
 @brief

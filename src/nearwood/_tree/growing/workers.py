@@ -20,7 +20,7 @@ _PAD = 16  # Keeps the small arrays that threads keep writing to off each other'
 
 
 class Task:
-    """Waiting nodes, and the rows that they refer to. One thread works on it at a time, or several on one step."""
+    """Waiting nodes and their rows. One thread works on it at a time, or several on one step."""
 
     def __init__(self, job: Job, rows: Rows, capacity: int, n_spans: int) -> None:
         self.job, self.rows = job, rows
