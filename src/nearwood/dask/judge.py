@@ -148,9 +148,9 @@ def _describe(g: Grower, summary: np.ndarray, shift: float) -> bool:
     frame, targets, weights = g.stack.frames[0], summary[TARGETS], summary[WEIGHTS]
     unit = grid_step(weights[HIGH] * targets[COUNT])
     if len(g.rules.weight) and frame.unit >= unit * REGRID:
-        frame.unit, frame.step, g.stack.values[0, 0] = unit, 1.0 if g.rules.classify else np.inf, shift
+        frame.unit, frame.step, g.stack.values[0, 0] = unit, 1.0 if g.classify else np.inf, shift
         return False
-    if g.rules.classify:
+    if g.classify:
         varies = describe_classes(g, 0)
     else:
         low, high, gap = targets[LOW], targets[HIGH], weights[WEIGHT] / targets[WEIGHT]
@@ -169,7 +169,7 @@ def _describe(g: Grower, summary: np.ndarray, shift: float) -> bool:
 def _scatter(g: Grower, inside: np.ndarray) -> float:
     """A bin's weight times its impurity: the most that any division of its own rows can gain."""
     frame, weight, sums = g.stack.frames[0], inside[WEIGHT], g.scratch.beyond
-    if not g.rules.classify:
+    if not g.classify:
         off = inside[SUMS] - (g.stack.values[0, 0] - frame.centre) * (1 / frame.step) * weight
         return inside[SQUARES] * (1 + 1e-5) - off * off / weight + 4 * weight
     if g.scalar:
@@ -194,9 +194,7 @@ def _ceiling(g: Grower, before: np.ndarray, inside: np.ndarray, least: float) ->
         k = live(g, j)
         share = g.scratch.share[k]
         down, up = share * (inside[WEIGHT] - inside[k]), (1 - share) * inside[k]
-        if (
-            not g.rules.classify
-        ):  # By Cauchy-Schwarz, a prefix strays this far from the straight line at most.
+        if not g.classify:  # By Cauchy-Schwarz, a prefix strays this far from the straight line at most.
             drift, stray = inside[k] - share * inside[WEIGHT], np.sqrt(scatter * inside[WEIGHT]) / 2
             down, up = max(-drift, 0.0) + stray, max(drift, 0.0) + stray
         surplus = before[k] - share * before[WEIGHT]
@@ -209,7 +207,7 @@ def _ceiling(g: Grower, before: np.ndarray, inside: np.ndarray, least: float) ->
     n_groups = 1 + (groups[1, COUNT] > 0)
     assign(g, groups[n_groups], before, 1.0)
     spread = spread_gain(g, n_groups + (before[COUNT] > 0), False)
-    return min(boxed, (spread + scatter) * CAUTION + g.scratch.goal[0].slack * g.rules.classify)
+    return min(boxed, (spread + scatter) * CAUTION + g.scratch.goal[0].slack * g.classify)
 
 
 @kernel
