@@ -96,7 +96,7 @@ def compare(trial: trials.Trial, names: list[str], plot: Path | None, json: bool
     first = next(iter(baseline))
     rows = [
         [
-            result["model"],
+            _label(result),
             result["scores"][first],
             *(f"{result[name] * 1000:,.1f}" for name in ("fit_seconds", "predict_seconds")),
             result["leaves"],
@@ -107,6 +107,11 @@ def compare(trial: trials.Trial, names: list[str], plot: Path | None, json: bool
     ]
     rows.append(["mean" if regression else "commonest class", baseline[first], *[""] * 5])
     report.table(["model", trials.TITLES[first], "fit ms", "predict ms", "leaves", "kB", "compile s"], rows)
+
+
+def _label(result: dict[str, Any]) -> str:
+    """Pruning by cross-validation grows six trees, which the fit time would not show."""
+    return str(result["model"]) + " (CV-pruned)" * (result["pruning"] == "cross_validated")
 
 
 def _trainer(trial: trials.Trial, name: str) -> Callable[[Dataset], Any]:
@@ -124,6 +129,7 @@ def _result(trial: trials.Trial, name: str, train: Callable[[Dataset], Any]) -> 
     model = outcome.model.last if isinstance(outcome.model, Peer) else outcome.model
     return {
         "model": name,
+        "pruning": getattr(model, "pruning", None),
         "scores": trials.scores(trial.truth, outcome),
         "fit_seconds": outcome.fit_seconds,
         "predict_seconds": outcome.predict_seconds,
@@ -137,7 +143,7 @@ def _draw(results: list[dict[str, Any]], baseline: dict[str, float], title: str,
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 1.4 + 0.4 * len(results)), layout="constrained")
-    first, names = next(iter(baseline)), [result["model"] for result in results]
+    first, names = next(iter(baseline)), [_label(result) for result in results]
     panels = {
         trials.TITLES[first]: ([result["scores"][first] for result in results], "{:.3f}"),
         "fit (ms)": ([1000 * result["fit_seconds"] for result in results], "{:,.1f}"),

@@ -58,6 +58,7 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     settings: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     database = duckdb.connect(config=settings | {"temp_directory": str(scratch / "spill")})
     database.execute("SET enable_progress_bar = false")
+    database.execute("SET enable_external_file_cache = false")  # It would keep all that was streamed.
     return database
 
 
