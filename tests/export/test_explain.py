@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import nearwood as nw
+from export.zoo import KINDS, case
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_steps_are_the_decision_path(kind):
+    model, X = case(kind)
+    X = X.sample(3 if kind == "deep" else 40, random_state=0)
+    for (_, row), path, predicted in zip(X.iterrows(), model.decision_path(X), model.predict(X), strict=True):
+        found = nw.explain(model, row)
+        assert sorted([0, *(step.node for step in found.steps)]) == path.indices.tolist()
+        assert np.array_equal(found.prediction, predicted)
+        assert len(str(found).splitlines()) == len(found.steps) + 1
+        leaves = [step for step in found.steps if not model.tree_.n_children[step.node]]
+        assert sum(step.part for step in leaves) == pytest.approx(kind != "one_leaf")
+
+
+def test_any_form_of_one_row():
+    X = np.array([[1.0, 5], [2, 5]])
+    model = nw.DecisionTreeClassifier().fit(X, ["a", "b"])
+    rows = [X[1], X[1:], [2, 5], [[2, 5]], {0: 2, 1: 5}, pd.Series(X[1]), sparse.csr_array(X[1:])]
+    expected = "x[0] > 1.5; it is 2 (1 row; b: 100%)\nPrediction: b (b: 100%)"
+    assert {str(nw.explain(model, row)) for row in rows} == {expected}
+    with pytest.raises(ValueError, match="one row, not 2"):
+        nw.explain(model, X)
+    with pytest.raises(ValueError, match="3 cells"):
+        nw.explain(model, [1, 2, 3])
+
+
+def test_the_printed_comparison_is_true():
+    model = nw.DecisionTreeClassifier().fit([[1.0000001], [1.0000003]], [0, 1])
+    assert nw.explain(model, [1.00000015]).steps[0].test == "<= 1.0000002"
+
+
+def test_neighbours_distances_and_votes():
+    X = [[0.0], [1], [4], [9]]
+    model = nw.KNeighborsClassifier(3, weights="distance").fit(X, list("abbc"), sample_weight=[4, 1, 1, 1])
+    found = nw.explain(model, [2])
+    assert [step[:3] for step in found.steps] == [(1, 1, "b"), (0, 2, "a"), (2, 2, "b")]
+    assert [step.vote for step in found.steps] == pytest.approx([1 / 3.5, 2 / 3.5, 0.5 / 3.5])
+    assert (found.prediction, found.shares["a"]) == ("a", pytest.approx(2 / 3.5))
+    assert str(found).startswith("row 1 at distance 1: b (28.6% of the vote)\n")
+
+
+def test_other_neighbour_models():
+    X, y = [[0.0], [1], [4]], [1.0, 3, 8]
+    assert nw.explain(nw.KNeighborsRegressor(2).fit(X, y), [0]).prediction == 2
+    assert [step.row for step in nw.explain(nw.NearestNeighbors(n_neighbors=2).fit(X), [3]).steps] == [2, 1]
+    within = nw.RadiusNeighborsClassifier(1, outlier_label=0).fit(X, y)
+    assert [step.vote for step in nw.explain(within, [0]).steps] == [0.5, 0.5]
+    with pytest.warns(UserWarning):
+        assert str(nw.explain(nw.RadiusNeighborsRegressor(1).fit(X, y), [99])).startswith("No training row")
