@@ -13,10 +13,10 @@ import onnxruntime
 import pandas as pd
 import pytest
 import sklearn.tree
+from export.zoo import KINDS, ODD_NAME, answers, as_doubles, case, whole_rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwood as nw
-from export.zoo import KINDS, ODD_NAME, answers, as_doubles, case, whole_rows
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -29,7 +29,7 @@ def compiled(source, folder):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     (folder / "model.c").write_text(source, "ascii")
-    flags = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Werror -O1 -shared -fPIC".split()
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-O1", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, "model.c", "-o", "model.so"], cwd=folder, check=True)
     return ctypes.CDLL(str(folder / "model.so"))
 
@@ -72,9 +72,9 @@ def test_c_name_is_checked():
 def imported(source):
     assert source.isascii()
     tree = ast.parse(source, feature_version=(3, 8))
-    assert [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)] == [
-        "import datetime"
-    ]
+    assert [
+        ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)
+    ] == ["import datetime"]
     module = {}
     exec(source, module)
     return module
@@ -113,7 +113,10 @@ def test_onnx(kind):
     session = onnxruntime.InferenceSession(graph.SerializeToString())
 
     def run(X):
-        cells = {name: X[name].fillna("?").to_numpy(object) if is_text(X[name]) else as_doubles(X[name]) for name in X}
+        cells = {
+            name: X[name].fillna("?").to_numpy(object) if is_text(X[name]) else as_doubles(X[name])
+            for name in X
+        }
         return session.run(None, cells if ODD_NAME in X else {"X": np.column_stack(list(cells.values()))})
 
     assert_array_equal(run(X)[-1], model.apply(X))
@@ -147,7 +150,9 @@ def test_to_sklearn(kind):
     X = whole_rows(model, X) if kind == "c45" else X
     assert_array_equal(converted.predict(X), model.predict(X))
     if kind not in ("regressor", "two_numbers", "two_labels"):
-        assert_allclose(converted.predict_proba(X), model.predict_proba(X), rtol=0, atol=1e-6 * (kind == "c45"))
+        assert_allclose(
+            converted.predict_proba(X), model.predict_proba(X), rtol=0, atol=1e-6 * (kind == "c45")
+        )
 
 
 def test_to_sklearn_keeps_the_statistics():
@@ -158,7 +163,9 @@ def test_to_sklearn_keeps_the_statistics():
     multiway = nw.to_sklearn(case("id3")[0], encode=True)[-1].tree_
     inner = multiway.children_left >= 0
     weight = multiway.weighted_n_node_samples
-    assert_allclose(weight[inner], weight[multiway.children_left[inner]] + weight[multiway.children_right[inner]])
+    assert_allclose(
+        weight[inner], weight[multiway.children_left[inner]] + weight[multiway.children_right[inner]]
+    )
 
 
 def test_refusals_say_why():

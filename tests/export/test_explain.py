@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from export.zoo import KINDS, case
 from scipy import sparse
 
 import nearwood as nw
-from export.zoo import KINDS, case
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -17,7 +17,7 @@ def test_steps_are_the_decision_path(kind):
         assert np.array_equal(found.prediction, predicted)
         assert len(str(found).splitlines()) == len(found.steps) + 1
         leaves = [step for step in found.steps if not model.tree_.n_children[step.node]]
-        assert sum(step.part for step in leaves) == pytest.approx(kind != "one_leaf")
+        assert sum(step.part for step in leaves) == pytest.approx(0 if kind == "one_leaf" else 1)
 
 
 def test_any_form_of_one_row():

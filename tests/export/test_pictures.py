@@ -9,10 +9,10 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from export.zoo import KINDS, ODD_NAME, case
 from matplotlib import font_manager, pyplot
 
 import nearwood as nw
-from export.zoo import KINDS, ODD_NAME, case
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -64,7 +64,9 @@ def test_no_boxes_overlap_in_a_whole_tree(kind):
     model, _ = case(kind)
     picture = ElementTree.fromstring(nw.export_svg(model, max_depth=None))
     keys = ("y", "x", "width")
-    boxes = sorted([float(box.get(key)) for key in keys] for box in picture.iter(SVG + "rect") if box.get("rx"))
+    boxes = sorted(
+        [float(box.get(key)) for key in keys] for box in picture.iter(SVG + "rect") if box.get("rx")
+    )
     assert len(boxes) == model.tree_.node_count
     assert all(a[0] < b[0] or a[1] + a[2] < b[1] for a, b in itertools.pairwise(boxes))
     assert all(x > 0 and x + width < float(picture.get("width")) for _, x, width in boxes)

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
+from export.zoo import KINDS, case
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 
 import nearwood as nw
-from export.zoo import KINDS, case
 
-TREE_EXPORTS = "export_text export_dict export_rules export_graphviz export_svg plot_tree".split()
-TREE_EXPORTS += "export_sql export_c export_python export_onnx to_sklearn".split()
+TREE_EXPORTS = ["export_text", "export_dict", "export_rules", "export_graphviz", "export_svg", "plot_tree"]
+TREE_EXPORTS += ["export_sql", "export_c", "export_python", "export_onnx", "to_sklearn"]
 
 
 def cart(x, y, **options):
@@ -36,7 +36,9 @@ def test_only_fitted_trees(name):
         getattr(nw, name)(nw.KNeighborsClassifier())
 
 
-@pytest.mark.parametrize("options", [{}, {"max_depth": 1, "spacing": 2}, {"show_weights": True, "decimals": 3}])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_depth": 1, "spacing": 2}, {"show_weights": True, "decimals": 3}]
+)
 def test_text_starts_each_line_as_scikit_learn_does(options):
     model = nw.DecisionTreeClassifier(max_depth=3).fit(*load_iris(return_X_y=True))
     theirs = sklearn.tree.export_text(nw.to_sklearn(model), **options).splitlines()
@@ -86,6 +88,12 @@ def test_sets_of_categories():
     assert "x in {a, c}" in nw.export_text(model) and "x in {b}" in nw.export_text(model)
     many = cart([f"c{code:02}" for code in range(40)] * 9, [0, 1] * 180)
     assert "x in {c00, c02, c04, c06, ... 16 more}" in nw.export_text(many)
+
+
+def test_names_are_split_in_their_order():
+    model = cart([f"n{code:02}" for code in range(30)], [0] * 5 + [1] * 15 + [0] * 10)
+    rules = nw.export_rules(model, show_missing=False)
+    assert [rule.conditions for rule in rules] == [("x <= n04",), ("n04 < x <= n19",), ("x > n19",)]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +156,9 @@ def holds(clause, row):
 @pytest.mark.parametrize("estimator", [nw.DecisionTreeClassifier, nw.ID3Classifier])
 def test_each_row_fits_the_rule_of_its_leaf_and_no_other(estimator, rng):
     def rows(count):
-        X = pd.DataFrame({"x": rng.random(count), "y": rng.random(count), "c": rng.choice(list("ABCDEF"), count)})
+        X = pd.DataFrame(
+            {"x": rng.random(count), "y": rng.random(count), "c": rng.choice(list("ABCDEF"), count)}
+        )
         return X.mask(rng.random(X.shape) < 0.15)
 
     model, X = estimator().fit(rows(120), rng.integers(3, size=120)), rows(150)
@@ -163,13 +173,17 @@ def test_rules_ranked_by_a_class_that_never_wins():
     model = cart(np.repeat([1, 2, 3], 10), [0] * 9 + [1] + [0] * 6 + [1] * 4 + [0] * 10)
     rules = nw.export_rules(model, rank_by=1, show_missing=False)
     assert [rule.shares.get(1, 0) for rule in rules] == [0.4, 0.1, 0]
-    assert str(rules[:1]) == "if 1.5 < x <= 2.5 then 0 (10 rows, support 33.3%, confidence 60%; 0: 60%, 1: 40%)"
+    assert (
+        str(rules[:1]) == "if 1.5 < x <= 2.5 then 0 (10 rows, support 33.3%, confidence 60%; 0: 60%, 1: 40%)"
+    )
     assert nw.export_rules(model, rank_by="bad", class_names=["good", "bad"])[0].node == rules[0].node
     with pytest.raises(ValueError, match="not one of the classes"):
         nw.export_rules(model, rank_by=7)
 
 
-@pytest.mark.parametrize("options", [{"feature_names": ["a", "b"]}, {"class_names": ["a"]}, {"max_depth": -1}])
+@pytest.mark.parametrize(
+    "options", [{"feature_names": ["a", "b"]}, {"class_names": ["a"]}, {"max_depth": -1}]
+)
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         nw.export_text(cart([1, 2], [0, 1]), **options)

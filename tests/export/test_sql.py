@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from export.zoo import KINDS, answers, case, full_tree, whole_rows
 from numpy.testing import assert_array_equal
 
 import nearwood as nw
-from export.zoo import KINDS, answers, case, full_tree, whole_rows
 
 DIALECTS = ["sqlite", "duckdb"]
 

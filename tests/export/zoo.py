@@ -7,8 +7,20 @@ import pandas as pd
 
 import nearwood as nw
 
-ODD_NAME = 'a "b" \'c\' \\n `d` */ /* -- ??/ $x$ &amp; R&D<5 {0} %s\n名'
-ODD_VALUES = ["it's", 'say "hi"', "back\\slash\\", "two\nlines", "*/ -- ;", "??/", "", " ", "'''", "色泽", "$name"]
+ODD_NAME = "a \"b\" 'c' \\n `d` */ /* -- ??/ $x$ &amp; R&D<5 {0} %s\n名"
+ODD_VALUES = [
+    "it's",
+    'say "hi"',
+    "back\\slash\\",
+    "two\nlines",
+    "*/ -- ;",
+    "??/",
+    "",
+    " ",
+    "'''",
+    "色泽",
+    "$name",
+]
 
 
 def table(n_rows=300, seed=0):
@@ -26,7 +38,9 @@ def table(n_rows=300, seed=0):
             "when": start + rng.integers(-(10**15) * 3, 10**14, n_rows).astype("m8[us]"),
         }
     )
-    signal = X["narrow"] + X["flag"] / 2 + X[ODD_NAME].str.len() / 9 + (X["size"] > 0) + (X["when"].dt.year < 1970)
+    signal = (
+        X["narrow"] + X["flag"] / 2 + X[ODD_NAME].str.len() / 9 + (X["size"] > 0) + (X["when"].dt.year < 1970)
+    )
     signal += X["grade"].astype(int) % 3 / 2 + (X["label"] > 0) / 2 + (X["id"] > "n0100") / 2
     for name in ["size", ODD_NAME, "grade", "when", "id"]:
         X[name] = X[name].mask(rng.random(n_rows) < 0.1)

@@ -70,7 +70,9 @@ def describe(model: Any, options: Options) -> Picture:
 
 
 def _legible_depth(view: TreeView) -> int:
-    """The greatest depth, up to 10, at which the picture has at most MOST_ENDS boxes side by side."""
+    """A depth that shows a small tree whole, and at most MOST_ENDS ends and 10 levels of any other."""
+    if view.tree.n_leaves <= MOST_ENDS:
+        return MOST_ENDS
     nodes, level, ends = view.nodes, [0], 1
     for depth in range(10):
         ends += sum(max(nodes.n_children.item(node) - 1, 0) for node in level)
@@ -84,16 +86,16 @@ def _edge_text(test: str) -> str:
     if len(test) <= 12:
         return test
     test, tail = (test[:-11], "\nor missing") if test.endswith(" or missing") else (test, "")
-    return _wrapped(test, 6) + tail
+    return _wrapped(test) + tail
 
 
-def _wrapped(text: str, most_lines: int = 3) -> str:
+def _wrapped(text: str) -> str:
     if len(text) <= _LINE_LENGTH:
         return text
     # Long words stay whole, up to a length that no real name has.
     text = text if len(text) <= 200 else text[:197] + "..."
     lines = textwrap.wrap(text, _LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
-    return "\n".join([*lines[: most_lines - 1], " ".join(lines[most_lines - 1 :])]).rstrip("\n")
+    return "\n".join(lines)
 
 
 def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
@@ -120,6 +122,7 @@ def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
     for node, prediction, column, n_rows, weight, impurity, value in facts:
         labelled = options.label == "all" or (options.label == "root" and node == 0)
         answer = answer_text(prediction, not view.classes, precision)
+        answer = f"{'class' if view.classes else 'value'} = {answer}" if labelled else answer
         lines = [names[column] if column >= 0 else _wrapped(answer)]
         if options.node_ids:
             lines.append(f"{'node ' if labelled else ''}#{node}")
@@ -130,7 +133,7 @@ def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
         else:
             lines.append(count_text(n_rows, "row") if labelled else f"{n_rows:,}")
         if not view.classes and column >= 0:
-            lines.append(f"value = {answer}" if labelled else answer)
+            lines.append(answer)
         for output in range(len(view.classes) if n_rows else 0):
             found = share_lines(output, tuple(value[output]), weight)
             lines += found if len(view.classes) == 1 else [f"y{output} = {line}" for line in found]

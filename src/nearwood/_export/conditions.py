@@ -8,7 +8,7 @@ import numpy as np
 
 from .view import TreeView
 from .walk import Walk
-from .wording import category_text, moment_text, set_text, short_number_text
+from .wording import MOST_LISTED, category_text, moment_text, set_text, short_number_text
 
 SPREAD_NOTE = "A row with a missing cell takes every branch, in proportion to the branch's training weight."
 
@@ -94,10 +94,9 @@ class Phrases:
     def test(self, condition: Condition) -> str:
         """The condition without its column's name, such as "<= 3.5 or missing". It has one bound at most."""
         column, missing, low, high, codes, forks = condition
-        kind = self.columns[column].kind
         if low is None and high == math.inf and codes is None and not forks:
             return "is anything" if missing else "is not missing"
-        if kind == "category" or kind == "boolean":
+        if not self._is_range(condition):
             text = self._membership(condition)
         elif low == math.inf or (low is not None and high is not None and low >= high):
             text = ""
@@ -110,8 +109,7 @@ class Phrases:
     def clause(self, name: str, condition: Condition) -> str:
         """A merged condition with its column's name, such as "2 < x <= 3.5"."""
         column, missing, low, high, _, _ = condition
-        ordered = self.columns[column].kind not in ("category", "boolean")
-        if ordered and low is not None and high is not None and low < high < math.inf:
+        if low is not None and high is not None and low < high < math.inf and self._is_range(condition):
             text = f"{self.bound(column, low)} < {name} {self.test(condition._replace(low=None))}"
         else:
             text = f"{name} {self.test(condition)}"
@@ -121,7 +119,16 @@ class Phrases:
         assert number is not None
         if self.columns[column].kind == "number":
             return self.number_text(number, self.places.get((column, number), self.decimals))
+        if categories := self.columns[column].categories:
+            return category_text(categories[code_range(len(categories), None, number).stop - 1])
         return moment_text(self.columns[column].decode(number))
+
+    def _is_range(self, condition: Condition) -> bool:
+        """Whether it reads best as bounds: so do names and ids, which are split in their order."""
+        column = self.columns[condition.column]
+        if column.categories is None:
+            return column.kind != "boolean"
+        return len(column.categories) > 2 * MOST_LISTED and condition.codes is None and not condition.forks
 
     def _membership(self, condition: Condition) -> str:
         column, _, low, high, codes, forks = condition

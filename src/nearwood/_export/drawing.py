@@ -9,8 +9,8 @@ from .boxes import Picture
 from .layout import centres
 
 LINE = 1.3  # from one line of text to the next
-PAD = 0.4
-_BAR, _GAP, _FORK, _MARGIN = 0.45, 0.7, 1.5, 0.6
+PAD = 0.5
+_BAR, _GAP, _FORK, _MARGIN = 0.45, 0.7, 1.6, 0.6
 
 
 class Rectangle(NamedTuple):

@@ -82,7 +82,8 @@ def export_graphviz(
         lines.append(f"{node} [label={text}{extras}] ;")
         if parent >= 0:
             edge = "≤" + edge[2:] if special_characters and edge.startswith("<=") else edge
-            lines.append(f"{visits.node[parent]} -> {node} [label={_quoted(' ' + edge)}] ;")
+            spaced = _quoted(" " + edge.replace("\n", " \n ") + " ")  # Keep it off the arrows.
+            lines.append(f"{visits.node[parent]} -> {node} [label={spaced}] ;")
     if leaves_parallel:
         lines.append("{rank=same; " + "; ".join(map(str, visits.ends)) + "} ;")
     dot = "\n".join([*lines, "}\n"])

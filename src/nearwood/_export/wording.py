@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 MOST_LISTED = 6  # categories in a set
+_SET_LENGTH = 70  # letters
 MOST_CLASSES = 4  # shares at a node
 
 
@@ -32,8 +33,10 @@ def category_text(value: Any) -> str:
 def set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
     shown = codes if len(codes) <= MOST_LISTED else codes[: MOST_LISTED - 2]
     items = [category_text(categories[code]) for code in shown]
-    if len(shown) < len(codes):
-        items.append(f"... {len(codes) - len(shown):,} more")
+    while len(items) > 1 and sum(map(len, items)) > _SET_LENGTH:
+        items.pop()
+    if len(items) < len(codes):
+        items.append(f"... {len(codes) - len(items):,} more")
     return "{" + ", ".join(items) + "}"
 
 

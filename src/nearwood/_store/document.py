@@ -28,6 +28,7 @@ SPLITTERS = {
         "TimeSeriesSplit",
     )
 }
+_SINGLE = int | float | str | bytes | date | timedelta
 _JSON_TYPES = frozenset({type(None), bool, int, str})
 
 
@@ -39,7 +40,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"$scalar": _encode_array(np.asarray(value), arrays)}
     if isinstance(value, float) and math.isnan(value):
         return {"$value": {"float": "nan"}}
-    if isinstance(value, int | float | str | bytes | date | timedelta):
+    if isinstance(value, _SINGLE):
         stored = values.to_json(values.plain(value))
         return {"$value": stored} if isinstance(stored, dict) else stored
     if isinstance(value, list | tuple | range):
@@ -57,12 +58,18 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
 
 def _encode_array(array: np.ndarray, arrays: list[np.ndarray]) -> Any:
     if array.dtype.kind in "OT":
-        return {"$objects": [list(array.shape), encode(array.ravel().tolist(), arrays)]}
+        return {"$objects": [list(array.shape), encode(_single_values(array.ravel().tolist()), arrays)]}
     array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
     if not PLAIN_DTYPE.fullmatch(array.dtype.str):
         raise TypeError(f"an array of {array.dtype}")
     arrays.append(array)
     return {"$array": len(arrays) - 1}
+
+
+def _single_values(items: list[Any]) -> list[Any]:
+    if not all(issubclass(kind, _SINGLE | np.generic | None) for kind in set(map(type, items))):
+        raise TypeError("an array of something other than single values")
+    return items
 
 
 def _encode_object(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -96,7 +103,7 @@ def decode(stored: Any, arrays: dict[int, np.ndarray]) -> Any:
             return content.reshape(())[()]
         case "$objects":
             shape, items = content
-            return np.fromiter(items, object, len(items)).reshape(shape)
+            return np.fromiter(_single_values(items), object, len(items)).reshape(shape)
         case "$value":
             return values.from_json(content)
         case "$tuple":
