@@ -163,6 +163,7 @@ def test_to_sklearn_keeps_the_statistics():
     multiway = nw.to_sklearn(case("id3")[0], encode=True)[-1].tree_
     inner = multiway.children_left >= 0
     weight = multiway.weighted_n_node_samples
+    assert multiway.n_node_samples.min() == 0 < weight.min()  # or shap refuses it
     assert_allclose(
         weight[inner], weight[multiway.children_left[inner]] + weight[multiway.children_right[inner]]
     )

@@ -18,7 +18,7 @@ DIALECTS = ["sqlite", "duckdb"]
 
 
 def connect(engine, X):
-    """A database with X as the table t. In DuckDB the missing numbers of every other row are NaN, not NULL."""
+    """A database with X as the table t. In DuckDB half of the missing numbers are NaN, not NULL."""
     if engine == "duckdb":
         odd = np.arange(len(X)) % 2 == 1
         columns = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .conditions import SPREAD_NOTE, Phrases, arrivals
+from .conditions import SPREAD_NOTE, Phrases
 from .view import TreeView
 from .walk import Walk, check_count, walk
 from .wording import answer_text, count_text, leading_classes, percent_text, short_number_text
@@ -55,7 +55,7 @@ def describe(model: Any, options: Options) -> Picture:
     check_count("max_depth", max_depth)
     visits = walk(view.nodes, max_depth)
     phrases = Phrases(view, visits.inner, options.precision, options.show_missing)
-    edges = ["", *(_edge_text(phrases.test(condition)) for condition in arrivals(view, visits))]
+    edges = ["", *map(_edge_text, phrases.edges(visits))]
 
     notes = [SPREAD_NOTE] if view.spreads and options.show_missing else []
     if visits.cut:

@@ -88,7 +88,7 @@ class Phrases:
     ) -> None:
         self.columns, self.or_missing = view.columns, " or missing" if show_missing else ""
         self.number_text, self.decimals = number_text, decimals
-        self.is_multiway = view.is_multiway
+        self.view, self.is_multiway = view, view.is_multiway
         self.places = {} if decimals is None else _extra_places(view, np.asarray(shown, np.intp), decimals)
 
     def test(self, condition: Condition) -> str:
@@ -105,6 +105,29 @@ class Phrases:
         if not text:
             return "is missing" if missing else "in {}"
         return text + self.or_missing if missing else text
+
+    def edges(self, walk: Walk) -> list[str]:
+        """The `test` that leads to each visit but the first."""
+        nodes, inner, or_missing = self.view.nodes, walk.inner, self.or_missing
+        is_number = np.array([column.kind == "number" for column in self.columns])
+        is_plain = is_number[nodes.feature[inner]] & (nodes.threshold[inner] < math.inf)
+        facts = (
+            array[inner].tolist()
+            for array in (nodes.feature, nodes.threshold, nodes.first_child, nodes.missing_branch)
+        )
+        texts = [""] * len(nodes.feature)
+        for node, plain, column, threshold, first, missing in zip(
+            inner, is_plain.tolist(), *facts, strict=True
+        ):
+            if plain:  # Nearly all of a large tree. Both sides share one number.
+                bound = self.bound(column, threshold)
+                texts[first], texts[first + 1] = "<= " + bound, "> " + bound
+                if missing >= 0:
+                    texts[first + missing] += or_missing
+            else:
+                for child, condition in enumerate(branches(self.view, node), first):
+                    texts[child] = self.test(condition)
+        return list(map(texts.__getitem__, walk.node[1:]))
 
     def clause(self, name: str, condition: Condition) -> str:
         """A merged condition with its column's name, such as "2 < x <= 3.5"."""

@@ -179,10 +179,11 @@ def _statistics(view: TreeView, tree: Binary) -> tuple[np.ndarray, ...]:
     n_rows, weight, impurity, value = (
         array[tree.source] for array in (nodes.n_rows, nodes.weight, nodes.impurity, nodes.value)
     )
+    weight[weight == 0] = weight[weight > 0].min() * 1e-12  # shap refuses a tree with an empty leaf.
     for node, group in enumerate(tree.added, view.tree.node_count):
         part = slice(group.start, group.stop)
         n_rows[node], weight[node] = n_rows[part].sum(), weight[part].sum()
-        if weight[node] > 0:
+        if n_rows[node] > 0:
             shares = value[node] = np.average(value[part], axis=0, weights=weight[part])
             terms = (
                 1 - shares

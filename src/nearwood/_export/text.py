@@ -4,6 +4,8 @@ import math
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from .conditions import SPREAD_NOTE, Condition, Phrases, arrivals, code_range
 from .view import TreeView
 from .walk import Walk, check_count, walk
@@ -48,15 +50,16 @@ def export_text(
     names, outcomes = view.names("feature_{}"), iter(_outcomes(view, visits, decimals, show_weights))
     indent, marker = "|" + " " * spacing, "|" + "-" * spacing + " "
 
+    margins = [indent * depth + marker for depth in range(max(visits.depth) + 1)]
+    columns = view.nodes.feature[visits.node][visits.parent[1:]].tolist()
     lines = [marker + next(outcomes)] if visits.is_end[0] else []
-    for condition, depth, is_end in zip(
-        arrivals(view, visits), visits.depth[1:], visits.is_end[1:], strict=True
+    for column, test, depth, is_end in zip(
+        columns, phrases.edges(visits), visits.depth[1:], visits.is_end[1:], strict=True
     ):
-        margin, test = indent * (depth - 1), phrases.test(condition)
         aligned = ">  " + test[2:] if test[0] == ">" else test
-        lines.append(f"{margin}{marker}{names[condition.column]} {aligned}")
+        lines.append(f"{margins[depth - 1]}{names[column]} {aligned}")
         if is_end:
-            lines.append(f"{margin}{indent}{marker}{next(outcomes)}")
+            lines.append(margins[depth] + next(outcomes))
     if view.spreads and show_missing:
         lines.append(SPREAD_NOTE)
     return "\n".join([*lines, ""])
@@ -68,30 +71,29 @@ def _outcomes(view: TreeView, visits: Walk, decimals: int | None, show_weights: 
     def numbers(values: Any) -> str:
         return "[" + ", ".join([number_text(value, decimals) for value in values]) + "]"
 
-    @cache  # Most leaves of a large tree are pure.
-    def words(codes: tuple[int, ...], shares: tuple[float, ...]) -> tuple[str, str]:
-        width = len(shares) // len(codes)
+    @cache  # Most leaves of a large tree are pure and small, and so alike.
+    def line(n_rows: int, weight: float, codes: tuple[int, ...], value: tuple[float, ...]) -> str:
+        rows = count_text(n_rows, "row")
+        if not view.classes:
+            return f"value: {numbers(value)} ({rows})"
+        weights = f"weights: {numbers(share * weight for share in value)} " if show_weights else ""
         label = ", ".join(labels[code] for labels, code in zip(view.labels, codes, strict=True))
-        parts = [
-            shares_text(labels, shares[at * width : (at + 1) * width])
-            for at, labels in enumerate(view.labels)
+        width = view.tree.max_n_classes
+        shares = [
+            shares_text(labels, value[at * width : (at + 1) * width]) for at, labels in enumerate(view.labels)
         ]
-        return f"class: {label if len(codes) == 1 else f'[{label}]'}", "; " + "; ".join(parts)
+        facts = "; ".join([rows, *shares]) if n_rows else rows
+        return f"{weights}class: {label if len(codes) == 1 else f'[{label}]'} ({facts})"
 
-    ends, nodes, lines = visits.ends, view.nodes, []
-    values = nodes.value[ends].reshape(len(ends), -1).tolist()
-    for node, value, codes, n_rows in zip(
-        ends, values, view.tree.majority[ends].tolist(), nodes.n_rows[ends].tolist(), strict=True
-    ):
-        answer, shares = (
-            words(tuple(codes), tuple(value)) if view.classes else (f"value: {numbers(value)}", "")
-        )
-        if show_weights and view.classes:
-            answer = f"weights: {numbers(share * nodes.weight.item(node) for share in value)} {answer}"
-        if node in visits.cut:
-            levels, leaves = visits.cut[node]
-            answer = f"truncated branch of depth {levels + 1} with {leaves:,} leaves, {answer}"
-        lines.append(f"{answer} ({count_text(n_rows, 'row')}{shares if n_rows else ''})")
+    ends, nodes = np.array(visits.ends), view.nodes
+    codes, values = (
+        zip(*array[ends].reshape(len(ends), -1).T.tolist(), strict=True)
+        for array in (view.tree.majority, nodes.value)
+    )
+    lines = list(map(line, nodes.n_rows[ends].tolist(), nodes.weight[ends].tolist(), codes, values))
+    for at in np.flatnonzero(nodes.n_children[ends]).tolist():
+        levels, leaves = visits.cut[ends[at]]
+        lines[at] = f"truncated branch of depth {levels + 1} with {leaves:,} leaves, {lines[at]}"
     return lines
 
 

@@ -32,21 +32,32 @@ class Walk(NamedTuple):
 
 def walk(nodes: Nodes, max_depth: int | None = None) -> Walk:
     """Visit depth first, stopping at the nodes of depth `max_depth`. The root has depth 0."""
-    first_child, n_children = memoryview(nodes.first_child), memoryview(nodes.n_children)
-    visits: list[tuple[int, int, int, int]] = []
-    pending = [(0, 0, -1, 0)]
+    depth_of = np.zeros(len(nodes.feature), np.intp)
+    level, depth = np.zeros(1, np.intp), 0
+    while len(level) and depth != max_depth:
+        level, depth = ranges(nodes.first_child[level], nodes.n_children[level]), depth + 1
+        depth_of[level] = depth
+    n_shown = nodes.n_children.copy()
+    n_shown[level] = 0
+
+    first_child, stop = nodes.first_child.data, (nodes.first_child + n_shown).data
+    order, pending = [], [0]
     while pending:
-        visit = node, depth, _, _ = pending.pop()
-        if n_children[node] and depth != max_depth:
-            for branch in range(n_children[node] - 1, -1, -1):
-                pending.append((first_child[node] + branch, depth + 1, len(visits), branch))
-        visits.append(visit)
-    order, depths, parents, branches = map(list, zip(*visits, strict=True))
+        order.append(node := pending.pop())
+        pending += range(stop[node] - 1, first_child[node] - 1, -1)
 
     shown = np.array(order)
-    is_leaf = nodes.n_children[shown] == 0
-    is_cut = ~is_leaf & (np.array(depths) == max_depth if max_depth is not None else False)
-    return Walk(order, depths, parents, branches, (is_leaf | is_cut).tolist(), _sizes(nodes, shown[is_cut]))
+    inner = np.flatnonzero(n_shown[shown])
+    parent = np.full(len(depth_of), -1)
+    parent[ranges(nodes.first_child[shown[inner]], n_shown[shown[inner]])] = np.repeat(
+        inner, n_shown[shown[inner]]
+    )
+    parent = parent[shown]
+    branch = np.where(parent < 0, 0, shown - nodes.first_child[shown[parent]])
+    cut = _sizes(nodes, level[nodes.n_children[level] > 0])
+    return Walk(
+        order, depth_of[shown].tolist(), parent.tolist(), branch.tolist(), (n_shown[shown] == 0).tolist(), cut
+    )
 
 
 def check_count(name: str, value: int | None, least: int = 0) -> None:
