@@ -42,6 +42,7 @@ _HOMES: dict[str, str] = {
     # Deployment
     "save": "._store.models",
     "load": "._store.models",
+    "precompile": "._precompile",
 }
 
 __all__ = list(_HOMES)
