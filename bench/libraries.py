@@ -55,7 +55,7 @@ def scikit_learn(order: Order) -> Any:
         return model_selection.GridSearchCV(neighbors.KNeighborsClassifier(), grid)
     if hasattr(neighbors, ESTIMATORS[order.model]):
         return getattr(neighbors, ESTIMATORS[order.model])(**order.params, n_jobs=order.threads)
-    if order.model == "id3":
+    if order.model in ("id3", "c45"):
         order = order._replace(model="classifier", params={"criterion": "entropy"})
     model = getattr(tree, ESTIMATORS[order.model])(**order.params, random_state=0)
     columns = getattr(order.data.X, "columns", ())

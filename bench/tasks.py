@@ -66,9 +66,16 @@ def fit_predict(library: str, order: Order) -> Iterator[Trial]:
 
 
 @task
-def predict(library: str, order: Order) -> Iterator[Trial]:
+def predict(library: str, order: Order, method: str = "predict") -> Iterator[Trial]:
     model, data = fitted(library, order), order.data
-    yield Trial(lambda: model.predict(data.X_test), lambda found: score(data.y_test, found))
+
+    def judge(found: Any) -> float | None:
+        if method == "decision_path":
+            leaves = found.indices[found.indptr[1:] - 1]
+            return require((leaves == model.apply(data.X_test)).all(), "a path does not end at its leaf")
+        return score(data.y_test, found if method == "predict" else model.classes_[found.argmax(axis=1)])
+
+    yield Trial(lambda: getattr(model, method)(data.X_test), judge)
 
 
 @task

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from . import programs, spread, tasks
-from .datasets import Data, as_form, classes, coded, fashion, frame, friedman, points, words
+from .datasets import Data, as_form, classes, coded, fashion, frame, friedman, points, split, words
 
 small = partial(classes, 150, 4)
 
@@ -46,6 +46,11 @@ def whole(name: str, about: str, task: Any, data: Any = small, **more: Any) -> W
 
 def formed(data: Callable[[], Data], form: str) -> Callable[[], Data]:
     return lambda: as_form(data(), form)
+
+
+def queried(data: Callable[..., Data], rows: int, **options: Any) -> Callable[[], Data]:
+    """Only so many rows to train on, and the rest to predict."""
+    return lambda: split(*data(**options)[:2], rows)
 
 
 BINNED = "sklearn onedal-binned"
@@ -317,6 +322,36 @@ GROUPS: dict[str, list[Workload]] = {
     ],
     "serving": [
         tree("predict-150", "37 rows through a tree from 150", small, task=tasks.predict),
+        *(
+            tree(name, about, data, task=partial(tasks.predict, method=method))
+            for name, about, data, method in (
+                (
+                    "predict-sparse",
+                    "20,000 x 50,000 at 0.2%",
+                    partial(words, 5_000, 50_000, 0.002, 20_000),
+                    "predict",
+                ),
+                (
+                    "predict-proba",
+                    "50,000 rows, 100 classes",
+                    queried(medium, 10_000, n_classes=100),
+                    "predict_proba",
+                ),
+                (
+                    "decision-path",
+                    "50,000 rows through a tree from 10,000",
+                    queried(medium, 10_000),
+                    "decision_path",
+                ),
+            )
+        ),
+        tree(
+            "predict-c45",
+            "adult, 18,842 rows, against CART",
+            partial(frame, "adult", 30_000),
+            model="c45",
+            task=tasks.predict,
+        ),
         tree("row-array", "one array row", partial(classes, 3_000, 12), task=tasks.predict_row),
         *(
             tree(
