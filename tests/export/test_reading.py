@@ -94,6 +94,7 @@ def test_names_are_split_in_their_order():
     model = cart([f"n{code:02}" for code in range(30)], [0] * 5 + [1] * 15 + [0] * 10)
     rules = nw.export_rules(model, show_missing=False)
     assert [rule.conditions for rule in rules] == [("x <= n04",), ("n04 < x <= n19",), ("x > n19",)]
+    assert nw.export_dict(model) == {"x": {"<= n19": {"x": {"<= n04": 0, "> n04": 1}}, "> n19": 0}}
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,12 @@ def test_durations_need_duckdb():
         nw.export_sql(model, dialect="sqlite")
 
 
+def test_an_empty_cell_imported_into_sqlite_is_missing():
+    model = nw.DecisionTreeClassifier().fit(pd.DataFrame({"x": [0, 10, np.nan]}), [0, 1, 1])
+    imported = connect("sqlite", pd.DataFrame({"x": ["0", "10", ""]}))
+    assert select(imported, nw.export_sql(model, dialect="sqlite")) == [0, 1, 1]
+
+
 def test_a_misspelt_column_is_an_error_in_sqlite():
     model, X = case("numeric")
     with pytest.raises(sqlite3.OperationalError, match="no such column"):

@@ -1,6 +1,7 @@
 """What a picture of a tree shows, whichever program draws it."""
 
 import colorsys
+import re
 import textwrap
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,10 +11,19 @@ import numpy as np
 from .conditions import SPREAD_NOTE, Phrases
 from .view import TreeView
 from .walk import Walk, check_count, walk
-from .wording import answer_text, count_text, leading_classes, percent_text, short_number_text
+from .wording import (
+    Share,
+    answer_text,
+    count_text,
+    leading_classes,
+    percent_text,
+    printable,
+    short_number_text,
+)
 
 MOST_ENDS = 40  # boxes side by side when max_depth is "auto"
 _LINE_LENGTH = 20
+_MORE = re.compile(r"\.\.\. ([\d,]+) more}")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")
 
@@ -92,10 +102,14 @@ def _edge_text(test: str) -> str:
 def _wrapped(text: str) -> str:
     if len(text) <= _LINE_LENGTH:
         return text
-    # Long words stay whole, up to a length that no real name has.
-    text = text if len(text) <= 200 else text[:197] + "..."
+    # Long words stay whole, up to a length that no real name has. So does the "... 3 more" of a set.
+    text = _MORE.sub("...\0\\1\0more}", _shortened(text, 200))
     lines = textwrap.wrap(text, _LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(lines)
+    return "\n".join(lines).replace("\0", " ")
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
@@ -103,23 +117,23 @@ def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
     names = {column: _wrapped(name) for column, name in view.names().items()}
     criterion = getattr(view.model, "criterion", "entropy")
     criterion = "entropy" if criterion == "gain_ratio" else criterion
-    labels = [[label if len(label) <= 40 else label[:37] + "..." for label in ours] for ours in view.labels]
     total = nodes.n_rows.item(0)
 
     @cache
-    def share_lines(output: int, shares: tuple[float, ...], weight: float) -> list[str]:
+    def share_lines(shares: tuple[Share, ...], weight: float) -> list[str]:
         leading, more = leading_classes(shares)
         lines = []
-        for code in leading:
-            share, count = percent_text(shares[code]), shares[code] * weight
+        for label, share in leading:
+            percent, count = percent_text(share), share * weight
             amount = f"{count:,.0f}" if count >= 100 else short_number_text(count, 1)
-            lines.append(f"{labels[output][code]}: {share if options.proportion else f'{amount} ({share})'}")
+            name = _shortened(printable(label), 40)
+            lines.append(f"{name}: {percent if options.proportion else f'{amount} ({percent})'}")
         return [*lines, f"... {more} more"] if more else lines
 
     boxes = []
-    columns = (nodes.feature, nodes.n_rows, nodes.weight, nodes.impurity, nodes.value)
-    facts = zip(shown, view.predictions(shown), *(array[shown].tolist() for array in columns), strict=True)
-    for node, prediction, column, n_rows, weight, impurity, value in facts:
+    columns = (array[shown].tolist() for array in (nodes.feature, nodes.n_rows, nodes.weight, nodes.impurity))
+    facts = zip(shown, view.predictions(shown), view.shares(shown), *columns, strict=True)
+    for node, prediction, shares, column, n_rows, weight, impurity in facts:
         labelled = options.label == "all" or (options.label == "root" and node == 0)
         answer = answer_text(prediction, not view.classes, precision)
         answer = f"{'class' if view.classes else 'value'} = {answer}" if labelled else answer
@@ -135,7 +149,7 @@ def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
         if not view.classes and column >= 0:
             lines.append(answer)
         for output in range(len(view.classes) if n_rows else 0):
-            found = share_lines(output, tuple(value[output]), weight)
+            found = share_lines(shares[output], weight)
             lines += found if len(view.classes) == 1 else [f"y{output} = {line}" for line in found]
         if node in visits.cut:
             lines.append(f"... {visits.cut[node][1]:,} leaves")

@@ -96,7 +96,7 @@ class Phrases:
         column, missing, low, high, codes, forks = condition
         if low is None and high == math.inf and codes is None and not forks:
             return "is anything" if missing else "is not missing"
-        if not self._is_range(condition):
+        if not self.is_range(condition):
             text = self._membership(condition)
         elif low == math.inf or (low is not None and high is not None and low >= high):
             text = ""
@@ -132,7 +132,7 @@ class Phrases:
     def clause(self, name: str, condition: Condition) -> str:
         """A merged condition with its column's name, such as "2 < x <= 3.5"."""
         column, missing, low, high, _, _ = condition
-        if low is not None and high is not None and low < high < math.inf and self._is_range(condition):
+        if low is not None and high is not None and low < high < math.inf and self.is_range(condition):
             text = f"{self.bound(column, low)} < {name} {self.test(condition._replace(low=None))}"
         else:
             text = f"{name} {self.test(condition)}"
@@ -146,7 +146,7 @@ class Phrases:
             return category_text(categories[code_range(len(categories), None, number).stop - 1])
         return moment_text(self.columns[column].decode(number))
 
-    def _is_range(self, condition: Condition) -> bool:
+    def is_range(self, condition: Condition) -> bool:
         """Whether it reads best as bounds: so do names and ids, which are split in their order."""
         column = self.columns[condition.column]
         if column.categories is None:

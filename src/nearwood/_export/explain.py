@@ -16,11 +16,7 @@ from .._tree.base import BaseTree
 from .explain_neighbors import neighbor_steps
 from .explain_tree import tree_steps
 from .view import TreeView
-from .wording import (
-    answer_text,
-    printable,
-    shares_text,
-)
+from .wording import answer_text, shares_text
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,5 +92,5 @@ def _by_class(classes: np.ndarray, shares: np.ndarray) -> dict[Any, float]:
 def _verdict(prediction: Any, shares: Any) -> str:
     text = f"Prediction: {answer_text(prediction, shares is None)}"
     outputs = [shares] if isinstance(shares, dict) else shares or []
-    listed = "; ".join(shares_text(list(map(printable, each)), list(each.values())) for each in outputs)
+    listed = "; ".join(shares_text(each.items()) for each in outputs)
     return f"{text} ({listed})" if listed else text

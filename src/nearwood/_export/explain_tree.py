@@ -80,7 +80,7 @@ def _line(view: TreeView, step: Step) -> str:
     node = step.node
     facts = count_text(view.nodes.n_rows.item(node), "row")
     if len(view.classes) == 1 and view.nodes.n_rows[node]:
-        facts += "; " + shares_text(view.labels[0], view.nodes.value[node, 0].tolist())
+        facts += "; " + shares_text(zip(view.classes[0], view.nodes.value[node, 0].tolist(), strict=True))
     elif not view.classes:
         facts += "; value " + answer_text(view.predictions([node])[0], True)
     part = f"{percent_text(step.part)} of the row: " if step.part < 1 else ""

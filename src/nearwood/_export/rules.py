@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .conditions import Condition, Phrases, arrivals
 from .view import TreeView
 from .walk import Walk, check_count, walk
-from .wording import answer_text, count_text, percent_text, printable, shares_text
+from .wording import answer_text, count_text, percent_text, shares_text
 
 
 class Rule(NamedTuple):
@@ -25,7 +27,7 @@ class Rule(NamedTuple):
         if isinstance(self.shares, dict):
             facts += f", confidence {percent_text(self.confidence)}"
             if len(self.shares) > 1:
-                facts += "; " + shares_text(list(map(printable, self.shares)), list(self.shares.values()))
+                facts += "; " + shares_text(self.shares.items())
         elif self.shares is not None:
             facts += ", confidence " + " and ".join(map(percent_text, self.confidence))
         premise = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
@@ -120,9 +122,7 @@ def _premises(view: TreeView, visits: Walk, phrases: Phrases) -> list[tuple[str,
         if earlier is not None:
             condition = earlier.and_then(condition)
         elif condition.forks:
-            condition = condition._replace(
-                codes=None
-            )  # A rule also covers the categories that are not listed.
+            condition = condition._replace(codes=None)  # A rule also covers the unlisted categories.
         merged[column], clauses[column] = condition, phrases.clause(names[column], condition)
         if is_end:
             premises.append(tuple(clauses.values()))
@@ -132,14 +132,8 @@ def _premises(view: TreeView, visits: Walk, phrases: Phrases) -> list[tuple[str,
 def _confidence_and_shares(view: TreeView, ends: list[int]) -> tuple[list[Any], list[Any]]:
     if not view.classes:
         return [None] * len(ends), [None] * len(ends)
-    confidence, shares = [], []
-    for output, labels in enumerate(view.classes):
-        value = view.nodes.value[:, output]
-        confidence.append(value[ends, view.tree.majority[ends, output]].tolist())
-        rows = value[ends, : len(labels)].tolist()
-        shares.append(
-            [{label: share for label, share in zip(labels, row, strict=True) if share} for row in rows]
-        )
-    if len(shares) == 1:
-        return confidence[0], shares[0]
-    return list(zip(*confidence, strict=True)), list(zip(*shares, strict=True))
+    outputs = np.arange(len(view.classes))
+    confidence = view.nodes.value[np.array(ends)[:, None], outputs, view.tree.majority[ends]]
+    if len(outputs) == 1:
+        return confidence[:, 0].tolist(), [dict(only) for (only,) in view.shares(ends)]
+    return list(map(tuple, confidence.tolist())), [tuple(map(dict, each)) for each in view.shares(ends)]

@@ -68,7 +68,7 @@ class Operands:
                 cell = self._microseconds(name, column.kind, cell)
                 self._in_ticks.add(at)
             else:
-                cell = f"CAST({cell} AS DOUBLE)"
+                cell = self._double(cell)
             self.cell[at] = cell
 
     def compare(self, column: int, threshold: float, above: bool) -> str:
@@ -95,6 +95,12 @@ class Operands:
         quote = "`" if self.dialect == "sqlite" else '"'
         return quote + name.replace(quote, quote * 2) + quote
 
+    def _double(self, cell: str) -> str:
+        # SQLite imports an empty CSV cell as empty text, which a cast would turn into 0.
+        return (
+            f"CAST(NULLIF({cell}, '') AS DOUBLE)" if self.dialect == "sqlite" else f"CAST({cell} AS DOUBLE)"
+        )
+
     def _derive(self, expression: str) -> str:
         alias = f"{self._alias}{len(self._derived)}"
         self._derived.append(f"{expression} AS {alias}")
@@ -106,7 +112,7 @@ class Operands:
             cell = self._microseconds(name, min(kinds), cell, derive=not by_threshold)
             levels = [str(_ticks(value)) for value in column.categories]
         elif numbers is not None:
-            cell, levels = f"CAST({cell} AS DOUBLE)", list(map(literal, numbers))
+            cell, levels = self._double(cell), list(map(literal, numbers))
         elif len(kinds) > 1 and (self.dialect != "sqlite" or kinds - {"number", "category"}):
             raise ValueError(
                 f"The categories of {name!r} mix types, but an SQL column has one. Convert them to text."

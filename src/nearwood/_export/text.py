@@ -9,7 +9,7 @@ import numpy as np
 from .conditions import SPREAD_NOTE, Condition, Phrases, arrivals, code_range
 from .view import TreeView
 from .walk import Walk, check_count, walk
-from .wording import count_text, number_text, shares_text
+from .wording import Share, answer_text, count_text, number_text, shares_text
 
 
 def export_text(
@@ -52,45 +52,44 @@ def export_text(
 
     margins = [indent * depth + marker for depth in range(max(visits.depth) + 1)]
     columns = view.nodes.feature[visits.node][visits.parent[1:]].tolist()
-    lines = [marker + next(outcomes)] if visits.is_end[0] else []
+    # Margins are most of a deep tree's text, so they are copied only once, by the final join.
+    parts = [f"{marker}{next(outcomes)}\n"] if visits.is_end[0] else []
     for column, test, depth, is_end in zip(
         columns, phrases.edges(visits), visits.depth[1:], visits.is_end[1:], strict=True
     ):
         aligned = ">  " + test[2:] if test[0] == ">" else test
-        lines.append(f"{margins[depth - 1]}{names[column]} {aligned}")
+        parts += margins[depth - 1], f"{names[column]} {aligned}\n"
         if is_end:
-            lines.append(margins[depth] + next(outcomes))
+            parts += margins[depth], next(outcomes), "\n"
     if view.spreads and show_missing:
-        lines.append(SPREAD_NOTE)
-    return "\n".join([*lines, ""])
+        parts += SPREAD_NOTE, "\n"
+    return "".join(parts)
 
 
 def _outcomes(view: TreeView, visits: Walk, decimals: int | None, show_weights: bool) -> list[str]:
     """The line for each leaf, and for each subtree that is cut off."""
 
-    def numbers(values: Any) -> str:
+    def numbers(values: list[float]) -> str:
         return "[" + ", ".join([number_text(value, decimals) for value in values]) + "]"
 
     @cache  # Most leaves of a large tree are pure and small, and so alike.
-    def line(n_rows: int, weight: float, codes: tuple[int, ...], value: tuple[float, ...]) -> str:
-        rows = count_text(n_rows, "row")
-        if not view.classes:
-            return f"value: {numbers(value)} ({rows})"
-        weights = f"weights: {numbers(share * weight for share in value)} " if show_weights else ""
-        label = ", ".join(labels[code] for labels, code in zip(view.labels, codes, strict=True))
-        width = view.tree.max_n_classes
-        shares = [
-            shares_text(labels, value[at * width : (at + 1) * width]) for at, labels in enumerate(view.labels)
-        ]
-        facts = "; ".join([rows, *shares]) if n_rows else rows
-        return f"{weights}class: {label if len(codes) == 1 else f'[{label}]'} ({facts})"
+    def class_line(n_rows: int, prediction: Any, shares: tuple[tuple[Share, ...], ...]) -> str:
+        facts = [count_text(n_rows, "row"), *map(shares_text, shares if n_rows else ())]
+        return f"class: {answer_text(prediction, False)} ({'; '.join(facts)})"
 
     ends, nodes = np.array(visits.ends), view.nodes
-    codes, values = (
-        zip(*array[ends].reshape(len(ends), -1).T.tolist(), strict=True)
-        for array in (view.tree.majority, nodes.value)
-    )
-    lines = list(map(line, nodes.n_rows[ends].tolist(), nodes.weight[ends].tolist(), codes, values))
+    n_rows = nodes.n_rows[ends].tolist()
+    if not view.classes:
+        values = nodes.value[ends, :, 0].tolist()
+        lines = [
+            f"value: {numbers(value)} ({count_text(n, 'row')})"
+            for value, n in zip(values, n_rows, strict=True)
+        ]
+    else:
+        lines = list(map(class_line, n_rows, view.predictions(ends), view.shares(ends)))
+        if show_weights:
+            weights = (nodes.value[ends].reshape(len(ends), -1) * nodes.weight[ends, None]).tolist()
+            lines = [f"weights: {numbers(each)} {line}" for each, line in zip(weights, lines, strict=True)]
     for at in np.flatnonzero(nodes.n_children[ends]).tolist():
         levels, leaves = visits.cut[ends[at]]
         lines[at] = f"truncated branch of depth {levels + 1} with {leaves:,} leaves, {lines[at]}"
@@ -101,7 +100,8 @@ def export_dict(decision_tree: Any, *, feature_names: Any = None, class_names: A
     """The tree as `{column: {value: subtree or prediction}}`; a tree that is one leaf is its prediction.
 
     A column is its name, or else its position. A branch of ID3 or C4.5 on a category is that category, a
-    set of categories is a tuple, and the sides of a threshold are text such as "<= 2.5" and "> 2.5".
+    set of categories is a tuple, and the sides of a threshold are text such as "<= 2.5" and "> 2.5". So are
+    those of a column of names or ids, which is split in its order.
     """
     view = TreeView(decision_tree, feature_names, class_names)
     visits = walk(view.nodes)
@@ -109,7 +109,8 @@ def export_dict(decision_tree: Any, *, feature_names: Any = None, class_names: A
 
     def key(condition: Condition) -> Any:
         categories, codes = view.columns[condition.column].categories, condition.codes
-        if categories is None or math.inf in (condition.low, condition.high) or codes == []:
+        is_about_missing = math.inf in (condition.low, condition.high) or codes == []
+        if categories is None or is_about_missing or phrases.is_range(condition):
             return phrases.test(condition)
         if codes is not None and len(codes) == 1 and view.is_multiway:
             return categories[codes[0]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._data.values import plain
 from .._tree.base import BaseTree
 from .._tree.multiway import MultiwayClassifier
 from .._tree.nodes import SPREAD
-from .wording import printable
+from .wording import Share, printable
 
 
 class TreeView:
@@ -41,11 +42,6 @@ class TreeView:
             self.classes = [[f"y[{code}]" for code in range(len(labels))] for labels in self.classes]
         elif class_names is not None and class_names is not False and len(self.classes) == 1:
             self.classes = [_one_each("class_names", class_names, len(self.classes[0]), "classes")]
-
-    @cached_property
-    def labels(self) -> list[list[str]]:
-        """`classes` as text."""
-        return [list(map(printable, labels)) for labels in self.classes]
 
     @cached_property
     def spreads(self) -> bool:
@@ -83,6 +79,20 @@ class TreeView:
         else:
             outputs = self.nodes.value[nodes, :, 0].T.tolist()
         return outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
+
+    def shares(self, nodes: Any) -> list[tuple[tuple[Share, ...], ...]]:
+        """For each of these nodes and each output, the classes that have a share. Few of many classes do."""
+        outputs = []
+        for output, labels in enumerate(self.classes):
+            value = self.nodes.value[nodes, output]
+            present = np.flatnonzero(value != 0)
+            owners, codes = np.divmod(present, value.shape[1])
+            pairs = tuple(
+                zip(map(labels.__getitem__, codes.tolist()), value.take(present).tolist(), strict=True)
+            )
+            edges = np.searchsorted(owners, np.arange(len(value) + 1)).tolist()
+            outputs.append([pairs[start:stop] for start, stop in pairwise(edges)])
+        return list(zip(*outputs, strict=True)) if outputs else [()] * len(nodes)
 
     def class_code(self, label: Any, parameter: str, output: int = 0) -> int:
         if not self.classes:

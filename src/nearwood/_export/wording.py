@@ -2,13 +2,17 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 MOST_LISTED = 6  # categories in a set
 _SET_LENGTH = 70  # letters
 MOST_CLASSES = 4  # shares at a node
+
+Share = tuple[Any, float]  # a class, and its part of the weight
+_AMOUNT = itemgetter(1)
 
 
 def printable(value: Any) -> str:
@@ -75,18 +79,16 @@ def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {'leaves' if noun == 'leaf' else noun + 's'}"
 
 
-def leading_classes(shares: Sequence[float]) -> tuple[list[int], int]:
+def leading_classes(shares: Iterable[Share]) -> tuple[list[Share], int]:
     """The classes with the largest shares, largest first, and how many more have any share."""
-    present = sorted(
-        (code for code, share in enumerate(shares) if share), key=shares.__getitem__, reverse=True
-    )
+    present = sorted(filter(_AMOUNT, shares), key=_AMOUNT, reverse=True)
     shown = len(present) if len(present) <= MOST_CLASSES else MOST_CLASSES - 1
     return present[:shown], len(present) - shown
 
 
-def shares_text(labels: Sequence[str], shares: Sequence[float]) -> str:
+def shares_text(shares: Iterable[Share]) -> str:
     leading, more = leading_classes(shares)
-    text = ", ".join([f"{labels[code]}: {percent_text(shares[code])}" for code in leading])
+    text = ", ".join([f"{printable(label)}: {percent_text(share)}" for label, share in leading])
     return f"{text}, ... {more} more" if more else text
 
 
