@@ -24,8 +24,8 @@ _ROWS = 5000  # Enough for the paths that only larger tables take.
 def precompile(*estimators: Any) -> None:
     """Compile now, and keep on disk, what later processes on this type of CPU would compile at first use.
 
-    Without arguments that is every kernel of the trees and the neighbours, which takes a minute or two. Given
-    estimators, fitted or not, it is what those of their class and criterion or metric need to fit and predict.
+    Without arguments that is the kernels of the trees and the neighbours, which takes a few minutes. Given
+    estimators, fitted or not, it is what their class and criterion or metric need to fit and predict.
     Raises OSError if there is no folder that the cache can be written to.
     """
     for estimator in estimators:

@@ -297,10 +297,10 @@ def test_state_rebuilds_the_model(model, layout, data):
         "targets",
         "weights",
         "classes",
-        "index.kept",
-        "index.scaling",
-        "index.rows.columns",
-        "index.rows.starts",
+        "kept",
+        "scaling",
+        "rows.columns",
+        "rows.starts",
     ],
 )
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.model_selection import KFold
 
 import nearwood as nw
 
@@ -47,7 +48,7 @@ SAMPLES = {
     "cart": ("DecisionTreeClassifier", {"class_weight": {"no": 2.0}}, mixed, WORDS),
     "cart_pruned": (
         "DecisionTreeClassifier",
-        {"pruning": "cross_validated", "cv": 2, "random_state": 0},
+        {"pruning": "cross_validated", "cv": KFold(2), "random_state": 0},
         mixed,
         CODES > 0,
     ),
@@ -64,13 +65,14 @@ SAMPLES = {
         numeric,
         CODES,
     ),
-    "radius_regressor": ("RadiusNeighborsRegressor", {"radius": 5.1}, numeric, NUMBERS),
+    "radius_regressor": ("RadiusNeighborsRegressor", {"radius": 6.1}, numeric, NUMBERS),
 }
 
 
 def fitted(name):
     estimator, parameters, table, y = SAMPLES[name]
-    return getattr(nw, estimator)(**parameters).fit(table(ROWS), y)
+    weighted = {"sample_weight": np.arange(ROWS) % 4} if name == "radius_regressor" else {}
+    return getattr(nw, estimator)(**parameters).fit(table(ROWS), y, **weighted)
 
 
 def answers(name, model):

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
@@ -48,12 +49,12 @@ def test_every_way_of_copying_gives_the_same_model(name, path):
     joblib.dump(model, dumped := path.with_suffix(".joblib"))
     loaded = reloaded(model, path)
     for twin in (loaded, pickle.loads(pickle.dumps(model)), copy.deepcopy(model), joblib.load(dumped, "r")):
-        assert type(twin) is type(model) and twin.get_params() == model.get_params()
+        assert type(twin) is type(model) and repr(twin.get_params()) == repr(model.get_params())
         assert answers(name, twin) == expected
         assert {key for key in vars(twin) if key.endswith("_")} == {
             key for key in vars(model) if key.endswith("_")
         }
-    assert clone(loaded).get_params() == model.get_params() and not hasattr(clone(loaded), "schema_")
+    assert repr(clone(loaded)) == repr(model) and not hasattr(clone(loaded), "schema_")
     nw.save(loaded, again := path.with_suffix(".again"))
     assert again.read_bytes() == path.read_bytes()
 
@@ -120,6 +121,17 @@ def test_parameters_keep_their_types(path):
             reloaded(model.set_params(random_state=random_state), path).random_state.random()
             == random_state.random()
         )
+
+
+def test_a_wide_sparse_table_costs_a_few_bytes_a_column(path):
+    X = sparse.eye_array(2, 100_000, format="csr")
+    assert reloaded(nw.KNeighborsClassifier(1).fit(X, [0, 1]), path).n_features_in_ == 100_000
+    assert path.stat().st_size < 6 * 100_000
+
+
+def test_neighbours_keep_their_weights(path):
+    model = nw.KNeighborsClassifier(2).fit([[0], [1], [2]], [0, 1, 2], sample_weight=[3e9, 0, 1e9])
+    assert reloaded(model, path).predict_proba([[1]]).tolist() == [[0.75, 0, 0.25]]
 
 
 def test_metadata(path):

@@ -130,10 +130,13 @@ class Schema:
                 "as input."
             )
 
-    def to_json(self) -> list[dict[str, Any]]:
-        """Lists, dicts and scalars that `json.dumps` takes."""
-        stored = []
+    def to_json(self) -> list[dict[str, Any] | None]:
+        """What `json.dumps` takes. Unnamed numeric columns, which come by the million, are each None."""
+        stored: list[dict[str, Any] | None] = []
         for column in self.columns:
+            if column.name is None and column.kind == "number" and not column.from_text:
+                stored.append(None)
+                continue
             entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
             if column.categories is not None:
                 entry["categories"] = [values.to_json(category) for category in column.categories]
@@ -144,7 +147,8 @@ class Schema:
     def from_json(cls, stored: Any) -> Self:
         """The inverse of `to_json`. Raises ValueError for anything that it could not have returned."""
         try:
-            columns = [_column_from_json(**entry) for entry in stored]
+            numeric = Column(None, "number")
+            columns = [numeric if entry is None else _column_from_json(**entry) for entry in stored]
             if len({column.name is None for column in columns}) != 1:
                 raise ValueError("it needs columns, with a name for all of them or for none")
         except (TypeError, KeyError, ValueError, OverflowError) as error:

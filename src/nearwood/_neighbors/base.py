@@ -122,12 +122,12 @@ class NeighborsBase(BaseEstimator):
 
     def _get_state(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"index": index_to_state(self._index)}
+        return index_to_state(self._index)
 
     def _set_state(self, state: dict[str, Any]) -> None:
         self._check_parameters()
         with reading_state():
-            self._restore(index_from_state(state["index"], self.metric, self.algorithm), state)
+            self._restore(index_from_state(state, self.metric, self.algorithm), state)
 
     def _restore(self, index: Index, state: dict[str, Any]) -> None:
         self._adopt(index)

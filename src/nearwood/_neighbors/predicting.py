@@ -65,8 +65,8 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         return self._polls(table, threads), threads
 
     def _get_state(self) -> dict[str, Any]:
-        state = super()._get_state()
-        return state | {"targets": self._voters.targets, "weights": self._voters.weights}
+        targets, weights = self._voters.targets, self._voters.weights
+        return super()._get_state() | {"targets": targets, "weights": weights if len(weights) else None}
 
     def _set_state(self, state: dict[str, Any]) -> None:
         draft = copy.copy(self)
@@ -75,12 +75,12 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _restore(self, index: Index, state: dict[str, Any]) -> None:
         self._adopt(index)
-        weights = array_of(state["weights"], "d", (None,), "the list of weights")
-        require(len(weights) in (0, self.n_samples_fit_), "the list of weights has the wrong length")
-        require(((weights >= 0) & (weights <= 1)).all(), "a weight is out of range")
+        if (weights := state["weights"]) is not None:
+            weights = array_of(weights, "d", (self.n_samples_fit_,), "the list of weights")
+            require(weights.min() >= 0 and 0 < weights.max() < np.inf, "a weight is out of range")
         targets = self._restore_targets(state, self.n_samples_fit_)
         require(targets.shape[1] > 0, "there are no targets")
-        self._voters = Voters(targets=targets, weights=weights)
+        self._voters = voters(targets, weights)
 
 
 class Classifier(ClassifierMixin, Predictor):

@@ -79,7 +79,11 @@ def _encode_object(value: Any, arrays: list[np.ndarray]) -> Any:
     if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
         return {"$generator": value.bit_generator.state}
     if SPLITTERS.get(kind.__name__) is kind:
-        parameters = {name: getattr(value, name) for name in inspect.signature(kind).parameters}
+        parameters = {  # Without the defaults, among which may be some that an older scikit-learn lacks.
+            name: getattr(value, name)
+            for name, parameter in inspect.signature(kind).parameters.items()
+            if getattr(value, name) != parameter.default
+        }
         return {"$splitter": [kind.__name__, encode(parameters, arrays)]}
     raise TypeError("a callable" if callable(value) else f"a {kind.__name__}")
 

@@ -98,9 +98,10 @@ def _rebuild(document: dict[str, Any]) -> Any:
     if name not in ESTIMATORS:
         raise ValueError(f"this version has no estimator called {name!r}. A later one may")
     model = getattr(nearwood, name)()
-    if unknown := sorted(document["parameters"].keys() - model.get_params(deep=False).keys()):
+    if unknown := sorted(document["parameters"].keys() - vars(model).keys()):
         raise ValueError(f"{name} has no parameter {unknown[0]!r} in this version. A later one may")
-    model.set_params(**document["parameters"])._set_state(document["state"])
+    vars(model).update(document["parameters"])
+    model._set_state(document["state"])
     if document["metadata"] is not None:
         model.metadata_ = document["metadata"]
     return model
