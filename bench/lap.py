@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from joblib.externals.loky import get_reusable_executor
+
 from .libraries import Order
 from .tasks import Trial
 from .workloads import WORKLOADS
@@ -64,4 +66,6 @@ def lap(name: str, library: str, threads: int, repeat: bool) -> dict[str, Any]:
             best = min(best, timed(trial)[0])
             if time.perf_counter() + best > deadline:
                 break
+    if workload.model == "bagging":  # joblib's idle workers would keep this process alive for five minutes.
+        get_reusable_executor().shutdown()
     return {"seconds": best, "score": score, "memory": memory if workload.rehearse else None}
