@@ -5,12 +5,13 @@ import os
 import pickle
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, get_task_stream
 from distributed.protocol import deserialize, serialize
 from numpy.testing import assert_array_equal
-from partition_helpers import check_fit, cut
+from partition_helpers import assert_same_tree, check_fit, cut
 
 import nearwood.dask
 from nearwood import DecisionTreeClassifier, KNeighborsClassifier
@@ -46,6 +47,22 @@ def test_a_tree_and_its_predictions(client, folder, data):
     assert (
         sum("Opaque" in str(task["key"]) for task in stream.data) == 1
     )  # The model is one task for them all.
+
+
+def test_a_workers_share_may_exceed_its_memory(client):
+    def set_limit(limit, dask_scheduler):
+        for worker in dask_scheduler.workers.values():
+            worker.memory_limit = limit
+
+    X = da.random.default_rng(0).normal(size=(600_000, 4), chunks=(30_000, 4))
+    y = X[:, 0] * X[:, 1] + X[:, 2] > 0
+    usual = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
+    client.run_on_scheduler(set_limit, X.nbytes // 2)
+    try:
+        found = nearwood.dask.fit(DecisionTreeClassifier(max_depth=3), X, y)
+    finally:
+        client.run_on_scheduler(set_limit, usual)
+    assert_same_tree(found, DecisionTreeClassifier(max_depth=3).fit(*dask.compute(X, y)))
 
 
 def test_neighbours_stay_on_the_workers(client, data):

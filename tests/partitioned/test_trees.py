@@ -30,7 +30,7 @@ def target(estimator, signal, n_classes=2):
 
 @pytest.fixture
 def numbers(rng):
-    """Two columns that matter, noise, ties, a heavy tail, a twin of the first, and missing and infinite cells."""
+    """Two columns that matter, noise, ties, a heavy tail, a twin, and missing and infinite cells."""
     X = rng.normal(size=(N, 7))
     X[:, 3], X[:, 4] = X[:, 3].round(), np.sinh(20 * X[:, 4])
     signal = X[:, 0] * X[:, 1] + X[:, 3] / 2 + np.sign(X[:, 4]) + rng.normal(0, 0.5, N)
@@ -148,6 +148,24 @@ def test_labels_need_not_be_partitioned_like_the_rows(numbers):
     for rows in da.from_array(X, (700, 3)), dd.from_array(X, 900).to_dask_array():
         for y in signal, pd.Series(signal), da.from_array(signal, 450), dd.from_array(signal, 1700):
             assert_same_tree(nearwood.dask.fit(DecisionTreeRegressor(), rows, y), expected)
+
+
+def test_parquet_files_that_dask_would_group_differently_for_rows_and_labels(numbers, tmp_path):
+    X, signal = numbers
+    whole = pd.DataFrame(X).rename(columns=str)
+    dd.from_pandas(whole.assign(target=signal), npartitions=8).to_parquet(tmp_path / "table")
+    table, expected = dd.read_parquet(tmp_path / "table"), DecisionTreeRegressor().fit(whole, signal)
+    rows = table.drop(columns="target")
+    for y in table["target"], signal:
+        assert_same_tree(nearwood.dask.fit(DecisionTreeRegressor(), rows, y), expected)
+    assert nearwood.dask.predict(expected, rows).compute().tolist() == expected.predict(whole).tolist()
+
+
+def test_rows_and_labels_come_from_one_run_of_a_step_that_reorders_them():
+    table = dd.from_pandas(pd.DataFrame({"x": range(N), "unused": 0, "y": range(N)}), npartitions=4)
+    table = table.map_partitions(lambda part: part.sample(frac=1)).shuffle("x")
+    model = nearwood.dask.fit(DecisionTreeRegressor(), table[["x"]], table["y"])
+    assert model.predict(pd.DataFrame({"x": range(N)})).tolist() == list(range(N))
 
 
 def test_the_source_is_read_once(numbers):

@@ -1,14 +1,16 @@
 """Where tasks run: on the current client's workers, or without a client on this machine's threads."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any
 
 import dask
 from dask.delayed import Delayed, delayed
 from dask.utils import parse_bytes
-from distributed import futures_of, get_client
+from distributed import futures_of, get_client, wait
 from distributed.system import MEMORY_LIMIT
 
 from .._runtime import thread_count
@@ -29,6 +31,11 @@ class _Opaque:
 
     def __call__(self) -> Any:
         return self.value
+
+
+def at_home(home: str) -> AbstractContextManager[None]:
+    """Tasks made within prefer this worker. Dask would scatter many tasks that share few inputs."""
+    return dask.annotate(workers=[home], allow_other_workers=True) if home else nullcontext()
 
 
 def reduce(merge: Callable[..., Any], parts: list[Delayed]) -> Delayed:
@@ -68,13 +75,25 @@ class Cluster:
         """Persist on workers, which can spill. Without any, the tasks run again whenever they are needed."""
         return self.persist(tasks) if self.client else tasks
 
-    def lanes(self, parts: list[Delayed]) -> list[list[Delayed]]:
-        """Finished parts, grouped so that each thread gets one list of what its worker holds."""
-        homes = self.client.who_has(futures_of(parts)) if self.client else {}
+    def homes(self, parts: list[Delayed]) -> list[str]:
+        """The worker that holds each persisted part, once it is done; empty without a client."""
+        if self.client is None:
+            return [""] * len(parts)
+        wait(futures := futures_of(parts))
+        holders = self.client.who_has(futures)
+        return [min(holders.get(part.key, ()), default="") for part in parts]
+
+    def lanes(self, parts: list[Delayed], sizes: list[int], share: float) -> list[list[Delayed]]:
+        """Lists of one worker's parts, as many for each of its threads, of about this share of memory."""
         held = defaultdict(list)
-        for part in parts:
-            held[min(homes.get(part.key, ()), default="")].append(part)
-        return [own[at :: self.threads] for own in held.values() for at in range(min(self.threads, len(own)))]
+        for home, part, size in zip(self.homes(parts), parts, sizes, strict=True):
+            held[home].append((part, size))
+        lanes = []
+        for own in held.values():
+            each = sum(size for _, size in own) / self.threads
+            n_lanes = self.threads * (math.ceil(each / (share * self.memory)) if self.client else 1)
+            lanes += [[part for part, _ in own[at::n_lanes]] for at in range(min(n_lanes, len(own)))]
+        return lanes
 
     def everywhere(self, function: Callable[[str], None], argument: str) -> None:
         if self.client is not None and self.client.status == "running":

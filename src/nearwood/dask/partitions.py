@@ -5,8 +5,8 @@ from typing import Any
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-from dask import is_dask_collection
-from dask.delayed import Delayed
+from dask import compute, is_dask_collection
+from dask.delayed import Delayed, delayed
 
 from .cluster import once
 
@@ -25,7 +25,9 @@ def partitions_of(collection: Any) -> list[Delayed]:
     """One task for each run of whole rows, in order."""
     if isinstance(collection, da.Array):
         return list(whole_rows(collection).to_delayed().ravel())
-    return list(collection.to_delayed())
+    # Optimised apart, two selections of one frame would each get their own grouping of files into partitions,
+    # and their own run of a shuffle, which orders rows differently every time.
+    return list(collection.to_delayed(optimize_graph=False))
 
 
 def whole_rows(array: da.Array) -> da.Array:
@@ -46,10 +48,10 @@ def beside(X: Any, values: Any, name: str) -> list[Delayed | None]:
         unknown = not (_knows_lengths(X) and _knows_lengths(values))
         if len(parts) == n_partitions and (unknown or values.chunks[0] == X.chunks[0]):
             return list(parts)
-        values = _with_lengths(values)
+        values = _as_array(values)
     elif np.ndim(values) == 0:
         return [once(values)] * n_partitions
-    lengths = X.chunks[0] if _knows_lengths(X) else _with_lengths(X).chunks[0]
+    lengths = _lengths(X)
     if len(values) != sum(lengths):
         raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(values)}.")
     if isinstance(values, da.Array):
@@ -62,7 +64,16 @@ def _knows_lengths(collection: Any) -> bool:
     return isinstance(collection, da.Array) and not np.isnan(collection.shape[0])
 
 
-def _with_lengths(collection: Any) -> da.Array:
-    if isinstance(collection, da.Array):
-        return collection if _knows_lengths(collection) else collection.copy().compute_chunk_sizes()
-    return collection.to_dask_array(lengths=True)
+def _lengths(collection: Any) -> tuple[int, ...]:
+    if _knows_lengths(collection):
+        return collection.chunks[0]
+    return compute(*map(delayed(len), partitions_of(collection)))
+
+
+def _as_array(values: Any) -> da.Array:
+    """One value a row, in chunks of known length."""
+    if _knows_lengths(values):
+        return values
+    dtype = np.asarray(values._meta).dtype
+    parts = zip(partitions_of(values), _lengths(values), strict=True)
+    return da.concatenate([da.from_delayed(delayed(np.ravel)(part), (n,), dtype) for part, n in parts])

@@ -5,6 +5,7 @@ A row is a record of its cells `x`, its class code or target `y` and, if there a
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -21,10 +22,12 @@ from .._tree.growing.job import (
 )
 from .._tree.settings import Settings
 from .cluster import Cluster, once, reduce
-from .shelf import Shelf, shelve
+from .shelf import Shelf, blocks, shelve
 from .survey import Common, Partition, Reading, conform, merge_surveys, read_partition
 
 _ROWS_AT_ONCE = 4096  # Few enough to stay in the cache while they are turned from columns into rows.
+# The scheduler refuses a task whose inputs exceed a worker's memory, though they are on disk.
+_SWEPT_SHARE = 0.5
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1 << 14, 1 << 22
 
 
@@ -72,14 +75,21 @@ def _describe(shelf: Shelf | None) -> Any:
 class Rows(NamedTuple):
     cluster: Cluster
     shelves: list[Delayed]
+    lengths: list[int]
     common: Common
     dtype: np.dtype
-    n_rows: int
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    def lanes(self, share: float) -> list[list[Delayed]]:
+        return self.cluster.lanes(self.shelves, [n * self.dtype.itemsize for n in self.lengths], share)
 
     def sweep(self, task: Callable[[list[Shelf], Any], Any], argument: Any, merge: Callable[..., Any]) -> Any:
         """One pass: run the task on the shelves where they are, and merge what it returns."""
         shared = once(argument)
-        parts = [delayed(task)(lane, shared) for lane in self.cluster.lanes(self.shelves)]
+        parts = [delayed(task)(lane, shared) for lane in self.lanes(_SWEPT_SHARE)]
         return self.cluster.compute([reduce(merge, parts)])[0]
 
 
@@ -101,10 +111,10 @@ def load_rows(fit: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], rea
             ready = conforms and common.class_factors is None
             shelves.append(shelf if ready else delayed(_rewrite)(shelf, shared, dtype))
     shelves = cluster.persist(shelves)
-    n_rows = sum(cluster.compute([delayed(attrgetter("n_rows"))(shelf) for shelf in shelves]))
-    if n_rows == 0:
+    lengths = cluster.compute([delayed(attrgetter("n_rows"))(shelf) for shelf in shelves])
+    if not any(lengths):
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
-    return Rows(cluster, shelves, common, dtype, n_rows)
+    return Rows(cluster, list(compress(shelves, lengths)), list(filter(None, lengths)), common, dtype)
 
 
 class Census(NamedTuple):
@@ -127,7 +137,7 @@ def _merge(*parts: Census) -> Census:
 def _count(lane: list[Shelf], wanted: tuple[float, dict[int, int]]) -> Census:
     (share, n_levels), rng = wanted, np.random.default_rng(0)
     found: list[Census] = []
-    for records in (block for shelf in lane for block in shelf.blocks()):
+    for records in blocks(lane):
         x, y, weight = records["x"], records["y"], weights_in(records)
         weight = np.ones(len(y)) if weight is None else weight
         census = Census(
@@ -144,7 +154,7 @@ def _count(lane: list[Shelf], wanted: tuple[float, dict[int, int]]) -> Census:
 
 
 def _whole_total(lane: list[Shelf], scale: float) -> float:
-    return sum(whole_total(records["w"], scale) for shelf in lane for records in shelf.blocks())
+    return sum(whole_total(records["w"], scale) for records in blocks(lane))
 
 
 def take_census(rows: Rows, settings: Settings) -> tuple[Whole, np.ndarray]:

@@ -43,15 +43,6 @@ class Shelf:
         """Of every `period` stretches, those at these positions."""
         return replace(self, extents=self.extents.reshape(-1, period, 2)[:, positions].reshape(-1, 2))
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        """The rows, a few at a time. Each block overwrites the last."""
-        buffer = np.empty(max(1, min(self.n_rows, _BLOCK_BYTES // self.dtype.itemsize)), self.dtype)
-        for first, count in self.extents.tolist():
-            for start in range(0, count, len(buffer)):
-                block = buffer[: count - start]
-                replace(self, extents=np.array([[first + start, len(block)]])).read_into(block)
-                yield block
-
     def read_into(self, rows: np.ndarray) -> np.ndarray:
         rest, width = rows.view(np.uint8), self.dtype.itemsize
         with self.file.open("rb") as file:
@@ -66,6 +57,20 @@ class Shelf:
         """Another process may be on another machine: it gets the rows, and shelves them itself."""
         rows = self.read_into(np.empty(self.n_rows, self.dtype)).view(np.uint8)
         return _unpack, (self.fit, self.dtype, rows, self.extents[:, 1], self.note)
+
+
+def blocks(shelves: list[Shelf]) -> Iterator[np.ndarray]:
+    """The rows, a few at a time. Each block overwrites the last."""
+    buffer = np.empty(block_rows(shelves), shelves[0].dtype)
+    for shelf in shelves:
+        for first, count in shelf.extents.tolist():
+            for start in range(0, count, len(buffer)):
+                block = buffer[: count - start]
+                yield replace(shelf, extents=np.array([[first + start, len(block)]])).read_into(block)
+
+
+def block_rows(shelves: list[Shelf]) -> int:
+    return max(1, min(max(shelf.n_rows for shelf in shelves), _BLOCK_BYTES // shelves[0].dtype.itemsize))
 
 
 def shelve(fit: str, dtype: np.dtype, blocks: Iterable[np.ndarray], note: Any = None) -> Shelf:

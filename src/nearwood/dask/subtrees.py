@@ -13,11 +13,13 @@ from .._tree.growing.job import prepare
 from .._tree.growing.state import USED
 from .._tree.nodes import Nodes
 from .._tree.settings import Settings, Targets
-from .cluster import once
+from .cluster import at_home, once
 from .rows import Rows, weights_in
-from .shelf import Shelf, shelve
+from .shelf import Shelf, block_rows, shelve
 from .tally import GRID, Scales, by_node, round_terms, terms_of
 from .top import Node, Top
+
+_DEALT_SHARE = 0.1  # Of a worker's memory: a shelf passes through it whole, should Dask choose to move one.
 
 
 class Plan(NamedTuple):
@@ -56,12 +58,13 @@ def grow_in_one_place(rows: Rows, settings: Settings) -> Nodes:
 
 def _deal(lane: list[Shelf], where: tuple[Nodes, np.ndarray]) -> Shelf:
     """The rows again, with a stretch for each small node in each block."""
-    counts = []
+    counts, as_bytes = [], np.dtype((np.void, lane[0].dtype.itemsize))  # NumPy copies these faster.
+    buffer = np.empty(block_rows(lane), as_bytes)
 
     def sorted_blocks() -> Iterator[np.ndarray]:
         for records, rows, starts in by_node(lane, *where):
             counts.append(np.diff(starts))
-            yield records.view((np.void, records.itemsize)).take(rows)  # As bytes, NumPy copies faster.
+            yield records.view(as_bytes).take(rows, out=buffer[: len(rows)], mode="clip")
 
     return shelve(lane[0].fit, lane[0].dtype, sorted_blocks()).divided(np.concatenate(counts))
 
@@ -73,8 +76,8 @@ def _grow_below(node: Node, pieces: list[Shelf], plan: Plan, scales: Scales) -> 
         job.root[name] = node.frame[name]
     job.spans["drawn"][list(node.used)] = USED
     if scales.whole.fractional or not scales.classify:  # The node may keep its parent's grid.
-        terms = terms_of(targets.y[:, 0], targets.weight, scales)
-        round_terms(terms, np.array([node.grid], GRID), np.array([0, table.n_rows]))
+        terms = terms_of(targets.y[:, 0] / scales.whole.target_scale, targets.weight, scales, table.n_rows)
+        round_terms(terms, np.array([node.grid], GRID))
         job.rows.amounts[:] = terms.amount
         if scales.whole.fractional:
             job.rows.weights[:] = terms.weight
@@ -98,16 +101,15 @@ def grow_subtrees(top: Top, most_rows: int) -> dict[int, Nodes]:
     batch_of = np.cumsum([min(node.n_rows, most_rows // 4 + 1) for node in small]) // (most_rows // 4 + 1)
     batches = np.split(np.arange(len(small)), np.flatnonzero(np.diff(batch_of)) + 1)
     where = once((top.nodes(), np.array([node.number for node in small])))
-    dealt = [delayed(_deal)(lane, where) for lane in cluster.lanes(top.rows.shelves)]
+    dealt = cluster.persist([delayed(_deal)(lane, where) for lane in top.rows.lanes(_DEALT_SHARE)])
+    pieces = []
+    for shelf, home in zip(dealt, cluster.homes(dealt), strict=True):
+        with at_home(home):
+            pieces.append([delayed(Shelf.stretches)(shelf, batch, len(small)) for batch in batches])
     plan, scales = once(_plan(top.rows, top.settings._replace(threads=1))), once(top.scales)
     tasks = [
-        delayed(_grow_batch)(
-            once([small[at] for at in batch]),
-            [delayed(Shelf.stretches)(shelf, batch, len(small)) for shelf in dealt],
-            plan,
-            scales,
-        )
-        for batch in batches
+        delayed(_grow_batch)(once([small[at] for at in batch]), own, plan, scales)
+        for batch, *own in zip(batches, *pieces, strict=True)
     ]
     with Progress("Growing the subtrees", 1, top.settings.verbose):
         return {number: nodes for grown in cluster.compute(tasks) for number, nodes in grown.items()}

@@ -18,7 +18,7 @@ from .._tree.growing.summary import round_amount, round_weight
 from .._tree.nodes import Nodes
 from .._tree.predicting.predictor import Predictor
 from .rows import cells_in, weights_in
-from .shelf import Shelf
+from .shelf import Shelf, block_rows, blocks
 
 # From the end of a bin: the squared deviations of its targets from the node's mean, and its extreme cells.
 SQUARES, LOW, HIGH, N_EXTRA = -3, -2, -1, 3
@@ -54,10 +54,10 @@ class Tally(NamedTuple):
 
 
 class Terms(Bundle):
-    """Rows in the grower's units, and what each adds to a bin."""
+    """Rows in the grower's units, and room for what some of them add to a bin."""
 
     y: np.ndarray
-    given_weight: np.ndarray
+    given_weight: np.ndarray  # Empty if all are equal.
     classify: int
     fractional: int
     one_sum: int
@@ -67,40 +67,47 @@ class Terms(Bundle):
     square: np.ndarray
 
 
-def terms_of(y: np.ndarray, weight: np.ndarray | None, scales: Scales) -> Terms:
-    """`round_terms` fills in the rest."""
-    whole, n_rows = scales.whole, len(y)
-    weight = whole.weights(weight).values
+def terms_of(y: np.ndarray, weight: np.ndarray | None, scales: Scales, room: int) -> Terms:
+    """`y` is already divided by the targets' scale."""
+    weight = scales.whole.weights(weight).values
     return Terms(
-        y=y / whole.target_scale,
-        given_weight=np.ones(n_rows) if weight is None else weight,
+        y=y,
+        given_weight=np.empty(0) if weight is None else weight,
         classify=int(scales.classify),
-        fractional=int(whole.fractional),
+        fractional=int(scales.whole.fractional),
         one_sum=int(scales.width == SUMS + 1),
-        weight=np.empty(n_rows),
-        slot=np.empty(n_rows, np.uint32),
-        amount=np.empty(n_rows),
-        square=np.empty(n_rows),
+        weight=np.empty(room),
+        slot=np.empty(room, np.uint32),
+        amount=np.empty(room),
+        square=np.empty(room),
     )
 
 
+@inline
+def _given_weight(terms: Terms, row: np.uint64) -> float:
+    return terms.given_weight[row] if len(terms.given_weight) else 1.0
+
+
+@inline
+def _round(terms: Terms, grid: np.void, row: np.uint64, at: np.uint64) -> None:
+    """Put a row onto the grid, as the grower does."""
+    y, weight, per_step = terms.y[row], _given_weight(terms, row), 1 / grid["step"]
+    weight = round_weight(weight, grid["unit"]) if terms.fractional else weight
+    if terms.classify:
+        amount, square = weight * (y if terms.one_sum else 1.0), 0.0
+    else:
+        amount = round_amount((y - grid["centre"]) * per_step, weight, terms.fractional > 0, False)
+        gap = amount - (grid["mean"] - grid["centre"]) * per_step * weight
+        square = gap * gap / weight
+    terms.weight[at], terms.amount[at], terms.square[at] = weight, amount, square
+    terms.slot[at] = SUMS + (0 if terms.one_sum else int(y))
+
+
 @kernel
-def round_terms(terms: Terms, grids: np.ndarray, starts: np.ndarray) -> None:
-    """Put the rows from `starts[node]` on onto `grids[node]`, as the grower does."""
-    for node in range(len(grids)):
-        grid = grids[node]
-        per_step = 1 / grid.step
-        pivot = (grid.mean - grid.centre) * per_step
-        for i in range(starts[node], starts[node + 1]):
-            y, weight = terms.y[i], terms.given_weight[i]
-            weight = round_weight(weight, grid.unit) if terms.fractional else weight
-            if terms.classify:
-                amount, square = weight * (y if terms.one_sum else 1.0), 0.0
-            else:
-                amount = round_amount((y - grid.centre) * per_step, weight, terms.fractional > 0, False)
-                square = (amount - pivot * weight) * (amount - pivot * weight) / weight
-            terms.weight[i], terms.amount[i], terms.square[i] = weight, amount, square
-            terms.slot[i] = SUMS + (0 if terms.one_sum else int(y))
+def round_terms(terms: Terms, grids: np.ndarray) -> None:
+    """Put all rows onto the one grid."""
+    for row in range(len(terms.y)):
+        _round(terms, grids[0], np.uint64(row), np.uint64(row))
 
 
 class Sheet(Bundle):
@@ -129,7 +136,8 @@ def _add(into: np.ndarray, terms: Terms, row: np.uint64, value: float) -> None:
     into[COUNT] += 1.0
     into[WEIGHT] += terms.weight[row]
     into[terms.slot[row]] += terms.amount[row]
-    into[np.uint64(len(into) + SQUARES)] += terms.square[row]
+    if not terms.classify:
+        into[np.uint64(len(into) + SQUARES)] += terms.square[row]
     _stretch(into, value)
 
 
@@ -155,10 +163,11 @@ def _tally(sheet: Sheet, cells: np.ndarray, rows: np.ndarray, starts: np.ndarray
         for tile in range(starts[node], starts[node + 1], _TILE):
             size, first, second = min(_TILE, starts[node + 1] - tile), 0.0, 0.0
             for i in range(size):
-                at = np.uint64(tile + i)
-                _add(targets, terms, at, terms.y[at])
-                _stretch(weights, terms.given_weight[at])
-                gap = terms.y[at] - sheet.grids[node].mean
+                at, row = np.uint64(i), np.uint64(rows[np.uint64(tile + i)])
+                _round(terms, sheet.grids[node], row, at)
+                _add(targets, terms, at, terms.y[row])
+                _stretch(weights, _given_weight(terms, row))
+                gap = terms.y[row] - sheet.grids[node].mean
                 first, second = first + terms.weight[at] * gap, second + terms.weight[at] * gap * gap
             weights[WEIGHT] += first
             weights[SQUARES] += second
@@ -168,23 +177,38 @@ def _tally(sheet: Sheet, cells: np.ndarray, rows: np.ndarray, starts: np.ndarray
                     sheet.values[i] = cells[np.uint64(rows[np.uint64(tile + i)]), column] + 0.0
                 _find_bins(sheet, query, size)
                 for i in range(size):
-                    _add(sheet.bins[sheet.places[i]], terms, np.uint64(tile + i), sheet.values[i])
+                    _add(sheet.bins[sheet.places[i]], terms, np.uint64(i), sheet.values[i])
+
+
+@kernel
+def _sort_rows(leaves: np.ndarray, position: np.ndarray, ends: np.ndarray, rows: np.ndarray) -> None:
+    """A counting sort by each leaf's `position`. `ends[p + 1]` becomes the end of the rows at position p."""
+    for group in range(len(ends)):
+        ends[group] = 0
+    for leaf in leaves:
+        ends[position[leaf] + 2] += 1
+    for group in range(1, len(ends)):
+        ends[group] += ends[group - 1]
+    for row in range(len(leaves)):
+        group = position[leaves[row]] + 1
+        rows[ends[group]] = row
+        ends[group] += 1
 
 
 def by_node(
     lane: list[Shelf], top: Nodes, asked: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each block, its rows that end in the asked leaves sorted by leaf, and where each leaf's start."""
-    predictor, position = (
-        Predictor(top),
-        np.full(len(top.feature), len(asked), np.min_scalar_type(len(asked))),
-    )
+    """Each block, its rows that end in the asked leaves sorted by leaf, and where each leaf's start.
+
+    The next block overwrites all three. Dask's workers hand freed memory back to the system at once, and
+    mapping new arrays for each block would take as long as the pass.
+    """
+    predictor, position = Predictor(top), np.full(len(top.feature), len(asked))
     position[asked] = np.arange(len(asked))
-    for shelf in lane:
-        for records in shelf.blocks():
-            found = position.take(predictor.leaves(Table(cells_in(records)), 1))
-            starts = np.append(0, np.bincount(found, minlength=len(asked))[: len(asked)].cumsum())
-            yield records, found.argsort(kind="stable")[: starts[-1]], starts
+    starts, rows = np.empty(len(asked) + 3, np.int64), np.empty(block_rows(lane), np.int64)
+    for records in blocks(lane):
+        _sort_rows(predictor.leaves(Table(cells_in(records)), 1), position, starts, rows)
+        yield records, rows[: starts[len(asked)]], starts[: len(asked) + 1]
 
 
 def _empty_bins(*shape: int) -> np.ndarray:
@@ -201,11 +225,12 @@ def tally(lane: list[Shelf], request: Request) -> Tally:
     # A search for a missing cell starts at its query's last bin and stays there, but looks beyond it.
     edges = np.append(request.edges, np.zeros(np.diff(request.first_bin).max(initial=0)))
     scratch = {"values": np.empty(_TILE), "places": np.empty(_TILE, np.uint64), "edges": edges}
+    scratch["grids"] = request.grids.copy()  # What arrives from another process may be read-only.
     sheet = Sheet(**request._asdict() | answer._asdict() | scratch)
+    targets = np.empty(block_rows(lane))
     for records, rows, starts in by_node(lane, request.top, request.asked):
-        weight = weights_in(records)
-        terms = terms_of(records["y"][rows], None if weight is None else weight[rows], request.scales)
-        round_terms(terms, request.grids.copy(), starts)
+        y = np.divide(records["y"], request.scales.whole.target_scale, out=targets[: len(records)])
+        terms = terms_of(y, weights_in(records), request.scales, _TILE)
         _tally(sheet, cells_in(records), rows, starts, terms)
     return answer
 
