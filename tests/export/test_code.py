@@ -175,6 +175,8 @@ def test_refusals_say_why():
     for export in (nw.to_sklearn, nw.export_onnx):
         with pytest.raises(ValueError, match="blending several leaves"):
             export(case("c45")[0])
+    with pytest.raises(ValueError, match="4,001 tests deep"):
+        nw.export_onnx(nw.DecisionTreeClassifier().fit(np.arange(4002.0)[:, None], np.arange(4002) % 2))
     alike = nw.DecisionTreeClassifier().fit([[1], ["1"], ["a"]], [0, 1, 0])
     for export in (nw.export_c, nw.export_onnx):
         with pytest.raises(ValueError, match="are the same text"):

@@ -17,6 +17,7 @@ from .view import TreeView
 
 _OPSET, _ML_OPSET, _IR_VERSION = 21, 5, 10
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes
+_DEEPEST = 4000  # onnxruntime loads a tree by recursion, and overflows a stack of 8 MB near 10,000 levels.
 
 
 def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str = "exact") -> Any:
@@ -166,6 +167,11 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
 def _tree(view: TreeView, missing_branch: np.ndarray, position: np.ndarray) -> dict[str, Any]:
     """TreeEnsemble's attributes, for a tree whose answer is the number of the leaf."""
     tree = binary(view, missing_branch)
+    if (depth := tree.depth()) > _DEEPEST:
+        raise ValueError(
+            f"The tree is {depth:,} tests deep, and more than {_DEEPEST:,} can crash onnxruntime. "
+            "Prune it, or use export_c, export_python or export_sql."
+        )
     is_leaf = tree.left < 0
     leaves = np.flatnonzero(is_leaf)
     tests = np.flatnonzero(~is_leaf) if len(leaves) > 1 else leaves  # A lone leaf is a test that leads to it.

@@ -85,6 +85,12 @@ class Binary(NamedTuple):
     members: dict[int, list[int]]  # for a test of categories: the codes that do not go where missing cells go
     added: list[range]  # for each added node, our nodes that it leads to
 
+    def depth(self) -> int:
+        level, depth = np.zeros(1, np.intp), 0
+        while len(level := level[self.left[level] >= 0]):
+            level, depth = np.concatenate([self.left[level], self.right[level]]), depth + 1
+        return depth
+
 
 def binary(view: TreeView, missing_branch: np.ndarray) -> Binary:
     """Halve each multiway test until two branches are left, which adds only log2(branches) levels."""

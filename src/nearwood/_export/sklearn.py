@@ -168,7 +168,7 @@ def _estimator(
         nodes[name] = fields[name]
     estimator.tree_ = kind(arguments[0], view.tree.n_classes.copy(), *arguments[2:])
     estimator.tree_.__setstate__(
-        {"max_depth": _depth(tree), "node_count": len(nodes), "nodes": nodes, "values": value}
+        {"max_depth": tree.depth(), "node_count": len(nodes), "nodes": nodes, "values": value}
     )
     return estimator
 
@@ -195,10 +195,3 @@ def _statistics(view: TreeView, tree: Binary) -> tuple[np.ndarray, ...]:
         ours = value[: view.tree.node_count]
         np.put_along_axis(ours, view.tree.majority[..., None], ours.max(axis=2, keepdims=True), axis=2)
     return n_rows, weight, impurity, value
-
-
-def _depth(tree: Binary) -> int:
-    level, depth = np.zeros(1, np.intp), 0
-    while len(level := level[tree.left[level] >= 0]):
-        level, depth = np.concatenate([tree.left[level], tree.right[level]]), depth + 1
-    return depth
