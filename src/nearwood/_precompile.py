@@ -16,9 +16,17 @@ from ._neighbors.by_radius import RadiusNeighborsClassifier
 from ._runtime.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from ._tree.measures import gain_ratio
 from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
 _ROWS = 5000  # Enough for the paths that only larger tables take.
+# Metrics that need a table or parameters of their own, and for each a plain one that runs the same kernels.
+_STAND_INS = {
+    "haversine": "euclidean",
+    "seuclidean": "euclidean",
+    "mahalanobis": "canberra",
+    "precomputed": "canberra",
+}
 
 
 def precompile(*estimators: Any) -> None:
@@ -44,6 +52,7 @@ def precompile(*estimators: Any) -> None:
         for estimator in estimators or _every_kind():
             (_use_tree if isinstance(estimator, BaseTree) else _use_neighbors)(estimator, X, signal)
         if not estimators:
+            gain_ratio(X[:, 3], signal > 2)
             DecisionTreeRegressor().fit(X, np.column_stack([signal, signal])).predict(X)
             DecisionTreeClassifier().fit(X, np.column_stack([signal > 1, signal > 2])).predict(X)
 
@@ -84,8 +93,12 @@ def _use_tree(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
             for queries in cells, cells.astype(np.float32):
                 frozen = queries[:1].copy()
                 frozen.flags.writeable = False  # As the arrays of a data frame are.
-                for some in queries, queries[:1], frozen, sparse.csr_array(queries[:9]):
+                by_column = np.asfortranarray(queries[:2])[:1]
+                for some in queries, queries[:1], frozen, by_column, sparse.csr_array(queries[:9]):
                     model.predict(some)
+                if isinstance(model, C45Classifier):  # Raising a subtree sends the training rows down again.
+                    for some in queries[:300], sparse.csr_array(queries[:300]):
+                        clone(model).fit(some, y[:300])
             model.decision_path(cells[:9])
             model.prune(cells, y, ccp_alpha=1e-3, max_leaves=5).get_depth()
     for pruning in "pre", "cross_validated", *["pessimistic"] * is_classifier(estimator):
@@ -97,17 +110,16 @@ def _use_neighbors(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
     far_apart = X + 1e9 * X[:, 3:4]  # Clusters that only the float64 filters can see into.
     for algorithm in "auto", "brute", "kd_tree":
         model = _like(estimator, "metric", "p", algorithm=algorithm)
-        if model.metric in ("precomputed", "haversine"):  # They take other tables, and the same kernels.
-            model.metric = "canberra" if model.metric == "precomputed" else "euclidean"
+        model.metric = (
+            _STAND_INS.get(model.metric, model.metric) if isinstance(model.metric, str) else "canberra"
+        )
         jobs = [(X, 1), (X, 100), (far_apart, 100), (np.round(X / 9), 100)]
-        if model.__sklearn_tags__().input_tags.sparse and model.metric in (
-            "minkowski",
-            "euclidean",
-            "cosine",
-        ):
+        if model.metric != "canberra":  # A large search samples the rows, and puts the queries in order.
+            jobs += [(np.vstack([cells + shift / 7 for shift in range(4)]), 1000) for cells in (X, far_apart)]
+        if model.metric in ("minkowski", "euclidean", "cosine"):
             jobs.append((sparse.csr_array(X), 9))
         for cells, n_queries in jobs:
-            model.fit(cells, y)
+            model.fit(cells, np.resize(y, cells.shape[0]))
             for method in "predict", "kneighbors", "radius_neighbors":
                 if hasattr(model, method):
                     getattr(model, method)(cells[:n_queries])

@@ -4,7 +4,6 @@ import pickle
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import nearwood
@@ -29,20 +28,34 @@ def case(tmp_path, rng):
     (tmp_path / "case.pickle").write_bytes(pickle.dumps((nearwood.DecisionTreeClassifier().fit(X, y), X, y)))
 
 
-def test_four_processes_fill_one_cold_cache(python, tmp_path):
+def test_a_cache_is_filled_by_four_processes_then_only_read_then_damaged(python, tmp_path):
     cache = tmp_path / "cache"
     racers = [python.start(PREDICT, dtype, NUMBA_CACHE_DIR=cache) for dtype in ["float32", "float64"] * 2]
     assert "compiled" in [python.finish(racer) for racer in racers]
-    assert python.run(PREDICT, "float64", "float32", NUMBA_CACHE_DIR=cache) == "cached"
     assert {file.suffix for file in cache.rglob("*.*")} == {".bin"}
 
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
 
-def test_a_truncated_file_is_compiled_again(python, tmp_path):
-    cache = tmp_path / "cache"
-    python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache)
+    filled = stamps()
+    for path in filled:
+        path.chmod(0o555)
+    try:
+        assert python.run(PREDICT, "float64", "float32", NUMBA_CACHE_DIR=cache) == "cached"
+        assert stamps() == filled
+    finally:
+        for path in filled:
+            path.chmod(0o755)
+
     for file in cache.rglob("*.bin"):
         file.write_bytes(file.read_bytes()[:1000])
     assert [python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache) for _ in range(2)] == ["compiled", "cached"]
+
+
+def test_another_type_of_cpu_takes_our_pickle_but_not_our_machine_code(python, tmp_path):
+    cache = tmp_path / "cache"
+    for cpu in None, "generic":
+        assert python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache, NUMBA_CPU_NAME=cpu) == "compiled"
 
 
 def test_a_read_only_install_with_no_home_works(python, tmp_path):
@@ -57,18 +70,3 @@ def test_a_read_only_install_with_no_home_works(python, tmp_path):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], tmp_path / "home")
     assert python.run(PREDICT, "float64", NUMBA_CACHE_DIR=None, **homes) == "compiled"
     assert not [*tmp_path.rglob("*.bin"), *tmp_path.rglob("*.tmp")]
-
-
-def test_a_filled_cache_is_only_read(python, tmp_path):
-    cache = tmp_path / "cache"
-    python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache)
-    paths = sorted([cache, *cache.rglob("*")])
-    for path in paths:
-        path.chmod(0o555)
-    stamps = np.array([path.stat().st_mtime_ns for path in paths])
-    try:
-        assert python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache) == "cached"
-        assert (stamps == [path.stat().st_mtime_ns for path in paths]).all()
-    finally:
-        for path in paths:
-            path.chmod(0o755)

@@ -33,6 +33,17 @@ def test_later_work_needs_no_other_machine_code(python):
     assert python.run(script) == "[]"
 
 
+def test_a_metric_need_not_suit_the_practice_table():
+    def only_for_pairs(a, b):
+        (x, y), (u, v) = a, b
+        return abs(x - u) + abs(y - v)
+
+    for metric in only_for_pairs, "haversine", "seuclidean":
+        estimator = nearwood.NearestNeighbors(metric=metric)
+        nearwood.precompile(estimator)
+        assert estimator.metric is metric and not hasattr(estimator, "schema_")
+
+
 def test_nowhere_to_write_is_an_error(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "file"))
