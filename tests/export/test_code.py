@@ -5,7 +5,7 @@ import ctypes
 import pickle
 import shutil
 import subprocess
-from datetime import date
+from datetime import date, time
 
 import numpy as np
 import onnx
@@ -103,6 +103,12 @@ def test_python_takes_plain_rows_and_names_bad_cells():
     assert predict([None, pd.NA]) == predict([pd.NaT, np.nan])
     with pytest.raises(ValueError, match="Column 'x' cannot hold '1'"):
         predict([None, "1"])
+
+
+@pytest.mark.parametrize("cells", [pd.cut([1, 5, 9], 3), [time(1), time(5, 30), time(9)]])
+def test_python_takes_bins_and_times_of_day(cells):
+    model = nw.DecisionTreeClassifier().fit(pd.DataFrame({"x": cells}), [0, 1, 2])
+    assert [imported(nw.export_python(model))["predict"]([cell]) for cell in cells] == [0, 1, 2]
 
 
 @every_kind
