@@ -148,6 +148,7 @@ def projected(
     lens: Lens, rows: Rows, chosen: np.ndarray, together: int, threads: int, spare: int = 0
 ) -> np.ndarray:
     """Coordinates as (group, column, row of the group), then `spare` groups of zeros."""
+    chosen = np.ascontiguousarray(chosen)  # A strided sample would be one more compilation.
     width, groups = len(lens.columns), -(-len(chosen) // together)
     out = aligned((groups + spare, width, together), np.float32 if lens.precision > 1e-10 else np.float64)
 
