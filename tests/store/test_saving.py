@@ -148,6 +148,8 @@ def test_what_cannot_be_stored_is_refused_before_anything_is_written(path):
     for model, error, message in [
         (fitted("knn").set_params(weights=np.exp), ValueError, "parameter weights: it holds a callable"),
         (fitted("cart").set_params(max_depth=-3), ValueError, "max_depth"),
+        (fitted("knn").set_params(n_neighbors="auto"), ValueError, "fit again"),
+        (nw.NearestNeighbors(metric=np.dot).fit([[0]]).set_params(metric="l1"), ValueError, "fit again"),
         (nw.ID3Classifier(), NotFittedError, "not fitted"),
         (make_pipeline(fitted("cart")), TypeError, "pickle"),
         (Mine().fit([[0]], [0]), TypeError, "subclass"),

@@ -45,8 +45,7 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
             f"save takes one of nearwood's own estimators, not {type(model).__module__}.{name}. "
             "For a pipeline or a subclass, use pickle or joblib."
         )
-    state = model._get_state()
-    model._check_parameters()  # Or `load` would refuse the file.
+    state, parameters = model._get_state(), model.get_params(deep=False)
     arrays: list[np.ndarray] = []
     document = {
         "estimator": name,
@@ -55,7 +54,7 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
             key: _stored(
                 value, arrays, f"the parameter {key}", f"Replace it with set_params({key}=...) first"
             )
-            for key, value in model.get_params(deep=False).items()
+            for key, value in parameters.items()
         },
         "metadata": _stored(
             getattr(model, "metadata_", None) if metadata is None else metadata,
@@ -65,6 +64,12 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
         ),
         "state": _stored(state, arrays, "the fitted model", "Refit on plain values"),
     }
+    try:  # Never replace a good file by one that `load` would refuse.
+        type(model)(**parameters)._set_state(state)
+    except ValueError as error:
+        raise ValueError(
+            f"Cannot save the model. {str(error).rstrip('.')}. If a parameter has changed, fit again."
+        ) from None
     write_file(Path(path), document, arrays)
 
 
