@@ -92,5 +92,6 @@ def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> 
 
 
 def slices(total: int, size: int) -> list[tuple[int, int]]:
-    """Cover range(total) with (start, stop) pairs of at most `size` items."""
-    return [(start, min(start + size, total)) for start in range(0, total, max(size, 1))]
+    """Cover range(total) with (start, stop) pairs of at most `size` items, though at least one."""
+    size = max(size, 1)
+    return [(start, min(start + size, total)) for start in range(0, total, size)]
