@@ -10,6 +10,7 @@ import pandas as pd
 from joblib import Memory
 from scipy import sparse
 from sklearn import datasets as public
+from sklearn.decomposition import PCA
 
 CACHE = Path(os.environ.get("NEARWOOD_BENCH_CACHE", Path.home() / ".cache" / "nearwood-bench"))
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -91,6 +92,13 @@ def fashion() -> Data:
 
 
 @cached
+def fashion_components(columns: int) -> Data:
+    """Real data of any width: the leading principal components of the pictures."""
+    X, y = fashion()[:2]
+    return split(PCA(columns, random_state=0).fit_transform(X[:52_000]).astype("f4", "C"), y[:52_000], 50_000)
+
+
+@cached
 def classes(rows: int, columns: int = 28, n_classes: int = 2, seed: int = 0, twist: str = "") -> Data:
     X, y = public.make_classification(
         rows + min(rows // 4, 125_000),
@@ -151,6 +159,8 @@ def points(shape: str, rows: int, columns: int, queries: int, dtype: str = "f4")
         X[rows:] += 100
     elif shape == "bits":
         X = X > 0
+    elif shape == "bytes":
+        X = rng.integers(256, size=size)
     elif shape == "missing":
         X[rng.random(size) < 0.05] = np.nan
     return split(X.astype(dtype), y, rows)

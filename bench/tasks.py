@@ -133,6 +133,18 @@ def search(library: str, order: Order) -> Iterator[Trial]:
 
 
 @task
+def own_graph(library: str, order: Order) -> Iterator[Trial]:
+    """The graph of each training row's neighbours among the others."""
+    X, k = order.data.X, order.params["n_neighbors"]
+
+    def judge(graph: Any) -> None:
+        nearest = np.sort(distances(X[:CHECKED_QUERIES], X, order.params))[:, 1 : k + 1]
+        require(np.allclose(np.sort(graph[:CHECKED_QUERIES].data.reshape(-1, k)), nearest), "a wrong edge")
+
+    yield Trial(lambda: fitted(library, order).kneighbors_graph(mode="distance"), judge)
+
+
+@task
 def search_row(library: str, order: Order) -> Iterator[Trial]:
     model, query = fitted(library, order), order.data.X_test[:1]
     yield Trial(lambda: model.kneighbors(query), lambda found: recall(found[1], library, order))

@@ -10,7 +10,19 @@ from functools import partial
 from typing import Any
 
 from . import programs, spread, tasks
-from .datasets import Data, as_form, classes, coded, fashion, frame, friedman, points, split, words
+from .datasets import (
+    Data,
+    as_form,
+    classes,
+    coded,
+    fashion,
+    fashion_components,
+    frame,
+    friedman,
+    points,
+    split,
+    words,
+)
 
 small = partial(classes, 150, 4)
 
@@ -292,6 +304,56 @@ GROUPS: dict[str, list[Workload]] = {
         ),
         tree("vote-150", "150 x 4, fit and predict", small, model="vote", task=tasks.fit_predict),
     ],
+    "neighbour-shapes": [
+        *(
+            search(
+                f"knn-{name}",
+                f"{rows:,} x {columns:,} {dtype}, {queries:,} queries",
+                partial(points, shape, rows, columns, queries, dtype),
+                peers,
+            )
+            for name, shape, rows, columns, queries, dtype, peers in (
+                ("columns-1", "normal", 500_000, 1, 200_000, "float64", f"sklearn {KD}"),
+                ("columns-5000", "normal", 5_000, 5_000, 1_000, "float32", BRUTE),
+                ("bytes", "bytes", 100_000, 128, 1_000, "uint8", BRUTE),
+                ("few-queries", "normal", 200_000, 64, 10, "float32", BRUTE),
+                ("few-rows", "normal", 1_000, 128, 100_000, "float32", BRUTE),
+            )
+        ),
+        search(
+            "knn-nearest-1",
+            "300,000 x 3, 300,000 queries, k = 1",
+            partial(points, "normal", 300_000, 3, 300_000),
+            f"sklearn {KD}",
+            n_neighbors=1,
+        ),
+        search(
+            "knn-own-graph",
+            "100,000 x 4, the graph of the rows themselves",
+            partial(points, "normal", 100_000, 4, 1),
+            "sklearn onedal",
+            task=tasks.own_graph,
+        ),
+        *(
+            tree(
+                f"knn-{form}",
+                f"60,000 x 28, {form}, 15,000 votes",
+                formed(medium, form),
+                "sklearn onedal",
+                model="vote",
+                task=tasks.fit_predict,
+            )
+            for form in ("fortran", "pandas", "polars")
+        ),
+        tree(
+            "knn-classes-1000",
+            "20,000 x 28, 1,000 classes, 5,000 votes",
+            partial(classes, 20_000, 28, 1_000),
+            "sklearn onedal",
+            model="vote",
+            task=tasks.fit_predict,
+        ),
+    ],
     "hard": [
         *(
             search(
@@ -313,11 +375,13 @@ GROUPS: dict[str, list[Workload]] = {
         search(
             f"sweep-{shape}-{columns}",
             f"50,000 x {columns}, 2,000 queries",
-            partial(points, shape, 50_000, columns, 2_000),
+            partial(fashion_components, columns)
+            if shape == "real"
+            else partial(points, shape, 50_000, columns, 2_000),
             "nearwood-brute nearwood-kd onedal " + ("pykdtree" if columns <= 16 else "faiss"),
             "sklearn",
         )
-        for shape in ("uniform", "clustered")
+        for shape in ("uniform", "clustered", "real")
         for columns in (2, 6, 12, 32, 128)
     ],
     "serving": [

@@ -6,17 +6,15 @@ from numpy.testing import assert_array_equal
 from nearwood import NearestNeighbors
 from nearwood._runtime.simd_dot import available_dots
 
-# "direct" measures every pair, "portable" is the float tile, and the rest are this CPU's byte tiles.
+# "direct" measures every pair, "portable" is the float tile, and the rest are this CPU's integer tiles.
 ALGORITHMS = ["kd_tree", "portable", *available_dots()]
 
 
 def force(model, algorithm):
     strategy = model._index.searcher()
     strategy.algorithm = algorithm if algorithm in ("direct", "kd_tree", "auto") else "brute"
-    if algorithm == "portable":
-        strategy.tile = None
-    elif strategy.tile and algorithm in available_dots():
-        strategy.tile = algorithm
+    if algorithm not in ("kd_tree", "auto"):
+        strategy.dots = [name for name in strategy.dots if name == algorithm]
     return model
 
 

@@ -13,10 +13,11 @@ from nearwood._runtime.simd_dot import DOTS, emit_dot
         ("avx512vnni", "x86_64-unknown-linux", "vpdpbusd"),
         ("avxvnni", "x86_64-unknown-linux", "vpdpbusd"),
         ("avx2", "x86_64-unknown-linux", "vpmaddubsw"),
+        ("avx2_int16", "x86_64-unknown-linux", "vpmaddwd"),
         ("dotprod", "aarch64-unknown-linux", "sdot"),
     ],
 )
-def test_each_byte_instruction_assembles_with_only_the_features_that_it_asks_for(name, triple, wanted):
+def test_each_instruction_assembles_with_only_the_features_that_it_asks_for(name, triple, wanted):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:

@@ -14,7 +14,7 @@ from .._data import Schema, Table, learn_table, record_features
 from .._runtime import Progress, slices, thread_count
 from .found import Neighbors
 from .index import Index
-from .pairwise import check_metric
+from .pairwise import check_graph_format, check_metric
 from .space import MISSING_METRICS, MIXED_METRICS, Space, learn_scale, resolve_metric
 from .state import index_from_state, index_to_state, reading_state
 
@@ -93,6 +93,7 @@ class NeighborsBase(BaseEstimator):
         """Check the parameters and X. The space has no scaling yet."""
         self._check_parameters()
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
+        check_graph_format(name, X)
         schema, table = learn_table(X, self.categorical_features, n_jobs=self.n_jobs)
         if schema.n_levels.any() and name not in MIXED_METRICS and isinstance(self.categorical_features, str):
             levels = (level for column in schema.columns for level in column.categories or ())
@@ -136,6 +137,7 @@ class NeighborsBase(BaseEstimator):
         """The queries; None stands for each training row without itself."""
         if "_index" not in self.__dict__:
             check_is_fitted(self)
+        check_graph_format(self.effective_metric_, X)
         return None if X is None else self.schema_.read(X, self)
 
     def _blocks(self, table: Table | None, k: int, threads: int) -> Iterator[tuple[int, int, Any, Any]]:
@@ -226,20 +228,17 @@ class RadiusSearch(NeighborsBase):
             raise ValueError(
                 f"radius has {radii.size} values for {total} queries. Give one, or one for each."
             )
-        radii, size = np.broadcast_to(radii, total), 256
+        radii, size = np.broadcast_to(radii, total), 64
         for start, job, queries, own in self._blocks(table, 1, threads):
             done = 0
             while done < queries.shape[0]:  # The size of the results is only known afterwards.
                 part = slice(done, min(done + size, queries.shape[0]))
                 some = radii[start:][part]
-                found = self._index.within(
-                    queries[part], some, threads, job - done, own if own is None else own[part]
-                )
-                done, size = (
-                    part.stop,
-                    max(2 * threads, min(8 * size, (len(some) << 22) // (len(found.rows) + 1))),
-                )
-                yield found
+                own_rows = own if own is None else own[part]
+                found = self._index.within(queries[part], some, threads, job - done, own_rows)
+                hits = sum(len(neighbors.rows) for neighbors in found)
+                done, size = part.stop, max(2 * threads, min(32 * size, (len(some) << 22) // (hits + 1)))
+                yield from found
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False

@@ -1,5 +1,6 @@
 """Searches that look at every row: through a tile that screens most of them out, or directly."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,24 @@ import numpy as np
 from .._runtime import inline, kernel, slices
 from .._runtime.bundle import Bundle
 from .._runtime.simd import int64, item, local, lowest_bit
-from .._runtime.simd_dot import Instruction, instruction
+from .._runtime.simd_dot import DOTS, Instruction, instruction
 from .codes import encode, set_terms, typical_row
 from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
 from .engine import Engine, Span
-from .found import STATUS, UNANSWERED, Found, close, consider
+from .found import BLURRED, STATUS, Found, close, consider, listed, new_found
 from .lens import Lens, allowances, as_sum, projected, reach, spread_over
-from .rows import Rows, prefetch_row
-from .tiles import POINTS, QUERIES, code_tile, gap_tile
+from .rows import LANES, Rows, prefetch_row
+from .tiles import POINTS, QUERIES, code_tile, gap_tile, start_sums
 
 _QUERY_BYTES = 200_000  # A block of queries stays in the second-level cache while the panels stream past.
 
 
 @kernel
 def _scan_directly(metric: Metric, rows: Rows, start: int, stop: int, queries: Rows, found: Found) -> None:
-    for query in range(queries.count):
-        for row in range(start, stop):
+    for row in range(start, stop):
+        for query in range(queries.count):
             consider(metric, rows, row, queries, query, found, found.k)
+    for query in range(queries.count):
         close(found, query)
 
 
@@ -33,19 +35,36 @@ class Direct(Engine):
     def __init__(self, metric: Metric, rows: Rows) -> None:
         self.metric, self.rows, self.count = metric, rows, rows.count
         self.pair_cost = direct_cost(rows.width)
+        self.most_queries = min(max(_QUERY_BYTES // (8 * rows.width), 8), 256)
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         _scan_directly(self.metric, self.rows, *span, queries, found)
 
 
+class FullSort(Direct):
+    """Sorts all rows, which beats a heap where a good share of them are wanted."""
+
+    span_step = 0
+
+    def __init__(self, metric: Metric, rows: Rows) -> None:
+        super().__init__(metric, rows)
+        self.most_queries = min(self.most_queries, 2**16 // rows.count + 1)
+
+    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+        everything = new_found(queries.count, 0, pairs=queries.count * self.count)
+        super().scan(queries, everything, span)
+        for kept, part in zip((found.distances, found.rows), listed(everything)[1:], strict=True):
+            kept.reshape(-1, found.k)[:] = part.reshape(-1, self.count)[:, : found.k]
+
+
 def direct_cost(width: int) -> float:
     """Nanoseconds for one exact distance."""
-    return 8 + 0.15 * width
+    return 8 + 0.15 * width + 0.5 * (width % LANES)
 
 
-def screen_cost(width: int, term: int, coded: bool) -> float:
+def screen_cost(width: int, term: int, tile: str | None) -> float:
     """Nanoseconds for one pair in a tile."""
-    return 0.2 + width * (0.0072 if coded else 0.2 if term == POWER else 0.027)
+    return 0.2 + width * (0.029 / DOTS[tile].columns if tile else 0.2 if term == POWER else 0.032)
 
 
 class Panels(Bundle):
@@ -61,11 +80,12 @@ class Block(Bundle):
     """Queries on their way through the panels."""
 
     points: Any  # As those of the panels, in groups of `QUERIES`.
-    allowances: np.ndarray
+    allowances: np.ndarray  # For floats: each query's stretch, slack and sum of coordinates,
+    starts: np.ndarray  # and room for `start_sums`.
     tests: np.ndarray  # What the tile needs to know of each query's limit.
     hits: np.ndarray  # (query, mask) pairs for the last two panels.
-    guess: int
-    patience: float  # The share of all pairs that may be measured in vain.
+    margin: float  # For `_likely_most`, in standard deviations. With 0 nothing is guessed.
+    patience: float
 
 
 @inline
@@ -74,38 +94,41 @@ def _set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: f
         length = reach(metric, limit, panels.lens.unit * panels.lens.growth, 0.0)
         set_terms(block.points, query, length, panels.typical, block.tests[query])
     else:
-        length = reach(metric, limit, block.allowances[query, 0], block.allowances[query, 1])
-        block.tests[query, 0] = as_sum(panels.lens, length)
+        lens, facts = panels.lens, block.allowances[query]
+        length = reach(metric, limit, facts[0], facts[1])
+        if lens.term == ABSOLUTE:  # Its sums cancel, so every column rounds at the size of the whole query.
+            length = (length * lens.growth**3 + 2 * (len(lens.columns) + 1) * facts[1] + facts[2]) / 2
+        block.tests[query, 0] = as_sum(lens, length)
 
 
 @inline
 def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarray) -> bool:
     if panels.coded:
         return code_tile(panels.dot, panels.points, panel, block.points, group, block.tests, masks)
-    lens, points, queries, tests = panels.lens, panels.points, block.points, block.tests
+    lens, points = panels.lens, panels.points
     # Constants give each term a loop of its own.
     if lens.term == SQUARES:
-        return gap_tile(SQUARES, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(SQUARES, lens, points, panel, block, group, masks)
     if lens.term == KNOWN_SQUARES:
-        return gap_tile(KNOWN_SQUARES, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(KNOWN_SQUARES, lens, points, panel, block, group, masks)
     if lens.term == ABSOLUTE:
-        return gap_tile(ABSOLUTE, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(ABSOLUTE, lens, points, panel, block, group, masks)
     if lens.term == LARGEST:
-        return gap_tile(LARGEST, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(LARGEST, lens, points, panel, block, group, masks)
     if lens.term == DIFFERENT:
-        return gap_tile(DIFFERENT, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(DIFFERENT, lens, points, panel, block, group, masks)
     if lens.term == CAPPED:
-        return gap_tile(CAPPED, lens, points, panel, queries, group, tests, masks)
-    return gap_tile(POWER, lens, points, panel, queries, group, tests, masks)
+        return gap_tile(CAPPED, lens, points, panel, block, group, masks)
+    return gap_tile(POWER, lens, points, panel, block, group, masks)
 
 
 @inline
-def _likely_most(k: int, share: float) -> int:
+def _likely_most(k: int, share: float, margin: float) -> int:
     """How many of the k nearest lie in this share of the shuffled rows, at most, for nearly every query.
 
     Keeping only so many tightens the limit early. Where the guess was wrong, a query ends with fewer than k.
     """
-    return min(k, int(k * share + 3 * np.sqrt(k * share * (1 - share)) + 2.4))
+    return min(k, int(k * share + margin * np.sqrt(k * share * (1 - share)) + 2.4))
 
 
 @kernel
@@ -132,6 +155,8 @@ def _screen(
         # Rows that pass are fetched now and measured after the next panel, by when they have arrived.
         first, hits, n_hits = panel * POINTS, block.hits[panel & 1], 0
         real, fetched = (1 << max(min(stop - first, POINTS), 0)) - 1, 0
+        if not panels.coded:
+            start_sums(panels.lens.term, panels.points, min(panel, len(panels.points) - 1), block.starts)
         for group in range(len(block.tests) // QUERIES if real else 0):
             if _tile(panels, panel, block, group, masks):
                 wanted = 0
@@ -144,9 +169,8 @@ def _screen(
                     prefetch_row(rows, int64(item(panels.order, first + lowest_bit(wanted))))
                     wanted &= wanted - 1
         if waiting:
-            room = (
-                _likely_most(found.k, min((first - start) / (stop - start), 1.0)) if block.guess else found.k
-            )
+            seen = min((first - start) / (stop - start), 1.0)
+            room = _likely_most(found.k, seen, block.margin) if block.margin else found.k
             hits = block.hits[~panel & 1]
             for hit in range(waiting):
                 query, mask = hits[hit, 0], hits[hit, 1]
@@ -164,7 +188,7 @@ def _screen(
 
 
 def build_panels(lens: Lens, rows: Rows, held: np.ndarray, tile: str | None, threads: int) -> Panels:
-    """Codes for the byte instruction `tile`, or without one, coordinates in the lens's precision.
+    """Codes for the instruction `tile`, or without one, coordinates in the lens's precision.
 
     The rows are shuffled: in sorted data every row would be the best so far.
     """
@@ -181,33 +205,38 @@ def build_panels(lens: Lens, rows: Rows, held: np.ndarray, tile: str | None, thr
 
 
 class Screen(Engine):
+    """`patience` is the share of all pairs that may be measured in vain before it gives a block up."""
+
     def __init__(
-        self, metric: Metric, rows: Rows, panels: Panels, tile: str | None, guess: bool, last: bool
+        self, metric: Metric, rows: Rows, panels: Panels, tile: str | None, guess: bool, patience: float
     ) -> None:
         self.metric, self.rows, self.panels, self.tile = metric, rows, panels, tile
         self.count, self.span_step, self.block_step = len(panels.order), POINTS, QUERIES
-        self.pair_cost = screen_cost(rows.width, panels.lens.term, panels.coded)
-        self.most_queries = int(np.clip(_QUERY_BYTES // (rows.width * (1 if tile else 4)), 24, 384))
-        self.guess = int(guess and not len(rows.next_copy))  # Copies come all at once, not spread evenly.
-        self.patience = np.inf if last else screen_cost(rows.width, SQUARES, False) / direct_cost(rows.width)
+        self.pair_cost = screen_cost(rows.width, panels.lens.term, tile)
+        row_bytes = 4 * rows.width // (DOTS[tile].columns if tile else 1)
+        self.most_queries, self.patience = min(max(_QUERY_BYTES // row_bytes, 48), 384), patience
+        self.guess = guess and not len(rows.next_copy)  # Copies come all at once, not spread evenly.
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         lens, everyone = self.panels.lens, np.arange(queries.count, dtype=np.int32)
         padded = len(slices(queries.count, QUERIES)) * QUERIES
         points: Any
+        facts = np.empty((padded, 3))
         if self.tile:
             points = encode(lens, queries, everyone, self.tile, QUERIES, True, self.panels.points.share, 1)
             tests = np.full((padded, 3), np.nan, np.float32)
         else:
             points = projected(lens, queries, everyone, QUERIES, 1)
             tests = np.full((padded, 1), np.nan, points.dtype)
+            facts[:, 2] = points.sum(axis=1, dtype=np.float64).ravel()
         block = Block(
             points=points,
-            allowances=np.empty((queries.count, 2)),
+            allowances=facts,
+            starts=np.empty(POINTS, tests.dtype),
             tests=tests,
             hits=np.empty((2, padded + 1, 2), np.int64),
-            guess=self.guess,
+            margin=2.6 + 0.15 * math.log(found.k + 1) if self.guess else 0.0,
             patience=self.patience,
         )
         if not _screen(self.panels, *span, block, self.metric, self.rows, queries, found):
-            found.counters[:, STATUS] = UNANSWERED
+            found.counters[:, STATUS] = BLURRED

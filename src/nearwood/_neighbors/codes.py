@@ -1,4 +1,4 @@
-"""Rows as 8-bit codes, whose dot products bound Euclidean distances from below.
+"""Rows as 8-bit or 16-bit codes, whose dot products bound Euclidean distances from below.
 
 A row x is coded as x' = scale * codes with its own scale, so that an outlier spoils no other row. The scale
 is fitted by least squares, which puts the error x - x', of length e_x, at right angles to x'. So
@@ -49,14 +49,13 @@ SQUARE = 2  # A query has its squared length instead of a bias.
 
 
 class Codes(Bundle):
-    """Groups of rows. A word holds four columns; a segment is as many words as one sum may take."""
+    """Groups of rows. A word holds some `columns`; a segment is as many words as one sum may take."""
 
     words: np.ndarray  # int32 (group, word, row)
     terms: np.ndarray  # Points only: float32 (group, term, row)
     facts: np.ndarray  # Queries only: float64 (row, fact)
-    starts: (
-        np.ndarray
-    )  # Queries only: int32 (group, segment, row), sums that cancel the offset of the points.
+    starts: np.ndarray  # Queries only: int32 (group, segment, row), to cancel the offset of the points.
+    columns: int
     segment: int
     largest: int
     offset: int
@@ -69,9 +68,9 @@ class Codes(Bundle):
 def _scale(codes: Codes, values: np.ndarray) -> tuple[float, float]:
     """The smallest step with which a row stays in the instruction's range, and the row's squared length."""
     tops, longest, square = splat(0.0, LANES), 0.0, 0.0
-    for start in range(0, len(values), 4 * codes.segment):
+    for start in range(0, len(values), codes.columns * codes.segment):
         squares = splat(0.0, LANES)
-        for at in range(start, min(start + 4 * codes.segment, len(values)), LANES):
+        for at in range(start, min(start + codes.columns * codes.segment, len(values)), LANES):
             some = load(values, at, LANES)
             tops, squares = maximum(tops, absolute(some)), multiply_add(some, some, squares)
         both, low = total(squares), total(where(lane_numbers(LANES) & 2 == 0, squares, 0.0))
@@ -80,13 +79,18 @@ def _scale(codes: Codes, values: np.ndarray) -> tuple[float, float]:
 
 
 @inline
-def _put_words(codes: Codes, whole: Any, group: int, word: int, member: int) -> None:
-    """Spread 16 codes, held in the low bytes of float64 lanes, over their four words."""
-    four = local(np.int32, 4)
-    store(four, 0, reinterpret(convert(reinterpret(whole, np.int64), np.int8), np.int32))
+def _put_words(codes: Codes, whole: Any, group: int, column: int, member: int) -> None:
+    """Spread 16 codes, held in the low bits of float64 lanes, over their words."""
+    words, integers = local(np.int32, 8), reinterpret(whole, np.int64)
+    if codes.columns == 4:
+        store(words, 0, reinterpret(convert(integers, np.int8), np.int32))
+        word, count = column >> 2, 4
+    else:
+        store(words, 0, reinterpret(convert(integers, np.int16), np.int32))
+        word, count = column >> 1, 8
     _, n_words, together = codes.words.shape
-    for step in range(min(4, n_words - word)):
-        store(codes.words, (group * n_words + word + step) * together + member, item(four, step))
+    for step in range(min(count, n_words - word)):
+        store(codes.words, (group * n_words + word + step) * together + member, item(words, step))
 
 
 @kernel
@@ -96,27 +100,27 @@ def _encode(
     is_query = len(codes.facts) > 0
     for position in range(start, stop):
         group, member = divmod(position, codes.words.shape[2])
-        prefetch_row(rows, int64(chosen[min(position + 2, stop - 1)]))
+        prefetch_row(rows, int64(chosen[min(position + 4, stop - 1)]))
         project(lens, rows, int64(chosen[position]), values, int64(0), int64(1))
         step, square = _scale(codes, values)
         inverse = 1 / step
         errors = products = squares = splat(0.0, LANES)
-        for first in range(0, len(values), 4 * codes.segment):
+        for first in range(0, len(values), codes.columns * codes.segment):
             sums = splat(0.0, LANES)
-            for at in range(first, min(first + 4 * codes.segment, len(values)), LANES):
+            for at in range(first, min(first + codes.columns * codes.segment, len(values)), LANES):
                 some = load(values, at, LANES) * inverse
                 whole = (some + _ROUNDER) - _ROUNDER
                 errors = multiply_add(some - whole, some - whole, errors)
                 squares, products = multiply_add(whole, whole, squares), multiply_add(whole, some, products)
                 sums += whole
-                _put_words(
-                    codes, whole + (_ROUNDER + (0 if is_query else codes.offset)), group, at >> 2, member
-                )
+                _put_words(codes, whole + (_ROUNDER + (0 if is_query else codes.offset)), group, at, member)
             if is_query:
                 both = -codes.offset * int(total(sums))
                 low = -codes.offset * int(total(where(lane_numbers(LANES) & 2 == 0, sums, 0.0)))
                 packed = low & 0xFFFF | (both - low) << 16
-                codes.starts[group, first // (4 * codes.segment), member] = packed if codes.short else both
+                codes.starts[group, first // (codes.columns * codes.segment), member] = (
+                    packed if codes.short else both
+                )
         scale, error = (
             step * total(products) / max(total(squares), 1.0),
             (np.sqrt(total(errors)) + 1e-6) * step,
@@ -140,7 +144,8 @@ def encode(
     share: float,
     threads: int,
 ) -> Codes:
-    dot, groups, n_words = DOTS[tile], -(-len(chosen) // together), -(-rows.width // 4)
+    dot, groups = DOTS[tile], -(-len(chosen) // together)
+    n_words = -(-rows.width // dot.columns)
     segments = -(-n_words // dot.words)
     make: Any = np.zeros if is_query else aligned
     codes = Codes(
@@ -148,6 +153,7 @@ def encode(
         terms=make((0 if is_query else groups, 3, together), np.float32),
         facts=np.empty((len(chosen) if is_query else 0, 3)),
         starts=np.zeros((groups if is_query else 0, segments, together), np.int32),
+        columns=dot.columns,
         segment=dot.words,
         largest=dot.largest,
         offset=dot.offset,
@@ -156,7 +162,7 @@ def encode(
         rounding=(16 + segments) * 2.0**-23,
     )
     padded = -(-rows.width // LANES) * LANES
-    spans = slices(len(chosen), together * max(1, 2**19 // (padded * together)))
+    spans = slices(len(chosen), together * max(1, 2**18 // (padded * together)))
     run(lambda span: _encode(lens, rows, chosen, *span, codes, np.zeros(padded)), spans, threads)
     return codes
 
@@ -165,7 +171,8 @@ def typical_row(lens: Lens, rows: Rows, sample: np.ndarray, tile: str) -> tuple[
     """Its length, and the share of that which its coding error is."""
     facts = encode(lens, rows, sample, tile, 1, True, 1.0, 1).facts
     lengths = np.sqrt(facts[:, SQUARE]) + 1e-15
-    return float(np.median(lengths)), float(max(np.median(facts[:, ERROR] / lengths), 0.002))
+    length, share = np.sort([lengths, facts[:, ERROR] / lengths])[:, len(sample) // 2]
+    return float(length), float(max(share, 0.25 / DOTS[tile].largest))
 
 
 @inline

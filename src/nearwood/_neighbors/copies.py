@@ -1,9 +1,12 @@
 """Rows with the same cells. No filter can tell them apart, so an index holds one and the rest follow it."""
 
+import functools
+
 import numpy as np
 
 from .._runtime import kernel, run, slices
 from .._runtime.simd import reinterpret
+from .lens import spread_over
 from .rows import Rows, cell
 
 
@@ -37,21 +40,25 @@ def _link(
         next_copy[row], table[slot] = table[slot], row
 
 
+@functools.lru_cache(4)
+def _salts(width: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)
+
+
 def group_copies(rows: Rows, threads: int) -> tuple[Rows, np.ndarray]:
     """The rows with `next_copy` filled in if copies are common, and the rows that an index must hold."""
     everything = np.arange(rows.count, dtype=np.int32)
     if rows.count < 1024:
         return rows, everything
-    random = np.random.default_rng(0)
-    salts = random.integers(2**63, size=rows.width, dtype=np.uint64) | np.uint64(1)
+    salts = _salts(rows.width)
     # If a row has one copy on average, a sample of 8 * sqrt(n) holds 32 pairs of equal rows.
-    sample = random.choice(rows.count, int(8 * rows.count**0.5), replace=False).astype(np.int32)
+    sample = spread_over(rows.count, int(8 * rows.count**0.5))
     hashes = np.empty(rows.count, np.uint64)
     _hash(rows, sample, salts, hashes)
     repeats = np.unique(hashes[: len(sample)], return_counts=True)[1]
     if repeats @ (repeats - 1) < 2 * 32:
         return rows, everything
-    spans = slices(rows.count, max(1, 2**21 // rows.width))
+    spans = slices(rows.count, max(1, 2**19 // rows.width))
     run(lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads)
     table = np.full(1 << (2 * rows.count - 1).bit_length(), -1, np.int32)
     next_copy = np.empty(rows.count, np.int32)

@@ -233,3 +233,8 @@ def measured(metric: Metric, matrix: Any, threads: int = 1) -> Rows:
     spans = slices(rows.count, max(1, 2**20 * rows.count // max(matrix.size, 1)))
     run(lambda span: _measure(rows, *span, scales), spans, threads)
     return rows.replace(scales=scales)
+
+
+def as_queries(metric: Metric, matrix: Any) -> Rows:
+    """Queries are always float64. Sparse ones come that way."""
+    return measured(metric, np.asarray(matrix, np.float64) if isinstance(matrix, np.ndarray) else matrix)

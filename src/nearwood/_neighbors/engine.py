@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import run, slices
-from .distance import Metric, measured
+from .distance import Metric, as_queries
 from .found import DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
 from .rows import Rows
 
@@ -14,6 +14,7 @@ Span = tuple[int, int]
 # In nanoseconds: the longest that a task should take, and the least that is worth waking a thread for.
 _LONGEST, _WORTH_A_THREAD = 2e8, 1.5e5
 _NEIGHBOR_COST = 60
+_MOST_RESULTS = 1 << 18  # Of one task, so that they stay in the cache.
 
 
 class Engine:
@@ -26,6 +27,7 @@ class Engine:
     most_queries = 1024  # In one task.
     block_step = 1  # Blocks of queries are best a multiple of this,
     span_step = 1  # and spans of positions must start at a multiple of this. With 0 they cannot be divided.
+    _usual_hits = 0  # For each query of the last search by radius.
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         raise NotImplementedError
@@ -34,15 +36,15 @@ class Engine:
         """An order of the queries that is kinder to the cache than the given one."""
         return None
 
-    def _plan(self, n_queries: int, k: int, threads: int) -> tuple[list[Span], list[Span], int]:
+    def _plan(self, n_queries: int, k: int, threads: int, splits: bool) -> tuple[list[Span], list[Span], int]:
         """Blocks of queries, spans of positions, and threads. A task is one block on one span."""
         each = self.count * self.pair_cost + k * _NEIGHBOR_COST
         work = each * max(n_queries, self.block_step)
         if work < 2 * _WORTH_A_THREAD and n_queries <= self.most_queries:
             return [(0, n_queries)], [(0, self.count)], 1
         threads = max(1, min(threads, int(work / _WORTH_A_THREAD)))
-        most_spans = max(1, self.count // (1024 + 64 * k)) if k and self.span_step else 1
-        size = max(1, min(self.most_queries, int(_LONGEST * most_spans / each)))
+        most_spans = max(1, self.count // (1024 + 64 * k)) if splits else 1
+        size = max(1, min(self.most_queries, int(_LONGEST * most_spans / each), _MOST_RESULTS // (k + 1)))
         n_blocks = -(-n_queries // size)
         if n_queries >= 16 * threads or most_spans < threads:
             n_blocks = -(-n_blocks // threads) * threads
@@ -57,11 +59,11 @@ class Engine:
     def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances and rows as (query, k), and the status of each query."""
         n_queries = queries.shape[0]
-        blocks, spans, threads = self._plan(n_queries, k, threads)
+        blocks, spans, threads = self._plan(n_queries, k, threads, self.span_step > 0)
 
         def search(some: Any, span: Span) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             found = new_found(some.shape[0], k)
-            self.scan(measured(self.metric, some), found, span)
+            self.scan(as_queries(self.metric, some), found, span)
             return found.distances.reshape(-1, k), found.rows.reshape(-1, k), found.counters[:-1, STATUS]
 
         if len(blocks) == len(spans) == 1:
@@ -81,15 +83,14 @@ class Engine:
             return distances[:, 0], rows[:, 0], status[:, 0]
         return *best_of(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k), status.max(axis=1)
 
-    def within(self, queries: Any, radii: np.ndarray, threads: int) -> tuple[Neighbors, np.ndarray]:
-        """All rows within each query's radius, and the status of each query."""
-        blocks, (span,), threads = self._plan(len(radii), 0, threads)
+    def within(self, queries: Any, radii: np.ndarray, threads: int) -> tuple[list[Neighbors], np.ndarray]:
+        """All rows within each query's radius, block by block, and the status of each query."""
+        blocks, (span,), threads = self._plan(len(radii), self._usual_hits, threads, False)
 
         def task(block: Span) -> tuple[Neighbors, np.ndarray]:
-            some = measured(self.metric, queries[slice(*block)])
-            pairs = min(
-                some.count * self.rows.count, 1 << 21
-            )  # Pages that are never written to cost nothing.
+            some = as_queries(self.metric, queries[slice(*block)])
+            # Pages that are never written to cost nothing.
+            pairs = min(some.count * self.rows.count, 8 * _MOST_RESULTS)
             while True:
                 found = new_found(some.count, 0, radii[slice(*block)], pairs)
                 self.scan(some, found, span)
@@ -97,9 +98,10 @@ class Engine:
                     break
                 pairs = int(found.counters[-1, SIZE])
             neighbors, status = listed(found), found.counters[:-1, STATUS]
-            return neighbors.keeping(
-                status[neighbors.owners()] == DONE
-            ) if status.any() else neighbors, status
+            if status.any():
+                neighbors = neighbors.keeping(status[neighbors.owners()] == DONE)
+            return neighbors, status
 
-        neighbors, status = zip(*run(task, blocks, threads), strict=True)
-        return Neighbors.joined(list(neighbors)), np.concatenate(status)
+        parts, status = zip(*run(task, blocks, threads), strict=True)
+        self._usual_hits = sum(len(part.rows) for part in parts) // len(radii)
+        return list(parts), np.concatenate(status)

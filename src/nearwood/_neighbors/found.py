@@ -6,15 +6,15 @@ import numpy as np
 
 from .._runtime import inline, kernel, routine
 from .._runtime.bundle import Bundle
-from .._runtime.simd import int64, item, maximum, minimum, reinterpret, store
+from .._runtime.simd import int64, item, local, maximum, minimum, reinterpret, store
 from .distance import Metric, distance
 from .rows import Rows, following_copy
 
 _SHORT_RUN = 24
-_NO, _YES = np.arange(2).astype(bool)  # Not constants to Numba, which would compile a sort for each.
+_MOST_BUCKETS = 2048
 ANY_ROW = np.iinfo(np.int64).max
-# What became of a query: answered, or given up by a filter that saved too little or that saw too coarsely.
-DONE, UNANSWERED, BLURRED = range(3)
+# What became of a query: answered, left open, or given up by a filter that saw too coarsely.
+DONE, UNANSWERED, BLURRED, NOT_DONE = range(4)  # The last is a mask for both kinds of failure.
 
 
 class Neighbors(NamedTuple):
@@ -60,7 +60,7 @@ class Found(Bundle):
     rows: np.ndarray
     owners: np.ndarray  # The list's queries. It counts on when it is full.
     limits: np.ndarray
-    spare: np.ndarray  # For sorting: int64 (3, more than the longest run).
+    spare: np.ndarray  # For sorting: int64 (4, the longest run).
     counters: np.ndarray  # For each query: size, last row, status; then the length of the list.
 
 
@@ -77,7 +77,7 @@ def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0, long
         rows=np.empty(places, np.int64),
         owners=np.empty(pairs, np.uint16),
         limits=np.full(n_queries, limits, np.float64),
-        spare=np.empty((3, max(k, longest) + 1), np.int64),
+        spare=np.empty((4, max(k, longest)), np.int64),
         counters=counters,
     )
 
@@ -155,8 +155,8 @@ def consider(
 
 
 @routine
-def _heap_sort(found: Found, top: int, size: int, is_heap: bool) -> None:
-    for step in range(size - 1 + (0 if is_heap else size // 2), 0, -1):
+def _heap_sort(found: Found, top: int, size: int) -> None:
+    for step in range(size - 1 + size // 2, 0, -1):
         hole, last = max(step - size, 0), min(step, size)  # First make the heap, then take it apart.
         at = top + (hole if step >= size else last)
         distance, row = item(found.distances, at), item(found.rows, at)
@@ -164,32 +164,60 @@ def _heap_sort(found: Found, top: int, size: int, is_heap: bool) -> None:
         _sink(found, top, hole, last, distance, row)
 
 
-@routine
-def _sort(found: Found, top: int, size: int, is_heap: bool) -> None:
-    """A long run is first dealt into as many equal ranges of distance as it has entries."""
-    if size <= _SHORT_RUN:
-        return _heap_sort(found, top, size, is_heap)
-    distances, rows, ends = found.spare[0], found.spare[1], found.spare[2]
-    low, high = np.inf, 0.0
+@inline
+def _take_place(places: np.ndarray, bucket: int) -> int:
+    place = item(places, bucket)
+    store(places, bucket, place + 1)
+    return place
+
+
+@inline
+def _sort_roughly(found: Found, top: int, size: int) -> None:
+    """A radix sort, in two passes, by which of very many equal ranges each distance falls in."""
+    distances, rows, keys, dealt = found.spare[0], found.spare[1], found.spare[2], found.spare[3]
+    low, high, digit = np.inf, 0.0, 5
     for at in range(size):
         distance = item(found.distances, top + at)
-        distances[at], rows[at], ends[at] = reinterpret(distance, np.int64), item(found.rows, top + at), 0
+        store(distances, at, reinterpret(distance, np.int64))
+        store(rows, at, item(found.rows, top + at))
         low, high = minimum(low, distance), maximum(high, distance)
-    density, ends[size] = size / (high - low), 0
+    while 1 << 2 * digit < 32 * size and 1 << digit < _MOST_BUCKETS:
+        digit += 1
+    minor, major, mask = local(np.int64, _MOST_BUCKETS), local(np.int64, _MOST_BUCKETS), (1 << digit) - 1
+    for bucket in range(mask + 1):
+        minor[bucket] = major[bucket] = 0
+    last = float((1 << 2 * digit) - 1)
+    density = last / (high - low)
     for at in range(size):
-        ends[1 + int(minimum((item(found.distances, top + at) - low) * density, size - 1.0))] += 1
+        key = int(minimum((item(found.distances, top + at) - low) * density, last))
+        store(keys, at, key << 32 | at)
+        _take_place(minor, key & mask)
+        _take_place(major, key >> digit)
+    below_minor = below_major = 0
+    for bucket in range(mask + 1):
+        minor[bucket], below_minor = below_minor, below_minor + minor[bucket]
+        major[bucket], below_major = below_major, below_major + major[bucket]
     for at in range(size):
-        ends[at + 1] += ends[at]
+        store(dealt, _take_place(minor, item(keys, at) >> 32 & mask), item(keys, at))
     for at in range(size):
-        distance = reinterpret(item(distances, at), np.float64)
-        bucket = int(minimum((distance - low) * density, size - 1.0))
-        _put(found, top + item(ends, bucket), distance, item(rows, at))
-        ends[bucket] += 1
+        key, source = item(dealt, at) >> 32, item(dealt, at) & 0xFFFFFFFF
+        place = _take_place(major, key >> digit)
+        _put(found, top + place, reinterpret(item(distances, source), np.float64), item(rows, source))
+        store(keys, place, key)
     start = 0
-    for stop in ends[:size]:
-        if stop - start > _SHORT_RUN:
-            _heap_sort(found, top + start, stop - start, _NO)
+    while start + _SHORT_RUN < size:  # A crowded range would make the insertion sort quadratic.
+        stop = start + 1
+        if item(keys, start + _SHORT_RUN) == item(keys, start):
+            while stop < size and item(keys, stop) == item(keys, start):
+                stop += 1
+            _heap_sort(found, top + start, stop - start)
         start = stop
+
+
+@routine
+def _sort(found: Found, top: int, size: int) -> None:
+    if size > _SHORT_RUN:
+        _sort_roughly(found, top, size)
     for at in range(top + 1, top + size):
         insert(found, top, at, item(found.distances, at), item(found.rows, at))
 
@@ -209,13 +237,13 @@ def close(found: Found, query: int) -> None:
     if found.counters[query, SIZE] < found.k:
         found.counters[query, STATUS] = UNANSWERED
     else:
-        _sort(found, query * found.k, found.k, _YES)
+        _sort(found, query * found.k, found.k)
 
 
 @kernel
 def _sort_runs(found: Found, starts: np.ndarray) -> None:
     for query in range(len(starts) - 1):
-        _sort(found, starts[query], starts[query + 1] - starts[query], _NO)
+        _sort(found, starts[query], starts[query + 1] - starts[query])
 
 
 def in_order(neighbors: Neighbors) -> Neighbors:
@@ -225,10 +253,20 @@ def in_order(neighbors: Neighbors) -> Neighbors:
     return neighbors
 
 
+@kernel
+def _deal(found: Found, places: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
+    for at in range(len(rows)):
+        place = _take_place(places, int64(item(found.owners, at)))
+        store(distances, place, item(found.distances, at))
+        store(rows, place, item(found.rows, at))
+
+
 def listed(found: Found) -> Neighbors:
     """The pairs of a search by radius."""
-    order = np.argsort(found.owners[: found.counters[-1, SIZE]], kind="stable")
-    return in_order(Neighbors.of_counts(found.counters[:-1, SIZE], found.distances[order], found.rows[order]))
+    total = found.counters[-1, SIZE]
+    neighbors = Neighbors.of_counts(found.counters[:-1, SIZE], np.empty(total), np.empty(total, np.int64))
+    _deal(found, neighbors.starts.copy(), neighbors.distances, neighbors.rows)
+    return in_order(neighbors)
 
 
 @kernel

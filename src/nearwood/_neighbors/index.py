@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._runtime import slices
+from .._runtime import run, slices
 from .distance import measured
-from .found import UNANSWERED, Neighbors
+from .found import NOT_DONE, Neighbors
 from .pairwise import Pairwise, edges_of, first_edges
 from .postings import SparseSearch
 from .space import Space
@@ -55,7 +55,7 @@ class Index:
             rows = measured(metric, matrix, threads)
             algorithm = "kd_tree" if self.algorithm == "ball_tree" else self.algorithm
             self._searcher = (
-                SparseSearch(metric, rows, matrix)
+                SparseSearch(metric, rows, threads)
                 if self.is_sparse
                 else Strategy(metric, rows, matrix, algorithm)
             )
@@ -67,18 +67,19 @@ class Index:
         return slices(n_queries, BLOCK_CELLS // max(k, width))
 
     def _alike(self, queries: Any) -> Any:
-        """Queries in float64, and sparse exactly if the rows are."""
+        """Queries that are sparse exactly if the rows are."""
         if self.space.name == "precomputed":
             return queries
         if self.is_sparse:
             return sparse.csr_array(queries, dtype=np.float64)
         queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
-        return self.space.placed(np.ascontiguousarray(queries, np.float64))
+        later = self.space.metric is not None and not self.space.moves_cells  # Engines widen block by block.
+        return self.space.placed(np.ascontiguousarray(queries, None if later else np.float64))
 
     def _steps(self, n_queries: int, job: int, k: int, threads: int) -> Iterable[Step]:
         searcher = self.searcher(threads)
         if self.is_sparse:
-            return [(UNANSWERED, lambda: searcher)]
+            return [(NOT_DONE, lambda: searcher)]
         searcher.served += n_queries
         return searcher.steps(max(job, n_queries), k, threads)
 
@@ -105,35 +106,45 @@ class Index:
         steps = iter(self._steps(queries.shape[0], job, k, threads))
         distances, rows, status = next(steps)[1]().nearest(queries, k, threads)
         while status.any():
-            lowest, engine = next(steps)
-            if len(left := np.flatnonzero(status >= lowest)):
+            wanted, engine = next(steps)
+            if len(left := np.flatnonzero(status & wanted)):
                 distances[left], rows[left], status[left] = engine().nearest(queries[left], k, threads)
         return distances, rows
 
     def within(
         self, queries: Any, radii: np.ndarray, threads: int, job: int = 0, own: np.ndarray | None = None
-    ) -> Neighbors:
-        """The rows at no more than each query's radius."""
+    ) -> list[Neighbors]:
+        """The rows at no more than each query's radius, for one run of queries after another."""
         if self._is_graph(queries):
             edges = edges_of(queries, self.kept)
-            return _without(edges.keeping(edges.distances <= radii[edges.owners()]), own)
-        found = self._within(self._alike(queries), radii, threads, job)
-        return _without(found if self.kept is None else found._replace(rows=self.kept[found.rows]), own)
+            return [_without(edges.keeping(edges.distances <= radii[edges.owners()]), own)]
+        parts = self._within(self._alike(queries), radii, threads, job)
+        if self.kept is not None:
+            parts = [part._replace(rows=self.kept[part.rows]) for part in parts]
+        if own is None:
+            return parts
+        owns = np.split(own, np.cumsum([len(part.starts) - 1 for part in parts[:-1]], dtype=int))
+        return run(lambda pair: _without(*pair), zip(parts, owns, strict=True), threads)
 
-    def _within(self, queries: Any, radii: np.ndarray, threads: int, job: int) -> Neighbors:
+    def _within(self, queries: Any, radii: np.ndarray, threads: int, job: int) -> list[Neighbors]:
         if self.space.metric is None:
             return self.searcher().within(queries, radii, threads)
         steps = iter(self._steps(len(radii), job, 0, threads))
-        found, status = next(steps)[1]().within(queries, radii, threads)
+        parts, status = next(steps)[1]().within(queries, radii, threads)
         while status.any():
-            lowest, engine = next(steps)
-            if len(left := np.flatnonzero(status >= lowest)):
+            wanted, engine = next(steps)
+            if len(left := np.flatnonzero(status & wanted)):
                 more, status[left] = engine().within(queries[left], radii[left], threads)
-                owners = np.concatenate([found.owners(), left[more.owners()]])
-                both, order = Neighbors.joined([found, more]), np.argsort(owners, kind="stable")
-                counts = np.bincount(owners, minlength=len(radii))
-                found = Neighbors.of_counts(counts, both.distances[order], both.rows[order])
-        return found
+                parts = [_merged(Neighbors.joined(parts), Neighbors.joined(more), left)]
+        return parts
+
+
+def _merged(found: Neighbors, more: Neighbors, queries: np.ndarray) -> Neighbors:
+    """Fill in the results of some `queries`, which had none."""
+    owners = np.concatenate([found.owners(), queries[more.owners()]])
+    both, order = Neighbors.joined([found, more]), np.argsort(owners, kind="stable")
+    counts = np.bincount(owners, minlength=len(found.starts) - 1)
+    return Neighbors.of_counts(counts, both.distances[order], both.rows[order])
 
 
 def _without(found: Neighbors, own: np.ndarray | None) -> Neighbors:

@@ -32,11 +32,11 @@ from .._runtime.simd import (
     where,
 )
 from .brute import direct_cost
-from .distance import PLAIN_TERMS, SQUARES, Metric, distance, measured
+from .distance import PLAIN_TERMS, SQUARES, Metric, as_queries, distance
 from .engine import Engine, Span
 from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, insert, is_after
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
-from .lens import add_gaps, allowances, as_sum, project, reach
+from .lens import Lens, add_gaps, allowances, as_sum, project, reach
 from .rows import Rows, following_copy, prefetch_row
 
 _RUN = 12  # Entries of the shortlist that are sorted in registers.
@@ -97,6 +97,13 @@ def _leaf_sums(term: int, tree: KDTree, first: int, count: int, point: np.ndarra
         sums = add_gaps(term, sums, load(tree.cells, at, LEAF) - item(point, column), tree.lens, column)
         at += count
     return sums
+
+
+@inline
+def _with_rounding(lens: Lens, summed: float, slack: float) -> float:
+    """A sum beyond which a row is truly farther than one that has this sum."""
+    length = np.sqrt(summed) if lens.term == SQUARES else summed
+    return as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5))
 
 
 @inline
@@ -200,10 +207,12 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                     sums = _leaf_sums(lens.term, tree, first, count, point)
                 mask = bits(sums <= most) & (1 << count) - 1
                 if mask and listing:
+                    if found.k == 1:  # The nearest row of this leaf rules out most of the others.
+                        nearest = smallest(where(lane_numbers(LEAF) < count, sums, np.inf))
+                        most = minimum(_with_rounding(lens, np.float64(nearest), slack), most)
+                        mask &= bits(sums <= most)
                     _enlist(shortlist, sums, mask, first)
-                    length = item(shortlist, found.k - 1)
-                    length = np.sqrt(length) if lens.term == SQUARES else length
-                    most = minimum(as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5)), np.inf)
+                    most = minimum(_with_rounding(lens, item(shortlist, found.k - 1), slack), most)
                 elif mask:
                     wanted = mask
                     while wanted:
@@ -231,11 +240,9 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
 
 
 @kernel
-def _locate(
-    tree: KDTree, queries: Rows, start: int, stop: int, point: np.ndarray, places: np.ndarray
-) -> None:
-    """Give each query a position near it, above its own number."""
-    for query in range(start, stop):
+def _locate(tree: KDTree, queries: Rows, first: int, point: np.ndarray, places: np.ndarray) -> None:
+    """Give each query a position near it, above its own number, which counts from `first`."""
+    for query in range(queries.count):
         project(tree.lens, queries, query, point, int64(0), int64(1))
         node = place = int64(0)
         for _ in range(max(tree.depth - 2, 1)):
@@ -243,7 +250,7 @@ def _locate(
             place = place * FANOUT + child
             if tree.links[node, COUNT, child] == INNER:
                 node = int64(tree.links[node, FIRST, child])
-        places[query] = (place & _POSITION) << 32 | query
+        places[first + query] = (place & _POSITION) << 32 | first + query
 
 
 def visit_cost(width: int) -> float:
@@ -281,11 +288,12 @@ class TreeSearch(Engine):
     def visiting_order(self, queries: Any, threads: int) -> np.ndarray | None:
         if self.tree.cells.nbytes < 200_000 or len(queries) < 1000:
             return None
-        rows, places = measured(self.metric, queries), np.empty(len(queries), np.int64)
+        places = np.empty(len(queries), np.int64)
 
         def locate(span: Span) -> None:
-            _locate(self.tree, rows, *span, np.empty(self.width, self.tree.cells.dtype), places)
+            some = as_queries(self.metric, queries[slice(*span)])
+            _locate(self.tree, some, span[0], np.empty(self.width, self.tree.cells.dtype), places)
 
-        run(locate, slices(len(queries), 1 << 14), threads)
+        run(locate, slices(len(queries), 1 << 13), threads)
         places.sort()
         return places & _POSITION

@@ -4,6 +4,7 @@ A lens centres the rows, scales them to a size near 1, cuts off huge values, and
 None of this lengthens a gap, so what is far away in the lens is far away.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ from .distance import (
     Metric,
     as_length,
 )
-from .rows import LANES, Rows, cell, cells
+from .rows import LANES, Rows, cell, cells, prefetch_row
 
 _HUGE = 1e15  # A hundred million squares of this still fit a float32.
 _SAMPLE_CELLS = 1 << 15
@@ -58,7 +59,7 @@ class Lens(Bundle):
 def learn_lens(metric: Metric, matrix: np.ndarray, scales: np.ndarray) -> Lens:
     """A float64 lens of all columns, from the medians of a sample."""
     n_rows, width = matrix.shape
-    chosen = spread_over(n_rows, min(max(_SAMPLE_CELLS // width, 33), 255))
+    chosen = spread_over(n_rows, min(max(_SAMPLE_CELLS // width, 33), 255, n_rows // 32 + 15))
     halves = matrix[chosen].astype(np.float64) * (scales[chosen, None] / 2 if len(scales) else 0.5)
     middle = np.maximum(np.count_nonzero(halves == halves, axis=0) - 1, 0) // 2
     half_centres = np.sort(halves, axis=0)[middle, np.arange(width)]
@@ -99,7 +100,7 @@ def narrowed(lens: Lens, columns: np.ndarray, dtype: type) -> Lens:
 def spread_over(total: int, count: int) -> np.ndarray:
     """Up to `count` of range(total), in an order of which every beginning is an even sample."""
     step = int(total * 0.6180339887) | 1
-    while np.gcd(step, total) > 1:
+    while math.gcd(step, total) > 1:
         step += 2
     return (np.arange(min(count, total)) * step % total).astype(np.int32)
 
@@ -134,12 +135,14 @@ def _project_all(lens: Lens, rows: Rows, chosen: np.ndarray, out: np.ndarray) ->
     width, together = out.shape[1], out.shape[2]
     for at in range(len(chosen)):
         first = at * width if together == 1 else at // together * together * width + at % together
+        if together > 1:  # Panels take their rows in a shuffled order.
+            prefetch_row(rows, int64(chosen[min(at + 4, len(chosen) - 1)]))
         project(lens, rows, int64(chosen[at]), out, first, together)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
@@ -155,7 +158,7 @@ def projected(
     def fill(span: tuple[int, int]) -> None:
         _project_all(lens, rows, chosen[span[0] * together : span[1] * together], out[span[0] :])
 
-    run(fill, slices(groups, max(1, 2**19 // (rows.width * together))), threads)
+    run(fill, slices(groups, max(1, 2**18 // (rows.width * together))), threads)
     return out
 
 

@@ -1,6 +1,5 @@
 """Distances that we do not compute: scikit-learn's other metrics, the user's function, or a given matrix."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,14 @@ def check_metric(space: Space) -> None:
         raise ValueError(f"metric={name!r} is not valid. Use a function, or one of {sorted(known)}.")
     if name in _NEEDS and not space.params.keys() & {_NEEDS[name], "V"}:
         raise ValueError(f"metric={name!r} needs metric_params={{{_NEEDS[name]!r}: the inverse covariance}}.")
+
+
+def check_graph_format(metric: Any, X: Any) -> None:
+    if metric == "precomputed" and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to its handling of explicit zeros, "
+            "which in a graph are neighbors at distance 0. Build the graph as CSR."
+        )
 
 
 class Pairwise:
@@ -53,23 +60,21 @@ class Pairwise:
             parts.append(pairwise_distances(x, y, self.name, **self.params))
         return np.hstack(parts)
 
-    def _each_block(self, task: Any, queries: Any, threads: int) -> Iterator[Any]:
+    def _each_block(self, task: Any, queries: Any, threads: int) -> list[Any]:
         size = min(_BLOCK_CELLS // max(self.matrix.shape), max(64, -(-queries.shape[0] // threads)))
 
         def on_block(span: tuple[int, int]) -> Any:
             return task(self._distances(queries[slice(*span)]), slice(*span))
 
         # The user's function may not be safe on threads.
-        return iter(
-            run(on_block, slices(queries.shape[0], size), threads if isinstance(self.name, str) else 1)
-        )
+        return run(on_block, slices(queries.shape[0], size), threads if isinstance(self.name, str) else 1)
 
     def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
         parts = self._each_block(lambda distances, _: best_of(distances, None, k), queries, threads)
         distances, rows = map(np.concatenate, zip(*parts, strict=True))
         return distances, rows
 
-    def within(self, queries: Any, radii: np.ndarray, threads: int) -> Neighbors:
+    def within(self, queries: Any, radii: np.ndarray, threads: int) -> list[Neighbors]:
         def select(distances: np.ndarray, block: slice) -> Neighbors:
             near = distances <= radii[block, None]
             columns = np.ascontiguousarray(near.nonzero()[1], np.int64)
@@ -77,7 +82,7 @@ class Pairwise:
                 Neighbors.of_counts(near.sum(axis=1), distances[near].astype(np.float64), columns)
             )
 
-        return Neighbors.joined(list(self._each_block(select, queries, threads)))
+        return self._each_block(select, queries, threads)
 
 
 def edges_of(graph: Any, kept: np.ndarray | None) -> Neighbors:

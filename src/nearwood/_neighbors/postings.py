@@ -4,12 +4,9 @@ Two rows with no column in common are at a distance that follows from their own 
 under the query's columns need a correction, and one pass over all rows then shows which could be near.
 """
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
-from .._runtime import inline, kernel
+from .._runtime import inline, kernel, run, slices
 from .._runtime.bundle import Bundle
 from .._runtime.simd import bits, int64, item, load, lowest_bit, reinterpret, splat, store
 from .distance import DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
@@ -18,14 +15,20 @@ from .found import SIZE, Found, close, consider
 from .rows import LANES, Rows, cell
 
 _UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes back to.
+_FULL = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.
 
 
 class Postings(Bundle):
-    starts: np.ndarray  # The rows, times their scales, as CSC.
+    starts: np.ndarray  # The rows, times their scales, as CSC. A full column has only values.
     rows: np.ndarray
     values: np.ndarray
     own: np.ndarray  # Each row's sum of terms against zeros, a little understated. NaN passes every test.
     rounding: float
+
+
+@inline
+def _is_square(metric: Metric) -> bool:
+    return metric.term == SQUARES or metric.term == UNIT_SQUARES
 
 
 @inline
@@ -44,9 +47,26 @@ def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
 
 
 @kernel
-def _own_sums(metric: Metric, rows: Rows, postings: Postings) -> None:
-    for row in range(rows.count):
+def _count(rows: Rows, start: int, stop: int, counts: np.ndarray) -> None:
+    for at in range(rows.starts[start], rows.starts[stop]):
+        counts[rows.columns[at]] += 1
+
+
+@kernel
+def _post(metric: Metric, rows: Rows, start: int, stop: int, places: np.ndarray, postings: Postings) -> None:
+    """Enter some rows. `places` says where each column goes on, or is negative for a full column."""
+    for row in range(start, stop):
         postings.own[row] = _own_sum(metric, rows, row, postings.rounding)
+        scale = rows.scales[row] if len(rows.scales) else 1.0
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            column = int64(item(rows.columns, at))
+            place = int64(item(places, column))
+            if place < 0:
+                place = postings.starts[column] + row
+            else:
+                store(places, column, place + 1)
+                store(postings.rows, place, row)
+            store(postings.values, place, cell(rows, at) * scale)
 
 
 @inline
@@ -56,13 +76,16 @@ def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int,
     for entry in range(queries.starts[query], queries.starts[query + 1]):
         column, y = int64(queries.columns[entry]), queries.doubles[entry] * scale
         start, stop = postings.starts[column], postings.starts[column + 1]
-        if metric.term == SQUARES or metric.term == UNIT_SQUARES:
-            factor = metric.factors[column]
+        factor = metric.factors[column]
+        pull = 2 * y * factor
+        if _is_square(metric) and stop - start == len(savings) - LANES:
+            for row in range(0, stop - start, LANES):  # The last vector spills into the spare lanes.
+                products = load(postings.values, start + row, LANES) * factor * pull
+                store(savings, row, load(savings, row, LANES) + products)
+        elif _is_square(metric):
             for at in range(start, stop):
                 row = int64(item(postings.rows, at))
-                store(
-                    savings, row, item(savings, row) + item(postings.values, at) * factor * (2 * y * factor)
-                )
+                store(savings, row, item(savings, row) + item(postings.values, at) * factor * pull)
         else:
             alone = _term(metric, 0.0, y, column)
             for at in range(start, stop):
@@ -75,15 +98,11 @@ def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int,
 @inline
 def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> float:
     length = as_length(metric, limit) * (1 + rounding)
-    if metric.term == SQUARES or metric.term == UNIT_SQUARES:
+    if _is_square(metric):
         return length * length + 1e-290
-    return (
-        length * width
-        if metric.term == DIFFERENT
-        else length**metric.p + 1e-290
-        if metric.term == POWER
-        else length
-    )
+    if metric.term == POWER:
+        return length**metric.p + 1e-290
+    return length * width if metric.term == DIFFERENT else length
 
 
 @kernel
@@ -103,14 +122,9 @@ def _search(
             )
             if not mask:
                 continue
-            if (
-                metric.term == UNIT_SQUARES
-                and 0 < found.k == found.counters[query, SIZE]
-                and found.limits[query] <= 1
-            ):
-                mask &= bits(
-                    reinterpret(saved, np.int64) != _UNTOUCHED
-                )  # The others are at 1, and come too late.
+            is_full = 0 < found.k == found.counters[query, SIZE]
+            if metric.term == UNIT_SQUARES and is_full and found.limits[query] <= 1:
+                mask &= bits(reinterpret(saved, np.int64) != _UNTOUCHED)  # The others are at 1, and too late.
             while mask:
                 consider(metric, rows, first + lowest_bit(mask), queries, query, found, found.k)
                 mask &= mask - 1
@@ -122,20 +136,25 @@ class SparseSearch(Engine):
     span_step = 0
     most_queries = 256
 
-    def __init__(self, metric: Metric, rows: Rows, matrix: Any) -> None:
+    def __init__(self, metric: Metric, rows: Rows, threads: int) -> None:
         self.metric, self.rows, self.count = metric, rows, rows.count
-        by_column = sparse.csc_array(matrix)
-        values = by_column.data * (rows.scales[by_column.indices] if len(rows.scales) else np.float64(1))
+        n_parts = max(1, min(threads, len(rows.columns) // (2**15 + 4 * rows.width)))
+        parts = list(enumerate(slices(rows.count, -(-rows.count // n_parts))))
+        counts = np.zeros((len(parts), rows.width), np.int64)
+        run(lambda part: _count(rows, *part[1], counts[part[0]]), parts, threads)
+        shares = (lengths := counts.sum(axis=0)) / rows.count
+        is_full = (shares > _FULL) & (metric.term in (SQUARES, UNIT_SQUARES))
+        starts = np.concatenate([[0], np.cumsum(np.where(is_full, rows.count, lengths))])
+        places = np.where(is_full, -1, starts[:-1] + np.cumsum(counts, axis=0) - counts)
         self.postings = Postings(
-            starts=by_column.indptr.astype(np.int64),
-            rows=by_column.indices.astype(np.int32, copy=False),
-            values=values,
+            starts=starts,
+            rows=np.empty(starts[-1], np.int32),
+            values=np.zeros(starts[-1] + LANES),
             own=np.zeros(rows.count + LANES),
             rounding=(rows.width + 64) * 2.0**-50,
         )
-        _own_sums(metric, rows, self.postings)
-        shares = np.diff(by_column.indptr) / rows.count
-        self.pair_cost = 0.3 + float(6 * shares.sum() if metric.term == LARGEST else shares @ shares)
+        run(lambda part: _post(metric, rows, *part[1], places[part[0]], self.postings), parts, threads)
+        self.pair_cost = 0.3 + float(6 * shares.sum() if metric.term == LARGEST else np.square(shares).sum())
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         _search(self.postings, self.metric, self.rows, queries, found, np.full(self.count + LANES, -0.0))

@@ -78,6 +78,8 @@ def following_copy(rows: Rows, row: int) -> int:
 @inline
 def prefetch_row(rows: Rows, row: int) -> None:
     """Ask for the start of a dense row. The CPU runs ahead through a long one by itself."""
+    if len(rows.scales):
+        prefetch(rows.scales, row)
     for byte in range(0, min(rows.width * rows.itemsize + 63, 2048), 64):
         if rows.itemsize == 8:
             prefetch(rows.doubles, row * rows.width + (byte >> 3))

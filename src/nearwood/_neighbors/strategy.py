@@ -5,27 +5,31 @@ does badly, it leaves those queries to the next. What an engine needs is built w
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .._runtime.simd_dot import available_dots
-from .brute import Direct, Screen, build_panels, direct_cost, screen_cost
+from .._runtime.simd_dot import DOTS, available_dots
+from .brute import Direct, FullSort, Screen, build_panels, direct_cost, screen_cost
 from .copies import group_copies
-from .distance import ABSOLUTE, LARGEST, PLAIN_TERMS, POWER, SQUARES, UNIT_SQUARES, Metric, measured
+from .distance import ABSOLUTE, LARGEST, PLAIN_TERMS, POWER, SQUARES, UNIT_SQUARES, Metric, as_queries
 from .engine import Engine
-from .found import BLURRED, UNANSWERED, new_found
+from .found import BLURRED, NOT_DONE, UNANSWERED, new_found
 from .kdtree import TreeSearch
 from .kdtree_build import KDTree, build_tree
 from .lens import Lens, learn_lens, narrowed, projected, spread_over
 from .rows import Rows
 
-Step = tuple[int, Callable[[], Engine]]  # The lowest status of the queries that an engine takes on.
+Step = tuple[int, Callable[[], Engine]]  # A mask for the status of the queries that an engine takes on.
+Tile = tuple[str | None, type]  # A name in `DOTS`, or None for floats; and the precision of the lens.
 
-_SETUP_COST = 8e5  # Nanoseconds of Python for building anything.
+_SETUP_COST = 5e5  # Nanoseconds of Python for building anything.
 _CALL_COST = 2e4  # And for each search through a filter.
 _PROBES = 16
+_FEW_COLUMNS = 10  # Up to here a tree is the better guess for a job that is too small to probe.
 
 
 def kept(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +51,7 @@ def kept(method: Callable[..., Any]) -> Callable[..., Any]:
 class Strategy:
     def __init__(self, metric: Metric, rows: Rows, matrix: np.ndarray, algorithm: str) -> None:
         self.metric, self.rows, self.matrix, self.algorithm = metric, rows, matrix, algorithm
-        self.tile = next(iter(available_dots()), None) if metric.term in (SQUARES, UNIT_SQUARES) else None
+        self.dots = available_dots() if metric.term in (SQUARES, UNIT_SQUARES) else []
         self.direct = Direct(metric, rows)
         self.built: dict[tuple[Any, ...], Any] = {}
         self.served = 0
@@ -57,19 +61,42 @@ class Strategy:
         """`n_queries` is the size of the whole job, so far as it is known."""
         first = self._choose(n_queries, k, threads) if self.algorithm == "auto" else self.algorithm
         if first == "direct":
-            yield UNANSWERED, lambda: self.direct
+            yield NOT_DONE, lambda: FullSort(self.metric, self.rows) if self._wants_most(k) else self.direct
         if first == "kd_tree":
-            yield UNANSWERED, lambda: self._tree_search(threads, False)
-            yield (
-                (BLURRED if self.algorithm == "auto" else UNANSWERED),
-                lambda: self._tree_search(threads, True),
-            )
-        if self.tile:
-            yield UNANSWERED, lambda: self._screen(threads, self.tile, np.float64, True)
-            yield UNANSWERED, lambda: self._screen(threads, self.tile, np.float64, False)
-        yield UNANSWERED, lambda: self._screen(threads, None, np.float32, True)
-        yield UNANSWERED, lambda: self._screen(threads, None, np.float32, False)
-        yield UNANSWERED, lambda: self._screen(threads, None, np.float64, False)
+            yield NOT_DONE, lambda: self._tree_search(threads, False)
+            yield BLURRED if self.algorithm == "auto" else NOT_DONE, lambda: self._tree_search(threads, True)
+        for tile, finer in itertools.pairwise([*self._tiles(k), None]):
+            yield NOT_DONE, functools.partial(self._screen, threads, tile, finer, True)
+            yield UNANSWERED, functools.partial(self._screen, threads, tile, finer, False)
+
+    def _wants_most(self, k: int) -> bool:
+        return k > 24 and k > self.rows.count // 8
+
+    @functools.cached_property
+    def _all_tiles(self) -> list[Tile]:
+        by_size = {DOTS[name].columns: name for name in reversed(self.dots)}
+        codes: list[Tile] = [(by_size[columns], np.float64) for columns in (4, 2) if columns in by_size]
+        return [*codes, (None, np.float32), *[(None, np.float64)] * self._is_blurrable]
+
+    def _tiles(self, k: int) -> list[Tile]:
+        """From coarse to fine, without the bytes if they would let too many rows through."""
+        tiles, n_rows, width = self._all_tiles, self.rows.count, self.rows.width
+        if len(tiles) < 4:
+            return tiles
+        # With many independent columns all distances are nearly equal. In their standard deviations, the
+        # bound of the bytes is off by `blur`, and the nearest rows are `depth` below the mean.
+        k = min(max(k, 1), n_rows)
+        blur, depth = 0.026 * math.sqrt(width), math.sqrt(1.3 * math.log(n_rows / k))
+        in_vain = min((k + 6 * math.sqrt(k) + 25) * math.expm1(min(blur * depth, 30)), n_rows)
+        return tiles[1:] if 1.5 * in_vain > n_rows * self._patience(*tiles[:2]) else tiles
+
+    def _patience(self, tile: Tile, finer: Tile | None) -> float:
+        """The share of all rows that cost as much to measure as moving on to the finer tile."""
+        if finer is None:
+            return np.inf
+        width, term = self.rows.width, self.metric.term
+        extra = screen_cost(width, term, finer[0]) - screen_cost(width, term, tile[0])
+        return (extra or screen_cost(width, term, None)) / direct_cost(width)
 
     @kept
     def _held(self, threads: int) -> tuple[Rows, np.ndarray]:
@@ -80,16 +107,15 @@ class Strategy:
         return learn_lens(self.metric, self.matrix, self.rows.scales)
 
     @kept
-    def _panels(self, threads: int, tile: str | None, dtype: type) -> Any:
+    def _panels(self, threads: int, tile: Tile) -> Any:
         (rows, held), lens = self._held(threads), self._lens(threads)
-        return build_panels(narrowed(lens, lens.columns, dtype), rows, held, tile, threads)
+        lens = lens if tile[1] is np.float64 else narrowed(lens, lens.columns, tile[1])
+        return build_panels(lens, rows, held, tile[0], threads)
 
     @kept
-    def _screen(self, threads: int, tile: str | None, dtype: type, guess: bool) -> Engine:
-        last = tile is None and (dtype is np.float64 or not self._is_blurrable)
-        return Screen(
-            self.metric, self._held(threads)[0], self._panels(threads, tile, dtype), tile, guess, last
-        )
+    def _screen(self, threads: int, tile: Tile, finer: Tile | None, guess: bool) -> Engine:
+        rows, panels = self._held(threads)[0], self._panels(threads, tile)
+        return Screen(self.metric, rows, panels, tile[0], guess, self._patience(tile, finer))
 
     @kept
     def _tree_lens(self, threads: int) -> Lens:
@@ -120,24 +146,21 @@ class Strategy:
 
     def _screen_cost(self, n_rows: int) -> float:
         """Nanoseconds for a query, with the rows that pass."""
-        width = self.rows.width
-        return n_rows * screen_cost(width, self.metric.term, bool(self.tile)) + 150 * (
+        width, tile = self.rows.width, self._all_tiles[0][0]
+        return n_rows * screen_cost(width, self.metric.term, tile) + min(n_rows, 150) * (
             15 + direct_cost(width)
         )
 
     def _probe(self, tree: KDTree, chosen: np.ndarray, k: int) -> float:
         """Nanoseconds for a query, with some of the rows as queries."""
-        probes = measured(self.metric, self.matrix[chosen].astype(np.float64))
+        probes = as_queries(self.metric, self.matrix[chosen])
         search = TreeSearch(self.metric, self.rows, tree, np.inf, np.inf)
         return search.cost_of(probes, new_found(len(chosen), min(k, search.count))) / len(chosen)
 
     @kept
-    def _estimated_cost(self, threads: int, k: int) -> float:
+    def _estimated_cost(self, threads: int, k: int, size: int) -> float:
         """Of a query in the tree, carried forward from trees over two samples. Often off by a factor of 3."""
         (rows, held), lens = self._held(threads), self._tree_lens(threads)
-        size = min(len(held), max(len(held) // 64, 3072))
-        if len(lens.columns) <= 6 or size < 8 * (k + _PROBES):
-            return 300.0 * len(lens.columns)
         chosen = held[spread_over(len(held), size)]
         probes, sample = chosen[:_PROBES], chosen[_PROBES:]
         small, large = (
@@ -153,26 +176,38 @@ class Strategy:
         return self._probe(tree, held[spread_over(len(held), _PROBES)], k)
 
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
-        """Build what would have paid off on the queries so far, and a few more."""
+        """Build what would have paid off on the queries so far."""
         n_rows, width = self.rows.count, self.rows.width
-        expected, directly = max(self.served, n_queries) + 16, n_rows * direct_cost(width)
-        if n_queries * directly < _CALL_COST or k > n_rows // 4:
+        expected, directly = max(self.served, n_queries), n_rows * direct_cost(width)
+        if n_queries * directly < _CALL_COST or self._wants_most(k):
             return "direct"
-        has_tree, k = ("_tree_search", False) in self.built, 10 if k < 32 else 100
-        has_panels = ("_panels", self.tile, np.float64 if self.tile else np.float32) in self.built
+        has_tree, has_panels = (
+            ("_tree_search", False) in self.built,
+            ("_panels", self._tiles(k)[0]) in self.built,
+        )
         screen_setup = 0.0 if has_panels else _SETUP_COST + n_rows * (40 + 1.8 * width)
         if not has_tree and expected * directly < screen_setup:
             return "direct"
-        n_held = len(self._held(threads)[1])
-        screening = screen_setup + expected * self._screen_cost(n_held)
-        if not has_tree:
-            if screening < _SETUP_COST + 60 * n_held:
-                return "brute"
-            tree_setup = _SETUP_COST + n_held * (80 + 8 * len(self._tree_lens(threads).columns))
-            if screening < tree_setup:
-                return "brute"
-            walking = expected * self._estimated_cost(threads, k)
-            worth_a_try = 8 * tree_setup < screening and walking < 2.5 * screening
-            if tree_setup + walking > screening and not worth_a_try:
-                return "brute"
+        screening, k = (
+            screen_setup + expected * self._screen_cost(len(self._held(threads)[1])),
+            10 if k < 32 else 100,
+        )
+        if not has_tree and not self._tree_may_pay(expected, screening, k, threads):
+            return "brute"
         return "kd_tree" if expected * self._measured_cost(threads, k) < screening else "brute"
+
+    def _tree_may_pay(self, n_queries: int, screening: float, k: int, threads: int) -> bool:
+        """Whether to build the tree, if the job would take `screening` nanoseconds without it."""
+        n_held = len(self._held(threads)[1])
+        if screening < _SETUP_COST + 60 * n_held:
+            return False
+        width = len(self._tree_lens(threads).columns)
+        setup = _SETUP_COST + n_held * (60 + 6 * width)
+        if screening < setup:
+            return False
+        affordable = (screening / 8 - _SETUP_COST) / (40 + 9 * width)  # Rows to probe on.
+        size = min(n_held, max(n_held // 64, 3072), 1 << int(max(affordable, 1)).bit_length() - 1)
+        if width <= 6 or size < 8 * (k + _PROBES):
+            return width <= _FEW_COLUMNS or n_held < 8 * (k + _PROBES) and width < 128
+        walking = n_queries * self._estimated_cost(threads, k, size)
+        return setup + walking < screening or 8 * setup < screening and walking < 2.5 * screening

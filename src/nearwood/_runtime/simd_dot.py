@@ -1,7 +1,7 @@
-"""Dot products of bytes, by whichever instruction the CPU has.
+"""Dot products of small integers, by whichever instruction the CPU has.
 
-Each 32-bit lane holds four bytes. An instruction that the CPU lacks aborts the process, so callers choose
-from `available_dots()`.
+Each 32-bit lane holds four or two of them. An instruction that the CPU lacks aborts the process, so callers
+choose from `available_dots()`.
 """
 
 import functools
@@ -26,6 +26,7 @@ class Dot(NamedTuple):
     offset: int  # Added to the codes of the first operand, where that is unsigned.
     words: int  # How many steps a sum may take before `widen`.
     short: bool  # Bytes 0 and 1, and bytes 2 and 3, go to two 16-bit sums, which wrap around.
+    columns: int = 4  # Codes in a 32-bit word.
 
 
 DOTS = {  # Fastest first.
@@ -34,6 +35,8 @@ DOTS = {  # Fastest first.
     # A pair of products saturates at 32,767, and 2 * (90 + 90) * 90 is just below.
     "avx2": Dot(frozenset({"avx2"}), 90, 90, 32, True),
     "dotprod": Dot(frozenset({"dotprod"}), 127, 0, 8192, False),
+    # 64 * 2 * 4,095 ** 2 is just below 2 ** 31.
+    "avx2_int16": Dot(frozenset({"avx2"}), 4095, 0, 64, False, columns=2),
 }
 
 
@@ -56,6 +59,7 @@ class Instruction(Bundle):
     avxvnni: bool
     avx2: bool
     dotprod: bool
+    avx2_int16: bool
 
 
 @functools.cache
@@ -82,7 +86,9 @@ def _by_register(builder: Any, lanes: int, emit: Any, *vectors: Any) -> Any:
 
 def emit_dot(builder: Any, name: str, *vectors: Any) -> Any:
     def step(sums: Any, first: Any, second: Any) -> Any:
-        operands = [_as(builder, first, I8), _as(builder, second, I8)]
+        operands = [_as(builder, codes, I8 if DOTS[name].columns == 4 else I16) for codes in (first, second)]
+        if name == "avx2_int16":
+            return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *operands))
         if name == "avx2":
             sums = _as(builder, sums, I16)
             return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.ub.sw", sums.type, *operands))
@@ -96,15 +102,15 @@ def emit_dot(builder: Any, name: str, *vectors: Any) -> Any:
 
 
 @operation
-def byte_dot(chosen: Any, sums: Any, first: Any, second: Any) -> Any:
-    """Add to each int32 lane of `sums` the products of the four bytes in that lane of the other two."""
+def code_dot(chosen: Any, sums: Any, first: Any, second: Any) -> Any:
+    """Add to each int32 lane of `sums` the products of the codes in that lane of the other two."""
     name = next(name for name, is_set in chosen.flags.items() if is_set)
     return sums, lambda _, builder, __, *vectors: emit_dot(builder, name, *vectors)
 
 
 @operation
 def widen(chosen: Any, sums: Any) -> Any:
-    """The sums of `byte_dot` as plain int32."""
+    """The sums of `code_dot` as plain int32."""
 
     def emit(_: Any, builder: Any, __: Any, vector: Any) -> Any:
         def add_pairs(part: Any) -> Any:
