@@ -7,27 +7,23 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
 
 from .._data import values
 from .container import PLAIN_DTYPE
 
 # The only classes that a file can make us construct, beside the estimators and NumPy's generators.
-SPLITTERS = {
-    name: getattr(model_selection, name)
-    for name in (
-        "GroupKFold",
-        "GroupShuffleSplit",
-        "KFold",
-        "LeaveOneGroupOut",
-        "LeaveOneOut",
-        "ShuffleSplit",
-        "StratifiedGroupKFold",
-        "StratifiedKFold",
-        "StratifiedShuffleSplit",
-        "TimeSeriesSplit",
-    )
-}
+SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
 _SINGLE = int | float | str | bytes | date | timedelta
 _JSON_TYPES = frozenset({type(None), bool, int, str})
 
@@ -78,7 +74,7 @@ def _encode_object(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"$random_state": encode(list(value.get_state()[1:]), arrays)}
     if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
         return {"$generator": value.bit_generator.state}
-    if SPLITTERS.get(kind.__name__) is kind:
+    if kind.__name__ in SPLITTERS and _splitter(kind.__name__) is kind:
         parameters = {  # Without the defaults, among which may be some that an older scikit-learn lacks.
             name: getattr(value, name)
             for name, parameter in inspect.signature(kind).parameters.items()
@@ -116,7 +112,7 @@ def decode(stored: Any, arrays: dict[int, np.ndarray]) -> Any:
             return dict(content)
         case "$splitter":
             name, parameters = content
-            return SPLITTERS[name](**parameters)
+            return _splitter(name)(**parameters)
         case "$random_state":
             return _random_state(*content)
         case "$generator":
@@ -132,3 +128,11 @@ def _random_state(key: np.ndarray, position: int, has_gauss: int, gauss: float) 
     state = np.random.RandomState(0)
     state.set_state(("MT19937", key, position, has_gauss, gauss))
     return state
+
+
+def _splitter(name: str) -> Any:
+    if name not in SPLITTERS:
+        raise KeyError(name)
+    from sklearn import model_selection  # Half a second, which few models need.
+
+    return getattr(model_selection, name)
