@@ -33,3 +33,8 @@ class Targets(NamedTuple):
     y: np.ndarray  # (rows, outputs), C order: int32 class codes, or float64 numbers
     n_classes: tuple[int, ...]  # one count an output; empty for regression
     weight: np.ndarray | None = None  # float64 (rows,); rows of weight zero are left out of the tree
+
+
+def bytes_to_grow(n_rows: int, n_cells: int) -> int:
+    """About what the grower needs at its peak, beside the table and the nodes."""
+    return 10 * n_cells + 100 * n_rows

@@ -12,7 +12,7 @@ from .._tree.growing import grow, grow_job
 from .._tree.growing.job import prepare
 from .._tree.growing.state import USED
 from .._tree.nodes import Nodes
-from .._tree.settings import Settings, Targets
+from .._tree.settings import Settings, Targets, bytes_to_grow
 from .cluster import at_home, once
 from .rows import Rows, weights_in
 from .shelf import Shelf, block_rows, shelve
@@ -36,7 +36,11 @@ def bytes_a_row(rows: Rows, settings: Settings) -> float:
     """At the peak of growing: the row itself, the grower's copy of it, and its share of the nodes."""
     n_values = sum(map(len, rows.common.classes)) or 1
     n_nodes = min(1 / settings.min_samples_leaf, 2.0 ** min(settings.max_depth or 64, 64) / 1e5)
-    return rows.dtype.itemsize + 10 * len(rows.common.schema.columns) + 100 + n_nodes * (200 + 16 * n_values)
+    return (
+        rows.dtype.itemsize
+        + bytes_to_grow(1, len(rows.common.schema.columns))
+        + n_nodes * (200 + 16 * n_values)
+    )
 
 
 def _gather(pieces: list[Shelf], plan: Plan) -> tuple[Table, Targets]:
