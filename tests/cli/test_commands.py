@@ -113,6 +113,36 @@ def test_unseen_categories_are_counted(nearwood, penguins, model):
     )
 
 
+def test_units_and_empty_columns_are_reported_at_predict(nearwood, refused, penguins, model):
+    expected = nearwood("predict m penguins.csv").out
+    lengths = penguins.bill_length_mm
+    for unit in "mm", "in":
+        with_unit = lengths.map(f"{{}} {unit}".format, na_action="ignore")
+        penguins.assign(bill_length_mm=with_unit, sex=None).to_csv(f"{unit}.csv", index=False)
+    out, err = nearwood("predict m mm.csv")
+    assert out == expected and "numbers in 'mm'" in err and "no values in 'sex'" in err
+    nearwood("fit mm.csv --target target -o m")
+    assert "'39.1 in'" in refused("predict m in.csv")
+
+
+def test_a_large_table_is_pruned_on_the_first_folds(nearwood, monkeypatch):
+    curves = []
+    monkeypatch.setattr("nearwood._cli.models._ENOUGH_ROWS_SCORED", 100)
+    for options in "", "--cv 5":
+        said = nearwood(f"fit penguins.csv --target target -o m {options}").err
+        assert ("2 of the 5 folds" in said) == (not options)
+        curves.append(nw.load("m").cv_results_)
+    assert curves[0]["n_leaves"].tolist() == curves[1]["n_leaves"].tolist()
+    assert curves[0]["mean_test_score"].tolist() != curves[1]["mean_test_score"].tolist()
+
+
+def test_progress_shows_only_on_a_terminal(nearwood, monkeypatch):
+    assert "Fitting" not in nearwood("fit penguins.csv --target target -o m").err
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "Fitting" in nearwood("fit penguins.csv --target target -o m").err
+
+
 def test_text_stays_text(nearwood):
     labels = ["=1+1", "@SUM(A1)", "-2+3", "+", "-", "-1", "[bold]x[/]", "\x1b[2Jx"]
     write("odd.csv", "x,=y\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels)) * 5)
@@ -210,6 +240,7 @@ def test_show(nearwood, penguins, model):
         ("fit penguins.csv --labels short.csv -o n", "2 labels for 344 rows"),
         ("fit penguins.csv --target target -o n --memory-limit 1GB", "Parquet"),
         ("predict penguins.csv m", "not a file written by"),
+        ("evaluate m --target target", "is a saved model"),
         ("predict m short.csv", "lacks 'island'"),
         ("predict m penguins.csv -o m", "is an input"),
         ("evaluate penguins.csv --target target --group island", "3 groups"),

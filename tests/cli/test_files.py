@@ -142,10 +142,19 @@ def test_options_settle_doubt():
     assert read(text("~"), separator="~")[1] == ROWS
 
 
-@pytest.mark.parametrize(("late", "value"), [("2.5", 2.5), ("70000", 70000), ("  ?", None), ("\u22124", -4)])
+@pytest.mark.parametrize(
+    ("late", "value"), [("2.5", 2.5), ("70000", 70000), ("  ?", None), ("NA", None), ("\u22124", -4)]
+)
 def test_the_end_of_a_long_column_may_differ_from_its_start(late, value):
     rows = read("x,z,y\n" + "".join(f"{i % 50},1,a\n" for i in range(30_000)) + f"{late},1,b\n")[1]
     assert len(rows) == 30_001 and rows[-2:] == [[49, 1, "a"], [value, 1, "b"]]
+
+
+def test_a_number_that_means_missing_is_found_however_it_is_written():
+    for content in "x;y\n-200;a\n-200,0;b\n1,5;a\n", "x;y\n-200;a\n-200,0;b\n1,5;a\n-;b\n":
+        assert [row[0] for row in read(content, missing=["-200"])[1][:3]] == [None, None, 1.5]
+    pd.DataFrame({"x": [-200, 3], "y": ["a", "b"]}).to_parquet("data.parquet")
+    assert read(None, name="data.parquet", missing=["-200"])[1] == [[None, "a"], [3, "b"]]
 
 
 def test_a_late_stray_word_is_found():

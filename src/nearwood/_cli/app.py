@@ -60,8 +60,11 @@ def fit(
         from . import fitting
 
         fitting.fit(data, output, model, columns, validation, group, parameters, file, json)
-    elif validation or group:
-        raise ValueError("--validation and --group cannot be used with --memory-limit or --scheduler.")
+    elif validation or group or file != FileOptions():
+        raise ValueError(
+            "--validation, --group and the options for reading text, such as --missing, cannot be used with "
+            "--memory-limit or --scheduler."
+        )
     else:
         from . import partitioned
 

@@ -64,6 +64,9 @@ class Words:
 
 
 def typed_cells(raw: np.ndarray, sheet: Sheet, name: str) -> Cells:
+    if sheet.notation.sentinels and raw.dtype.kind in "iuf":
+        sentinels = np.array(sheet.notation.sentinels, raw.dtype if raw.dtype.kind == "f" else float)
+        raw = np.ma.masked_where(np.isin(np.ma.getdata(raw), sentinels), raw)
     cells = cells_of(raw)
     return cells._replace(zoned=True) if name in sheet.zoned and isinstance(cells, Numbers) else cells
 
@@ -175,10 +178,7 @@ def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row:
     styles, key = sheet.notation.styles, str(column.name)
     with text.naming_doubts():
         if kinds <= {"number", "boolean"}:
-            split = words.without_unit(text.words) if key in styles else None
-            found = words.numbers(
-                split[0] if split and split[1] == styles[key] else text.words, sheet.notation
-            )
+            found = words.numbers(_in_known_unit(text, key), sheet.notation)
             values: list[Any] = [
                 words.BOOLEANS.get(w.lower(), v) for w, v in zip(text.words, found, strict=True)
             ]
@@ -191,6 +191,16 @@ def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row:
     if strays := text.strays(values):
         raise text.refuse(strays[0], holds, ", or --date-format" * (holds == "dates"))
     return text.numbers(values) if kinds <= {"number", "boolean"} else text.cells(values)
+
+
+def _in_known_unit(text: Words, key: str) -> list[str]:
+    """The words without their unit. Another unit than the training file's stays, and so is refused."""
+    styles = text.sheet.notation.styles
+    bare, unit = words.without_unit(text.words) or (text.words, None)
+    if unit and key not in styles:
+        styles[key] = unit
+        report.note(f"Column {text.name!r} has numbers in {unit!r}; the training file named no unit.")
+    return bare if unit == styles.get(key) else text.words
 
 
 def is_missing(cells: Cells) -> np.ndarray:

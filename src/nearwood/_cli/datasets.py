@@ -234,7 +234,7 @@ def read_held_out(data: str, file: FileOptions, training: Dataset, schema: Schem
         raw = sheet.read([*names, target], {target, *matcher.as_text(names)}, lambda: None)
         sheet.describe(len(raw[target]))
         features = dict(zip(training.features, matcher.features(raw, sheet, names), strict=True))
-        matcher.note_unseen()
+        matcher.note_gaps()
         return Dataset(
             features, read_like(raw[target], sheet, target, training.target), training.recipe
         ).labelled()

@@ -40,6 +40,8 @@ class TextSheet(Sheet):
     ) -> None:
         super().__init__(data, database, options)
         self._copy = scratch / "rows.csv"
+        # DuckDB compares every cell with every word for "missing". A first letter rules most of them out.
+        self._absent = {word[0] for word in self.notation.missing if word}
         try:
             with _open_text(data, options.encoding) as text:
                 head = _head(text, options)
@@ -77,6 +79,7 @@ class TextSheet(Sheet):
                     block = "\n".join(map(tab_separated, block.split("\n")))
                 elif '"' in block and '  "' in block:  # DuckDB allows one space before a quote.
                     block = re.sub(rf'([\n{re.escape(separator)}]) +"', r'\1"', block)
+                self._absent = {initial for initial in self._absent if initial not in block}
                 copy.write(block[1:].encode())
                 block = ""
         if n_empty and self._layout.width > 1:
@@ -150,7 +153,7 @@ class TextSheet(Sheet):
         self._small = {i for i in self._numeric if all(map(small.fullmatch, seen[i]))}
 
     def _source(self, numeric: Collection[int]) -> str:
-        layout, missing = self._layout, self.notation.missing
+        layout, missing = self._layout, [w for w in self.notation.missing if w[:1] not in self._absent]
         separator = "\t" if layout.separator == SPACES else layout.separator
         types = {f"c{i}": "DOUBLE" if i in numeric else "VARCHAR" for i in range(layout.width)}
         nulls = [pad + word for word in missing for pad in ("", " ") if not {separator, '"'} & set(word)]
@@ -220,6 +223,8 @@ class TextSheet(Sheet):
         return raw
 
     def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Raw]:
+        # To keep rows in order, DuckDB holds back as many as its limit allows.
+        self._database.execute(f"SET threads = 2; SET memory_limit = '{200 + self._layout.width}MB'")
         # Parsing the whole file first finds a bad line before any output, and Parquet can be read in parts.
         parsed = self._copy.with_suffix(".parquet")
         how = f"(FORMAT parquet, ROW_GROUP_SIZE {batch_rows(len(names))})"

@@ -11,6 +11,8 @@ from typing import Any
 
 import duckdb
 
+from .._store.container import MAGIC
+from .._tree.settings import bytes_to_grow
 from .delimited import TextSheet
 from .options import FileOptions
 from .sheets import ParquetSheet, Sheet
@@ -43,6 +45,7 @@ def open_sheet(
         raise ValueError(f"--decimal takes '.' or ',', not {options.decimal!r}.")
     with tempfile.TemporaryDirectory(prefix="nearwood-") as folder, connect(Path(folder)) as database:
         files = parquet_files(data)
+        _refuse_model(Path(data))
         try:
             if files:
                 yield ParquetSheet(data, database, options, files)
@@ -52,6 +55,14 @@ def open_sheet(
             raise MemoryError from None
         except duckdb.Error as error:
             raise ValueError(f"Cannot read {data}: {str(error).splitlines()[0]}") from None
+
+
+def _refuse_model(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(len(MAGIC) + 4)
+        if start.startswith(MAGIC) and b"\0" in start:
+            raise ValueError(f"{path} is a saved model, not a table. Only predict and show take a model.")
 
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
@@ -64,7 +75,7 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
 
 def bytes_to_fit(n_rows: int, n_columns: int) -> int:
     """The table as float64, and a tree's working copy of it."""
-    return n_rows * (18 * n_columns + 40)
+    return 8 * n_rows * n_columns + bytes_to_grow(n_rows, n_rows * n_columns)
 
 
 def out_of_memory(n_rows: int, n_columns: int) -> MemoryError:

@@ -42,6 +42,7 @@ def fit(
     began = time.perf_counter()
     with held_in_memory(*dataset.X.shape), report.working("Fitting"):
         models.train(estimator, dataset, **extra)
+    models.make_storable(estimator)
     finish(estimator, output, dataset.recipe, dataset.facts(), time.perf_counter() - began, json)
 
 

@@ -47,6 +47,7 @@ class Matcher:
         self._schema, self._recipe = schema, recipe
         self._wanted = [str(name) for name in schema.names or ()]
         self._unseen: dict[str, tuple[int, Any]] = {}
+        self._empty: set[str] = set()
 
     def open(self, data: str, file: FileOptions) -> Any:
         file = dataclasses.replace(file, missing=[*self._recipe.missing, *(file.missing or ())])
@@ -100,8 +101,12 @@ class Matcher:
         return {name for name, column in zip(names, self._schema.columns, strict=True) if column.categories}
 
     def features(self, raw: Raw, sheet: Sheet, names: list[str], first_row: int = 0) -> Iterator[Cells]:
+        if not first_row:
+            self._empty = set(names)
         for name, column in zip(names, self._schema.columns, strict=True):
             cells = conform(raw[name], sheet, name, column, first_row)
+            if name in self._empty and not is_missing(cells).all():
+                self._empty.remove(name)
             if column.categories is not None:
                 unseen = np.isnan(column.encode(cells)) & ~is_missing(cells)
                 if unseen.any():
@@ -115,7 +120,9 @@ class Matcher:
                     self._unseen[name] = n_before + int(unseen.sum()), example
             yield cells
 
-    def note_unseen(self) -> None:
+    def note_gaps(self) -> None:
+        if self._empty:
+            report.note(f"There are no values in {report.listing(sorted(self._empty))}.")
         for name, (n_cells, example) in self._unseen.items():
             report.note(
                 f"Column {name!r} has {report.count(n_cells, 'cell')} of a category not seen in training, "

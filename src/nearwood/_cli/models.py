@@ -1,11 +1,16 @@
 """The estimator that a command's options ask for, with defaults that suit the table."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import nearwood
 
+from .._tree.pruning.folds import Fold, cross_validation_folds
+from .._tree.settings import Targets
 from .columns import is_missing
 from .datasets import Dataset, is_categorical
 from .options import ModelOptions
@@ -18,6 +23,26 @@ _CLASSES = {
     "knn": ("KNeighborsClassifier", "KNeighborsRegressor"),
 }
 _FEWEST_ROWS_TO_PRUNE = 30  # With fewer, a fold's score is mostly luck.
+_FOLDS, _ENOUGH_ROWS_SCORED = 5, 150_000
+
+
+def _folds_needed(n_rows: int) -> int:
+    return max(math.ceil(_FOLDS * _ENOUGH_ROWS_SCORED / n_rows), 2)
+
+
+@dataclasses.dataclass
+class _FirstFolds:
+    """Some of the usual folds. Fewer and larger ones would train on less, and so prune too much."""
+
+    seed: int
+    classify: bool
+
+    def get_n_splits(self, X: Any, y: np.ndarray, groups: Any = None) -> int:
+        return _folds_needed(len(y))
+
+    def split(self, X: Any, y: np.ndarray, groups: Any) -> list[Fold]:
+        targets = Targets(y[:, None], (int(y.max()) + 1,) if self.classify else (), None)
+        return cross_validation_folds(_FOLDS, X, targets, groups, self.seed)[: self.get_n_splits(X, y)]
 
 
 def blank(algorithm: str, task: str) -> Any:
@@ -68,6 +93,9 @@ def choose_defaults(
         else:
             estimator.set_params(pruning="cross_validated")
             say("Pruning CART by cross-validation; --pruning none is faster.")
+            if options.cv is None and (n_scored := _folds_needed(len(dataset))) < _FOLDS:
+                estimator.set_params(cv=_FirstFolds(options.seed, dataset.task == "classification"))
+                say(f"With so many rows, {n_scored} of the {_FOLDS} folds suffice; --cv {_FOLDS} uses all.")
 
 
 def _choose_distance(
@@ -88,6 +116,11 @@ def train(estimator: Any, dataset: Dataset, **extra: Any) -> Any:
     if dataset.groups is not None and getattr(estimator, "pruning", None) not in (None, "pessimistic"):
         extra["groups"] = dataset.groups
     return estimator.fit(dataset.X, dataset.target.labels(), **extra)
+
+
+def make_storable(estimator: Any) -> None:
+    if isinstance(getattr(estimator, "cv", None), _FirstFolds):
+        estimator.set_params(cv=_FOLDS)
 
 
 def size_of(estimator: Any) -> dict[str, int]:

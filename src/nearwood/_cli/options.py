@@ -57,6 +57,7 @@ class ModelOptions:
     """Estimator parameters, under their Python names. None leaves the choice to the command."""
 
     pruning: Annotated[Pruning | None, _option("How to prune a tree.")] = None  # type: ignore[valid-type]
+    cv: Annotated[int | None, _option("Folds of cross-validated pruning.", "N", min=2)] = None
     criterion: Annotated[str | None, _option("Such as gini, entropy or squared_error.", "NAME")] = None
     max_depth: Annotated[int | None, _option("Most tests on a path.", "N", min=1)] = None
     max_leaf_nodes: Annotated[int | None, _option("Most leaves.", "N", min=2)] = None

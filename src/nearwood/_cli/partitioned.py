@@ -18,6 +18,8 @@ from .options import ColumnOptions, FileOptions, ModelOptions
 from .output import check_output
 from .sheets import ParquetSheet
 
+_SECONDS_TO_CONNECT = 10
+
 
 def fit(
     data: str,
@@ -50,10 +52,11 @@ def fit(
         names = [name for name in sheet.names if name not in dropped]
         if not names:
             raise ValueError(f"{data} has no column to predict from.")
-        first = next(sheet.batches(names, ()), {})
+        first = sheet.first_rows(names)
         sample = {name: judge(raw, sheet, name, name in declared) for name, raw in first.items()}
         left_out = leave_out_ids(sample, sheet.require_all(columns.use) + declared)
         n_labelled = sheet.n_rows(target)
+        numbered = task == "classification" and sheet.holds_whole_numbers(target)
     if not n_labelled:
         raise ValueError(f"Column {target!r} of {data} holds no values, so there is nothing to learn.")
     if n_labelled < n_rows:
@@ -72,8 +75,14 @@ def fit(
             index=False,
             blocksize=min(limit // 16, 1 << 27) if limit else 1 << 26,
         )
+        # Dask takes every value in a folder's name, such as year=2024, for a category.
+        plain = {name: raw.dtype for name, raw in first.items() if raw.dtype != object}
+        rows = rows.astype(
+            {name: plain[name] for name in sample if name in plain and rows[name].dtype == "category"}
+        )
         rows = rows.dropna(subset=[target]) if n_labelled < n_rows else rows
-        on_dask.fit(estimator, rows[list(sample)], rows[target], memory_limit=limit)
+        labels = rows[target].astype("int64") if numbered else rows[target]  # Gaps make pandas use floats.
+        on_dask.fit(estimator, rows[list(sample)], labels, memory_limit=limit)
     facts = {"rows": n_labelled, "rows_without_label": n_rows - n_labelled, "target": target, "task": task}
     facts |= {"features": list(sample), "left_out": left_out}
     finish(estimator, output, Recipe(target, sheet.names), facts, time.perf_counter() - began, json)
@@ -106,6 +115,6 @@ def _cluster(address: str | None) -> Any:
     from distributed import Client
 
     try:
-        return Client(address, timeout=10)
+        return Client(address, timeout=_SECONDS_TO_CONNECT)
     except OSError:
         raise ValueError(f"No Dask scheduler answers at {address}.") from None

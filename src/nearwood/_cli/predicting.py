@@ -57,7 +57,7 @@ def predict(
     with report.working(f"Predicting {data}", output is not None), matcher.open(data, file) as sheet:
         write_output(output, lines(sheet))
     sheet.describe(n_rows)
-    matcher.note_unseen()
+    matcher.note_gaps()
     if output:
         report.note(f"Wrote {report.count(n_rows, 'prediction')} to {output}.")
 

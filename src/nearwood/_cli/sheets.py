@@ -31,6 +31,7 @@ class Sheet:
     typed: bool  # the file says what each column is, so its text is only ever text
     has_header = True
     zoned: Collection[str] = ()
+    _hive = "hive_partitioning = false"
 
     def __init__(self, data: str, database: duckdb.DuckDBPyConnection, options: FileOptions) -> None:
         self.label, self._database = "standard input" if data == "-" else data, database
@@ -84,7 +85,7 @@ class Sheet:
                 raise
 
     def _parquet_batches(self, file: Path, selection: str, names: Sequence[str]) -> Iterator[Raw]:
-        source = f"read_parquet({path_literal(file)}, file_row_number = true, hive_partitioning = false)"
+        source = f"read_parquet({path_literal(file)}, file_row_number = true, {self._hive})"
         ((n_rows,),) = self._database.sql(f"SELECT count(*) FROM {source}").fetchall()
         size = batch_rows(len(names))
         for start in range(0, n_rows, size):
@@ -104,8 +105,10 @@ class ParquetSheet(Sheet):
     ) -> None:
         super().__init__(data, database, options)
         self.files = files
+        if files != [Path(data)] and all("=" in file.parent.name for file in files):
+            self._hive = "hive_partitioning = true"  # A folder such as year=2024 holds a column's value.
         listed = ", ".join(map(path_literal, files))
-        self._source = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+        self._source = f"read_parquet([{listed}], union_by_name = true, {self._hive})"
         relation = database.sql(f"FROM {self._source}")
         self.types = dict(zip(relation.columns, map(str, relation.types), strict=True))
         self.names = [name for name in self.types if not name.startswith("__index_level_")]
@@ -130,6 +133,16 @@ class ParquetSheet(Sheet):
         """All rows, or those with a value in one column."""
         rows = self._source if having is None else self._values(having)
         return int(self._database.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0])
+
+    def first_rows(self, names: Sequence[str]) -> Raw:
+        query = f"SELECT {self._selection(names)} FROM {self._source} LIMIT {batch_rows(len(names))}"
+        return self._fetch(query, names)
+
+    def holds_whole_numbers(self, name: str) -> bool:
+        if self.types[name] not in ("FLOAT", "DOUBLE"):
+            return "INT" in self.types[name] and self.types[name] != "INTERVAL"
+        query = f"SELECT bool_and(c0 = floor(c0) AND abs(c0) < 1e15) FROM {self._values(name)}"
+        return bool(self._database.sql(query).fetchall()[0][0])
 
     def distinct(self, name: str, most: int) -> np.ndarray:
         return self._fetch(f"SELECT DISTINCT c0 FROM {self._values(name)} LIMIT {most}", [name])[name]

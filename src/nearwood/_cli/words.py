@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
+from functools import cached_property
 from typing import Any
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
@@ -46,7 +47,15 @@ class Notation:
     def word(self, text: str | None) -> str | None:
         """A cell tidied, or None if it is missing. Spreadsheets pad any row with commas."""
         word = tidy(text or "")
-        return None if word in self.missing or not word.strip(",") and word != "," else word
+        if word in self.missing or (self.sentinels and number(word, self.decimal or ".") in self.sentinels):
+            return None
+        return word if word.strip(",") or word == "," else None
+
+    @cached_property
+    def sentinels(self) -> list[float]:
+        """The numbers that mean "missing" however they are written: -200 and -200.0 alike."""
+        values = (number(word, decimal_mark([word]) or self.decimal or ".") for word in self.missing)
+        return [value for value in values if value is not None]
 
 
 def tidy(text: str) -> str:
