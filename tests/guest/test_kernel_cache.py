@@ -58,6 +58,26 @@ def test_another_type_of_cpu_takes_our_pickle_but_not_our_machine_code(python, t
         assert python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache, NUMBA_CPU_NAME=cpu) == "compiled"
 
 
+def test_ctrl_c_while_llvm_is_locked_does_not_hang_later_compilations(python, tmp_path):
+    script = """
+    import pickle, signal, threading
+    from llvmlite.binding import ffi
+
+    with open("case.pickle", "rb") as file:
+        model, X, y = pickle.load(file)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    presses = [signal.SIGINT]
+    ffi.register_lock_callback(lambda: presses and signal.raise_signal(presses.pop()), lambda: None)
+    try:
+        model.predict(X)
+    except KeyboardInterrupt:
+        other = threading.Thread(target=lambda: print((model.predict(X) == y).all()), daemon=True)
+        other.start()
+        other.join(120)
+    """
+    assert python.run(script, NUMBA_CACHE_DIR=tmp_path / "cache") == "True"
+
+
 def test_a_read_only_install_with_no_home_works(python, tmp_path):
     """Permissions do not stop root, so files stand where the folders would have to be."""
     package = tmp_path / "nearwood"  # Beside the script, so it comes first on the path.

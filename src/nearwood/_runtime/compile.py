@@ -5,12 +5,14 @@ counts references, so arrays are free to pass around, and none can allocate: cal
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
 
 from .cache import KernelCache, source_digest
 from .pipeline import BriefCompiler, KernelCompiler, RoutineCompiler
+from .shelter import sheltered
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,6 +25,7 @@ def kernel(func: Function, **options: Any) -> Function:
     func.__qualname__ += f"_{source_digest(func.__module__)}"
     dispatcher = njit(func, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS | options)
     dispatcher._cache = KernelCache(func)
+    dispatcher._compile_for_args = partial(sheltered, dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 

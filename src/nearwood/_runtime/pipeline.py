@@ -16,6 +16,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.untyped_passes import InlineClosureLikes
 
 from .bundle import BundleType
+from .shelter import stop_if_abandoned
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -41,6 +42,7 @@ class FoldFlags(FunctionPass):
 
 class KernelCompiler(CompilerBase):
     def compile_extra(self, func: Any) -> Any:
+        stop_if_abandoned()
         # Compiling makes millions of objects, and the collector would keep going through all of them.
         collecting = gc.isenabled()
         gc.disable()
