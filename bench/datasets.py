@@ -157,6 +157,9 @@ def points(shape: str, rows: int, columns: int, queries: int, dtype: str = "f4")
         X[:, 0] *= 1e6
     elif shape == "far queries":
         X[rows:] += 100
+    elif shape == "equidistant":
+        X /= np.linalg.norm(X, axis=1, keepdims=True)
+        X[rows:] *= 1e-4
     elif shape == "bits":
         X = X > 0
     elif shape == "bytes":

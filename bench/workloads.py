@@ -362,7 +362,14 @@ GROUPS: dict[str, list[Workload]] = {
                 partial(points, shape, 100_000, 32, 2_000),
                 BRUTE,
             )
-            for shape in ("equal", "sorted", "one huge column", "tight clusters", "far queries")
+            for shape in (
+                "equal",
+                "sorted",
+                "one huge column",
+                "tight clusters",
+                "far queries",
+                "equidistant",
+            )
         ),
         search(
             "duplicates",

@@ -23,7 +23,8 @@ each_metric = pytest.mark.parametrize(("metric", "params"), METRICS)
 def assert_algorithms_agree(X, queries, distances, **parameters):
     for algorithm in ALGORITHMS:
         model, radii = fitted(X, algorithm, **parameters), np.sort(distances)[:, 9]
-        assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
+        for k in 1, 7:
+            assert_same(model.kneighbors(queries, k), full_sort(distances, k))
         assert_within(model.radius_neighbors(queries, radii), distances, radii)
 
 
@@ -55,6 +56,14 @@ def test_sparse_rows_have_the_distances_of_dense_rows(metric, params, unit, rng)
     assert_same(
         NearestNeighbors(**parameters).fit(X).kneighbors(sparse.csr_array(queries)), full_sort(distances, 5)
     )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_sparse_columns_from_rare_to_full(metric, rng):
+    both = rng.normal(size=(9011, 60)) * (rng.random((9011, 60)) < 3 / np.arange(1, 61))
+    X, queries = both[:9001], both[8996:]
+    model = NearestNeighbors(metric=metric, n_jobs=3).fit(sparse.csr_array(X))
+    assert_same(model.kneighbors(queries), full_sort(all_distances(X, queries, metric=metric), 5))
 
 
 def test_unsorted_and_repeated_sparse_indices():
@@ -107,6 +116,11 @@ def test_gower(rng):
     distances = all_distances(X, queries, metric="gower")
     assert_allclose(distances, np.where(known, np.nansum(terms, axis=0) / np.maximum(known, 1), 1))
     assert_algorithms_agree(X, queries, distances, metric="gower")
+
+
+def test_gower_measures_dates():
+    frame = pd.DataFrame({"day": pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05"])})
+    assert_allclose(all_distances(frame, frame[:1], metric="gower"), [[0, 0.25, 1]])
 
 
 def test_categories_can_be_named_and_hamming_reads_text():
@@ -166,6 +180,14 @@ def test_precomputed(layout, rng):
     assert_array_equal(model.predict(None), plain.predict(None))
     search = NearestNeighbors(metric="precomputed").fit(transform(X))
     assert_within(search.radius_neighbors(transform(queries), 0.7), all_distances(X, queries), 0.7)
+
+
+@pytest.mark.parametrize("layout", ["bsr", "dia", "dok"])
+def test_graph_formats_that_lose_or_invent_zeros_are_refused(layout):
+    graph, model = sparse.csr_array(np.ones((6, 6))), NearestNeighbors(metric="precomputed")
+    for method in model.fit, model.fit(graph).kneighbors:
+        with pytest.raises(TypeError, match="as CSR"):
+            method(graph.asformat(layout))
 
 
 def test_a_graph_with_too_few_neighbours(rng):

@@ -1,5 +1,7 @@
 """Every algorithm equals a full sort by (distance, row), above all where a filter's bound is strained."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from neighbors.slow_neighbors import (
@@ -13,7 +15,7 @@ from neighbors.slow_neighbors import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearwood import NearestNeighbors
+from nearwood import KNeighborsClassifier, NearestNeighbors
 from nearwood._neighbors import brute, engine, index
 from nearwood._neighbors.found import best_of
 
@@ -88,6 +90,45 @@ def test_queries_come_in_blocks(rng, monkeypatch):
     assert (model.radius_neighbors_graph(mode="distance") != graph).nnz == 0
 
 
+def test_long_searches_are_cut_into_short_tasks(rng, monkeypatch):
+    X, queries = np.split(rng.normal(size=(5400, 4)), [5000])
+    expected = full_sort(all_distances(X, queries), 5)
+    monkeypatch.setattr(engine, "_LONGEST", 2e4)
+    for algorithm in "direct", *ALGORITHMS:
+        assert_same(fitted(X, algorithm, n_jobs=2).kneighbors(queries), expected)
+
+
+def test_memory_does_not_grow_with_the_queries(rng, monkeypatch):
+    monkeypatch.setattr(index, "BLOCK_CELLS", 1 << 16)
+    model = KNeighborsClassifier(20, algorithm="kd_tree").fit(rng.random((500, 2)), rng.random(500) < 0.5)
+    queries = rng.random((100_000, 2))
+    model.predict(queries[:5000])
+    tracemalloc.start()
+    model.predict(queries)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6  # All their neighbours would take 32e6.
+
+
+@pytest.mark.parametrize(
+    ("real_width", "n_queries", "expected"),
+    [(2, 1, set()), (2, 4000, {"_tree_search"}), (40, 4000, {"_panels"})],
+)
+def test_auto_goes_by_the_data_and_the_job(real_width, n_queries, expected, rng):
+    X = rng.normal(size=(20_000, real_width)) @ rng.normal(size=(real_width, 40))
+    model = NearestNeighbors().fit(X)
+    model.kneighbors(X[:n_queries])
+    assert {key[0] for key in model._index.searcher().built} & {"_tree_search", "_panels"} == expected
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree"])
+def test_every_algorithm_and_leaf_size_gives_the_same_answers(algorithm, metric, rng):
+    X, queries = np.split(rng.integers(4, size=(264, 3)), [200])
+    model = NearestNeighbors(algorithm=algorithm, leaf_size=3, metric=metric).fit(X)
+    assert_same(model.kneighbors(queries), full_sort(all_distances(X, queries, metric=metric), 5))
+
+
 def test_a_wrong_guess_of_the_limit_is_noticed(rng):
     X = rng.normal(size=(4000, 8)) + 50
     first_seen = brute.spread_over(len(X), 30)
@@ -110,6 +151,7 @@ def test_140_000_columns(rng):
         rng.uniform(-1, 1, size=(20, 1))
     )
     expected = full_sort(all_distances(X, X[:3] * 1.01), 3)
+    assert_allclose(expected[0], full_sort(euclidean(X, X[:3] * 1.01), 3)[0])
     for algorithm in ALGORITHMS:
         assert_same(fitted(X, algorithm).kneighbors(X[:3] * 1.01, 3), expected)
 
@@ -128,7 +170,8 @@ def test_a_radius_may_hold_millions_of_pairs(rng):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_leaving_one_out_among_copies(algorithm, rng):
+def test_leaving_one_out_among_copies(algorithm, rng, monkeypatch):
+    monkeypatch.setattr(engine, "_MOST_RESULTS", 1000)  # Results come in many parts.
     X = rng.integers(3, size=(200, 2)).astype(float)
     distances = all_distances(X, X)
     np.fill_diagonal(distances, np.inf)

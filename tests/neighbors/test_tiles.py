@@ -1,10 +1,14 @@
 """Tiles for instructions that this CPU may lack."""
 
 import llvmlite.binding as llvm
+import numpy as np
 import pytest
 from llvmlite import ir
+from neighbors.slow_neighbors import all_distances, assert_same, full_sort
 
-from nearwood._runtime.simd_dot import DOTS, emit_dot
+from nearwood import NearestNeighbors
+from nearwood._runtime import simd_dot
+from nearwood._runtime.simd_dot import DOTS, available_dots, emit_dot
 
 
 @pytest.mark.parametrize(
@@ -30,3 +34,27 @@ def test_each_instruction_assembles_with_only_the_features_that_it_asks_for(name
     builder.ret(emit_dot(builder, name, *function.args))
     machine = target.create_target_machine(features=",".join("+" + flag for flag in DOTS[name].features))
     assert wanted in machine.emit_assembly(llvm.parse_assembly(str(module)))
+
+
+def in_plain_arithmetic(builder, name, result, sums, first, second):
+    """VPDPBUSD and SDOT as their manuals define them. Only the former takes its first bytes as unsigned."""
+    count = 4 * result.count
+    octets, words = (ir.VectorType(ir.IntType(size), count) for size in (8, 32))
+    extend = builder.zext if "vpdpbusd" in name else builder.sext
+    products = builder.mul(
+        extend(builder.bitcast(first, octets), words), builder.sext(builder.bitcast(second, octets), words)
+    )
+    for byte in range(4):
+        lanes = result(list(range(byte, count, 4)))
+        sums = builder.add(sums, builder.shuffle_vector(products, products, lanes))
+    return sums
+
+
+@pytest.mark.parametrize("name", sorted({"avx512vnni", "avxvnni", "dotprod"} - set(available_dots())))
+def test_an_emulated_tile_is_exact(name, rng, monkeypatch):
+    monkeypatch.setattr(simd_dot, "call", in_plain_arithmetic)
+    extreme = np.ones((1, 140_000), np.float32) * np.float32(rng.uniform(-1, 1, size=(60, 1)))
+    for X in rng.normal(size=(1500, 3)), rng.standard_cauchy((1500, 150)), extreme:
+        model = NearestNeighbors(algorithm="brute").fit(X)
+        model._index.searcher().dots = [name]
+        assert_same(model.kneighbors(X[:8] * 1.01), full_sort(all_distances(X, X[:8] * 1.01), 5))

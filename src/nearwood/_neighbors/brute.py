@@ -15,9 +15,11 @@ from .engine import Engine, Span
 from .found import BLURRED, STATUS, Found, close, consider, listed, new_found
 from .lens import Lens, allowances, as_sum, projected, reach, spread_over
 from .rows import LANES, Rows, prefetch_row
-from .tiles import POINTS, QUERIES, code_tile, gap_tile, start_sums
+from .tiles import POINTS, QUERIES, code_tile, gap_tile
 
-_QUERY_BYTES = 200_000  # A block of queries stays in the second-level cache while the panels stream past.
+_QUERY_BYTES = (
+    200_000  # A block of narrow queries stays in the second-level cache while the panels stream past.
+)
 
 
 @kernel
@@ -80,8 +82,7 @@ class Block(Bundle):
     """Queries on their way through the panels."""
 
     points: Any  # As those of the panels, in groups of `QUERIES`.
-    allowances: np.ndarray  # For floats: each query's stretch, slack and sum of coordinates,
-    starts: np.ndarray  # and room for `start_sums`.
+    allowances: np.ndarray
     tests: np.ndarray  # What the tile needs to know of each query's limit.
     hits: np.ndarray  # (query, mask) pairs for the last two panels.
     margin: float  # For `_likely_most`, in standard deviations. With 0 nothing is guessed.
@@ -94,32 +95,29 @@ def _set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: f
         length = reach(metric, limit, panels.lens.unit * panels.lens.growth, 0.0)
         set_terms(block.points, query, length, panels.typical, block.tests[query])
     else:
-        lens, facts = panels.lens, block.allowances[query]
-        length = reach(metric, limit, facts[0], facts[1])
-        if lens.term == ABSOLUTE:  # Its sums cancel, so every column rounds at the size of the whole query.
-            length = (length * lens.growth**3 + 2 * (len(lens.columns) + 1) * facts[1] + facts[2]) / 2
-        block.tests[query, 0] = as_sum(lens, length)
+        length = reach(metric, limit, block.allowances[query, 0], block.allowances[query, 1])
+        block.tests[query, 0] = as_sum(panels.lens, length)
 
 
 @inline
 def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarray) -> bool:
     if panels.coded:
         return code_tile(panels.dot, panels.points, panel, block.points, group, block.tests, masks)
-    lens, points = panels.lens, panels.points
+    lens, points, queries, tests = panels.lens, panels.points, block.points, block.tests
     # Constants give each term a loop of its own.
     if lens.term == SQUARES:
-        return gap_tile(SQUARES, lens, points, panel, block, group, masks)
+        return gap_tile(SQUARES, lens, points, panel, queries, group, tests, masks)
     if lens.term == KNOWN_SQUARES:
-        return gap_tile(KNOWN_SQUARES, lens, points, panel, block, group, masks)
+        return gap_tile(KNOWN_SQUARES, lens, points, panel, queries, group, tests, masks)
     if lens.term == ABSOLUTE:
-        return gap_tile(ABSOLUTE, lens, points, panel, block, group, masks)
+        return gap_tile(ABSOLUTE, lens, points, panel, queries, group, tests, masks)
     if lens.term == LARGEST:
-        return gap_tile(LARGEST, lens, points, panel, block, group, masks)
+        return gap_tile(LARGEST, lens, points, panel, queries, group, tests, masks)
     if lens.term == DIFFERENT:
-        return gap_tile(DIFFERENT, lens, points, panel, block, group, masks)
+        return gap_tile(DIFFERENT, lens, points, panel, queries, group, tests, masks)
     if lens.term == CAPPED:
-        return gap_tile(CAPPED, lens, points, panel, block, group, masks)
-    return gap_tile(POWER, lens, points, panel, block, group, masks)
+        return gap_tile(CAPPED, lens, points, panel, queries, group, tests, masks)
+    return gap_tile(POWER, lens, points, panel, queries, group, tests, masks)
 
 
 @inline
@@ -155,8 +153,6 @@ def _screen(
         # Rows that pass are fetched now and measured after the next panel, by when they have arrived.
         first, hits, n_hits = panel * POINTS, block.hits[panel & 1], 0
         real, fetched = (1 << max(min(stop - first, POINTS), 0)) - 1, 0
-        if not panels.coded:
-            start_sums(panels.lens.term, panels.points, min(panel, len(panels.points) - 1), block.starts)
         for group in range(len(block.tests) // QUERIES if real else 0):
             if _tile(panels, panel, block, group, masks):
                 wanted = 0
@@ -214,25 +210,22 @@ class Screen(Engine):
         self.count, self.span_step, self.block_step = len(panels.order), POINTS, QUERIES
         self.pair_cost = screen_cost(rows.width, panels.lens.term, tile)
         row_bytes = 4 * rows.width // (DOTS[tile].columns if tile else 1)
-        self.most_queries, self.patience = min(max(_QUERY_BYTES // row_bytes, 48), 384), patience
+        self.most_queries, self.patience = min(max(_QUERY_BYTES // row_bytes, 132), 384), patience
         self.guess = guess and not len(rows.next_copy)  # Copies come all at once, not spread evenly.
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:
         lens, everyone = self.panels.lens, np.arange(queries.count, dtype=np.int32)
         padded = len(slices(queries.count, QUERIES)) * QUERIES
         points: Any
-        facts = np.empty((padded, 3))
         if self.tile:
             points = encode(lens, queries, everyone, self.tile, QUERIES, True, self.panels.points.share, 1)
             tests = np.full((padded, 3), np.nan, np.float32)
         else:
             points = projected(lens, queries, everyone, QUERIES, 1)
             tests = np.full((padded, 1), np.nan, points.dtype)
-            facts[:, 2] = points.sum(axis=1, dtype=np.float64).ravel()
         block = Block(
             points=points,
-            allowances=facts,
-            starts=np.empty(POINTS, tests.dtype),
+            allowances=np.empty((queries.count, 2)),
             tests=tests,
             hits=np.empty((2, padded + 1, 2), np.int64),
             margin=2.6 + 0.15 * math.log(found.k + 1) if self.guess else 0.0,

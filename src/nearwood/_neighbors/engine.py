@@ -68,6 +68,11 @@ class Engine:
 
         if len(blocks) == len(spans) == 1:
             return search(queries, spans[0])
+        if len(spans) > 1 and len(blocks) > 2 * threads:  # Else the results of all spans would pile up.
+            waves = slices(n_queries, threads * blocks[0][1])
+            parts = [self.nearest(queries[slice(*wave)], k, threads) for wave in waves]
+            distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
+            return distances, rows, status
         order = self.visiting_order(queries, threads)
         distances, rows = np.empty((n_queries, len(spans), k)), np.empty((n_queries, len(spans), k), np.int64)
         status = np.empty((n_queries, len(spans)), np.int8)

@@ -168,7 +168,8 @@ class Strategy:
         )
         # The cost grows as a power of the size, which itself falls as the tree gets deeper.
         exponent = np.clip(np.log(large / small) / np.log(6), 0.1, 1) ** 1.5
-        return float(0.36 * large * (len(held) / size) ** exponent)
+        growth = (len(held) / size) ** exponent * np.clip(len(lens.columns) / 33, 0.36, 0.72)  # By trial.
+        return float(large * growth)
 
     @kept
     def _measured_cost(self, threads: int, k: int) -> float:
@@ -205,7 +206,7 @@ class Strategy:
         setup = _SETUP_COST + n_held * (60 + 6 * width)
         if screening < setup:
             return False
-        affordable = (screening / 8 - _SETUP_COST) / (40 + 9 * width)  # Rows to probe on.
+        affordable = (screening / 8 - _SETUP_COST) / (40 + 9 * width + width**2 / 50)  # Rows to probe on.
         size = min(n_held, max(n_held // 64, 3072), 1 << int(max(affordable, 1)).bit_length() - 1)
         if width <= 6 or size < 8 * (k + _PROBES):
             return width <= _FEW_COLUMNS or n_held < 8 * (k + _PROBES) and width < 128

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime import inline
-from .._runtime.simd import bits, convert, int64, item, load, maximum, multiply_add, splat, store
+from .._runtime.simd import bits, convert, int64, item, load, multiply_add, splat
 from .._runtime.simd_dot import Instruction, code_dot, cpu_features, widen
 from .codes import BIAS, ERROR, SCALE, Codes
-from .distance import ABSOLUTE
 from .lens import Lens, add_gaps
 
 # Twelve sums in the CPU's widest registers keep its multipliers busy and leave room for the operands.
@@ -108,40 +107,28 @@ def code_tile(
 
 
 @inline
-def start_sums(term: int, points: np.ndarray, panel: int, starts: np.ndarray) -> None:
-    """What the sums of `gap_tile` start from in this panel."""
-    width, sums = points.shape[1], splat(convert(0.0, points), POINTS)
-    for at in range(width if term == ABSOLUTE else 0):
-        sums -= load(points, (panel * width + at) * POINTS, POINTS)
-    store(starts, 0, sums * 0.5)
-
-
-@inline
-def _add(term: int, sums: Any, x: Any, y: Any, lens: Lens, column: int) -> Any:
-    """|x - y| is 2 * max(x, y) - x - y, which saves an instruction, as x and y can be summed beforehand."""
-    return sums + maximum(x, y) if term == ABSOLUTE else add_gaps(term, sums, x - y, lens, column)
-
-
-@inline
 def gap_tile(
     term: int,
     lens: Lens,
     points: np.ndarray,
     panel: int,
-    block: Any,
+    queries: np.ndarray,
     group: int,
+    tests: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
-    """Floating-point sums of gaps, for any metric and CPU, with each query's largest sum in `block.tests`."""
+    """Floating-point sums of gaps, for any metric and CPU, with each query's largest sum in `tests`."""
     width = points.shape[1]
-    a = b = c = d = e = f = load(block.starts, 0, POINTS)
+    a = b = c = d = e = f = splat(convert(0.0, points), POINTS)
     for at in range(width):
-        x = load(points, (panel * width + at) * POINTS, POINTS)
-        y = _six(block.points, (group * width + at) * QUERIES)
-        a, b = _add(term, a, x, y[0], lens, at), _add(term, b, x, y[1], lens, at)
-        c, d = _add(term, c, x, y[2], lens, at), _add(term, d, x, y[3], lens, at)
-        e, f = _add(term, e, x, y[4], lens, at), _add(term, f, x, y[5], lens, at)
-    most = _six(block.tests, group * QUERIES)
+        x, y = (
+            load(points, (panel * width + at) * POINTS, POINTS),
+            _six(queries, (group * width + at) * QUERIES),
+        )
+        a, b = add_gaps(term, a, x - y[0], lens, at), add_gaps(term, b, x - y[1], lens, at)
+        c, d = add_gaps(term, c, x - y[2], lens, at), add_gaps(term, d, x - y[3], lens, at)
+        e, f = add_gaps(term, e, x - y[4], lens, at), add_gaps(term, f, x - y[5], lens, at)
+    most = _six(tests, group * QUERIES)
     return _report(
         (a <= most[0], b <= most[1], c <= most[2], d <= most[3], e <= most[4], f <= most[5]), masks
     )
