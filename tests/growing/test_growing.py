@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearwood._data import Table
-from nearwood._tree.growing import coding, grow, job, schedule
+from nearwood._tree.growing import coding, grow, job, schedule, sorting
 from nearwood._tree.settings import Settings, Targets
 
 TASKS = [
@@ -107,6 +107,8 @@ def test_layout_counting_and_threads_change_nothing(kind, weights, monkeypatch):
     plain = fit(X, targets, LEVELS, **settings)
     assert len(plain.feature) > 20
     assert_same_tree(plain, fit(sparse.csr_array(X), targets, LEVELS, **settings))
+    monkeypatch.setattr(sorting, "FEWEST_TO_THIN", 0)
+    assert_same_tree(plain, fit(X, targets, LEVELS, **settings))
     monkeypatch.setattr(coding, "FEWEST_ROWS", 0)
     assert_same_tree(plain, fit(np.asfortranarray(X), targets, LEVELS, **settings))
     monkeypatch.setattr(job, "_SMALLEST_THREADED", 0)
@@ -132,7 +134,9 @@ def test_every_dtype_gives_the_tree_of_its_values(dtype):
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-50, 1e60, 1e300])
-def test_values_beyond_float32_keep_their_order(scale):
+@pytest.mark.parametrize("fewest_to_thin", [0, 1000])
+def test_values_beyond_float32_keep_their_order(scale, fewest_to_thin, monkeypatch):
+    monkeypatch.setattr(sorting, "FEWEST_TO_THIN", fewest_to_thin)
     X, targets = make(0, 300, 2, 1)
     X = np.column_stack([X[:, :4], np.where(X[:, 0] > 1, np.inf, X[:, 4] - 1.7e9)])
     fields = "feature", "first_child", "n_rows"

@@ -13,7 +13,8 @@ import math
 import numpy as np
 
 from ..._runtime import brief, inline, routine
-from .state import COUNT, SUMS, WEIGHT, Grower, row_of
+from ..._runtime.simd import convert, lane_numbers, store, where
+from .state import COUNT, HOT_LANES, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
 LN2 = math.log(2)
@@ -99,7 +100,9 @@ def aim(g: Grower, total: np.ndarray) -> None:
         scratch.total[k], scratch.share[k] = total[k], total[k] / total[WEIGHT]
         if total[k] > 0 or not (g.classify or g.rules.logarithmic):
             scratch.live[n] = k
-            scratch.packing[k] = 1 << (6 * (n - SUMS) & 63)  # See scan.py.
+            if not (g.scalar or g.several):
+                lanes = convert(lane_numbers(HOT_LANES), np.int8)
+                store(scratch.one_hot, k * HOT_LANES, where(lanes == min(n - SUMS, 99), np.uint8(1), 0))
             n += 1
     goal.n_live = n
     if g.scalar:  # Gain is surplus^2 * weight / (left * right weight) / spread. A divergence is at most that.

@@ -23,9 +23,10 @@ DONE, NEEDS_LEDGER, NEEDS_STACK, NEEDS_ROOM = range(4)
 @brief
 def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
     """Complete the frames of the children of the node just recorded, which are still copies of its own."""
-    frames, totals, best, heaviest = g.stack.frames, g.stack.totals, g.stack.offers[position], f
+    frames, totals, best = g.stack.frames, g.stack.totals, g.stack.offers[position]
     trend = g.rules.monotonic[record["feature"]] if len(g.rules.monotonic) else 0
-    for child in range(f, f + record["n_children"]):
+    last = heaviest = f + record["n_children"] - 1
+    for child in range(last, f - 1, -1):
         frame = frames[child]
         frame.depth, frame.parent = frame.depth + 1, g.ledger.first_id + g.ledger.used[0]
         frame.path = luck(frame.path, frame.branch, 0)
@@ -33,7 +34,7 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
             frame.upper = frame.centre + frame.step * best.middle
         elif trend:
             frame.lower = frame.centre + frame.step * best.middle
-        summarise(g, child)
+        summarise(g, child, child if g.multiway else last)
         lead = totals[child, WEIGHT] * frame.unit - totals[heaviest, WEIGHT] * frames[heaviest].unit
         # On a tie CART goes right, as scikit-learn does, and ID3 takes the first branch.
         if lead > 0 or (lead == 0 and (frame.branch > frames[heaviest].branch) != g.multiway):
@@ -100,7 +101,7 @@ def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
             if g.multiway and frame.open and f + max(ledger.most_routes, 2) > len(g.stack.frames):
                 return NEEDS_STACK
         if steps & START:
-            summarise(g, f)
+            summarise(g, f, f)
         # A multiway tree keeps one set of histograms, which another node may have used since.
         if steps & COUNT_BINS and frame.open and (frame.fresh or g.multiway):
             count_bins(g, f, first, min(last, frame.n_spans))

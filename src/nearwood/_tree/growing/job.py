@@ -225,12 +225,14 @@ def _lay_out(
     if len(coded.columns):
         spans["slot"][coded.columns], spans["stop"][coded.columns] = coded.slots, coded.n_bins.cumsum()
         spans["start"][coded.columns] = spans["stop"][coded.columns] - coded.n_bins
-    to_sort = np.flatnonzero(spans["slot"] < 0)
-    entries, starts = sort_columns(source, to_sort[to_sort < len(kinds)], class_bits, threads, riders.size)
+    to_sort = np.flatnonzero(spans["slot"][: len(kinds)] < 0)
+    entries, spans["start"][to_sort], spans["stop"][to_sort] = sort_columns(
+        source, to_sort, class_bits, threads, riders.size
+    )
     if len(riders):
-        entries[starts[-1] :] = riders.argsort(axis=1).ravel() << 1
-        starts = np.append(starts, starts[-1] + len(class_bits) * np.arange(1, len(riders) + 1))
-    spans["start"][to_sort], spans["stop"][to_sort] = starts[:-1], starts[1:]
+        edges = np.arange(len(entries) - riders.size, len(entries) + 1, len(class_bits))
+        entries[edges[0] :] = riders.argsort(axis=1).ravel() << 1
+        spans["start"][len(kinds) :], spans["stop"][len(kinds) :] = edges[:-1], edges[1:]
     return spans, entries
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline, routine
-from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat
+from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat, store
 from ..._runtime.simd import total as add_lanes
 from ..._runtime.simd_moves import quad
 from .criteria import (
@@ -26,11 +26,10 @@ from .criteria import (
     tally,
     weight_of,
 )
-from .state import COUNT, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of, signed
+from .state import COUNT, HOT_LANES, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of, signed
 
 BLOCK_ROWS = 32
 MOST_BLOCKS = 64  # Kept at a time.
-_PACKED_CLASSES = 10  # A block's class counts fit one word, six bits each.
 
 
 @inline
@@ -196,15 +195,15 @@ def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
 def _survey_classes(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
     scratch, added, base, kept = g.scratch, g.scratch.added, first_row(g), 0
     while at + size <= stop and kept < MOST_BLOCKS:
-        if n_live(g) <= SUMS + _PACKED_CLASSES and not g.rules.weight_mask:
-            packed = 0
+        if n_live(g) <= SUMS + HOT_LANES and not g.rules.weight_mask:
+            counts = splat(np.uint8(0), HOT_LANES)
             for i in range(at, at + size):
-                packed += scratch.packing[
-                    np.uint32(g.rows.slots[0, base + row_of(g.rows.entries[np.uint64(i)])])
-                ]
+                slot = np.uint32(g.rows.slots[0, base + row_of(g.rows.entries[np.uint64(i)])])
+                counts += load(scratch.one_hot, signed(slot) * HOT_LANES, HOT_LANES)
+            store(scratch.one_hot, 0, counts)  # That row is COUNT's, so no class reads it.
             added[COUNT] = added[WEIGHT] = size
             for j in range(SUMS, n_live(g)):
-                added[live(g, j)], packed = packed & 63, packed >> 6
+                added[live(g, j)] = scratch.one_hot[0, np.uint64(j - SUMS)]
         else:
             tally(g, added, at, at + size)
         ceiling = _class_ceiling(g, 1.0, False)
@@ -224,10 +223,9 @@ def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Try the cuts between entries[start:stop]. `scratch.seen` holds what precedes them."""
     scratch, at, size = g.scratch, start, BLOCK_ROWS
     if not g.several:
-        if g.scalar:
-            size <<= int(stop - start >= 2048) + int(stop - start >= 16384)
-        elif n_live(g) > SUMS + _PACKED_CLASSES or stop - start > 64 * size:
-            size = 60 if n_live(g) <= 30 else 2 * n_live(g)
+        size <<= int(stop - start >= 2048) + int(stop - start >= 16384)
+        if not g.scalar:  # Each block costs a step for each class.
+            size = max(size, 2 * n_live(g))
         while stop - start > 2 * size and at + size < stop:
             if g.scalar:
                 at, kept = _survey_scalar(g, at, stop - 1, size)

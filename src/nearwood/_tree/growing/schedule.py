@@ -91,8 +91,12 @@ class Schedule:
                 self.job.threads * (1 if step == COUNT_BINS else 2), 4 * self._cells(task, 0) // LARGEST_ALONE
             )
             spans = task.stack.spans[0, :n_spans]
-            cost = np.where(spans["slot"] < 0, step != COUNT_BINS, 0.1 * (step != SEARCH)).cumsum()
-            edges = np.searchsorted(cost, cost[-1:].sum() * np.arange(1, n_parts) / n_parts, "right").tolist()
+            of_sorted = (spans["stop"] - spans["start"] + 16) * (step != COUNT_BINS)
+            of_counted = (int(task.sizes.sum()) // 10 + 1) * (step != SEARCH)
+            cost = np.where(spans["slot"] < 0, of_sorted, of_counted).cumsum()
+            edges = np.searchsorted(
+                cost, cost[-1:].sum() * np.arange(1, n_parts) // n_parts, "right"
+            ).tolist()
             parts += [
                 (task, step, *ends)
                 for ends in zip([0, *edges], [*edges, n_spans], strict=True)
@@ -113,7 +117,8 @@ class Schedule:
             [task for task in tasks if task.frames["open"].any() or self.job.flags["absolute"]], HALVE
         )
         for task in tasks:
-            if not task.stack.frames[1]["fresh"]:  # Drop its constant columns before they are copied.
+            # Drop its constant columns before they are copied, unless that takes new histograms.
+            if not (task.stack.frames[1]["fresh"] and len(self.job.columns.bin_value)):
                 self.worker(0).advance(task, SETTLE)
             self._add(task.detach(1))
             self._add(task)

@@ -42,6 +42,7 @@ def settle(g: Grower, f: int) -> None:
     if g.absolute:
         describe_medians(g, f)
     if not frame.open:
+        frame.n_spans = 0
         return
     for position in range(frame.n_spans):
         if spans[f, position].kind == TARGET or _can_split(g, f, position):

@@ -11,41 +11,43 @@ from .cells import cell, read_cells
 from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, row_of, signed
 
 TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
+FEWEST_TO_THIN = 8192  # From this many rows on, a column that is mostly zero is kept as a sparse one.
 _LONGEST_INSERTION = 24
 
 
 def sort_columns(
     source: Source, columns: np.ndarray, class_bits: np.ndarray, threads: int, room: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns' entries, end to end with `room` for more, and the edges between them."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the entries, with `room` for more at the end, and where each column's start and stop."""
     n_rows, sparse = len(class_bits), len(source.indptr) > 0
-    starts = np.zeros(len(columns) + 1, np.int64)
-    starts[1:] = (
-        np.diff(source.indptr)[columns].cumsum() if sparse else np.arange(1, len(columns) + 1) * n_rows
-    )
-    entries, lossy = np.empty(starts[-1] + room, np.uint64), np.zeros(len(columns), np.bool_)
-    if starts[-1] == 0:
-        return entries, starts
+    lengths = np.diff(source.indptr)[columns] if sparse else np.full(len(columns), n_rows)
+    stops = lengths.cumsum(dtype=np.int64)
+    starts = stops - lengths
+    entries, lossy = np.empty(lengths.sum() + room, np.uint64), np.zeros(len(columns), np.bool_)
+    if len(entries) == room:
+        return entries, starts, stops
     cells_a_task = min(max(len(entries) // (8 * threads), 2**15), 2**21)
     groups = slices(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
 
     def pack(part: tuple[int, int, int, int]) -> None:
-        _pack(source, columns, starts, class_bits, entries, lossy, np.empty(TILE), *part)
+        _pack(source, columns, starts, stops, class_bits, entries, lossy, np.empty(TILE), *part)
 
     def sort(group: tuple[int, int]) -> None:
         first, last = group
-        if sparse:
-            edges = starts[first : last + 1].tolist()
-            for start, stop in zip(edges, edges[1:], strict=False):
-                if stop - start > 1:
-                    entries[start:stop].sort()
+        if sparse or n_rows >= FEWEST_TO_THIN:
+            for j in range(first, last):
+                column = entries[starts[j] : stops[j]]
+                if not sparse and np.mean(column[:: n_rows // 64 | 1] >> HALF == ZERO_KEY) > 0.5:
+                    column = column[: _drop_zeros(column)]
+                    stops[j] = starts[j] + len(column)
+                column.sort()
         else:
-            entries[starts[first] : starts[last]].reshape(-1, n_rows).sort()
+            entries[starts[first] : stops[last - 1]].reshape(-1, n_rows).sort()
         while (
             lossy[first:last].any()
-            and (first := _rank(source, columns, starts, entries, lossy, first, last)) < last
+            and (first := _rank(source, columns, starts, stops, entries, lossy, first, last)) < last
         ):
-            _sort_by_value(source, columns[first], entries[starts[first] : starts[first + 1]])
+            _sort_by_value(source, columns[first], entries[starts[first] : stops[first]], n_rows)
 
     if sparse:
         run(pack, [(*group, 0, n_rows) for group in groups], threads)
@@ -53,18 +55,28 @@ def sort_columns(
         bands = slices(n_rows, max(TILE, cells_a_task // len(columns)))
         run(pack, [(0, len(columns), *band) for band in bands], threads)
     run(sort, groups, threads)
-    return entries, starts
+    return entries, starts, stops
+
+
+@kernel
+def _drop_zeros(entries: np.ndarray) -> int:
+    """Make a dense column a sparse one. Return how many entries are left."""
+    n = np.uint64(0)
+    for i in range(len(entries)):
+        entry = entries[n] = entries[i]
+        n += np.uint64(key_of(entry) != ZERO_KEY)
+    return signed(n)
 
 
 @kernel
 def _pack(
-    source: Source, columns: np.ndarray, starts: np.ndarray, class_bits: np.ndarray, entries: np.ndarray,
-    lossy: np.ndarray, values: np.ndarray, first: int, last: int, start: int, stop: int,
+    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, class_bits: np.ndarray,
+    entries: np.ndarray, lossy: np.ndarray, values: np.ndarray, first: int, last: int, start: int, stop: int,
 ) -> None:  # fmt: skip
     sparse = len(source.indptr) > 0
     for tile in range(start, stop, TILE):
         for j in range(first, last):
-            size = min(TILE, stop - tile, starts[j + 1] - starts[j] - tile)
+            size = min(TILE, stop - tile, stops[j] - starts[j] - tile)
             if size <= 0:
                 continue
             read_cells(source, columns[j], tile, tile + size, values)
@@ -73,6 +85,7 @@ def _pack(
                 narrow = np.float32(values[i])
                 bits = np.uint64(np.float32(narrow).view(np.uint32))
                 key = bits ^ (MISSING_KEY if bits >= ZERO_KEY else ZERO_KEY)
+                key += np.uint64((narrow == 0) & (values[i] > 0))  # Only zero itself has ZERO_KEY.
                 lost |= (narrow < values[i]) | (narrow > values[i])
                 out[i] = (key if narrow == narrow else MISSING_KEY) << HALF
             for i in range(size):
@@ -84,14 +97,14 @@ def _pack(
 
 @kernel
 def _rank(
-    source: Source, columns: np.ndarray, starts: np.ndarray, all_entries: np.ndarray, lossy: np.ndarray,
-    first: int, last: int,
+    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, all_entries: np.ndarray,
+    lossy: np.ndarray, first: int, last: int,
 ) -> int:  # fmt: skip
     """Give the lossy columns exact keys. Stop at, and return, one that is too far out of order."""
     for j in range(first, last):
         if not lossy[j]:
             continue
-        entries, column = all_entries[starts[j] : starts[j + 1]], columns[j]
+        entries, column = all_entries[starts[j] : stops[j]], columns[j]
         # First order each run of equal keys by insertion, then number the distinct values.
         for numbering in range(2):
             previous_key, previous, rank, distinct = MISSING_KEY, np.nan, np.uint64(0), True
@@ -127,11 +140,12 @@ def _rank(
     return last
 
 
-def _sort_by_value(source: Source, column: int, entries: np.ndarray) -> None:
+def _sort_by_value(source: Source, column: int, entries: np.ndarray, n_rows: int) -> None:
     entries[:] = entries[np.argsort(entries & LOW_HALF)]
-    values = np.empty(len(entries))
+    sparse = len(source.indptr) > 0
+    values = np.empty(len(entries) if sparse else n_rows)
     read_column(source, column, values)
-    entries[:] = entries[np.argsort(values, kind="stable")]
+    entries[:] = entries[np.argsort(values if sparse else values[(entries & LOW_HALF) >> ONE], kind="stable")]
 
 
 @kernel

@@ -126,8 +126,8 @@ def spread(g: Grower, f: int, n_branches: int, used: int) -> bool:
         frames[child].start, frames[child].branch = row, branch
         row, taker = row + table[_KNOWN, branch] + takes * n_missing, taker + takes
         frames[child].stop = row
-    _deal(g, rows.origin, g.scratch.spare_ints, start, n, n_branches, n_takers, False)
-    _deal(g, rows.slots[0], g.scratch.spare_ints, start, n, n_branches, n_takers, False)
+    _deal(g, rows.origin, g.scratch.spare, start, n, n_branches, n_takers, False)
+    _deal(g, rows.slots[0], g.scratch.spare, start, n, n_branches, n_takers, False)
     if g.rules.weight_mask:
         _deal(g, rows.weights, g.scratch.spare_floats, start, n, n_branches, n_takers, True)
 

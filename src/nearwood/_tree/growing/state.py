@@ -6,8 +6,8 @@ subtract exactly in any order. C4.5's fractional weights are the exception; thei
 
 A *sorted* column is a run of 64-bit entries in ascending order: a key that orders the values (32 bits), a
 spare bit, the row's position within its node (30), and its class if there are two (1). Missing cells come
-last, and the zeros of a sparse column are left out. A *counted* column has few values, and a histogram with
-one bin for each.
+last, and zeros are left out where they are most of the column. A *counted* column has few values, and a
+histogram with one bin for each.
 """
 
 from typing import Any
@@ -22,6 +22,7 @@ MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
 ONE, HALF, LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
 signed: Any = np.int64  # Numba's int() keeps an unsigned or narrow type.
 MOST_ROWS = 2**30 - 1
+HOT_LANES = 32  # So many classes can be counted in one vector of bytes.
 
 # A multiway split has a branch for each declared level up to this many, and beyond for each level present.
 MOST_DECLARED_BRANCHES = 100
@@ -141,12 +142,11 @@ class Scratch(Bundle):
     beyond: np.ndarray
     share: np.ndarray  # total sum / total weight
     live: np.ndarray  # the sums that are not zero throughout
-    packing: np.ndarray
+    one_hot: np.ndarray  # uint8 (statistics, HOT_LANES): a 1 at the place of each class among the live ones
     blocks: np.ndarray
     before: np.ndarray  # statistics of the rows before each block
     spare: np.ndarray  # uint64
-    spare_floats: np.ndarray  # views of `spare`
-    spare_ints: np.ndarray
+    spare_floats: np.ndarray  # a view of `spare`
     counted: np.ndarray
     ones: np.ndarray  # see histograms.py
     groups: np.ndarray  # statistics by category

@@ -114,14 +114,18 @@ def describe_classes(g: Grower, f: int) -> bool:
 
 
 @routine
-def summarise(g: Grower, f: int) -> None:
+def summarise(g: Grower, f: int, sibling: int) -> None:
+    """If `sibling` is not f, it has been summarised, and f still has the totals of their parent."""
     frame, total, rules = g.stack.frames[f], g.stack.totals[f], g.rules
     count = frame.stop - frame.start
     if len(rules.weight):
         _round_weights(g, f)
     if not g.classify:  # First, as it may move the amounts to a new grid.
         varies = _describe_numbers(g, f)
-    if g.scalar:
+    if sibling != f and not (frame.fresh or g.stack.frames[sibling].fresh):
+        for k in range(len(total)):
+            total[k] -= g.stack.totals[sibling, k]
+    elif g.scalar:
         weight = amount = 0.0
         for i in range(frame.start, frame.stop):
             weight += weight_of(g, np.uint64(i))
