@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearwood._data import Table
-from nearwood._tree.growing import coding, grow, job, schedule, sorting
+from nearwood._tree.growing import coding, grow, job, schedule, sorting, workers
 from nearwood._tree.settings import Settings, Targets
 
 TASKS = [
@@ -90,6 +90,19 @@ def test_skipped_blocks_hide_no_better_cut(criterion, n_classes, n_outputs, weig
     assert_best_splits(nodes, X, targets, [False] * 2, criterion, 1, 0.05 * total, most_nodes=4)
 
 
+class Dirty:
+    """NumPy, but what `empty` returns is never zero by luck."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def empty(self, *shape_and_type):
+        array = np.empty(*shape_and_type)
+        raw = array.reshape(-1).view(np.uint8)
+        raw[:] = np.random.default_rng(len(raw)).integers(256, size=len(raw), dtype=np.uint8)
+        return array
+
+
 ALL_KINDS = [dict(criterion=c, n_classes=k, n_outputs=m) for c, k, m in TASKS] + [
     dict(criterion="gini", n_classes=2, n_outputs=1, max_features=2),
     dict(criterion="squared_error", n_classes=0, n_outputs=1, random_splits=True),
@@ -106,6 +119,7 @@ def test_layout_counting_and_threads_change_nothing(kind, weights, monkeypatch):
     X, targets = make(5, 700, settings.pop("n_classes"), settings.pop("n_outputs"), weights, missing=True)
     plain = fit(X, targets, LEVELS, **settings)
     assert len(plain.feature) > 20
+    monkeypatch.setattr(workers, "np", Dirty())
     assert_same_tree(plain, fit(sparse.csr_array(X), targets, LEVELS, **settings))
     monkeypatch.setattr(sorting, "FEWEST_TO_THIN", 0)
     assert_same_tree(plain, fit(X, targets, LEVELS, **settings))

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from .simd import I32, I64, Vector, call, operation
 from .simd_dot import cpu_features
 
-HAS_COMPRESS = "avx2" in cpu_features()  # Where this is false, a call to `compress` must not be compiled.
+HAS_PARTITION = "avx2" in cpu_features()  # Where this is false, a call to `partition` must not be compiled.
 
 
 @operation
@@ -32,14 +32,16 @@ def count_bits(word: Any) -> Any:
 
 
 @operation
-def compress(vector: Any, mask: Any) -> Any:
-    """Move the lanes whose bit is set in the int64 `mask` to the front of four 64-bit lanes, in order."""
+def partition(vector: Any, mask: Any) -> Any:
+    """Of four 64-bit lanes, first those whose bit in the int64 `mask` is clear, then the rest in reverse."""
     halves = ir.VectorType(I32, 8)
-    orders = [[half for half in range(8) if bits >> half // 2 & 1] for bits in range(16)]
-    table = ir.ArrayType(halves, 16)([halves((order + [0] * 8)[:8]) for order in orders])
+    orders = [sorted(range(4), key=lambda lane: 9 - lane if bits >> lane & 1 else lane) for bits in range(16)]
+    table = ir.ArrayType(halves, 16)(
+        [halves([2 * lane + half for lane in order for half in (0, 1)]) for order in orders]
+    )
 
-    def emit(_: Any, builder: Any, values: Any, bits: Any) -> Any:
-        stored = cgutils.global_constant(builder, "compress_orders", table)
+    def emit(context: Any, builder: Any, values: Any, bits: Any) -> Any:
+        stored = cgutils.global_constant(builder, "partition_orders", table)
         order = builder.load(builder.gep(stored, [I64(0), bits], inbounds=True), align=4)
         moved = call(builder, "llvm.x86.avx2.permd", halves, builder.bitcast(values, halves), order)
         return builder.bitcast(moved, values.type)

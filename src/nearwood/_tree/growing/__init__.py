@@ -32,7 +32,7 @@ def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
     job.rows.entries.resize(
         0, refcheck=False
     )  # Nothing points into it any more, and assembly needs the memory.
-    nodes = assemble(ledgers, job.value_shape)
+    nodes = assemble(ledgers, job.value_shape, job.threads)
     restore_scales(nodes, job, settings)
     if settings.algorithm == "c45":
         _snap_thresholds(nodes, job, n_rows)

@@ -59,7 +59,7 @@ def gather_groups(g: Grower, f: int, position: int) -> int:
         entry = g.rows.entries[np.uint64(i)]
         n += key_of(entry) != previous
         previous, edges[np.uint64(n)] = key_of(entry), i + 1
-        add_row(g, groups[np.uint64(n - 1)], base + row_of(entry))
+        add_row(g, groups[np.uint64(n - 1)], base + row_of(g, entry))
     if has_zeros:
         assign(g, groups[0], total, 1.0)
         for j in range(1, n):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import kernel, run, slices
+from ..._runtime import inline, kernel, run, slices
 from .cells import read_cells
 from .histograms import CODE_LANES
 from .sorting import TILE
@@ -37,7 +37,19 @@ def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded
     def code(columns: np.ndarray, codes: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         found, n_found = np.empty((len(columns), most_bins)), np.zeros(len(columns), np.int64)
         table = np.zeros((len(columns), _PLACES), np.uint8)
-        _code(source, columns, codes, found.view(np.uint64), n_found, table, np.empty(TILE), start, stop)
+        tile = np.empty(TILE)
+        _code(
+            source,
+            columns,
+            codes,
+            found.view(np.uint64),
+            n_found,
+            table,
+            tile,
+            tile.view(np.uint64),
+            start,
+            stop,
+        )
         return np.where(np.arange(most_bins) < n_found[:, None], found, found[:, :1]), n_found
 
     columns = np.arange(len(source.address))
@@ -59,14 +71,31 @@ def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded
     n_bins = is_new.sum(axis=1)
     slots = np.flatnonzero((n_bins <= most_bins) & (np.max(n_found, axis=0) <= most_bins))
     by_band = np.ascontiguousarray(bins.reshape(len(columns), -1, most_bins).swapaxes(0, 1))
-    run(lambda b: _recode(codes[slice(*bands[b])], slots, by_band[b]), range(len(bands)), threads)
+
+    def renumber(b: int) -> None:
+        wrong = (by_band[b] != np.arange(most_bins)) & (np.arange(most_bins) < n_found[b][:, None])
+        _recode(codes[slice(*bands[b])], slots[wrong[slots].any(axis=1)], by_band[b])
+
+    run(renumber, range(len(bands)), threads)
     return Coded(columns[slots], slots, n_bins[slots], codes, values[slots][is_new[slots]])
+
+
+@inline
+def _code_pair(values: np.ndarray, size: int, first: np.uint64, second: np.uint64, out: np.ndarray) -> bool:
+    """Code a tile that has no other values than these two, and say whether it is one."""
+    others = 0
+    for i in range(size):
+        others += (values[i] != first) & (values[i] != second)
+    if others == 0:
+        for i in range(size):
+            out[i] = values[i] != first
+    return others == 0
 
 
 @kernel
 def _code(
     source: Source, columns: np.ndarray, codes: np.ndarray, found: np.ndarray, n_found: np.ndarray,
-    table: np.ndarray, values: np.ndarray, start: int, stop: int,
+    table: np.ndarray, values: np.ndarray, patterns: np.ndarray, start: int, stop: int,
 ) -> None:  # fmt: skip
     """`found` takes each column's bit patterns; `n_found` exceeds its width where there are too many."""
     for tile in range(start, stop, TILE):
@@ -76,8 +105,10 @@ def _code(
                 continue
             read_cells(source, columns[j], tile, tile + size, values)
             places, known, out = table[j], found[j], codes[tile:, j]
+            if 0 < n_found[j] <= 2 and _code_pair(patterns, size, known[0], known[n_found[j] - 1], out):
+                continue
             for i in range(size):
-                bits = np.float64(values[i]).view(np.uint64)
+                bits = patterns[i]
                 place = bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(57)
                 while places[place] and known[np.uint8(places[place] - 1)] != bits:
                     place = (place + np.uint64(1)) & np.uint64(_PLACES - 1)

@@ -13,8 +13,7 @@ import math
 import numpy as np
 
 from ..._runtime import brief, inline, routine
-from ..._runtime.simd import convert, lane_numbers, store, where
-from .state import COUNT, HOT_LANES, SUMS, WEIGHT, Grower, row_of
+from .state import COUNT, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
 LN2 = math.log(2)
@@ -82,14 +81,14 @@ def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
     if g.scalar:
         weight = amount = 0.0
         for i in range(start, stop):
-            row = base + row_of(g.rows.entries[np.uint64(i)])
+            row = base + row_of(g, g.rows.entries[np.uint64(i)])
             weight += weight_of(g, row)
             amount += g.rows.amounts[0, row]
         out[COUNT], out[WEIGHT], out[SUMS] = stop - start, weight, amount
     else:
         assign(g, out, g.scratch.total, 0.0)
         for i in range(start, stop):
-            add_row(g, out, base + row_of(g.rows.entries[np.uint64(i)]))
+            add_row(g, out, base + row_of(g, g.rows.entries[np.uint64(i)]))
 
 
 @brief
@@ -100,9 +99,6 @@ def aim(g: Grower, total: np.ndarray) -> None:
         scratch.total[k], scratch.share[k] = total[k], total[k] / total[WEIGHT]
         if total[k] > 0 or not (g.classify or g.rules.logarithmic):
             scratch.live[n] = k
-            if not (g.scalar or g.several):
-                lanes = convert(lane_numbers(HOT_LANES), np.int8)
-                store(scratch.one_hot, k * HOT_LANES, where(lanes == min(n - SUMS, 99), np.uint8(1), 0))
             n += 1
     goal.n_live = n
     if g.scalar:  # Gain is surplus^2 * weight / (left * right weight) / spread. A divergence is at most that.

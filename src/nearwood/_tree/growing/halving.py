@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._runtime import brief, inline, routine
 from ..._runtime.simd import bits, convert, lane_numbers, load, reinterpret, store, where
-from ..._runtime.simd_moves import HAS_COMPRESS, compress, count_bits, quad
+from ..._runtime.simd_moves import HAS_PARTITION, count_bits, partition, quad
 from .histograms import count_bins, subtract_bins
 from .state import Grower, row_of, signed
 
@@ -18,36 +18,42 @@ _STAYS = 0x7FFFFFFF  # A row that goes to the smaller child has the bit above th
 
 
 @inline
-def _part(values: np.ndarray, spare: np.ndarray, four: Any, goes: int, done: int, away: int) -> int:
-    """Append four values to those that stay or, where their bit is set, to `spare`. Return its length."""
-    store(values, done - away, compress(four, goes ^ 15))
-    store(spare, away, compress(four, goes))
-    return away + count_bits(goes)
+def _part(
+    values: np.ndarray, spare: np.ndarray, four: Any, goes: int, ends: tuple[int, int]
+) -> tuple[int, int]:
+    """Append to `values` those of four whose bit is clear, and stack the others downwards in `spare`."""
+    stay, top = ends
+    parted = partition(four, goes)
+    store(values, stay, parted)
+    store(spare, top - 4, parted)
+    return stay + 4 - count_bits(goes), top - count_bits(goes)
+
+
+@routine
+def _put_back(values: np.ndarray, spare: np.ndarray, stay: int) -> None:
+    """The values that leave were stacked from the end of `spare` downwards."""
+    top = len(spare)
+    if HAS_PARTITION:
+        while stay + 4 <= len(values):
+            store(values, stay, partition(load(spare, top - 4, 4), 15))
+            stay, top = stay + 4, top - 4
+    for i in range(len(values) - stay):
+        values[np.uint64(stay + i)] = spare[np.uint64(top - 1 - i)]
 
 
 @brief
 def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
     """Move the smaller child's values behind the others, keeping both in order."""
-    away = done = 0
-    if HAS_COMPRESS:
-        while done + 4 <= len(moved):
-            goes, four = bits(load(moved, done, 4) > _STAYS), convert(load(values, done, 4), spare)
-            away, done = _part(values, spare, four, goes, done, away), done + 4
-    for i in range(done, len(moved)):
-        values[np.uint64(i - away)] = spare[np.uint64(away)] = values[
-            np.uint64(i)
-        ]  # Write both, advance one.
-        away += signed(moved[np.uint64(i)] > _STAYS)
-    _put_back(values, spare, away)
-
-
-@routine
-def _put_back(values: np.ndarray, spare: np.ndarray, away: int) -> None:
-    stay = len(values) - away
-    for i in range(0, away - 3, 4):
-        store(values, stay + i, load(spare, i, 4))
-    for i in range(away & -4, away):
-        values[np.uint64(stay + i)] = spare[np.uint64(i)]
+    stay, top, done = signed(0), len(spare), len(values) & -4 * HAS_PARTITION
+    if HAS_PARTITION:
+        for i in range(0, done, 4):
+            goes = bits(load(moved, i, 4) > _STAYS)
+            stay, top = _part(values, spare, convert(load(values, i, 4), spare), goes, (stay, top))
+    for i in range(done, len(values)):
+        values[np.uint64(stay)] = spare[np.uint64(top - 1)] = values[np.uint64(i)]  # Write both, advance one.
+        goes = signed(moved[np.uint64(i)] > _STAYS)
+        stay, top = stay + 1 - goes, top - goes
+    _put_back(values, spare, stay)
 
 
 @inline
@@ -60,11 +66,11 @@ def _renumber(moved: np.ndarray, larger: int) -> int:
         counts = reinterpret(convert(goes, np.uint8), np.uint64) * 0x0101010101010100
         before = convert(reinterpret(counts, np.uint8), np.uint32) + away
         old = convert(lane_numbers(8), np.uint32) + done
-        store(moved, done, where(goes > 0, (before ^ old) * 2 | _STAYS + 1, (old - before ^ old) * 2))
+        store(moved, done, where(goes > 0, before ^ old | _STAYS + 1, old - before ^ old))
         away, done = away + count_bits(bits(goes > 0)), done + 8
     for i in range(done, len(moved)):
         goes_one = signed(moved[np.uint64(i)]) ^ larger
-        moved[np.uint64(i)] = goes_one << 31 | ((away if goes_one else i - away) ^ i) << 1
+        moved[np.uint64(i)] = goes_one << 31 | (away if goes_one else i - away) ^ i
         away += goes_one
     return away
 
@@ -95,29 +101,42 @@ def halve_rows(g: Grower, f: int) -> None:
 
 
 @inline
-def _change(entries: np.ndarray, moved: np.ndarray, i: int) -> np.uint32:
-    return moved[row_of(entries[np.uint64(i)])]
+def _change(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> np.uint32:
+    return moved[row_of(g, entries[np.uint64(i)])]
 
 
 @inline
-def _sift_entries(entries: np.ndarray, moved: np.ndarray, spare: np.ndarray, keep_smaller: bool) -> int:
-    """As `_sift`, renumbering the rows on the way. Return how many stay."""
-    away = done = 0
-    if HAS_COMPRESS:
+def _four_changed(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> tuple[Any, int]:
+    """Four entries with their new rows, and a bit for each that leaves."""
+    changes = quad(
+        _change(g, entries, moved, i), _change(g, entries, moved, i + 1),
+        _change(g, entries, moved, i + 2), _change(g, entries, moved, i + 3),
+    )  # fmt: skip
+    return load(entries, i, 4) ^ convert(changes, np.uint64), bits(changes > _STAYS)
+
+
+@inline
+def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
+    """As `_sift`, renumbering the rows on the way, but not putting any back. Return how many stay."""
+    spare = g.scratch.spare
+    ends, done = (signed(0), len(spare)), signed(0)
+    if HAS_PARTITION:
+        # Loads wait for the addresses of earlier stores, so sixteen are read before any is written.
+        while done + 16 <= len(entries):
+            a, b = _four_changed(g, entries, moved, done), _four_changed(g, entries, moved, done + 4)
+            c, d = _four_changed(g, entries, moved, done + 8), _four_changed(g, entries, moved, done + 12)
+            ends = _part(entries, spare, b[0], b[1], _part(entries, spare, a[0], a[1], ends))
+            ends = _part(entries, spare, d[0], d[1], _part(entries, spare, c[0], c[1], ends))
+            done += 16
         while done + 4 <= len(entries):
-            changes = quad(
-                _change(entries, moved, done), _change(entries, moved, done + 1),
-                _change(entries, moved, done + 2), _change(entries, moved, done + 3),
-            )  # fmt: skip
-            goes, changed = bits(changes > _STAYS), load(entries, done, 4) ^ convert(changes, np.uint64)
-            away, done = _part(entries, spare, changed, goes, done, away), done + 4
+            a = _four_changed(g, entries, moved, done)
+            ends, done = _part(entries, spare, a[0], a[1], ends), done + 4
+    stay, top = ends
     for i in range(done, len(entries)):
-        change = np.uint64(_change(entries, moved, i))
-        entries[np.uint64(i - away)] = spare[np.uint64(away)] = entries[np.uint64(i)] ^ change
-        away += signed(change > _STAYS)
-    if keep_smaller:
-        _put_back(entries, spare, away)
-    return len(entries) - away
+        change = np.uint64(_change(g, entries, moved, i))
+        entries[np.uint64(stay)] = spare[np.uint64(top - 1)] = entries[np.uint64(i)] ^ change
+        stay, top = stay + 1 - signed(change > _STAYS), top - signed(change > _STAYS)
+    return stay
 
 
 @routine
@@ -132,7 +151,9 @@ def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
         spans[f + 1, position] = span
         if span.slot < 0:
             entries = g.rows.entries[span.start : span.stop]
-            n_stay = _sift_entries(entries, moved, g.scratch.spare, smaller.open > 0 or g.absolute)
+            n_stay = _sift_entries(g, entries, moved)
+            if smaller.open or g.absolute:
+                _put_back(entries, g.scratch.spare, n_stay)
             span.stop = spans[f + 1, position].start = span.start + n_stay
     if g.stack.bins.shape[1] and not larger.fresh:
         count_bins(g, f + 1, first, last)

@@ -15,6 +15,7 @@ from .cells import open_source
 from .coding import NOTHING_CODED, Coded, code_columns
 from .sorting import read_column, sort_columns
 from .state import (
+    FEWER_ROW_BITS,
     FRAME,
     HALF,
     MANY_LEVELS,
@@ -23,6 +24,7 @@ from .state import (
     MOST_ROWS,
     NOMINAL,
     ORDERED,
+    ROW_BITS,
     SPAN,
     SUMS,
     TARGET,
@@ -215,8 +217,25 @@ def _flags(targets: Targets, settings: Settings, kinds: np.ndarray) -> dict[str,
     )
 
 
+def _tags(flags: dict[str, bool], labels: np.ndarray, width: int) -> tuple[np.ndarray, int]:
+    """The low half of each row's entries, and the mask that takes the row out of it."""
+    tags, shift = np.arange(len(labels), dtype=np.uint32), ROW_BITS
+    if flags["classify"] and not flags["several"]:
+        if not flags["scalar"] and width <= SUMS + 32 and len(labels) <= 1 << FEWER_ROW_BITS:
+            shift = FEWER_ROW_BITS
+        if flags["scalar"] or shift < ROW_BITS:
+            tags |= np.left_shift(labels[:, 0], shift, dtype=np.uint32, casting="unsafe")
+    return tags, (1 << shift) - 1
+
+
 def _lay_out(
-    source: Source, kinds: np.ndarray, coded: Coded, class_bits: np.ndarray, riders: np.ndarray, threads: int
+    source: Source,
+    kinds: np.ndarray,
+    coded: Coded,
+    tags: np.ndarray,
+    row_mask: int,
+    riders: np.ndarray,
+    threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The root's spans and entries. Each row of `riders` becomes a TARGET column after the others."""
     spans = np.zeros(len(kinds) + len(riders), SPAN)
@@ -227,11 +246,11 @@ def _lay_out(
         spans["start"][coded.columns] = spans["stop"][coded.columns] - coded.n_bins
     to_sort = np.flatnonzero(spans["slot"][: len(kinds)] < 0)
     entries, spans["start"][to_sort], spans["stop"][to_sort] = sort_columns(
-        source, to_sort, class_bits, threads, riders.size
+        source, to_sort, tags, row_mask, threads, riders.size
     )
     if len(riders):
-        edges = np.arange(len(entries) - riders.size, len(entries) + 1, len(class_bits))
-        entries[edges[0] :] = riders.argsort(axis=1).ravel() << 1
+        edges = np.arange(len(entries) - riders.size, len(entries) + 1, len(tags))
+        entries[edges[0] :] = riders.argsort(axis=1).ravel()
         spans["start"][len(kinds) :], spans["stop"][len(kinds) :] = edges[:-1], edges[1:]
     return spans, entries
 
@@ -313,8 +332,8 @@ def prepare(
     y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels, whole)
     can_count = not (table.is_sparse or absolute or settings.random_splits)
     coded = code_columns(source, n_rows, width, threads) if can_count else NOTHING_CODED
-    class_bits = labels[:, 0].astype(np.uint8) if scalar and classify else np.zeros(n_rows, np.uint8)
-    spans, entries = _lay_out(source, kinds, coded, class_bits, y if absolute else y[:0], threads)
+    tags, row_mask = _tags(flags, labels, width)
+    spans, entries = _lay_out(source, kinds, coded, tags, row_mask, y if absolute else y[:0], threads)
 
     spreads = settings.algorithm == "c45" and _has_missing(coded, spans, entries)
     if spreads and weights.values is None:
@@ -323,7 +342,7 @@ def prepare(
     gain_unit = target_scale if settings.criterion == "squared_error" else math.sqrt(target_scale)
     return Job(
         flags=flags,
-        rules=Rules(**_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
+        rules=Rules(row_mask=row_mask, **_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
         columns=_columns(source, coded, np.where(kinds == ORDERED, 0, n_levels).astype(np.int64), n_rows),
         rows=rows,
         root=_root(rows, len(spans), weights.fractional, classify),

@@ -20,7 +20,7 @@ UNDECIDED = -2  # No row missed the cell, so that later ones should follow the h
 def _mark_entries(g: Grower, f: int, start: int, stop: int, branch: int) -> None:
     base = np.uint64(g.stack.frames[f].start)
     for i in range(start, stop):
-        g.rows.moved[base + row_of(g.rows.entries[np.uint64(i)])] = branch
+        g.rows.moved[base + row_of(g, g.rows.entries[np.uint64(i)])] = branch
 
 
 @routine

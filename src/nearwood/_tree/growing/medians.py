@@ -31,12 +31,12 @@ def describe_medians(g: Grower, f: int) -> None:
     base, frame.impurity = np.uint64(frame.start), 0.0
     for output in range(len(g.rules.y)):
         entries, y = _by_target(g, f, output), g.rules.y[output]
-        at, weight = 0, weight_of(g, base + row_of(entries[0]))
+        at, weight = 0, weight_of(g, base + row_of(g, entries[0]))
         while 2 * weight < whole:
             at += 1
-            weight += weight_of(g, base + row_of(entries[at]))
-        low = y[g.rows.origin[base + row_of(entries[at])]]
-        high = y[g.rows.origin[base + row_of(entries[at + (2 * weight == whole)])]]
+            weight += weight_of(g, base + row_of(g, entries[at]))
+        low = y[g.rows.origin[base + row_of(g, entries[at])]]
+        high = y[g.rows.origin[base + row_of(g, entries[at + (2 * weight == whole)])]]
         median = g.stack.values[f, output] = low / 2 + high / 2
         for i in range(frame.start, frame.stop):
             frame.impurity += (
@@ -49,7 +49,7 @@ def rank_targets(g: Grower, f: int) -> None:
     for output in range(len(g.rules.y)):
         entries = _by_target(g, f, output)
         for rank in range(len(entries)):
-            g.scratch.links[RANKS + output, row_of(entries[rank])] = rank + 1
+            g.scratch.links[RANKS + output, row_of(g, entries[rank])] = rank + 1
 
 
 @routine
@@ -60,9 +60,10 @@ def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
     entries = _by_target(g, f, output)
     n = len(entries)
     for rank in range(n):
-        row = base + row_of(entries[rank])
+        row = base + row_of(g, entries[rank])
         previous[rank + 1], following[rank + 1] = rank, rank + 2
         weights[rank + 1], amounts[rank + 1] = weight_of(g, row), g.rows.amounts[output, row]
+    weights[n + 1] = 0.0  # The median steps there when the highest row is removed.
     # What lies at and above the median, less what lies below it.
     weight, amount, median = g.scratch.total[WEIGHT], g.scratch.total[SUMS + output], np.uint32(1)
     for step in range(n):
@@ -114,7 +115,7 @@ def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
     """Append entries[start:stop] to the line, marking the cut after each value unless the offset is -1."""
     entries = g.rows.entries
     for i in range(start, stop):
-        g.scratch.links[_LINE, at] = row_of(entries[i])
+        g.scratch.links[_LINE, at] = row_of(g, entries[i])
         at += 1
         ends_value = cut_offset >= 0 and (i + 1 == stop or key_of(entries[i]) != key_of(entries[i + 1]))
         g.scratch.losses[_CUT, at] = 2 * (i + 1) + cut_offset if ends_value else -1
@@ -126,7 +127,7 @@ def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
     span, frame, stored = g.stack.spans[f, position], g.stack.frames[f], g.scratch.links[_NEXT]
     stored[: frame.stop - frame.start] = 0
     for i in range(span.start, span.stop):
-        stored[row_of(g.rows.entries[i])] = 1
+        stored[row_of(g, g.rows.entries[i])] = 1
     for row in range(frame.stop - frame.start):
         if not stored[row]:
             g.scratch.links[_LINE, at] = row

@@ -87,7 +87,7 @@ def _count_cuts(g: Grower, f: int, position: int) -> int:
             count += least <= weight <= most
         for i in range(start, stop):
             entry, following = entries[np.uint64(i)], entries[np.uint64(min(i + 1, stop - 1))]
-            weight += weight_of(g, base + row_of(entry))
+            weight += weight_of(g, base + row_of(g, entry))
             count += (
                 ((key_of(entry) != key_of(following)) | (i + 1 == stop))
                 & (least <= weight)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline, routine
-from ..._runtime.simd import largest, load, maximum, minimum, shift_in, smallest, splat, store
+from ..._runtime.simd import bits, convert, largest, load, maximum, minimum, shift_in, smallest, splat
 from ..._runtime.simd import total as add_lanes
-from ..._runtime.simd_moves import quad
+from ..._runtime.simd_moves import count_bits, quad
 from .criteria import (
     CAUTION,
     add,
@@ -26,10 +26,24 @@ from .criteria import (
     tally,
     weight_of,
 )
-from .state import COUNT, HOT_LANES, MISSING_KEY, ONE, SUMS, WEIGHT, ZERO_KEY, Grower, key_of, row_of, signed
+from .state import (
+    COUNT,
+    FEWER_ROW_BITS,
+    MISSING_KEY,
+    MOST_ROWS,
+    ROW_BITS,
+    SUMS,
+    WEIGHT,
+    ZERO_KEY,
+    Grower,
+    key_of,
+    row_of,
+    signed,
+)
 
 BLOCK_ROWS = 32
 MOST_BLOCKS = 64  # Kept at a time.
+_CLASS_BIT = 1 << ROW_BITS
 
 
 @inline
@@ -51,7 +65,7 @@ def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     bar = _bar(g)
     first = g.rules.min_leaf - 1 - int(count)
     for i in range(start, min(stop, int(total[COUNT] - count) - g.rules.min_leaf)):
-        row = base + row_of(g.rows.entries[np.uint64(i)])
+        row = base + row_of(g, g.rows.entries[np.uint64(i)])
         weight += weight_of(g, row)
         amount += g.rows.amounts[0, row]
         surplus = abs(amount - share * weight) + slack
@@ -83,7 +97,7 @@ def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
         cross += emphasis * share[k] * left[k]
         constant += emphasis * share[k] * share[k]
     for i in range(start, stop):
-        row = base + row_of(g.rows.entries[np.uint64(i)])
+        row = base + row_of(g, g.rows.entries[np.uint64(i)])
         k, added = np.uint64(np.uint32(g.rows.slots[0, row])), weight_of(g, row)
         emphasis = _emphasis(g, k) * added
         squares += emphasis * (2 * left[k] + added)
@@ -105,7 +119,7 @@ def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
         _try_scalar_cuts(g, start, stop, cut_offset)
     elif g.several:
         for i in range(start, stop):
-            add_row(g, g.scratch.left, first_row(g) + row_of(g.rows.entries[np.uint64(i)]))
+            add_row(g, g.scratch.left, first_row(g) + row_of(g, g.rows.entries[np.uint64(i)]))
             if _is_boundary(g, i, i + 1):
                 consider(g, 2 * (i + 1) + cut_offset)
     else:
@@ -117,10 +131,10 @@ def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
     """The values of the rows of four entries, `stride` apart."""
     entries, base = g.rows.entries, first_row(g)
     return quad(
-        values[base + row_of(entries[np.uint64(i)])],
-        values[base + row_of(entries[np.uint64(i + stride)])],
-        values[base + row_of(entries[np.uint64(i + 2 * stride)])],
-        values[base + row_of(entries[np.uint64(i + 3 * stride)])],
+        values[base + row_of(g, entries[np.uint64(i)])],
+        values[base + row_of(g, entries[np.uint64(i + stride)])],
+        values[base + row_of(g, entries[np.uint64(i + 2 * stride)])],
+        values[base + row_of(g, entries[np.uint64(i + 3 * stride)])],
     )
 
 
@@ -131,9 +145,9 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
     if g.classify and not g.rules.weight_mask:  # The entries say it all. At worst one class comes first.
         counts = splat(np.uint64(0), 4)
         for i in range(start, start + size, 16):
-            counts += (load(entries, i, 4) & ONE) + (load(entries, i + 4, 4) & ONE)
-            counts += (load(entries, i + 8, 4) & ONE) + (load(entries, i + 12, 4) & ONE)
-        ones = float(signed(add_lanes(counts)))
+            counts += (load(entries, i, 4) & _CLASS_BIT) + (load(entries, i + 4, 4) & _CLASS_BIT)
+            counts += (load(entries, i + 8, 4) & _CLASS_BIT) + (load(entries, i + 12, 4) & _CLASS_BIT)
+        ones = float(signed(add_lanes(counts)) >> ROW_BITS)
         return float(size), ones, -share * (size - ones), (1 - share) * ones
     weights = amounts = lows = highs = splat(0.0, 4)
     for i in range(start, start + size // 4):  # Each lane takes a quarter of the block.
@@ -191,19 +205,24 @@ def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
     return ceiling
 
 
+@inline
+def _count_block(g: Grower, start: int, size: int) -> None:
+    """Set `scratch.added` from the classes in the entries, which compare 32 at a time as bytes."""
+    added = g.scratch.added
+    added[COUNT] = added[WEIGHT] = size
+    for i in range(start, start + size, 32):
+        classes = convert(load(g.rows.entries, i, 32) >> FEWER_ROW_BITS, np.uint8) & 31
+        for j in range(SUMS, n_live(g)):
+            k = live(g, j)
+            added[k] = (added[k] if i > start else 0.0) + count_bits(bits(classes == signed(k) - SUMS))
+
+
 @routine
 def _survey_classes(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
-    scratch, added, base, kept = g.scratch, g.scratch.added, first_row(g), 0
+    scratch, added, kept = g.scratch, g.scratch.added, 0
     while at + size <= stop and kept < MOST_BLOCKS:
-        if n_live(g) <= SUMS + HOT_LANES and not g.rules.weight_mask:
-            counts = splat(np.uint8(0), HOT_LANES)
-            for i in range(at, at + size):
-                slot = np.uint32(g.rows.slots[0, base + row_of(g.rows.entries[np.uint64(i)])])
-                counts += load(scratch.one_hot, signed(slot) * HOT_LANES, HOT_LANES)
-            store(scratch.one_hot, 0, counts)  # That row is COUNT's, so no class reads it.
-            added[COUNT] = added[WEIGHT] = size
-            for j in range(SUMS, n_live(g)):
-                added[live(g, j)] = scratch.one_hot[0, np.uint64(j - SUMS)]
+        if g.rules.row_mask != MOST_ROWS and not g.rules.weight_mask:
+            _count_block(g, at, size)
         else:
             tally(g, added, at, at + size)
         ceiling = _class_ceiling(g, 1.0, False)
@@ -225,7 +244,7 @@ def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     if not g.several:
         size <<= int(stop - start >= 2048) + int(stop - start >= 16384)
         if not g.scalar:  # Each block costs a step for each class.
-            size = max(size, 2 * n_live(g))
+            size = max(size, 2 * n_live(g) + 16 & -BLOCK_ROWS)
         while stop - start > 2 * size and at + size < stop:
             if g.scalar:
                 at, kept = _survey_scalar(g, at, stop - 1, size)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import kernel, run, slices
 from .cells import cell, read_cells
-from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, row_of, signed
+from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, signed
 
 TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
 FEWEST_TO_THIN = 8192  # From this many rows on, a column that is mostly zero is kept as a sparse one.
@@ -16,10 +16,13 @@ _LONGEST_INSERTION = 24
 
 
 def sort_columns(
-    source: Source, columns: np.ndarray, class_bits: np.ndarray, threads: int, room: int
+    source: Source, columns: np.ndarray, tags: np.ndarray, row_mask: int, threads: int, room: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the entries, with `room` for more at the end, and where each column's start and stop."""
-    n_rows, sparse = len(class_bits), len(source.indptr) > 0
+    """Return the entries, with `room` for more at the end, and where each column's start and stop.
+
+    `tags` holds the low half of each row's entries.
+    """
+    n_rows, sparse = len(tags), len(source.indptr) > 0
     lengths = np.diff(source.indptr)[columns] if sparse else np.full(len(columns), n_rows)
     stops = lengths.cumsum(dtype=np.int64)
     starts = stops - lengths
@@ -30,7 +33,7 @@ def sort_columns(
     groups = slices(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
 
     def pack(part: tuple[int, int, int, int]) -> None:
-        _pack(source, columns, starts, stops, class_bits, entries, lossy, np.empty(TILE), *part)
+        _pack(source, columns, starts, stops, tags, entries, lossy, np.empty(TILE), *part)
 
     def sort(group: tuple[int, int]) -> None:
         first, last = group
@@ -45,9 +48,9 @@ def sort_columns(
             entries[starts[first] : stops[last - 1]].reshape(-1, n_rows).sort()
         while (
             lossy[first:last].any()
-            and (first := _rank(source, columns, starts, stops, entries, lossy, first, last)) < last
+            and (first := _rank(source, columns, starts, stops, entries, lossy, row_mask, first, last)) < last
         ):
-            _sort_by_value(source, columns[first], entries[starts[first] : stops[first]], n_rows)
+            _sort_by_value(source, columns[first], entries[starts[first] : stops[first]], row_mask, n_rows)
 
     if sparse:
         run(pack, [(*group, 0, n_rows) for group in groups], threads)
@@ -70,7 +73,7 @@ def _drop_zeros(entries: np.ndarray) -> int:
 
 @kernel
 def _pack(
-    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, class_bits: np.ndarray,
+    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, tags: np.ndarray,
     entries: np.ndarray, lossy: np.ndarray, values: np.ndarray, first: int, last: int, start: int, stop: int,
 ) -> None:  # fmt: skip
     sparse = len(source.indptr) > 0
@@ -90,7 +93,7 @@ def _pack(
                 out[i] = (key if narrow == narrow else MISSING_KEY) << HALF
             for i in range(size):
                 row = np.uint64(source.indices[source.indptr[columns[j]] + tile + i] if sparse else tile + i)
-                out[i] |= row << ONE | np.uint64(class_bits[row])
+                out[i] |= np.uint64(tags[row])
             if lost and not lossy[j]:
                 lossy[j] = True
 
@@ -98,7 +101,7 @@ def _pack(
 @kernel
 def _rank(
     source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, all_entries: np.ndarray,
-    lossy: np.ndarray, first: int, last: int,
+    lossy: np.ndarray, row_mask: int, first: int, last: int,
 ) -> int:  # fmt: skip
     """Give the lossy columns exact keys. Stop at, and return, one that is too far out of order."""
     for j in range(first, last):
@@ -116,7 +119,7 @@ def _rank(
                 tied = key == previous_key
                 value = np.nan
                 if tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
-                    value = cell(source, column, signed(row_of(entry)))
+                    value = cell(source, column, signed(entry) & row_mask)
                     distinct &= not tied or value == previous
                 if numbering:
                     if not (tied and value == previous):
@@ -127,7 +130,7 @@ def _rank(
                     while (
                         at
                         and key_of(entries[at - 1]) == key
-                        and cell(source, column, signed(row_of(entries[at - 1]))) > value
+                        and cell(source, column, signed(entries[at - 1]) & row_mask) > value
                     ):
                         entries[at] = entries[at - 1]
                         at -= 1
@@ -140,12 +143,12 @@ def _rank(
     return last
 
 
-def _sort_by_value(source: Source, column: int, entries: np.ndarray, n_rows: int) -> None:
-    entries[:] = entries[np.argsort(entries & LOW_HALF)]
+def _sort_by_value(source: Source, column: int, entries: np.ndarray, row_mask: int, n_rows: int) -> None:
+    entries[:] = entries[np.argsort(entries & row_mask)]
     sparse = len(source.indptr) > 0
     values = np.empty(len(entries) if sparse else n_rows)
     read_column(source, column, values)
-    entries[:] = entries[np.argsort(values if sparse else values[(entries & LOW_HALF) >> ONE], kind="stable")]
+    entries[:] = entries[np.argsort(values if sparse else values[entries & row_mask], kind="stable")]
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import brief, inline, routine
 from .criteria import EPSILON, weight_of
-from .state import ONE, USED, Grower, row_of
+from .state import USED, Grower, row_of
 
 # Rows of scratch.branches. `_TAKERS` lists the branches that get a share of the rows that miss the cell.
 _KNOWN, _FIRST_ROW, _FRAME, _CURSOR, _TAKERS, N_BRANCH_ROWS = 0, 1, 2, 3, 4, 5
@@ -69,7 +69,7 @@ def _count_entries(g: Grower, start: int, n: int, span: np.void, n_branches: int
         table[_CURSOR, branch] = table[_KNOWN, branch] if length == n else 0
     if length < n:
         for i in range(span["start"], span["stop"]):
-            table[_CURSOR, g.rows.moved[np.uint64(start) + row_of(g.rows.entries[i])]] += 1
+            table[_CURSOR, g.rows.moved[np.uint64(start) + row_of(g, g.rows.entries[i])]] += 1
     for j in range(n_takers):
         table[_CURSOR, table[_TAKERS, j]] += table[_CURSOR, n_branches]
     return length + table[_CURSOR, n_branches] * (n_takers - 1)
@@ -81,19 +81,19 @@ def _deal_entries(g: Grower, start: int, first: int, last: int, n_branches: int,
     for i in range(last - first):
         spare[i] = entries[np.uint64(first + i)]
     for i in range(last - first):
-        row = row_of(spare[i])
+        row = row_of(g, spare[i])
         branch, ordinal, bare = (
             g.rows.moved[np.uint64(start) + row],
             g.scratch.links[0, row],
-            spare[i] ^ row << ONE,
+            spare[i] ^ row,
         )
         if branch < n_branches:
-            entries[np.uint64(table[_CURSOR, branch])] = bare | np.uint64(ordinal) << ONE
+            entries[np.uint64(table[_CURSOR, branch])] = bare | np.uint64(ordinal)
             table[_CURSOR, branch] += 1
         else:
             for j in range(n_takers):
                 taker = table[_TAKERS, j]
-                entries[table[_CURSOR, taker]] = bare | np.uint64(table[_KNOWN, taker] + ordinal) << ONE
+                entries[table[_CURSOR, taker]] = bare | np.uint64(table[_KNOWN, taker] + ordinal)
                 table[_CURSOR, taker] += 1
 
 

@@ -5,9 +5,9 @@ classes need one sum, that of class 1. All are whole numbers below 2^53 (see sum
 subtract exactly in any order. C4.5's fractional weights are the exception; their order is fixed instead.
 
 A *sorted* column is a run of 64-bit entries in ascending order: a key that orders the values (32 bits), a
-spare bit, the row's position within its node (30), and its class if there are two (1). Missing cells come
-last, and zeros are left out where they are most of the column. A *counted* column has few values, and a
-histogram with one bin for each.
+spare bit, the row's class if there is room (one bit for two classes, else five), and its position within its
+node. Missing cells come last, and zeros are left out where they are most of the column. A *counted* column
+has few values, and a histogram with one bin for each.
 """
 
 from typing import Any
@@ -22,7 +22,8 @@ MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
 ONE, HALF, LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
 signed: Any = np.int64  # Numba's int() keeps an unsigned or narrow type.
 MOST_ROWS = 2**30 - 1
-HOT_LANES = 32  # So many classes can be counted in one vector of bytes.
+# The bits of an entry that hold the row, where it has one class bit or none, and where it has five.
+ROW_BITS, FEWER_ROW_BITS = 30, 26
 
 # A multiway split has a branch for each declared level up to this many, and beyond for each level present.
 MOST_DECLARED_BRANCHES = 100
@@ -55,9 +56,9 @@ OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut
 GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked")
 # A finished node. `parent` is a ledger's `first_id` plus a position in that ledger.
 RECORD = _record(
-    i8="parent",
+    i8="parent n_rows",
     f8="threshold weight impurity",
-    i4="branch feature n_children missing_branch n_routes n_rows",
+    i4="branch feature n_children missing_branch n_routes",
 )
 # A block of a sorted column that may hold the best cut.
 BLOCK = _record(i8="start", f8="ceiling promise")
@@ -70,6 +71,7 @@ class Rules(Bundle):
     weight: np.ndarray  # float64; empty unless the weights are fractional
     class_starts: np.ndarray  # where each output's classes start in the statistics, and the end
     logarithmic: int  # entropy or Poisson deviance, not squares
+    row_mask: int  # of an entry
     weight_mask: int  # all bits, or none if Rows.weights holds a single 1
     max_depth: int
     min_split: int
@@ -142,7 +144,6 @@ class Scratch(Bundle):
     beyond: np.ndarray
     share: np.ndarray  # total sum / total weight
     live: np.ndarray  # the sums that are not zero throughout
-    one_hot: np.ndarray  # uint8 (statistics, HOT_LANES): a 1 at the place of each class among the live ones
     blocks: np.ndarray
     before: np.ndarray  # statistics of the rows before each block
     spare: np.ndarray  # uint64
@@ -194,8 +195,8 @@ def key_of(entry: np.uint64) -> np.uint64:
 
 
 @inline
-def row_of(entry: np.uint64) -> np.uint64:
-    return (entry & np.uint64(0x7FFFFFFF)) >> ONE
+def row_of(g: Grower, entry: np.uint64) -> np.uint64:
+    return entry & np.uint64(MOST_ROWS if g.scalar else g.rules.row_mask)
 
 
 @inline

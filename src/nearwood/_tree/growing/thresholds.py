@@ -20,7 +20,7 @@ def value_at(g: Grower, f: int, position: int, place: int) -> float:
     if has_zeros and place == zeros_at:
         return 0.0
     entry = g.rows.entries[place - (has_zeros and place > zeros_at)]
-    origin = g.rows.origin[g.stack.frames[f].start + signed(row_of(entry))]
+    origin = g.rows.origin[g.stack.frames[f].start + signed(row_of(g, entry))]
     return cell(g.columns.source, signed(g.stack.spans[f, position].column), signed(origin))
 
 

@@ -13,7 +13,7 @@ from .job import Job
 from .medians import N_LOSS_ROWS, RANKS
 from .scan import MOST_BLOCKS
 from .spreading import N_BRANCH_ROWS
-from .state import BLOCK, FRAME, GOAL, HOT_LANES, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
+from .state import BLOCK, FRAME, GOAL, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
 
 _BY_FRAME = "frames", "totals", "values", "spans"
 _PAD = 16  # Keeps the small arrays that threads keep writing to off each other's cache lines.
@@ -114,7 +114,6 @@ def _scratch(job: Job) -> Scratch:
         goal=np.zeros(3, GOAL)[1:2],
         total=total, left=left, seen=seen, added=added, missing=missing, beyond=beyond, share=share,
         live=np.empty(width + _PAD, np.uint64),
-        one_hot=np.empty((width + _PAD, HOT_LANES), np.uint8),
         blocks=np.empty(MOST_BLOCKS, BLOCK),
         before=np.empty((MOST_BLOCKS, width)),
         spare=spare, spare_floats=spare.view(np.float64),
