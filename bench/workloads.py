@@ -5,7 +5,7 @@ to be slower; they run on request.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -252,6 +252,15 @@ GROUPS: dict[str, list[Workload]] = {
             "sklearn",
             metric="hamming",
         ),
+        search("correlation", "30,000 x 32, 1,000 queries", modest, "sklearn", metric="correlation"),
+        search(
+            "jaccard",
+            "30,000 x 64 booleans, 500 queries",
+            partial(points, "bits", 30_000, 64, 500, "?"),
+            "sklearn",
+            metric="jaccard",
+        ),
+        search("canberra", "30,000 x 32, 1,000 queries", modest, "sklearn", metric="canberra"),
         search(
             "nan-euclidean",
             "30,000 x 32, 1,000 queries",
@@ -518,6 +527,10 @@ GROUPS: dict[str, list[Workload]] = {
             model="neighbors",
             params={"n_neighbors": 10},
             environment=tuple(AVX2_ONLY.items()),
+        ),
+        replace(
+            search("normal-128-portable", "normal-128 on the float tile", partial(normal, 5_000), BRUTE),
+            environment=(("NUMBA_CPU_NAME", "haswell"), ("NUMBA_CPU_FEATURES", "+avx,+fma")),
         ),
     ],
 }

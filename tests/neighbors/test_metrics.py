@@ -162,10 +162,21 @@ def test_other_metrics(metric, params, reference, rng):
     assert_within(model.radius_neighbors(queries), distances, 1.0)
 
 
-def test_boolean_metrics(rng):
+@pytest.mark.parametrize("metric", ["jaccard", "rogerstanimoto"])
+def test_boolean_metrics(metric, rng):
     X = rng.random((40, 9)) < 0.5
-    expected = full_sort(cdist(X, X, "jaccard"), 5)
-    assert_same(NearestNeighbors(metric="jaccard").fit(X).kneighbors(X), expected)
+    X[:2] = False
+    expected = full_sort(cdist(X, X, metric), 5)
+    assert_same(NearestNeighbors(metric=metric).fit(X).kneighbors(X), expected)
+
+
+def test_correlation(rng):
+    X, queries = np.split(rng.normal(7, size=(520, 21)), [500])
+    X[0] = 0.1
+    distances = all_distances(X, queries, metric="correlation")
+    assert_allclose(distances[:, 1:], cdist(queries, X[1:], "correlation"))
+    assert (distances[:, 0] == 1).all()
+    assert_algorithms_agree(X, queries, distances, metric="correlation")
 
 
 @pytest.mark.parametrize("layout", ["matrix", "graph"])
@@ -197,13 +208,13 @@ def test_a_graph_with_too_few_neighbours(rng):
 
 
 @pytest.mark.parametrize(("scale", "scaler"), [("standard", StandardScaler), ("range", MinMaxScaler)])
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "canberra"])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "correlation", "canberra"])
 def test_scale_equals_a_scaler(scale, scaler, metric, rng):
     both = rng.normal(3, size=(110, 4)) * [1, 1e4, 1e-3, 0] * (rng.random((110, 4)) < 0.8)
     X, queries = both[:100], both[100:] + 1
     move = scaler().fit(X).transform
     expected = np.sort(cdist(move(queries), move(X), metric))[:, :5]
-    for rows in [X] if metric in ("cosine", "canberra") else [X, sparse.csr_array(X)]:
+    for rows in [X] if metric in ("cosine", "correlation", "canberra") else [X, sparse.csr_array(X)]:
         assert_allclose(
             NearestNeighbors(metric=metric, scale=scale).fit(rows).kneighbors(queries)[0], expected
         )

@@ -1,4 +1,4 @@
-"""Distances that we do not compute: scikit-learn's other metrics, the user's function, or a given matrix."""
+"""Distances that are not compiled: scikit-learn's other metrics, the user's function, or a given matrix."""
 
 from typing import Any
 
@@ -33,6 +33,16 @@ def check_graph_format(metric: Any, X: Any) -> None:
         )
 
 
+def _jaccard(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """From a matrix product, which counts exactly and far sooner than SciPy."""
+    x, y = (
+        (part != 0).astype(np.float32 if rows.shape[1] < 2**23 else np.float64) for part in (queries, rows)
+    )
+    both = x @ y.T
+    either = x.sum(axis=1)[:, None] + y.sum(axis=1) - both
+    return np.divide(either - both, np.maximum(either, 1), dtype=np.float64)
+
+
 class Pairwise:
     """Picks neighbours from blocks of the full matrix of distances to the `kept` rows."""
 
@@ -56,6 +66,9 @@ class Pairwise:
                 part.toarray() if sparse.issparse(part) else part
                 for part in (queries, self.matrix[start:stop])
             ]
+            if self.name == "jaccard" and not self.params:
+                parts.append(_jaccard(*pair))
+                continue
             x, y = (part.astype(bool if self.is_boolean and pair[0].max() <= 1 else float) for part in pair)
             parts.append(pairwise_distances(x, y, self.name, **self.params))
         return np.hstack(parts)

@@ -18,6 +18,7 @@ _CODES = {
     "sqeuclidean": distance.SQEUCLIDEAN,
     "haversine": distance.HAVERSINE,
     "cosine": distance.COSINE,
+    "correlation": distance.COSINE,
     "manhattan": distance.MANHATTAN,
     "chebyshev": distance.CHEBYSHEV,
     "minkowski": distance.MINKOWSKI,
@@ -117,7 +118,7 @@ class Space:
         if name == "precomputed" and scaling is not None:
             raise ValueError("Precomputed distances have no columns to scale. Use scale=None.")
         self.metric = self._compiled()
-        self.moves_cells = scaling is not None and (self.metric is None or name == "cosine")
+        self.moves_cells = scaling is not None and (self.metric is None or name in ("cosine", "correlation"))
 
     def _label(self, column: Any) -> str:
         return repr(self.schema.names[column] if self.schema.names else int(column))
@@ -151,7 +152,7 @@ class Space:
             return None
         code = _CODES[_BY_POWER.get(p, self.name) if self.name == "minkowski" else self.name]
         factors = self._factors()
-        if self.name in ("cosine", "hamming", "haversine"):
+        if self.name in ("cosine", "correlation", "hamming", "haversine"):
             factors = np.ones(3 if self.name == "haversine" else len(factors))
         elif self.name == "seuclidean":
             if not self._per_column("V").all():
@@ -213,15 +214,20 @@ class Space:
     def placed(self, matrix: Any) -> Any:
         """Checked rows, moved to where the metric measures them."""
         if not isinstance(matrix, np.ndarray):
-            if self.name in (*MISSING_METRICS, "haversine") or self.moves_cells:
+            if self.name in (*MISSING_METRICS, "haversine", "correlation") or self.moves_cells:
                 setting = f"metric={self.name!r}{' and scale' * self.moves_cells}"
                 raise ValueError(f"Sparse input does not work with {setting}. Pass X.toarray().")
-        elif self.name == "haversine":  # Points on the unit sphere, whose chords give the arcs.
+            return matrix
+        if self.name == "haversine":  # Points on the unit sphere, whose chords give the arcs.
             latitude, longitude = matrix.astype(np.float64).T
             ring = np.cos(latitude)
             return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-        elif self.moves_cells:
-            return (matrix - self.scaling[0]) * self._factors()
+        if self.moves_cells:
+            matrix = (matrix - self.scaling[0]) * self._factors()
+        if self.name == "correlation":  # The cosine of centred rows. A constant row becomes exactly zero.
+            matrix = matrix.astype(np.float64) / 4
+            matrix -= matrix[:, :1].copy()
+            matrix -= (matrix / matrix.shape[1]).sum(axis=1, keepdims=True)
         return matrix
 
     def queries(self, table: Table, start: int, stop: int) -> Any:
