@@ -37,17 +37,20 @@ def postcodes(rows: int = 50_000, levels: int = 500) -> Table:
     return X, (odds > rng.logistic(size=rows)).astype(int)
 
 
-def ordinal_codes(X: pd.DataFrame) -> pd.DataFrame:
-    """Text as its rank in alphabetical order. Missing cells stay missing."""
-    return X.assign(**{name: X[name].rank(method="dense") for name in X.select_dtypes(exclude="number")})
+def ordinal_codes(X: pd.DataFrame, rows: Any = slice(None)) -> pd.DataFrame:
+    """Text as its alphabetical rank among the values of these rows. Other values count as missing."""
+    text = X.select_dtypes(exclude="number")
+    known = {name: cells.where(cells.isin(cells.iloc[rows])) for name, cells in text.items()}
+    return X.assign(**{name: cells.rank(method="dense") for name, cells in known.items()})
 
 
-def scores(model: Any, X: pd.DataFrame, y: np.ndarray, splits: int) -> np.ndarray:
+def scores(model: Any, X: pd.DataFrame, y: np.ndarray, splits: int, recode: bool = False) -> np.ndarray:
     """Means over the splits: accuracy and AUC in points, or NaN and R² in points; and leaves."""
     found = []
     for train, test in ShuffleSplit(splits, test_size=0.2, random_state=0).split(X):
-        model.fit(X.iloc[train], y[train])
-        held, truth = X.iloc[test], y[test]
+        cells = ordinal_codes(X, train) if recode else X
+        model.fit(cells.iloc[train], y[train])
+        held, truth = cells.iloc[test], y[test]
         if y.dtype.kind == "f":
             pair = np.nan, r2_score(truth, model.predict(held))
         else:
@@ -66,9 +69,13 @@ def against_codes(tables: dict[str, Table], splits: dict[str, int]) -> Iterator[
         kind = "DecisionTreeRegressor" if y.dtype.kind == "f" else "DecisionTreeClassifier"
         for limit, params in LIMITS.items():
             ours = scores(getattr(nearwood, kind)(**params), X, y, splits[name])
-            peer = scores(getattr(tree, kind)(**params, random_state=0), ordinal_codes(X), y, splits[name])
-            accuracy, ranking = np.column_stack([ours, peer, ours - peer])[:2]
-            yield [name, limit, *points(*accuracy, *ranking)]
+            model = getattr(tree, kind)(**params, random_state=0)
+            peers = {name: scores(model, ordinal_codes(X), y, splits[name])}
+            if name == "titanic":  # Most of its held-out names and cabins are new.
+                peers[f"{name}, training codes"] = scores(model, X, y, splits[name], recode=True)
+            for title, peer in peers.items():
+                accuracy, ranking = np.column_stack([ours, peer, ours - peer])[:2]
+                yield [title, limit, *points(*accuracy, *ranking)]
 
 
 def with_ids(tables: dict[str, Table], splits: dict[str, int]) -> Iterator[list[str]]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
+from ._data import learn_table
 from ._neighbors.base import NeighborsBase
 from ._neighbors.by_count import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.by_radius import RadiusNeighborsClassifier
@@ -42,6 +43,10 @@ def precompile(*estimators: Any) -> None:
                 f"Expected nearwood's estimators, such as DecisionTreeClassifier(), not {estimator!r}."
             )
     _check_writable()
+    with contextlib.suppress(ImportError):
+        import pyarrow as pa
+
+        learn_table(pa.table({"text": ["a"] * _ROWS}))
     rng = np.random.default_rng(0)
     X = np.column_stack(
         [rng.normal(size=(_ROWS, 3)), rng.integers(3, size=_ROWS), rng.integers(20, size=_ROWS)]
@@ -94,7 +99,8 @@ def _use_tree(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
                 frozen = queries[:1].copy()
                 frozen.flags.writeable = False  # As the arrays of a data frame are.
                 by_column = np.asfortranarray(queries[:2])[:1]
-                for some in queries, queries[:1], frozen, by_column, sparse.csr_array(queries[:9]):
+                stored, zeros = sparse.csr_array(queries[:9]), sparse.csr_array(np.zeros_like(queries[:9]))
+                for some in queries, queries[:1], frozen, by_column, stored, zeros:
                     model.predict(some)
                 if isinstance(model, C45Classifier):  # Raising a subtree sends the training rows down again.
                     for some in queries[:300], sparse.csr_array(queries[:300]):

@@ -74,6 +74,35 @@ def test_one_row_reads_as_it_does_among_many(form):
         assert_array_equal(schema.read(X).dense(), [numbers])
 
 
+@pytest.mark.parametrize("n_levels, longest", [(1, 0), (40, 3), (3000, 32), (50, 33), (20_000, 8)])
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_long_columns_of_text_keep_every_value_apart(kind, n_levels, longest, rng):
+    sizes = rng.integers(longest + 1, size=n_levels)
+    names = ["é" * (longest // 2), "x" * longest, *("".join(rng.choice(list("abcdefgh"), n)) for n in sizes)]
+    cells = [*names, None, "\0", "\0\0"] * (6000 // n_levels + 2)
+    schema, table = learn_table(pa.table({"name": pa.array(["cut off", *cells], kind)[1:]}))
+    assert schema.columns[0].categories == tuple(sorted(set(cells) - {None}))
+    assert list(map(schema.columns[0].decode, table.columns[0])) == cells
+
+
+@pytest.mark.parametrize("frame", [pa.table, pl.DataFrame])
+def test_decimals_round_as_python_rounds_them(frame, rng):
+    cells = [Decimal(int(digits)).scaleb(-9) for digits in rng.integers(-(10**18), 10**18, 500)]
+    assert_array_equal(learn_table(frame({"x": [*cells, None]}))[1].columns[0], [*map(float, cells), nan])
+
+
+@pytest.mark.parametrize("n_rows", [10, 400_000])
+def test_a_frame_of_mixed_number_types_loses_no_digit(n_rows):
+    X = pd.DataFrame({"f": np.float32(0.1), "i": np.arange(n_rows) + 2**40, "b": True})
+    expected = np.column_stack([X[name].to_numpy(float) for name in X])
+    assert_array_equal(learn_table(X)[0].read(X).dense(), expected)
+
+
+def test_from_dtype_takes_polars_categoricals():
+    X = pl.DataFrame({"x": pl.Series(["b", "a", None], dtype=pl.Categorical)})
+    assert learn_table(X, "from_dtype")[0].columns[0].categories == ("a", "b")
+
+
 def test_numbers_decode_to_the_cells_that_they_came_from():
     schema = learn_table(CELLS)[0]
     expected = CELLS | {"when": [date(1970, 1, 2), None, CELLS["when"][2], date(1970, 1, 1)]}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from tree import by_hand
 
@@ -159,6 +160,13 @@ def test_swapped_integer_column_names_are_an_error():
     X = pd.DataFrame([[0, 1], [1, 0]], columns=[10, 20])
     with pytest.raises(ValueError, match=r"20.*10"):
         DecisionTreeClassifier().fit(X, [0, 1]).predict(X[[20, 10]])
+
+
+def test_monotonic_bounds_lie_midway_between_medians():
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 10, 8, 30]
+    model = DecisionTreeRegressor(criterion="absolute_error", monotonic_cst=[1, 0], max_features=1)
+    trees = [clone(model).set_params(random_state=seed).fit(X, y) for seed in range(10)]
+    assert {tuple(tree.predict(X)) for tree in trees if tree.tree_.feature[0] == 0} == {(0, 10, 12, 30)}
 
 
 def test_a_tree_1199_deep():

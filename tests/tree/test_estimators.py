@@ -176,6 +176,20 @@ def test_a_failed_fit_changes_nothing(kind, table):
             use(kind())
 
 
+@pytest.mark.parametrize("model", [DecisionTreeRegressor(criterion="absolute_error"), C45Classifier()])
+def test_what_fresh_memory_holds_changes_nothing(model, table, monkeypatch):
+    def dirty(*shape, empty=np.empty, **options):
+        array = empty(*shape, **options)
+        if array.size and not array.dtype.hasobject:
+            array.ravel("K").view(np.uint8)[:] = 0xFE
+        return array
+
+    X, y = table
+    expected = clone(model).fit(X, y).apply(X)
+    monkeypatch.setattr(np, "empty", dirty)
+    assert_array_equal(clone(model).fit(X, y).apply(X), expected)
+
+
 def test_verbose_reports_progress(table, capsys):
     DecisionTreeClassifier().fit(*table)
     assert capsys.readouterr().err == ""

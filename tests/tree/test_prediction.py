@@ -80,6 +80,17 @@ def test_every_answer_is_that_of_a_plain_walk(kind, form, rng):
     assert paths.tolil().rows.tolist() == [sorted(at for at, *_ in by_hand.visits(nodes, row)) for row in X]
 
 
+@pytest.mark.parametrize("hops", [True, False])
+@pytest.mark.parametrize("kind", ["numeric", "categories"])
+def test_sparse_rows_reach_their_leaves_by_hops_and_by_descent(kind, hops, rng, monkeypatch):
+    monkeypatch.setattr("nearwood._tree.predicting.predictor.hopping_pays", lambda *_: hops)
+    for density in (0, 0.1, 0.5, 1):
+        tree, X = random_tree(rng, kind), random_rows(rng, 200)
+        X[rng.random(X.shape) >= density] = 0
+        leaves = tree.apply(sparse.csr_array(np.tile(X, (20, 1))), n_jobs=2)
+        assert_array_equal(leaves, [by_hand.leaf(tree.nodes, row) for row in X] * 20)
+
+
 @pytest.mark.parametrize("kind", ["numeric", "categories", "spread"])
 def test_one_row_finds_its_leaf_unless_it_spreads(kind, rng):
     tree = random_tree(rng, kind)

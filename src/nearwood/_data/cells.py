@@ -1,14 +1,18 @@
 """One column of any library, in one of two forms: an array of numbers, or codes into a list of values."""
 
 import sys
+from collections import defaultdict
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .short_text import number_text
 from .values import Kind, plain, seconds, unusable
 
 _MOST_COUNTED = 1 << 16
 _PROBED = 1000
+_ROWS_FOR_KERNEL = 5_000
 
 
 class Numbers(NamedTuple):
@@ -122,11 +126,11 @@ def _from_objects(array: np.ndarray) -> Cells:
 
 
 def _coded(cells: list[Any]) -> Coded:
+    position: dict[Any, int] = defaultdict(count().__next__)
     try:
-        position = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
     except TypeError:
         raise unusable(next((cell for cell in cells if cell.__hash__ is None), cells[0])) from None
-    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
     return Coded(codes, [plain(cell) for cell in position])
 
 
@@ -153,7 +157,9 @@ def _from_arrow(array: Any) -> Cells:
     import pyarrow as pa
 
     types, dtype = pa.types, array.type
-    if types.is_decimal(dtype) or types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
+    if types.is_decimal(dtype):  # By way of text, it rounds as `float(Decimal)` does.
+        return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
+    if types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
         return _coded(array.to_pylist())
     if types.is_temporal(dtype):
         cells = cells_of(array.to_numpy(zero_copy_only=False))
@@ -163,6 +169,9 @@ def _from_arrow(array: Any) -> Cells:
             return _from_numpy(array.to_numpy(zero_copy_only=False))
         filled = array.fill_null(False if types.is_boolean(dtype) else 0).to_numpy(zero_copy_only=False)
         return _with_missing(_from_numpy(filled), array.is_null().to_numpy(zero_copy_only=False))
+    is_text = types.is_string(dtype) or types.is_large_string(dtype)
+    if is_text and len(array) >= _ROWS_FOR_KERNEL and (numbered := number_text(array)):
+        return Coded(*numbered)
     declared = types.is_dictionary(dtype)
     encoded = array if declared else array.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
@@ -177,11 +186,12 @@ def _from_polars(series: Any) -> Cells:
 
     dtype = series.dtype
     if dtype == pl.String or dtype == pl.Categorical or dtype == pl.Enum:
-        declared = dtype == pl.Enum
-        if not declared:
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        if dtype != pl.Enum:  # A Categorical has no order of its own.
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Coded(codes, series.dtype.categories.to_list(), declared)
+        return Coded(codes, series.dtype.categories.to_list(), declared=dtype != pl.String)
+    if dtype == pl.Decimal:
+        return _from_polars(series.cast(pl.String).cast(pl.Float64))
     if dtype == pl.Datetime:
         return Numbers(seconds(series.to_numpy()), "datetime", zoned=dtype.time_zone is not None)
     if dtype.is_float() or dtype == pl.Date or dtype == pl.Duration:

@@ -68,7 +68,7 @@ class Schema:
                     return self._read_rows(frame.rows())
                 if library_of(frame) == "pyarrow" and not self._has_times:
                     return self._read_rows(list(zip(*frame.to_pydict().values(), strict=True)))
-        source = open_source(X)
+        source = open_source(X, as_numbers=self._numeric)
         self._check_columns(source, "nearwood" if owner is None else type(owner).__name__)
         if source.matrix is not None and self._numeric:
             return Table(source.matrix)

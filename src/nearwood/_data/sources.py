@@ -11,6 +11,8 @@ from .cells import library_of, native_numbers
 
 Name = str | int
 
+_SHORT_COLUMN = 2_000  # rows: quicker to copy than to get out of pandas as a Series
+
 
 @dataclass
 class Source:
@@ -26,8 +28,9 @@ class Source:
         return self.shape[0]
 
 
-def open_source(X: Any) -> Source:
-    source = _open(X)
+def open_source(X: Any, as_numbers: bool = False) -> Source:
+    """`as_numbers` says that every cell will be compared as float64, so columns need not keep their types."""
+    source = _open(X, as_numbers)
     for size, what in zip(source.shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(
@@ -36,7 +39,7 @@ def open_source(X: Any) -> Source:
     return source
 
 
-def _open(X: Any) -> Source:
+def _open(X: Any, as_numbers: bool) -> Source:
     if isinstance(X, np.ndarray):
         return _from_array(X)
     if isinstance(X, Source):
@@ -54,7 +57,7 @@ def _open(X: Any) -> Source:
         return _from_array(np.asarray(X))
     library, names = library_of(frame), names_of(frame)
     if library == "pandas":
-        return _from_pandas(frame, names)
+        return _from_pandas(frame, names, as_numbers)
     return Source(frame.shape, names, columns=frame.get_columns() if library == "polars" else frame.columns)
 
 
@@ -162,14 +165,17 @@ def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
     return row[name]
 
 
-def _from_pandas(frame: Any, names: tuple[Name, ...]) -> Source:
+def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> Source:
     dtypes = set(frame.dtypes.tolist())
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return replace(_from_sparse(frame.sparse.to_coo()), names=names)
-    uniform = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf"
+    numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     # One matrix is quickest to read, unless making it means copying a large frame.
-    if uniform and (frame.size < 1 << 20 or _is_one_block(frame)):
+    small = frame.size < 1 << 20 or len(frame) < _SHORT_COLUMN
+    if numeric and len(dtypes) == 1 and (small or _is_one_block(frame)):
         return replace(_from_array(frame.to_numpy()), names=names)
+    if numeric and as_numbers and small:
+        return replace(_from_array(frame.to_numpy(np.float64)), names=names)
     return Source(frame.shape, names, columns=[series for _, series in frame.items()])
 
 

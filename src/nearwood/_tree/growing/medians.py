@@ -78,6 +78,8 @@ def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
             weight, amount = weight + 2 * weights[median], amount + 2 * amounts[median]
         place, value = np.uint64(step if side else n - step), amounts[median] / weights[median]
         losses[_LOSS, place] += amount - value * weight
+        if len(g.rules.monotonic) and weight == 2 * weights[median]:  # The median lies between two rows.
+            value = (value + amounts[following[median]] / weights[following[median]]) / 2
         losses[_MEDIAN + side, place] = value
         rank = links[RANKS + output, links[_LINE, np.uint64(step if side else n - 1 - step)]]
         sign = 1.0 if rank < median else -1.0

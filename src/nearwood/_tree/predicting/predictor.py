@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data import Table
 from ..._runtime import kernel, run, slices, thread_count
 from ..nodes import SPREAD, Nodes
+from .chains import Chains, hop, hopping_pays, link_chains
 from .descent import BLOCK, descend, descend_one
 from .router import TEST, Router, pack
 from .spreading import Spreading, spread
@@ -56,6 +57,10 @@ class Predictor:
         tests["column"] = slot[tests["column"]]
         return used, self.router.replace(tests=tests)
 
+    @cached_property
+    def chains(self) -> Chains:
+        return link_chains(self._nodes, self.router)
+
     def leaf_of_row(self, X: np.ndarray) -> int:
         """The leaf of a (1, columns) array of floats, or -1 if the row spreads."""
         node = descend_one(self.router, X)
@@ -79,9 +84,12 @@ class Predictor:
             return visitor(slice(0, table.n_rows), np.zeros(table.n_rows, np.intp), iter(()))
         threads = thread_count(n_jobs) if table.n_rows > _FEWEST_ROWS else 1
         size = min(max(-(-table.n_rows // (2 * threads)), _FEWEST_ROWS), _MOST_ROWS)
-        chunks = self._reader(table)
+        csr = table.csr() if table.is_sparse else None
 
-        def task(span: tuple[int, int]) -> None:
+        def by_hops(span: tuple[int, int]) -> None:
+            visitor(slice(*span), hop(self.router, self.chains, csr, *span), iter(()))
+
+        def by_descent(span: tuple[int, int]) -> None:
             scratch = np.empty((3, BLOCK), np.uint64)
             for start, stop, chunk in chunks(*span):
                 stops = np.empty(stop - start, np.intp)
@@ -89,12 +97,14 @@ class Predictor:
                 descend(*chunk, stops, scratch)
                 visitor(slice(start, stop), stops, self._spread(chunk, stops, heaviest_only))
 
-        run(task, slices(table.n_rows, size), threads)
+        if csr is not None and not self.spreads and hopping_pays(self.chains, csr):
+            run(by_hops, slices(table.n_rows, size), threads)
+        else:
+            chunks = self._dense_reader(table) if csr is None else self._sparse_reader(csr)
+            run(by_descent, slices(table.n_rows, size), threads)
 
-    def _reader(self, table: Table) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
+    def _dense_reader(self, table: Table) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
         matrix = table.matrix
-        if table.is_sparse:
-            return self._sparse_reader(table)
 
         def in_place(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
             row_step, column_step = (stride // matrix.itemsize for stride in matrix.strides)
@@ -126,13 +136,12 @@ class Predictor:
         dtype = np.result_type(np.float32, *{column.dtype for column in columns})
         return by_columns
 
-    def _sparse_reader(self, table: Table) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
+    def _sparse_reader(self, csr: Any) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
         """Lay a few rows at a time on a sheet of zeros, as wide as the columns tested, and wipe them off."""
         used, router = self.narrow
-        csr = table.csr()
-        slot = np.full(table.n_columns, len(used), np.intp)  # Columns that no node tests share a spare slot.
+        slot = np.full(csr.shape[1], len(used), np.intp)  # Columns that no node tests share a spare slot.
         slot[used] = np.arange(len(used))
-        height = min(2 * BLOCK + 16, table.n_rows, max(_MOST_CELLS // len(used), 1))
+        height = min(2 * BLOCK + 16, csr.shape[0], max(_MOST_CELLS // len(used), 1))
 
         def on_a_sheet(start: int, stop: int) -> Iterator[tuple[int, int, Chunk]]:
             sheet = np.zeros((len(used) + 1) * height, csr.dtype)

@@ -26,13 +26,19 @@ class Router(Bundle):
     tests: np.ndarray
     exits: np.ndarray
     plain: bool
-    usual_depth: int  # about the mean number of tests that a training row met
+    usual_depth: int  # `mean_depth`, rounded and capped
     first_child: np.ndarray
     n_children: np.ndarray
     route_offsets: np.ndarray
     route_code: np.ndarray
     route_branch: np.ndarray
     weight: np.ndarray
+
+
+def mean_depth(nodes: Nodes) -> float:
+    """The mean number of tests that a training row met."""
+    with np.errstate(over="ignore"):
+        return float((nodes.weight * (nodes.n_children > 0) / nodes.weight[0]).sum())
 
 
 def pack(nodes: Nodes) -> Router:
@@ -46,8 +52,7 @@ def pack(nodes: Nodes) -> Router:
         tests["link"], exits = 2 * first + nodes.missing_branch, np.empty(0, np.uint32)
     else:
         exits = _list_exits(nodes, first, tests)
-    with np.errstate(over="ignore"):
-        usual_depth = round(min(max((nodes.weight * inner / nodes.weight[0]).sum(), 1), 32))
+    usual_depth = round(min(max(mean_depth(nodes), 1), 32))
     return Router(tests=tests, exits=exits, plain=plain, usual_depth=usual_depth, **nodes._asdict())
 
 

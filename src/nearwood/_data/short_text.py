@@ -1,0 +1,97 @@
+"""Numbering the distinct values of an Arrow text column, several times faster than Arrow does it.
+
+Category names are short and few. Padded with zeros, each fits one vector, so hashing and comparing it take no
+branch that depends on its length.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime import kernel
+from .._runtime.bundle import Bundle
+from .._runtime.simd import bits, int64, item, load, reinterpret, store, total
+
+_WIDTH, _WORDS = 32, 8  # the longest name, in bytes and in 32-bit words
+_MOST_LEVELS = 1 << 14
+_SLOT_BITS = 16
+_MOST_PROBES = 64
+_MASKS = np.repeat(np.array([255, 0], np.uint8), _WIDTH)
+_FACTORS = np.cumprod(np.full(_WORDS, 0x9E3779B1, np.uint32), dtype=np.uint32)
+
+
+class Text(Bundle):
+    offsets: np.ndarray  # Row i is data[offsets[i]:offsets[i + 1]].
+    data: np.ndarray
+    present: np.ndarray  # uint8 a row; empty if no row is missing
+    masks: np.ndarray
+    factors: np.ndarray
+    slots: np.ndarray  # the hash table: 1 + a level, or 0
+    names: np.ndarray  # (levels + 1, _WIDTH): each level, padded. The last is scratch.
+    lengths: np.ndarray
+    codes: np.ndarray
+
+
+def number_text(array: Any) -> tuple[np.ndarray, list[str]] | None:
+    """Each row's code, -1 for null, and the levels. None if they are too long or too many for this."""
+    import pyarrow as pa
+
+    array = array.cast(pa.large_string())
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    _, offsets, data = array.buffers()
+    present = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
+    text = Text(
+        offsets=np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset),
+        data=np.frombuffer(data or b"", np.uint8),
+        present=present.view(np.uint8),
+        masks=_MASKS,
+        factors=_FACTORS,
+        slots=np.zeros(1 << _SLOT_BITS, np.uint16),
+        names=np.empty((_MOST_LEVELS + 1, _WIDTH), np.uint8),
+        lengths=np.empty(_MOST_LEVELS, np.int64),
+        codes=np.empty(len(array), np.intp),
+    )
+    if (n_levels := _number_rows(text)) < 0:
+        return None
+    padded = text.names[:n_levels].tobytes()
+    spans = zip(range(0, len(padded), _WIDTH), text.lengths[:n_levels].tolist(), strict=True)
+    return text.codes, [padded[at : at + length].decode() for at, length in spans]
+
+
+@kernel
+def _number_rows(text: Text) -> int:
+    """Fill `codes`. Return how many levels there are, or -1 to give up."""
+    factors, n_levels = load(text.factors, int64(0), _WORDS), 0
+    for row in range(len(text.codes)):
+        start = item(text.offsets, row)
+        length = item(text.offsets, row + 1) - start
+        if len(text.present) and not item(text.present, row):
+            text.codes[row] = -1
+            continue
+        if not 0 <= length <= _WIDTH:
+            return -1
+        if start + _WIDTH <= len(text.data):
+            name = load(text.data, start, _WIDTH)
+        else:
+            for at in range(length):
+                text.names[_MOST_LEVELS, at] = text.data[start + at]
+            name = load(text.names, int64(_MOST_LEVELS * _WIDTH), _WIDTH)
+        name &= load(text.masks, _WIDTH - length, _WIDTH)
+        mixed = np.uint64(total(reinterpret(name, np.uint32) * factors)) * np.uint64(0x9E3779B97F4A7C15)
+        slot, probes = np.uint16(mixed >> np.uint64(64 - _SLOT_BITS)), 0
+        while True:
+            level = np.int64(text.slots[slot]) - 1
+            if level < 0 and n_levels < _MOST_LEVELS:
+                level, n_levels = n_levels, n_levels + 1
+                text.slots[slot], text.lengths[level] = n_levels, length
+                store(text.names, level * _WIDTH, name)
+                break
+            if level < 0 or probes == _MOST_PROBES:
+                return -1
+            same = bits(load(text.names, level * _WIDTH, _WIDTH) != name) == 0
+            if same and item(text.lengths, level) == length:
+                break
+            slot, probes = np.uint16(slot + 1), probes + 1
+        store(text.codes, row, level)
+    return n_levels
