@@ -71,7 +71,14 @@ def test_regression_targets_are_a_checked_copy():
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([3, -1], "Negative"), ([0, 0], "zero"), ([1, np.nan], "NaN"), ([1], "shape"), ([[1], [1]], "1D")],
+    [
+        ([3, -1], "Negative"),
+        ([0, 0], "zero"),
+        ([1, np.nan], "NaN"),
+        ([1], "shape"),
+        ([[1], [1]], "1D"),
+        ([1e308, 1e308], "overflow"),
+    ],
 )
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):

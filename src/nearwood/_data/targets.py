@@ -175,8 +175,10 @@ def _checked(weight: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"Negative values in data passed to {name}: {low}. Weights must be zero or more.")
     if not np.isfinite(high):
         raise ValueError(f"Input {name} contains NaN or infinity. Weights must be finite.")
-    if high > 1e300 / len(weight):
-        raise ValueError(f"{name} reaches {high}, so sums of weights would overflow. Divide them all by that.")
+    if high > 1e308 / len(weight):
+        raise ValueError(
+            f"{name} reaches {high}, so sums of weights would overflow. Divide them all by that."
+        )
     if high == 0:
         raise ValueError(f"With this {name} every row's weight is zero. At least one must be positive.")
     return weight
