@@ -34,20 +34,18 @@ def main(rows: int) -> Any:
         logging.getLogger("nearwood.dask").addHandler(log)
         before, began = peak_megabytes(), time.time()
         model = fit_on_dask(order, table.drop(columns="target"), table["target"])
-        ended, sent, peaks = time.time(), client.run(megabytes_sent), client.run(peak_megabytes)
+        ended, sent, peaks = time.time(), sum(client.run(megabytes_sent).values()), client.run(peak_megabytes)
     passes = pd.DataFrame([record.args for record in log.buffer], columns=FIELDS)
     passes["ended"] = [record.created - began for record in log.buffer]
     levels = passes.groupby("level").agg(
         passes=("n", "size"),
         most_nodes=("nodes", "max"),
         bytes_to_each_worker=("out", "sum"),
-        bytes_from_each_thread=("back", "sum"),
+        bytes_from_each_task=("back", "sum"),
         ended=("ended", "max"),
     )
     print(levels.round(1).to_string())
-    print(
-        f"{ended - began:.1f} s, {model.get_n_leaves():,} leaves, {sum(sent.values()):,.0f} MB between processes"
-    )
+    print(f"{ended - began:.1f} s, {model.get_n_leaves():,} leaves; workers sent {sent:,.0f} MB")
     print(f"Peak MB: workers {list(peaks.values())}; client {peak_megabytes()}, and {before} before the fit")
     return model
 

@@ -40,6 +40,12 @@ with open(sys.argv[2], "wb") as file:
     pickle.dump(model, file)
 """
 
+WATCHED_COMMAND = """
+from nearwood._cli import script
+assert script() == 0
+print(open("/proc/self/status").read())
+"""
+
 
 def output(*command: Any, **variables: str) -> str:
     words = [str(word) for word in command]
@@ -86,6 +92,32 @@ def command_fit(library: str, order: Order, options: tuple[str, ...] = ()) -> It
         ours = [*COMMAND, "fit", table, "--target", "target", "-o", model, *options]
         theirs = [sys.executable, "-c", PANDAS_SCRIPT, table, model]
         yield Trial(lambda: output(*(theirs if library == "sklearn" else ours)), judge)
+
+
+@task
+def command_predict(library: str, order: Order) -> Iterator[Trial]:
+    """From a CSV file to a CSV file, in about the memory that a tenth of the rows take."""
+    import polars as pl
+
+    def peak_kilobytes(table: Path) -> int:
+        status = output(sys.executable, "-c", WATCHED_COMMAND, "predict", model, table, "-o", answers)
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+    def judge(peak: int) -> None:
+        print(f"  peak memory: {peak // 1000} MB, and {usual // 1000} MB for a tenth of the rows")
+        require(pl.read_csv(answers)["target"].to_list() == 10 * expected, "other predictions")
+        require(peak < 1.25 * usual, "memory grows with the file")
+
+    if not Path("/proc/self/status").exists():
+        raise Unavailable("needs Linux")
+    with tempfile.TemporaryDirectory() as folder:
+        short, long, model, answers = (Path(folder, name) for name in ("short", "long", "model", "answers"))
+        rows = pl.from_pandas(order.data.X.assign(target=order.data.y))
+        rows.write_csv(short)
+        pl.concat([rows] * 10).write_csv(long)
+        output(*COMMAND, "fit", short, "--target", "target", "--pruning", "none", "-o", model)
+        usual, expected = peak_kilobytes(short), pl.read_csv(answers)["target"].to_list()
+        yield Trial(lambda: peak_kilobytes(long), judge)
 
 
 @task

@@ -509,6 +509,12 @@ GROUPS: dict[str, list[Workload]] = {
         ),
     ],
     "large": [
+        whole(
+            "command-predict",
+            "Covertype ten times over, from CSV to CSV, whole process",
+            programs.command_predict,
+            partial(frame, "covertype"),
+        ),
         tree("dense-5m", "5,000,000 x 28, full depth", partial(classes, 5_000_000), "", BINNED),
         tree(
             "rows-10m",

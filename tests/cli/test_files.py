@@ -3,7 +3,7 @@
 import gzip
 import io
 import re
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -77,6 +77,14 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_the_clean_table_is_found(form):
     assert read(SAME[form]) == (HEADER, ROWS)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d %b %Y %H:%M:%S.%f"])
+def test_dates_with_times(form):
+    moments = [datetime(2024, 3, 9 + i, 3 * i, i, 59) for i in range(8)]
+    content = "when,y\n" + "".join(f"{moment.strftime(form)},a\n" for moment in moments)
+    for given in None, form, form.rpartition("%Y")[0] + "%Y":
+        assert [row[0] for row in read(content, date_format=given)[1]] == moments
 
 
 def test_other_containers(monkeypatch):

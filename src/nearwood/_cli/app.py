@@ -56,6 +56,8 @@ def fit(
     json: Json = False,
 ) -> None:
     """Train a model and save it."""
+    if str(output) == "-":
+        raise ValueError("A model cannot go to standard output. Name a file with -o.")
     if memory_limit is None and scheduler is None:
         from . import fitting
 

@@ -223,16 +223,19 @@ class TextSheet(Sheet):
         return raw
 
     def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Raw]:
-        # To keep rows in order, DuckDB holds back as many as its limit allows.
-        self._database.execute(f"SET threads = 2; SET memory_limit = '{200 + self._layout.width}MB'")
+        # Several threads would hold back any number of rows to keep them in order.
+        self._database.execute("SET threads = 1")
+        size = batch_rows(len(names), self._copy.stat().st_size // max(self.n_rows(), 1))
         # Parsing the whole file first finds a bad line before any output, and Parquet can be read in parts.
         parsed = self._copy.with_suffix(".parquet")
-        how = f"(FORMAT parquet, ROW_GROUP_SIZE {batch_rows(len(names))})"
+        how = f"(FORMAT parquet, ROW_GROUP_SIZE {size})"
         self._parse(
             names, as_text, lambda q: self._database.execute(f"COPY ({q}) TO {quoted(str(parsed))} {how}")
         )
         self._copy.unlink()
-        yield from self._parquet_batches(parsed, ", ".join(f"#{i + 1}" for i in range(len(names))), names)
+        yield from self._parquet_batches(
+            parsed, ", ".join(f"#{i + 1}" for i in range(len(names))), names, size
+        )
 
 
 def _open_text(data: str, encoding: str | None) -> IO[str]:

@@ -84,17 +84,17 @@ class Sheet:
                 self._database.interrupt()
                 raise
 
-    def _parquet_batches(self, file: Path, selection: str, names: Sequence[str]) -> Iterator[Raw]:
+    def _parquet_batches(self, file: Path, selection: str, names: Sequence[str], size: int) -> Iterator[Raw]:
         source = f"read_parquet({path_literal(file)}, file_row_number = true, {self._hive})"
         ((n_rows,),) = self._database.sql(f"SELECT count(*) FROM {source}").fetchall()
-        size = batch_rows(len(names))
         for start in range(0, n_rows, size):
             rows = f"file_row_number >= {start} AND file_row_number < {start + size}"
             yield self._fetch(f"SELECT {selection} FROM {source} WHERE {rows}", names)
 
 
-def batch_rows(n_columns: int) -> int:
-    return min(max(_BATCH_CELLS // n_columns // 2048, 1) * 2048, 1 << 17)
+def batch_rows(n_columns: int, bytes_a_row: int = 0) -> int:
+    rows = _BATCH_CELLS // max(n_columns, bytes_a_row // 8)
+    return min(max(rows // 2048, 1) * 2048, 1 << 17)  # DuckDB works on 2,048 rows at a time.
 
 
 class ParquetSheet(Sheet):
@@ -156,4 +156,4 @@ class ParquetSheet(Sheet):
 
     def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Raw]:
         for file in self.files:
-            yield from self._parquet_batches(file, self._selection(names), names)
+            yield from self._parquet_batches(file, self._selection(names), names, batch_rows(len(names)))

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
@@ -27,7 +27,7 @@ _DAYS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_DAY_AND_CLOCK = re.compile(r"(.*?)(?: +(\d\d?:\d\d.*))?", re.S)
 
 
 class Ambiguous(ValueError):
@@ -131,9 +131,11 @@ def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[
     `known` is the order that this column had before. It settles words that fit two.
     """
     if all(map(_CLOCK.fullmatch, words)):
-        return [_iso(time, word.zfill(len(word) + (word[1] == ":"))) for word in words], None
+        return list(map(_clock, words)), None
     if notation.date_format:
-        given = [_strptime(word, [notation.date_format]) for word in words]
+        whole = re.search("%[HIM]", notation.date_format)
+        parts = [(word, time()) for word in words] if whole else _days_and_clocks(words)
+        given = _moments(parts, notation.date_format)
         if any(given):
             return given, next((day for day in _DAYS if notation.date_format.startswith(day)), None)
     dated = [word if _DATE_START.match(word) else "" for word in words]
@@ -141,11 +143,11 @@ def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[
         return [None] * len(words), None
     readings: dict[str | None, list[Any]] = {None: [_iso(datetime, word) for word in dated]}
     if readings[None].count(None) > dated.count(""):
-        probes = [word for word in dated if word][:5]
+        parts = _days_and_clocks(dated)
+        probes = [written for written, _ in parts if written][:5]
         for day in _DAYS:
-            formats = [day + clock for clock in _TIMES]
-            if any(_strptime(word, formats) for word in probes):
-                readings[day] = [_strptime(word, formats) for word in dated]
+            if any(_strptime(written, day) for written in probes):
+                readings[day] = _moments(parts, day)
     fewest = min(values.count(None) for values in readings.values())
     best = [day for day, values in readings.items() if values.count(None) == fewest]
     if known in best:
@@ -166,15 +168,34 @@ def _iso(kind: Any, word: str) -> Any:
         return None
 
 
-def _strptime(word: str, formats: list[str]) -> datetime | None:
-    """Read by the first format that fits, and move that one to the front for the next word."""
-    if len(formats) == 1:
-        formats = [formats[0] + clock for clock in _TIMES if not clock or "%M" not in formats[0]]
-    for index, pattern in enumerate(formats if word else ()):
-        try:
-            moment = datetime.strptime(word, pattern)
-        except (ValueError, re.error):
-            continue
-        formats.insert(0, formats.pop(index))
-        return moment
-    return None
+def _strptime(word: str, pattern: str) -> datetime | None:
+    try:
+        return datetime.strptime(word, pattern)
+    except (ValueError, re.error):
+        return None
+
+
+def _clock(word: str) -> time | None:
+    if word[-2:].upper() not in ("AM", "PM"):
+        return _iso(time, "0" * (word[1] == ":") + word)
+    moment = _strptime(word, "%I:%M %p") or _strptime(word, "%I:%M:%S %p")
+    return moment.time() if moment else None
+
+
+def _days_and_clocks(words: Sequence[str]) -> list[tuple[str, time | None]]:
+    """Each word's day as it is written, and its time of day; None if that is not understood."""
+    clock = cache(lambda written: _clock(written) if written else time())
+    return [(match[1], clock(match[2])) for match in map(_DAY_AND_CLOCK.fullmatch, words) if match]
+
+
+def _moments(parts: list[tuple[str, time | None]], pattern: str) -> list[datetime | None]:
+    """`strptime` is slow, and days repeat where moments do not."""
+    days = {written: _strptime(written, pattern) for written in {written for written, _ in parts}}
+    return [
+        None if (day := days[written]) is None or clock is None else _at(day, clock)
+        for written, clock in parts
+    ]
+
+
+def _at(day: datetime, clock: time) -> datetime:
+    return day if clock == time() else datetime.combine(day, clock)

@@ -73,7 +73,7 @@ class Top:
                 answer: Tally = self.rows.sweep(tally, request, merge_tallies)
                 n_passes += 1
                 _log.debug(
-                    "pass %d: %d nodes to depth %d, %d bytes to each worker, %d back from each thread",
+                    "pass %d: %d nodes to depth %d, %d bytes to each worker, %d back from each task",
                     n_passes, len(asked), max(node.frame["depth"][0] for node in asked), request.edges.nbytes,
                     answer.bins.nbytes + answer.summaries.nbytes,
                 )  # fmt: skip
