@@ -43,6 +43,10 @@ class Options(NamedTuple):
     fill_colors: Any
     show_missing: bool
 
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Options":
+        return cls(*(arguments[name] for name in cls._fields))
+
 
 class Picture(NamedTuple):
     """The lists have one entry for each visit of `walk`."""

@@ -102,9 +102,9 @@ def _category_tables(view: TreeView) -> dict[str, list[str]]:
         (texts if as_numbers is None else numbers)[at] = sorted(zip(keys, range(len(keys)), strict=True))
     tables = {}
     for kind, c_type, pairs in (("number", "double", numbers), ("text", "char *const", texts)):
-        keys = [key for column in pairs for key, _ in column]
+        known = [key for column in pairs for key, _ in column]
         tables[f"{c_type} {kind}s"] = (
-            _numbers(np.array(keys)) if kind == "number" else list(map(_string, keys))
+            _numbers(np.array(known)) if kind == "number" else list(map(_string, known))
         )
         tables[f"int32_t {kind}_code"] = [str(code) for column in pairs for _, code in column]
         tables[f"int32_t {kind}_start"] = _numbers(np.cumsum([0, *map(len, pairs)]))

@@ -48,20 +48,7 @@ def export_graphviz(
 
     The other parameters are those of `plot_tree`, except that the whole tree is shown by default.
     """
-    options = Options(
-        max_depth,
-        feature_names,
-        class_names,
-        label,
-        filled,
-        impurity,
-        node_ids,
-        proportion,
-        precision,
-        fill_colors,
-        show_missing,
-    )
-    picture = describe(decision_tree, options)
+    picture = describe(decision_tree, Options.among(locals()))
     visits, font = picture.walk, f"fontname={_quoted(printable(fontname))}"
     style = "filled,rounded" if rounded else "filled"
     lines = [

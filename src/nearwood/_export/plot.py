@@ -81,20 +81,7 @@ def plot_tree(
         raise ImportError(
             'plot_tree needs matplotlib: pip install "nearwood[plot]". export_svg does not.'
         ) from error
-    options = Options(
-        max_depth,
-        feature_names,
-        class_names,
-        label,
-        filled,
-        impurity,
-        node_ids,
-        proportion,
-        precision,
-        fill_colors,
-        show_missing,
-    )
-    picture = describe(decision_tree, options)
+    picture = describe(decision_tree, Options.among(locals()))
     family = _font_family(picture)
     probe = FontProperties(family=family, size=100)
 
@@ -163,7 +150,7 @@ def _add_shapes(ax: Any, picture: Picture, drawing: Drawing, rounded: bool, font
     from matplotlib.patches import BoxStyle
 
     stroke = font_size / 12
-    shape = BoxStyle("Round", pad=0, rounding_size=0.4) if rounded else BoxStyle("Square", pad=0)
+    shape: Any = BoxStyle("Round", pad=0, rounding_size=0.4) if rounded else BoxStyle("Square", pad=0)
     boxes = PathCollection(
         [shape(*box[:4], 1.0) for box in drawing.boxes],
         facecolors=picture.fills,

@@ -27,20 +27,7 @@ def export_svg(
     show_missing: bool = True,
 ) -> str:
     """The tree as the text of an SVG file. The parameters are those of `plot_tree`."""
-    options = Options(
-        max_depth,
-        feature_names,
-        class_names,
-        label,
-        filled,
-        impurity,
-        node_ids,
-        proportion,
-        precision,
-        fill_colors,
-        show_missing,
-    )
-    picture = describe(decision_tree, options)
+    picture = describe(decision_tree, Options.among(locals()))
     drawing = draw(picture, _line_width)
     width, height, cut = _px(drawing.width), _px(drawing.height), picture.walk.cut
     path = " ".join("M" + " L".join(f"{_px(x)},{_px(y)}" for x, y in points) for points in drawing.paths)
