@@ -98,6 +98,13 @@ def test_a_frame_of_mixed_number_types_loses_no_digit(n_rows):
     assert_array_equal(learn_table(X)[0].read(X).dense(), expected)
 
 
+@pytest.mark.parametrize("empty", [pd.Series([None] * 9, dtype="string"), pd.Series([nan] * 9, dtype=object)])
+def test_a_text_column_that_was_empty_at_fit_takes_anything_later(empty):
+    schema = learn_table(pd.DataFrame({"note": empty}))[0]
+    for cells in ["late"] * 9, [1.5] * 9:
+        assert np.isnan(schema.read(pd.DataFrame({"note": cells})).dense()).all()
+
+
 def test_from_dtype_takes_polars_categoricals():
     X = pl.DataFrame({"x": pl.Series(["b", "a", None], dtype=pl.Categorical)})
     assert learn_table(X, "from_dtype")[0].columns[0].categories == ("a", "b")

@@ -110,7 +110,8 @@ def _from_objects(array: np.ndarray) -> Cells:
     if len(array) and not isinstance(array[0], str):
         types = set(map(type, array))
         if types <= {float, int, type(None), np.float64, np.float32} and types - {int, type(None)}:
-            return Numbers(array.astype(np.float64))
+            numbers = array.astype(np.float64)
+            return Coded(np.full(len(array), -1), []) if np.isnan(numbers).all() else Numbers(numbers)
         if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
             return Numbers(whole)
     elif len(array) > 2 * _PROBED and (pandas := sys.modules.get("pandas")):

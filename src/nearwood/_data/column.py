@@ -174,9 +174,9 @@ def learn_column(
 
 def _column_of_levels(name: str | int | None, cells: Coded, categorical: bool | None) -> Column | None:
     """The column that these values make, or None if they are categories."""
-    if cells.declared and categorical is None:
-        return None
     examples = {type(level): level for level in cells.levels if level is not None}
+    if categorical is None and (cells.declared or not examples):  # An empty column may hold anything later.
+        return None
     kinds = {kind_of(level) for level in examples.values()}
     if "category" not in kinds:
         kind: Kind = "number" if "number" in kinds or not kinds else min(kinds)
