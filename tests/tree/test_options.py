@@ -63,6 +63,14 @@ def test_a_column_of_names_does_not_take_over(kind, n_names, rng):
         assert kind(max_depth=1, guard_many_levels=False).fit(X[:2000], y[:2000]).tree_.feature[0] == 0
 
 
+def test_id3_does_not_shatter_its_rows_on_hundreds_of_levels_that_matter_a_little(rng):
+    code, x = rng.integers(400, size=20_000), rng.choice([-0.5, 0.5], 20_000)
+    X = pd.DataFrame({"flight": code.astype(str), "x": x})
+    for spread, root in (0.7, "x"), (3, "flight"):
+        y = rng.normal(0, spread, 400)[code] + x > rng.logistic(size=20_000)
+        assert X.columns[ID3Classifier(max_depth=1).fit(X, y).tree_.feature[0]] == root
+
+
 def test_a_column_of_many_levels_that_matters_is_used(rng):
     code = rng.integers(200, size=6000)
     X = pd.DataFrame({"postcode": code.astype(str), "noise": rng.normal(size=6000)})

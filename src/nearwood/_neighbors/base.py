@@ -95,7 +95,8 @@ class NeighborsBase(BaseEstimator):
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
         check_graph_format(name, X)
         schema, table = learn_table(X, self.categorical_features, n_jobs=self.n_jobs)
-        if schema.n_levels.any() and name not in MIXED_METRICS and isinstance(self.categorical_features, str):
+        has_categories = any(column.kind == "category" for column in schema.columns)
+        if has_categories and name not in MIXED_METRICS and isinstance(self.categorical_features, str):
             levels = (level for column in schema.columns for level in column.categories or ())
             if all(isinstance(level, Real) for level in levels):  # Numbers, though of a categorical dtype.
                 schema, table = learn_table(X, None, n_jobs=self.n_jobs)

@@ -13,6 +13,7 @@ from .state import (
     COUNT,
     MANY_LEVELS,
     MISSING_KEY,
+    MOST_DECLARED_BRANCHES,
     SUMS,
     WEIGHT,
     ZERO_KEY,
@@ -101,12 +102,16 @@ def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
 @brief
 def handicap(g: Grower, f: int, position: int, n_groups: int) -> float:
     """About twice what a column of names gains by chance, beyond what any column of two values does."""
-    if g.stack.spans[f, position].kind != MANY_LEVELS:
+    span = g.stack.spans[f, position]
+    if span.kind != MANY_LEVELS:
         return 0.0
     frame, total = g.stack.frames[f], g.stack.totals[f]
     by_chance = frame.impurity * frame.unit / gain_scale(g, f)
     if g.classify and g.rules.logarithmic:  # Half a nat a degree of freedom, however rare a class is.
         by_chance = max(by_chance, 0.5 * (n_live(g) - SUMS - 1 if g.multiway else 1))
+    if g.multiway and not g.rules.c45 and g.columns.n_levels[span.column] > MOST_DECLARED_BRANCHES:
+        # A branch for each of so many levels starves every later split: charge the price of Schwarz's BIC.
+        by_chance *= max(np.log(total[COUNT]) / 4, 1.0)
     n_levels = n_groups - (code_of(g, f, position, n_groups - 1) < 0)
     return 2 * max(n_levels - 2, 0) * by_chance * total[WEIGHT] / total[COUNT] if by_chance < np.inf else 0.0
 
