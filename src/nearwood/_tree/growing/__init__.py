@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import Progress
+from ..._runtime import Progress, run
 from ..nodes import Nodes
 from ..settings import Settings, Targets
 from .assembly import assemble
 from .grower import COUNT_BINS, SEARCH, SETTLE, START
-from .job import Job, column_values, prepare
+from .job import Job, prepare
+from .kinds import column_values
 from .schedule import Schedule
 from .state import WEIGHT
 from .workers import Task
@@ -21,21 +22,16 @@ def grow(table: Table, n_levels: np.ndarray, targets: Targets, settings: Setting
 
 
 def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
-    n_rows, schedule, root = (
-        len(job.rows.origin),
-        Schedule(job, settings.max_leaf_nodes, progress),
-        Task.root(job),
-    )
+    schedule, root = Schedule(job, settings.max_leaf_nodes, progress), Task.root(job)
     schedule.worker(0).advance(root, START)
     ledgers = schedule.finish(root.detach(0) if job.spreads else root)
     del schedule, root
-    job.rows.entries.resize(
-        0, refcheck=False
-    )  # Nothing points into it any more, and assembly needs the memory.
+    # Nothing points into it any more, and assembly needs the memory.
+    job.rows.entries.resize(0, refcheck=False)
     nodes = assemble(ledgers, job.value_shape, job.threads)
     restore_scales(nodes, job, settings)
     if settings.algorithm == "c45":
-        _snap_thresholds(nodes, job, n_rows)
+        _snap_thresholds(nodes, job, len(job.rows.origin))
     return nodes
 
 
@@ -52,10 +48,13 @@ def restore_scales(nodes: Nodes, job: Job, settings: Settings) -> None:
 def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:
     """C4.5 lowers each threshold to the nearest value in the training set."""
     tests = np.flatnonzero(~np.isnan(nodes.threshold))
-    for column in np.unique(nodes.feature[tests]).tolist():
+
+    def snap(column: int) -> None:
         values = np.sort(column_values(job.columns.source, column, n_rows))
         here = tests[nodes.feature[tests] == column]
         nodes.threshold[here] = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
+
+    run(snap, np.unique(nodes.feature[tests]).tolist(), job.threads)
 
 
 def score_columns(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> np.ndarray:

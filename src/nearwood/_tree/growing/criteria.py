@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from ..._runtime import brief, inline, routine
-from .state import COUNT, SUMS, WEIGHT, Grower, row_of
+from .state import COUNT, FEWER_ROW_BITS, MOST_ROWS, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
 LN2 = math.log(2)
@@ -74,21 +74,32 @@ def first_row(g: Grower) -> np.uint64:
     return np.uint64(g.stack.frames[g.scratch.goal[0].frame].start)
 
 
+@inline
+def slot_of(g: Grower, entry: np.uint64) -> np.uint64:
+    """Where the class of an entry's row lies in the statistics, if there is one output."""
+    if g.rules.row_mask != MOST_ROWS:
+        return np.uint64(SUMS) + (entry >> np.uint64(FEWER_ROW_BITS) & np.uint64(31))
+    return np.uint64(np.uint32(g.rows.slots[0, first_row(g) + row_of(g, entry)]))
+
+
 @brief
 def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of entries[start:stop]."""
-    base = first_row(g)
-    if g.scalar:
-        weight = amount = 0.0
-        for i in range(start, stop):
-            row = base + row_of(g, g.rows.entries[np.uint64(i)])
-            weight += weight_of(g, row)
+    base, weight, amount = first_row(g), 0.0, 0.0
+    assign(g, out, g.scratch.total, 0.0)
+    for i in range(start, stop):
+        entry = g.rows.entries[np.uint64(i)]
+        row = base + row_of(g, entry)
+        weight += weight_of(g, row)
+        if g.scalar:
             amount += g.rows.amounts[0, row]
-        out[COUNT], out[WEIGHT], out[SUMS] = stop - start, weight, amount
-    else:
-        assign(g, out, g.scratch.total, 0.0)
-        for i in range(start, stop):
-            add_row(g, out, base + row_of(g, g.rows.entries[np.uint64(i)]))
+        elif g.several:
+            add_row(g, out, row)
+        else:
+            out[slot_of(g, entry)] += weight_of(g, row)
+    out[COUNT], out[WEIGHT] = stop - start, weight
+    if g.scalar:
+        out[SUMS] = amount
 
 
 @brief

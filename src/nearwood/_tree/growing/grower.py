@@ -9,13 +9,13 @@ from .halving import halve_columns, halve_rows
 from .histograms import count_bins
 from .marking import UNDECIDED, mark_nominal, mark_ordered
 from .search import pick, search, settle
-from .spreading import spread
+from .spreading import N_BRANCHES, PLAN, spread_columns, spread_rows
 from .state import ORDERED, WEIGHT, Grower, luck, signed
 from .summary import summarise
 
-# A node's steps. Threads can share those that take a range of columns: COUNT_BINS, SEARCH and HALVE.
-START, COUNT_BINS, SETTLE, SEARCH, DECIDE, HALVE = (1 << bit for bit in range(6))
-GROW = COUNT_BINS | SETTLE | SEARCH | DECIDE | HALVE
+# A node's steps. Threads can share those that take a range of columns: COUNT_BINS, SEARCH and DEAL.
+START, COUNT_BINS, SETTLE, SEARCH, DECIDE, DEAL = (1 << bit for bit in range(6))
+GROW = COUNT_BINS | SETTLE | SEARCH | DECIDE | DEAL
 # Why the kernel returned.
 DONE, NEEDS_LEDGER, NEEDS_STACK, NEEDS_ROOM = range(4)
 
@@ -34,7 +34,7 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
             frame.upper = frame.centre + frame.step * best.middle
         elif trend:
             frame.lower = frame.centre + frame.step * best.middle
-        summarise(g, child, child if g.multiway else last)
+        summarise(g, child, last)
         lead = totals[child, WEIGHT] * frame.unit - totals[heaviest, WEIGHT] * frames[heaviest].unit
         # On a tie CART goes right, as scikit-learn does, and ID3 takes the first branch.
         if lead > 0 or (lead == 0 and (frame.branch > frames[heaviest].branch) != g.multiway):
@@ -73,7 +73,10 @@ def _decide(g: Grower, f: int) -> int:
         elif g.extras:
             mark_nominal(g, f, position, record)
         if g.multiway:
-            if not spread(g, f, signed(record.n_children), -1 if span.kind == ORDERED else position):
+            frame.fresh, g.stack.branches[PLAN, N_BRANCHES] = 1, 0
+            if span.kind == ORDERED and not (g.rules.c45 and record.missing_branch != UNDECIDED):
+                halve_rows(g, f)
+            elif not spread_rows(g, f, signed(record.n_children), -1 if span.kind == ORDERED else position):
                 return -1
         else:
             halve_rows(g, f)
@@ -87,11 +90,11 @@ def _decide(g: Grower, f: int) -> int:
 def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
     """Take the top node through these steps, on spans[first:last]; go on to others while the budget lasts.
 
-    The budget is in cells. HALVE alone serves the two children that DECIDE left on top.
+    The budget is in cells. DEAL alone serves the children that DECIDE made of the only node.
     """
     ledger = g.ledger
     while g.stack.size[0] and budget > 0:
-        f = g.stack.size[0] - 1 - (steps == HALVE)
+        f = 0 if steps == DEAL else g.stack.size[0] - 1
         frame = g.stack.frames[f]
         if steps & DECIDE:
             if ledger.used[0] == len(ledger.records) or ledger.used[1] + ledger.most_routes > len(
@@ -113,6 +116,9 @@ def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
         n_children = _decide(g, f) if steps & DECIDE else 2
         if n_children < 0:
             return NEEDS_ROOM
-        if not g.multiway and steps & HALVE and n_children:
-            halve_columns(g, f, first, min(last, frame.n_spans))
+        if steps & DEAL and n_children:
+            if g.multiway and g.stack.branches[PLAN, N_BRANCHES]:
+                spread_columns(g, f, first, min(last, frame.n_spans))
+            else:
+                halve_columns(g, f, first, min(last, frame.n_spans))
     return DONE

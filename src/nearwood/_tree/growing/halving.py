@@ -155,6 +155,6 @@ def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
             if smaller.open or g.absolute:
                 _put_back(entries, g.scratch.spare, n_stay)
             span.stop = spans[f + 1, position].start = span.start + n_stay
-    if g.stack.bins.shape[1] and not larger.fresh:
+    if not g.multiway and g.stack.bins.shape[1] and not larger.fresh:
         count_bins(g, f + 1, first, last)
         subtract_bins(g, f, first, last)

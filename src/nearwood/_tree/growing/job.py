@@ -13,7 +13,9 @@ from ..._runtime import run
 from ..settings import Settings, Targets
 from .cells import open_source
 from .coding import NOTHING_CODED, Coded, code_columns
-from .sorting import read_column, sort_columns
+from .kinds import column_kinds, count_levels
+from .weights import Weights, normalise_weights, scaled_weights
+from .sorting import sort_columns
 from .state import (
     FEWER_ROW_BITS,
     FRAME,
@@ -34,17 +36,8 @@ from .state import (
     Source,
 )
 
-FEW_LEVELS = 10  # A column of categories with no more is never treated as names or ids.
 _SMALLEST_THREADED = 2**16  # cells
 _NO_FLOATS, _ONE_WEIGHT = np.empty(0), np.ones(1)
-
-
-class Weights(NamedTuple):
-    """Sample weights as `scale * values`. `values` is None if all are equal."""
-
-    values: np.ndarray | None
-    scale: float = 1.0
-    fractional: bool = False
 
 
 class Whole(NamedTuple):
@@ -58,7 +51,7 @@ class Whole(NamedTuple):
     target_scale: float
 
     def weights(self, weight: np.ndarray | None) -> Weights:
-        return _scaled(weight if self.weighted else None, self.weight_scale, self.fractional)
+        return scaled_weights(weight if self.weighted else None, self.weight_scale, self.fractional)
 
 
 class Job(NamedTuple):
@@ -75,87 +68,6 @@ class Job(NamedTuple):
     spreads: bool  # whether some rows may go down several branches
     threads: int
     cells: Any  # owns the memory that `columns.source` points to
-
-
-def whole_total(weight: np.ndarray, scale: float) -> float:
-    """The sum of the weights as multiples of `scale`; infinity unless all are whole multiples."""
-    multiples = weight / scale
-    whole = np.rint(multiples)
-    return float(whole.sum()) if (abs(multiples - whole) <= 1e-15 * whole).all() else math.inf
-
-
-def scale_of_weights(
-    lightest: float, heaviest: float, n_rows: int, total_at: Callable[[float], float]
-) -> tuple[float, bool]:
-    """Prefer small whole numbers, which act exactly as copies of a row would. Also say if there are none."""
-    if lightest == heaviest:
-        return heaviest, False
-    most = max(2**24, 16 * n_rows)
-    for scale in 1.0, lightest:
-        if lightest >= scale and heaviest <= most * scale and total_at(scale) <= most:
-            return scale, False
-    return math.ldexp(0.5, math.frexp(heaviest)[1]), True
-
-
-def _scaled(weight: np.ndarray | None, scale: float, fractional: bool) -> Weights:
-    if weight is None:
-        return Weights(None, scale)
-    return Weights(weight / scale if fractional else np.rint(weight / scale), scale, fractional)
-
-
-def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
-    """All weights are positive."""
-    if weight is None:
-        return Weights(None)
-    lightest, heaviest = float(weight.min()), float(weight.max())
-    if c45:  # Its weights count as cases.
-        mean = float(weight.mean())
-        return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
-    scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))
-    return _scaled(weight if lightest < heaviest else None, scale, fractional)
-
-
-def column_values(source: Source, column: int, n_rows: int) -> np.ndarray:
-    """A column's training cells. Of a sparse column: its stored values, and one zero if there are any."""
-    n_stored = source.indptr[column + 1] - source.indptr[column] if len(source.indptr) else n_rows
-    values = np.zeros(n_stored + (n_stored < n_rows))
-    read_column(source, column, values[:n_stored])
-    return values
-
-
-def most_plain_levels(settings: Settings) -> float:
-    """The most levels that a column of categories can have without being suspected of holding names."""
-    if not settings.guard_many_levels:
-        return math.inf
-    return MOST_DECLARED_BRANCHES if settings.algorithm == "c45" else FEW_LEVELS
-
-
-def looks_like_ids(n_present: int, n_known: int) -> bool:
-    """Whether a column of many levels is better split as ordered text."""
-    return 2 * n_present > n_known
-
-
-def _level_counts(source: Source, n_rows: int, column: int) -> np.ndarray:
-    values = column_values(source, column, n_rows)
-    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=1)
-    counts[0] += n_rows - len(values)  # The other zeros of a sparse column.
-    return counts
-
-
-def column_kinds(
-    n_levels: np.ndarray, settings: Settings, level_counts: Callable[[int], np.ndarray], threads: int
-) -> np.ndarray:
-    def kind_of(column: int) -> int:
-        counts = level_counts(column)
-        n_present = int(np.count_nonzero(counts))
-        if n_present <= most_plain_levels(settings):
-            return NOMINAL
-        return ORDERED if looks_like_ids(n_present, counts.sum()) else MANY_LEVELS
-
-    kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
-    suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
-    kinds[suspects] = run(kind_of, suspects, threads)
-    return kinds
 
 
 def _rules(
@@ -277,9 +189,14 @@ def _rows(
         amounts = np.multiply(labels.T, 1.0 if weights.fractional else row_weights, order="C")
     else:
         slots = np.add(labels.T, class_starts[:-1, None], dtype=np.int32, order="C")
-    origin, moved = np.arange(n_rows, dtype=np.int32), np.empty(n_rows, np.uint32)
     return Rows(
-        origin=origin, weights=row_weights, slots=slots, amounts=amounts, moved=moved, entries=entries
+        origin=np.arange(n_rows, dtype=np.int32),
+        weights=row_weights,
+        slots=slots,
+        amounts=amounts,
+        moved=np.empty(n_rows, np.uint32),
+        ordinal=np.empty(n_rows * flags["multiway"], np.uint32),
+        entries=entries,
     )
 
 
@@ -322,7 +239,7 @@ def prepare(
         weights, kinds, total_weight = whole.weights(weight), whole.kinds, whole.total_weight
     else:
         weights = normalise_weights(weight, settings.algorithm == "c45")
-        kinds = column_kinds(n_levels, settings, partial(_level_counts, source, n_rows), threads)
+        kinds = column_kinds(n_levels, settings, partial(count_levels, source, n_rows), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
 
     flags = _flags(targets, settings, kinds)

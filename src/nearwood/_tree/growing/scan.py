@@ -23,6 +23,7 @@ from .criteria import (
     first_row,
     live,
     n_live,
+    slot_of,
     tally,
     weight_of,
 )
@@ -97,8 +98,8 @@ def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
         cross += emphasis * share[k] * left[k]
         constant += emphasis * share[k] * share[k]
     for i in range(start, stop):
-        row = base + row_of(g, g.rows.entries[np.uint64(i)])
-        k, added = np.uint64(np.uint32(g.rows.slots[0, row])), weight_of(g, row)
+        entry = g.rows.entries[np.uint64(i)]
+        k, added = slot_of(g, entry), weight_of(g, base + row_of(g, entry))
         emphasis = _emphasis(g, k) * added
         squares += emphasis * (2 * left[k] + added)
         cross += emphasis * share[k]

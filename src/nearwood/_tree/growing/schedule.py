@@ -12,16 +12,22 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import Progress, each_worker
-from .grower import COUNT_BINS, DECIDE, GROW, HALVE, SEARCH, SETTLE
+from .grower import COUNT_BINS, DEAL, DECIDE, GROW, SEARCH, SETTLE
 from .job import Job
 from .state import Ledger
 from .workers import Crew, Task, Worker
 
-# In cells. Below the first, waking other threads costs more than it saves; above the second, one kernel call
-# would keep Ctrl-C waiting.
+# In cells of the cheapest kind. Below the first, waking other threads costs more than it saves; above the
+# second, one kernel call would keep Ctrl-C waiting.
 SMALLEST_SHARED, LARGEST_ALONE = 2**19, 2**25
 SMALLEST_HANDED_OVER = 2**13
 _SHORT_TURN, _LONG_TURN = 2**19, 2**22
+
+
+def _price(job: Job) -> int:
+    """Roughly how many cells of a two-class tree take as long as one of this job, at worst."""
+    per_sum = 4 if job.rules.logarithmic or job.flags["several"] else 32
+    return 1 + job.width // per_sum + 2 * job.flags["multiway"] + 32 * job.flags["absolute"]
 
 
 class Schedule:
@@ -30,7 +36,7 @@ class Schedule:
         self.workers: dict[int, Worker] = {}
         self.waiting: list[tuple[int, Task]] = []  # with the rows of its one node, in ascending order
         self.held: list[Task] = []  # kept back until the threads regroup
-        self.n_busy = 0
+        self.n_busy, self.price = 0, _price(job)
         self.changed = threading.Condition()
 
     def worker(self, number: int) -> Worker:
@@ -58,13 +64,13 @@ class Schedule:
         n_rows, n_spans = int(frame["stop"] - frame["start"]), int(frame["n_spans"] * frame["open"])
         if len(self.job.columns.source.indptr):
             spans = task.stack.spans[f, :n_spans]
-            return int((spans["stop"] - spans["start"]).sum()) + 16 * n_spans
-        return n_rows * n_spans
+            return (int((spans["stop"] - spans["start"]).sum()) + 16 * n_spans) * self.price
+        return n_rows * n_spans * self.price
 
     def _is_large(self, task: Task, f: int, n_rows: int, rows_in_all: int) -> bool:
         cells = self._cells(task, f)
         dominates = cells >= SMALLEST_SHARED and n_rows * self.job.threads > 1.25 * rows_in_all
-        return not self.job.flags["multiway"] and (dominates or cells >= LARGEST_ALONE)
+        return dominates or cells >= LARGEST_ALONE
 
     def _take_large(self) -> list[Task]:
         rows_in_all, large = sum(n_rows for n_rows, _ in self.waiting), []
@@ -105,23 +111,48 @@ class Schedule:
         self._for_each(parts, lambda worker, part: worker.advance(*part))
 
     def _split_together(self, tasks: list[Task]) -> None:
-        self.share_columns([task for task in tasks if task.stack.frames[0]["fresh"]], COUNT_BINS)
+        multiway, counts = self.job.flags["multiway"], len(self.job.columns.bin_value) > 0
+        self.share_columns(
+            [task for task in tasks if counts and (multiway or task.frames[0]["fresh"])], COUNT_BINS
+        )
         for task in tasks:
             self.worker(0).advance(task, SETTLE)
         self.share_columns(tasks, SEARCH)
-        before = sum(int(task.sizes[0]) for task in tasks)
-        self._for_each(tasks, lambda worker, task: worker.advance(task, DECIDE))
-        tasks = [task for task in tasks if len(task.frames)]
-        self._report(before - sum(int(task.sizes.sum()) for task in tasks))
+        before, split = sum(int(task.sizes[0]) for task in tasks), []
+
+        def decide(worker: Worker, task: Task) -> None:
+            if not worker.advance(task, DECIDE):
+                self._give_room(task)
+            elif len(task.frames):
+                split.append(task)
+
+        self._for_each(tasks, decide)
+        self._report(0 if self.job.spreads else before - sum(int(task.sizes.sum()) for task in split))
         self.share_columns(
-            [task for task in tasks if task.frames["open"].any() or self.job.flags["absolute"]], HALVE
+            [task for task in split if task.frames["open"].any() or self.job.flags["absolute"]], DEAL
         )
-        for task in tasks:
+        for task in split:
+            self._separate(self.worker(0), task)
+
+    def _separate(self, worker: Worker, task: Task) -> None:
+        """Queue a large node's children, each on its own."""
+        while len(task.frames) > 1:
+            top = task.frames[-1]
+            if not top["open"] and not self.job.flags["absolute"]:
+                self.progress.advance(int(task.sizes[-1]))
+                worker.advance(task, GROW)
+                continue
             # Drop its constant columns before they are copied, unless that takes new histograms.
-            if not (task.stack.frames[1]["fresh"] and len(self.job.columns.bin_value)):
-                self.worker(0).advance(task, SETTLE)
-            self._add(task.detach(1))
-            self._add(task)
+            if not (top["fresh"] and len(self.job.columns.bin_value)):
+                worker.advance(task, SETTLE)
+            self._add(task.detach(len(task.frames) - 1))
+        self._add(task)
+
+    def _give_room(self, task: Task) -> None:
+        """Queue the top node with twice the room that it lacked, if it had all of it. Unused room is free."""
+        n_rows = int(task.sizes[-1])
+        had_all = task.frames[-1]["row_top"] == n_rows
+        self._add(task.detach(len(task.frames) - 1, 2 * len(task.rows.origin) // n_rows if had_all else 4))
 
     def _report(self, rows_finished: int) -> None:
         """Also raise the bar: a best-first tree's splits are those of highest priority."""
@@ -166,13 +197,10 @@ class Schedule:
                     self._add(task.detach(largest))
                     sizes = task.sizes
             unhurried = (self.waiting or self.job.threads == 1) and not self.max_leaves
-            if not worker.advance(task, GROW, budget=_LONG_TURN if unhurried else _SHORT_TURN):
-                # Twice the room that it lacked, if it had all of it; what is never written costs nothing.
-                n_rows = int(task.sizes[-1])
-                had_all = task.frames[-1]["row_top"] == n_rows
-                self._add(
-                    task.detach(len(task.frames) - 1, 2 * len(task.rows.origin) // n_rows if had_all else 4)
-                )
+            if not worker.advance(
+                task, GROW, budget=(_LONG_TURN if unhurried else _SHORT_TURN) // self.price + 1
+            ):
+                self._give_room(task)
             before, sizes = sizes.sum(), task.sizes
             self._report(before - sizes.sum())
         return []

@@ -10,19 +10,21 @@ from ..._runtime import brief, inline, routine
 from .criteria import EPSILON, weight_of
 from .state import USED, Grower, row_of
 
-# Rows of scratch.branches. `_TAKERS` lists the branches that get a share of the rows that miss the cell.
-_KNOWN, _FIRST_ROW, _FRAME, _CURSOR, _TAKERS, N_BRANCH_ROWS = 0, 1, 2, 3, 4, 5
+# Rows of Stack.branches. `_TAKERS` lists the branches that get a share of the rows that miss the cell.
+PLAN, _KNOWN, _FIRST_ROW, _FRAME, _TAKERS, N_BRANCH_ROWS = range(6)
+# Places in its PLAN row: where the parent's rows start, and how many there are of each thing.
+_START, _N_ROWS, N_BRANCHES, _N_TAKERS, PLAN_LENGTH = range(5)
 
 
 @brief
-def _plan(g: Grower, f: int, n_branches: int) -> int:
-    """Number each row within its branch, put the shares in `scratch.keys`, and count the takers."""
-    frame, table, shares = g.stack.frames[f], g.scratch.branches, g.scratch.keys
+def _plan(g: Grower, f: int, n_branches: int) -> None:
+    """Number each row within its branch, put the shares in `scratch.keys`, and list the takers."""
+    frame, table, shares = g.stack.frames[f], g.stack.branches, g.scratch.keys
     for branch in range(n_branches + 1):
         table[_KNOWN, branch], shares[branch] = 0, 0.0
     for i in range(frame.start, frame.stop):
         branch = g.rows.moved[np.uint64(i)]
-        g.scratch.links[0, np.uint64(i - frame.start)] = table[_KNOWN, branch]
+        g.rows.ordinal[np.uint64(i)] = table[_KNOWN, branch]
         table[_KNOWN, branch] += 1
         shares[branch] += weight_of(g, np.uint64(i))
     known, n_takers = 0.0, 0
@@ -33,90 +35,94 @@ def _plan(g: Grower, f: int, n_branches: int) -> int:
         if table[_KNOWN, n_branches] and shares[branch] > EPSILON:
             table[_TAKERS, n_takers] = branch
             n_takers += 1
-    return n_takers
+    table[PLAN, _START], table[PLAN, _N_ROWS] = frame.start, frame.stop - frame.start
+    table[PLAN, N_BRANCHES], table[PLAN, _N_TAKERS] = n_branches, n_takers
 
 
 @brief
-def _deal(
-    g: Grower,
-    values: np.ndarray,
-    spare: np.ndarray,
-    start: int,
-    n: int,
-    n_branches: int,
-    n_takers: int,
-    scaled: bool,
-) -> None:
-    table, ordinal = g.scratch.branches, g.scratch.links[0]
-    for i in range(n):
-        spare[i] = values[np.uint64(start + i)]
-    for i in range(n):
-        branch = g.rows.moved[np.uint64(start + i)]
-        if branch < n_branches:
-            values[np.uint64(table[_FIRST_ROW, branch] + ordinal[i])] = spare[i]
-        else:
-            for j in range(n_takers):
-                taker = table[_TAKERS, j]
-                share = g.scratch.keys[taker] if scaled else 1.0
-                values[table[_FIRST_ROW, taker] + table[_KNOWN, taker] + ordinal[i]] = spare[i] * share
-
-
-@inline
-def _count_entries(g: Grower, start: int, n: int, span: np.void, n_branches: int, n_takers: int) -> int:
-    """Put the number of a sorted column's entries that each branch gets in the cursors. Return their sum."""
-    table, length = g.scratch.branches, span["stop"] - span["start"]
-    for branch in range(n_branches + 1):
-        table[_CURSOR, branch] = table[_KNOWN, branch] if length == n else 0
-    if length < n:
-        for i in range(span["start"], span["stop"]):
-            table[_CURSOR, g.rows.moved[np.uint64(start) + row_of(g, g.rows.entries[i])]] += 1
-    for j in range(n_takers):
-        table[_CURSOR, table[_TAKERS, j]] += table[_CURSOR, n_branches]
-    return length + table[_CURSOR, n_branches] * (n_takers - 1)
+def _deal(g: Grower, values: np.ndarray, spare: np.ndarray, scaled: bool) -> None:
+    """Send one array of `Rows` down. `scratch.links` holds the new place of each row that has one."""
+    table, places = g.stack.branches, g.scratch.links[0]
+    start, n = table[PLAN, _START], table[PLAN, _N_ROWS]
+    if table[_KNOWN, table[PLAN, N_BRANCHES]]:  # Rows miss the cell. They come last in each child.
+        for i in range(start, start + n):
+            if g.rows.moved[np.uint64(i)] == table[PLAN, N_BRANCHES]:
+                for j in range(table[PLAN, _N_TAKERS]):
+                    taker = table[_TAKERS, j]
+                    place = table[_FIRST_ROW, taker] + table[_KNOWN, taker] + g.rows.ordinal[i]
+                    values[place] = values[i] * (g.scratch.keys[taker] if scaled else 1.0)
+            else:
+                values[places[np.uint64(i - start)]] = values[np.uint64(i)]
+    else:
+        for i in range(n):
+            spare[places[i] - np.uint32(start)] = values[np.uint64(start + i)]
+        for i in range(n):
+            values[np.uint64(start + i)] = spare[i]
 
 
 @routine
-def _deal_entries(g: Grower, start: int, first: int, last: int, n_branches: int, n_takers: int) -> None:
-    table, entries, spare = g.scratch.branches, g.rows.entries, g.scratch.spare
-    for i in range(last - first):
-        spare[i] = entries[np.uint64(first + i)]
-    for i in range(last - first):
-        row = row_of(g, spare[i])
-        branch, ordinal, bare = (
-            g.rows.moved[np.uint64(start) + row],
-            g.scratch.links[0, row],
-            spare[i] ^ row,
-        )
+def _count_entries(g: Grower, start: int, stop: int) -> int:
+    """Put in `scratch.edges` how many of entries[start:stop] each branch gets. Return their sum."""
+    table, counts = g.stack.branches, g.scratch.edges
+    n_branches, n_takers, has_zeros = (
+        table[PLAN, N_BRANCHES],
+        table[PLAN, _N_TAKERS],
+        stop - start < table[PLAN, _N_ROWS],
+    )
+    for branch in range(n_branches + 1):
+        counts[branch] = 0 if has_zeros else table[_KNOWN, branch]
+    for i in range(start, stop if has_zeros else start):
+        counts[g.rows.moved[np.uint64(table[PLAN, _START]) + row_of(g, g.rows.entries[np.uint64(i)])]] += 1
+    for j in range(n_takers):
+        counts[table[_TAKERS, j]] += counts[n_branches]
+    return stop - start + counts[n_branches] * (n_takers - 1)
+
+
+@inline
+def _deal_entries(g: Grower, start: int, stop: int) -> None:
+    """`scratch.edges` says where each branch's entries begin."""
+    table, entries, spare, cursors = g.stack.branches, g.rows.entries, g.scratch.spare, g.scratch.edges
+    base, n_branches, branches = np.uint64(table[PLAN, _START]), table[PLAN, N_BRANCHES], g.scratch.links[0]
+    for i in range(stop - start):  # Apart from the writing, whose addresses would hold these reads up.
+        entry = entries[np.uint64(start + i)]
+        row = row_of(g, entry)
+        spare[i], branches[i] = entry ^ row | np.uint64(g.rows.ordinal[base + row]), g.rows.moved[base + row]
+    for i in range(stop - start):
+        branch = branches[i]
         if branch < n_branches:
-            entries[np.uint64(table[_CURSOR, branch])] = bare | np.uint64(ordinal)
-            table[_CURSOR, branch] += 1
+            at = cursors[branch]
+            cursors[branch], entries[np.uint64(at)] = at + 1, spare[i]
         else:
-            for j in range(n_takers):
+            for j in range(table[PLAN, _N_TAKERS]):
                 taker = table[_TAKERS, j]
-                entries[table[_CURSOR, taker]] = bare | np.uint64(table[_KNOWN, taker] + ordinal)
-                table[_CURSOR, taker] += 1
+                entries[cursors[taker]] = spare[i] + np.uint64(table[_KNOWN, taker])
+                cursors[taker] += 1
 
 
 @brief
-def spread(g: Grower, f: int, n_branches: int, used: int) -> bool:
+def spread_rows(g: Grower, f: int, n_branches: int, used: int) -> bool:
     """Replace frame f by its children, the largest in its place, unless they would not fit in `Rows`.
 
-    `used` is the position of a column that the children have no more use for, or -1.
+    `used` is the position of a column that the children have no more use for, or -1. Each sorted column's
+    offer is left with the place where its children's entries begin.
     """
-    frames, spans, rows, table = g.stack.frames, g.stack.spans, g.rows, g.scratch.branches
-    frame, n_takers = frames[f], _plan(g, f, n_branches)
-    start, n, n_missing = frame.start, frame.stop - frame.start, table[_KNOWN, n_branches]
-    row, entry = (frame.row_top if n_missing else start), frame.entry_top
+    frames, spans, rows, table = g.stack.frames, g.stack.spans, g.rows, g.stack.branches
+    _plan(g, f, n_branches)
+    frame, n_takers, n_missing = frames[f], table[PLAN, _N_TAKERS], table[_KNOWN, n_branches]
+    start, n, entry_top = frame.start, frame.stop - frame.start, frame.entry_top
+    for position in range(frame.n_spans):
+        span = spans[f, position]
+        g.stack.offers[position].place = entry_top if n_missing else span.start
+        if n_missing and span.slot < 0:
+            entry_top += _count_entries(g, span.start, span.stop)
+    row = frame.row_top if n_missing else start
     if n_missing:
-        entry_top, row_top = entry, row + n + n_missing * (n_takers - 1)
-        for position in range(frame.n_spans):
-            if spans[f, position].slot < 0:
-                entry_top += _count_entries(g, start, n, spans[f, position], n_branches, n_takers)
+        row_top = row + n + n_missing * (n_takers - 1)
         if row_top > len(rows.origin) or entry_top > len(rows.entries):
             return False
         frame.row_top, frame.entry_top = row_top, entry_top
 
-    largest, taker, frame.fresh = 0, 0, 1
+    largest, taker = 0, 0
     for branch in range(n_branches):
         largest = branch if table[_KNOWN, branch] > table[_KNOWN, largest] else largest
     for branch in range(n_branches):
@@ -126,25 +132,35 @@ def spread(g: Grower, f: int, n_branches: int, used: int) -> bool:
         frames[child].start, frames[child].branch = row, branch
         row, taker = row + table[_KNOWN, branch] + takes * n_missing, taker + takes
         frames[child].stop = row
-    _deal(g, rows.origin, g.scratch.spare, start, n, n_branches, n_takers, False)
-    _deal(g, rows.slots[0], g.scratch.spare, start, n, n_branches, n_takers, False)
+    for i in range(start, start + n):
+        at = np.uint64(i)
+        g.scratch.links[0, np.uint64(i - start)] = table[_FIRST_ROW, rows.moved[at]] + rows.ordinal[at]
+    _deal(g, rows.origin, g.scratch.spare, False)
+    _deal(g, rows.slots[0], g.scratch.spare, False)
     if g.rules.weight_mask:
-        _deal(g, rows.weights, g.scratch.spare_floats, start, n, n_branches, n_takers, True)
-
+        _deal(g, rows.weights, g.scratch.spare_floats, True)
     if used >= 0:
         spans[f, used].drawn = USED
-    for position in range(frame.n_spans):
-        span = spans[f, position]
-        first, last, is_sorted = span.start, span.stop, span.slot < 0
+    return True
+
+
+@routine
+def spread_columns(g: Grower, f: int, first: int, last: int) -> None:
+    """Share out spans[first:last] among the children that `spread_rows` left from f on."""
+    spans, table, cursors, any_open = g.stack.spans, g.stack.branches, g.scratch.edges, 0
+    n_branches = table[PLAN, N_BRANCHES]
+    for child in range(f, f + n_branches):
+        any_open |= g.stack.frames[child].open
+    for position in range(first, last if any_open else first):
+        span, entry = spans[f, position], g.stack.offers[position].place
+        start, stop, is_sorted = span.start, span.stop, span.slot < 0
         if is_sorted:
-            _count_entries(g, start, n, span, n_branches, n_takers)
-            entry = entry if n_missing else first
+            _count_entries(g, start, stop)
         for branch in range(n_branches):
             spans[table[_FRAME, branch], position] = span
             if is_sorted:
                 part = spans[table[_FRAME, branch], position]
-                part.start, part.stop = entry, entry + table[_CURSOR, branch]
-                table[_CURSOR, branch], entry = entry, part.stop
+                part.start, part.stop = entry, entry + cursors[branch]
+                cursors[branch], entry = entry, part.stop
         if is_sorted:
-            _deal_entries(g, start, first, last, n_branches, n_takers)
-    return True
+            _deal_entries(g, start, stop)

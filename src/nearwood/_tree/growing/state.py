@@ -51,7 +51,8 @@ FRAME = _record(
 USED = -1
 SPAN = _record(i8="start stop", i4="column slot drawn kind")
 # A column's best split. `score` is `gain` less any handicap; `cut` says where (see criteria.py).
-OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut")
+# `place` is for spreading.py.
+OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut place")
 # The search under way. A cut matters only if its gain reaches `floor` and each side weighs `least`.
 GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked")
 # A finished node. `parent` is a ledger's `first_id` plus a position in that ledger.
@@ -117,11 +118,12 @@ class Rows(Bundle):
     slots: np.ndarray  # int32 (outputs, rows): where its classes lie in the statistics; or no outputs
     amounts: np.ndarray  # (outputs, rows): what it adds to the sums; or no outputs
     moved: np.ndarray  # uint32: its branch, then its new position
+    ordinal: np.ndarray  # uint32: its position within a branch of a multiway split
     entries: np.ndarray
 
 
 class Stack(Bundle):
-    """Waiting nodes. The arrays have a row for each, but `offers` serve the top one."""
+    """Waiting nodes. The arrays have a row for each, but the last two serve the top one."""
 
     size: np.ndarray
     frames: np.ndarray
@@ -130,6 +132,7 @@ class Stack(Bundle):
     spans: np.ndarray
     bins: np.ndarray  # (frames, bins, statistics); multiway trees count one node at a time
     offers: np.ndarray
+    branches: np.ndarray  # see spreading.py
 
 
 class Scratch(Bundle):
@@ -155,8 +158,7 @@ class Scratch(Bundle):
     order: np.ndarray
     keys: np.ndarray
     group_branch: np.ndarray
-    branches: np.ndarray  # for multiway splits
-    links: np.ndarray  # for absolute error
+    links: np.ndarray  # for absolute error and multiway splits
     losses: np.ndarray
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from .coding import MOST_BINS
 from .grower import DONE, NEEDS_LEDGER, NEEDS_STACK, advance
+from .histograms import NARROW_BINS
 from .job import Job
 from .medians import N_LOSS_ROWS, RANKS
 from .scan import MOST_BLOCKS
-from .spreading import N_BRANCH_ROWS
+from .spreading import N_BRANCH_ROWS, PLAN_LENGTH
 from .state import BLOCK, FRAME, GOAL, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
 
 _BY_FRAME = "frames", "totals", "values", "spans"
@@ -32,6 +33,9 @@ class Task:
             spans=np.empty((capacity, n_spans), SPAN),
             bins=np.empty((1 if job.flags["multiway"] else capacity, len(job.columns.bin_value), job.width)),
             offers=np.empty(n_spans, OFFER),
+            branches=np.empty(
+                (N_BRANCH_ROWS * job.flags["multiway"], _most_groups(job) + PLAN_LENGTH), np.int64
+            ),
         )
 
     @classmethod
@@ -85,6 +89,7 @@ class Task:
             slots=np.empty((1, growth * n), np.int32),
             amounts=old.amounts,
             moved=np.empty(growth * n, np.uint32),
+            ordinal=np.empty(growth * n, np.uint32),
             entries=np.empty(growth * n_entries, np.uint64),
         )
         for name in "origin", "weights", "slots":
@@ -109,7 +114,7 @@ def _scratch(job: Job) -> Scratch:
     total, left, seen, added, missing, beyond, share = np.zeros(7 * width + 2 * _PAD)[_PAD:-_PAD].reshape(
         7, width
     )
-    spare = np.empty(n_rows if multiway else n_rows // 2 + 8, np.uint64)
+    spare = np.empty((n_rows if multiway else n_rows // 2) + 8, np.uint64)
     return Scratch(
         goal=np.zeros(3, GOAL)[1:2],
         total=total, left=left, seen=seen, added=added, missing=missing, beyond=beyond, share=share,
@@ -117,14 +122,13 @@ def _scratch(job: Job) -> Scratch:
         blocks=np.empty(MOST_BLOCKS, BLOCK),
         before=np.empty((MOST_BLOCKS, width)),
         spare=spare, spare_floats=spare.view(np.float64),
-        ones=np.empty((width, _PAD + job.columns.codes.shape[1]), np.uint32),
+        ones=np.empty((width, NARROW_BINS - 1, _PAD + job.columns.codes.shape[1]), np.uint32),
         counted=np.empty((job.columns.codes.shape[1] + _PAD, 3), np.uint64),
         groups=np.zeros((n_groups, width)),
         edges=np.empty(n_groups + _PAD, np.int64),
         order=np.empty(n_groups + MOST_BINS, np.int64),
         keys=np.empty(n_groups + _PAD),
         group_branch=np.empty(n_groups + _PAD, np.int64),
-        branches=np.empty((N_BRANCH_ROWS, n_groups + 1), np.int64),
         links=np.empty((RANKS + len(job.rules.y) if absolute else int(multiway), n_rows + 2), np.uint32),
         losses=np.empty((N_LOSS_ROWS * absolute, n_rows + 2)),
     )  # fmt: skip
