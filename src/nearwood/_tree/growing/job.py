@@ -2,29 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import run
 from ..settings import Settings, Targets
 from .cells import open_source
 from .coding import NOTHING_CODED, Coded, code_columns
 from .kinds import column_kinds, count_levels
-from .weights import Weights, normalise_weights, scaled_weights
 from .sorting import sort_columns
 from .state import (
     FEWER_ROW_BITS,
     FRAME,
     HALF,
-    MANY_LEVELS,
     MISSING_KEY,
-    MOST_DECLARED_BRANCHES,
     MOST_ROWS,
-    NOMINAL,
     ORDERED,
     ROW_BITS,
     SPAN,
@@ -35,6 +29,7 @@ from .state import (
     Rules,
     Source,
 )
+from .weights import Weights, normalise_weights, scaled_weights
 
 _SMALLEST_THREADED = 2**16  # cells
 _NO_FLOATS, _ONE_WEIGHT = np.empty(0), np.ones(1)

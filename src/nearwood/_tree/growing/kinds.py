@@ -54,5 +54,3 @@ def column_kinds(
     suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
     kinds[suspects] = run(kind_of, suspects, threads)
     return kinds
-
-

@@ -52,5 +52,3 @@ def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
         return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
     scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))
     return scaled_weights(weight if lightest < heaviest else None, scale, fractional)
-
-
