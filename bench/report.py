@@ -147,19 +147,25 @@ def draw(rows: dict[str, Row], file: Path) -> None:
     figure.savefig(file, dpi=110)
 
 
-def publish(results: dict[str, Row], threads: int, page: Path = PAGE) -> None:
-    """Rewrite what stands between `<!-- NAME -->` and `<!-- end -->`, for each group and two other names."""
+def fill(parts: dict[str, str]) -> None:
+    """Rewrite what stands between `<!-- NAME -->` and `<!-- end -->` on the page, for each of these names."""
+    marked = re.compile(r"<!-- ([\w-]+) -->\n(.*?)<!-- end -->", re.DOTALL)
+    text = marked.sub(
+        lambda at: f"<!-- {at[1]} -->\n{parts[at[1]]}\n<!-- end -->" if at[1] in parts else at[0],
+        PAGE.read_text("utf-8"),
+    )
+    PAGE.write_text(text, "utf-8")
+
+
+def publish(results: dict[str, Row], threads: int) -> None:
     ours = {name: finished(row) for name, row in results.items() if "nearwood" in finished(row)}
     parts = {
         group: markdown([table_line(job.name, job.about, ours[job.name]) for job in jobs if job.name in ours])
         for group, jobs in GROUPS.items()
     }
     weak = [f"- `{name}`: {'; '.join(found)}." for name, row in results.items() if (found := weaknesses(row))]
-    parts |= {"machine": machine(results, threads), "losses": "\n".join(weak) or "None."}
-    marked = re.compile(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
-    text = marked.sub(lambda at: f"<!-- {at[1]} -->\n{parts[at[1]]}\n<!-- end -->", page.read_text("utf-8"))
-    page.write_text(text, "utf-8")
+    fill(parts | {"machine": machine(results, threads), "losses": "\n".join(weak) or "None."})
     if charted := {
         job.name: ours[job.name] for job in GROUPS["headline"] if "sklearn" in ours.get(job.name, ())
     }:
-        draw(charted, page.with_suffix(".png"))
+        draw(charted, PAGE.parent / "images" / "performance.png")

@@ -24,11 +24,11 @@ def grow(table: Table, n_levels: np.ndarray, targets: Targets, settings: Setting
 def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
     schedule, root = Schedule(job, settings.max_leaf_nodes, progress), Task.root(job)
     schedule.worker(0).advance(root, START)
-    ledgers = schedule.finish(root.detach(0) if job.spreads else root)
+    pages = schedule.finish(root.detach(0) if job.spreads else root)
     del schedule, root
     # Nothing points into it any more, and assembly needs the memory.
     job.rows.entries.resize(0, refcheck=False)
-    nodes = assemble(ledgers, job.value_shape, job.threads)
+    nodes = assemble(pages, job.value_shape, job.threads)
     restore_scales(nodes, job, settings)
     if settings.algorithm == "c45":
         _snap_thresholds(nodes, job, len(job.rows.origin))

@@ -53,7 +53,7 @@ def _decide(g: Grower, f: int) -> int:
     record = ledger.records[at]
     record.parent, record.branch, record.n_rows = frame.parent, frame.branch, frame.stop - frame.start
     record.weight, record.impurity = g.stack.totals[f, WEIGHT] * frame.unit, frame.impurity
-    record.feature, record.threshold, ledger.priorities[at] = LEAF, np.nan, -1.0
+    record.feature, record.threshold, record.priority = LEAF, np.nan, -1.0
     record.n_children = record.missing_branch = record.n_routes = 0
     for k in range(ledger.values.shape[1]):
         ledger.values[at, k] = g.stack.values[f, k]
@@ -67,7 +67,7 @@ def _decide(g: Grower, f: int) -> int:
     if gain >= g.rules.min_gain and min(gain, frame.priority) >= g.rules.bar[0]:
         span = g.stack.spans[f, position]
         record.feature = span.column
-        frame.priority = ledger.priorities[at] = min(gain, frame.priority)
+        frame.priority = record.priority = min(gain, frame.priority)
         if span.kind == ORDERED:
             mark_ordered(g, f, position, record)
         elif g.extras:

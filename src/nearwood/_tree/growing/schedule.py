@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import Progress, each_worker
+from .assembly import Page
 from .grower import COUNT_BINS, DEAL, DECIDE, GROW, SEARCH, SETTLE
 from .job import Job
-from .state import Ledger
 from .workers import Crew, Task, Worker
 
 # In cells of the cheapest kind. Below the first, waking other threads costs more than it saves; above the
@@ -36,13 +36,14 @@ class Schedule:
         self.workers: dict[int, Worker] = {}
         self.waiting: list[tuple[int, Task]] = []  # with the rows of its one node, in ascending order
         self.held: list[Task] = []  # kept back until the threads regroup
+        self.highest = np.empty(0)  # The `max_leaves` highest priorities so far.
         self.n_busy, self.price = 0, _price(job)
         self.changed = threading.Condition()
 
     def worker(self, number: int) -> Worker:
         return self.workers.get(number) or self.workers.setdefault(number, Worker(self.crew))
 
-    def finish(self, root: Task) -> list[Ledger]:
+    def finish(self, root: Task) -> list[Page]:
         """Grow the task's subtree, and return its nodes."""
         self._add(root)
         while self.waiting:
@@ -51,7 +52,9 @@ class Schedule:
             each_worker(self._work, self.job.threads)
             while self.held:
                 self._add(self.held.pop())
-        return [self.crew.ledgers[number] for number in range(len(self.crew.ledgers))]
+        for worker in self.workers.values():
+            worker.file_ledger(last=True)
+        return [self.crew.pages[number] for number in range(len(self.crew.pages))]
 
     def _add(self, task: Task) -> None:
         with self.changed:
@@ -125,9 +128,12 @@ class Schedule:
                 self._give_room(task)
             elif len(task.frames):
                 split.append(task)
+            self._raise_bar(worker)
 
         self._for_each(tasks, decide)
-        self._report(0 if self.job.spreads else before - sum(int(task.sizes.sum()) for task in split))
+        self.progress.advance(
+            0 if self.job.spreads else before - sum(int(task.sizes.sum()) for task in split)
+        )
         self.share_columns(
             [task for task in split if task.frames["open"].any() or self.job.flags["absolute"]], DEAL
         )
@@ -154,17 +160,16 @@ class Schedule:
         had_all = task.frames[-1]["row_top"] == n_rows
         self._add(task.detach(len(task.frames) - 1, 2 * len(task.rows.origin) // n_rows if had_all else 4))
 
-    def _report(self, rows_finished: int) -> None:
-        """Also raise the bar: a best-first tree's splits are those of highest priority."""
-        self.progress.advance(max(rows_finished, 0))
-        if self.max_leaves:
-            found = np.concatenate(
-                [ledger.priorities[: ledger.used[0]] for ledger in list(self.crew.ledgers.values())]
-            )
-            if len(found) >= self.max_leaves:
-                self.job.rules.bar[0] = max(
-                    0.0, np.partition(found, -self.max_leaves)[-self.max_leaves] * (1 - 1e-6)
-                )
+    def _raise_bar(self, worker: Worker) -> None:
+        """A best-first tree's splits are those of highest priority, so none below these can be among them."""
+        if self.max_leaves and worker.ledger.used[0]:
+            with self.changed:
+                found = worker.ledger.records["priority"][: worker.ledger.used[0]]
+                self.highest = np.append(self.highest, found)
+                if len(self.highest) >= self.max_leaves:
+                    self.highest = np.partition(self.highest, -self.max_leaves)[-self.max_leaves :]
+                    self.job.rules.bar[0] = max(0.0, self.highest[0] * (1 - 1e-6))
+            worker.file_ledger()
 
     def _next(self, stop: threading.Event) -> Task | None:
         with self.changed:
@@ -202,5 +207,6 @@ class Schedule:
             ):
                 self._give_room(task)
             before, sizes = sizes.sum(), task.sizes
-            self._report(before - sizes.sum())
+            self.progress.advance(max(before - sizes.sum(), 0))
+            self._raise_bar(worker)
         return []

@@ -55,10 +55,10 @@ SPAN = _record(i8="start stop", i4="column slot drawn kind")
 OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut place")
 # The search under way. A cut matters only if its gain reaches `floor` and each side weighs `least`.
 GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked")
-# A finished node. `parent` is a ledger's `first_id` plus a position in that ledger.
+# A finished node. `parent` is a ledger's `first_id` plus a position in it. Leaves have priority -1.
 RECORD = _record(
     i8="parent n_rows",
-    f8="threshold weight impurity",
+    f8="threshold weight impurity priority",
     i4="branch feature n_children missing_branch n_routes",
 )
 # A block of a sorted column that may hold the best cut.
@@ -163,13 +163,12 @@ class Scratch(Bundle):
 
 
 class Ledger(Bundle):
-    """One thread's finished nodes, in the order that it finished them."""
+    """One thread's latest nodes, in the order that it finished them."""
 
     first_id: int
     used: np.ndarray  # records, routes
     records: np.ndarray
     values: np.ndarray
-    priorities: np.ndarray  # float32; -1 at leaves
     routes: np.ndarray  # int32 (routes, 2): code, branch
     most_routes: int
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .assembly import PAGE_FIELDS, Page
 from .coding import MOST_BINS
 from .grower import DONE, NEEDS_LEDGER, NEEDS_STACK, advance
 from .histograms import NARROW_BINS
@@ -17,6 +18,7 @@ from .spreading import N_BRANCH_ROWS, PLAN_LENGTH
 from .state import BLOCK, FRAME, GOAL, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
 
 _BY_FRAME = "frames", "totals", "values", "spans"
+_LEDGER_WORDS = 2**16
 _PAD = 16  # Keeps the small arrays that threads keep writing to off each other's cache lines.
 
 
@@ -138,7 +140,7 @@ class Crew(NamedTuple):
     """What the workers of one fit share."""
 
     job: Job
-    ledgers: dict[int, Ledger]
+    pages: dict[int, Page]
     numbers: Iterator[int]
 
     @classmethod
@@ -147,24 +149,31 @@ class Crew(NamedTuple):
 
 
 class Worker:
-    """One thread's scratch space and current ledger."""
+    """One thread's scratch space and ledger."""
 
     def __init__(self, crew: Crew) -> None:
-        self.crew, self.scratch = crew, _scratch(crew.job)
-        self._open_ledger(256)
-
-    def _open_ledger(self, capacity: int) -> None:
-        job, number = self.crew.job, next(self.crew.numbers)
-        most_routes = _most_groups(job)
-        self.ledger = self.crew.ledgers[number] = Ledger(
-            first_id=number << 32,
+        job, most_routes = crew.job, _most_groups(crew.job)
+        n_values = job.value_shape[0] * job.value_shape[1]
+        capacity = min(2 * len(job.rows.origin), _LEDGER_WORDS // (8 + n_values)) + 1
+        self.crew, self.scratch = crew, _scratch(job)
+        self.ledger = Ledger(
+            first_id=next(crew.numbers) << 32,
             used=np.zeros(2 * _PAD, np.int64)[_PAD : _PAD + 2],
             records=np.empty(capacity, RECORD),
-            values=np.empty((capacity, job.value_shape[0] * job.value_shape[1])),
-            priorities=np.empty(capacity),
+            values=np.empty((capacity, n_values)),
             routes=np.empty((2 * (most_routes + capacity) if most_routes else 0, 2), np.int32),
             most_routes=most_routes,
         )
+
+    def file_ledger(self, last: bool = False) -> None:
+        """Copy the ledger to a page, field by field while it is in cache, and start it afresh."""
+        ledger, (n_records, n_routes) = self.ledger, self.ledger.used.tolist()
+        page = {name: ledger.records[name][:n_records].copy() for name in PAGE_FIELDS}
+        page["value"], page["routes"] = ledger.values[:n_records].copy(), ledger.routes[:n_routes].copy()
+        self.crew.pages[ledger.first_id >> 32] = page
+        if not last:
+            ledger.used[:] = 0
+            self.ledger = ledger.replace(first_id=next(self.crew.numbers) << 32)
 
     def grower(self, task: Task) -> Grower:
         job = self.crew.job
@@ -180,7 +189,7 @@ class Worker:
         while True:
             outcome = advance(self.grower(task), steps, first, last, budget)
             if outcome == NEEDS_LEDGER:
-                self._open_ledger(min(4 * len(self.ledger.records), 2**14))
+                self.file_ledger()
             elif outcome == NEEDS_STACK:
                 task.deepen()
             else:
