@@ -165,6 +165,21 @@ def export(library: str, order: Order, function: str, **options: Any) -> Iterato
 
 
 @task
+def plot(library: str, order: Order) -> Iterator[Trial]:
+    from importlib import import_module
+
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    model, ax = fitted(library, order), FigureCanvasAgg(Figure((16, 9))).figure.add_subplot()
+    draw = import_module("sklearn.tree" if library == "sklearn" else "nearwood").plot_tree
+    yield Trial(
+        lambda: draw(model, ax=ax),
+        lambda boxes: require(len(boxes) >= model.tree_.node_count, "boxes are missing"),
+    )
+
+
+@task
 def save_and_load(library: str, order: Order) -> Iterator[Trial]:
     model = fitted(library, order)
 

@@ -453,12 +453,20 @@ GROUPS: dict[str, list[Workload]] = {
             for name, peers, options in (
                 ("text", "sklearn", {"max_depth": 999}),
                 ("graphviz", "sklearn", {"max_depth": 999}),
+                ("svg", "", {"max_depth": None}),
                 *((name, "", {}) for name in ("dict", "rules", "sql", "c", "python", "onnx")),
             )
         ),
         tree(
+            "export-plot",
+            "plot_tree of 30 leaves, before matplotlib renders it",
+            partial(classes, 20_000, 8),
+            task=tasks.plot,
+            max_leaf_nodes=30,
+        ),
+        tree(
             "save-load",
-            "a tree from 50,000 x 8, against pickle",
+            "a tree from 50,000 x 8, against pickle, which neither flushes nor checks",
             partial(classes, 50_000, 8),
             task=tasks.save_and_load,
         ),
