@@ -107,7 +107,8 @@ def test_weights_multiply_a_vote():
     assert KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba([[0]]).tolist() == [
         [0.5, 0.5]
     ]
-    assert KNeighborsRegressor(3).fit(X, y, [1e307, 1e307, 6e307]).predict([[0]]) == pytest.approx(0.75)
+    heavy = KNeighborsRegressor(3).fit(X, [0, 0, 1e20], [1e299, 1e299, 6e299])
+    assert heavy.predict([[0]]) == pytest.approx(0.75e20)
 
 
 def test_rows_of_weight_zero_are_absent(data):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime import inline, kernel, routine
 from .._runtime.bundle import Bundle
-from .._runtime.simd import int64, item, local, maximum, minimum, reinterpret, store
+from .._runtime.simd import int64, item, maximum, minimum, reinterpret, store
 from .distance import Metric, distance
 from .rows import Rows, following_copy
 
@@ -60,7 +60,7 @@ class Found(Bundle):
     rows: np.ndarray
     owners: np.ndarray  # The list's queries. It counts on when it is full.
     limits: np.ndarray
-    spare: np.ndarray  # For sorting: int64 (4, the longest run).
+    spare: np.ndarray  # For sorting: int64 (6, the longest run), which is also room for its buckets.
     counters: np.ndarray  # For each query: size, last row, status; then the length of the list.
 
 
@@ -77,7 +77,7 @@ def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0, long
         rows=np.empty(places, np.int64),
         owners=np.empty(pairs, np.uint16),
         limits=np.full(n_queries, limits, np.float64),
-        spare=np.empty((4, max(k, longest)), np.int64),
+        spare=np.empty((6, max(k, longest, 128)), np.int64),
         counters=counters,
     )
 
@@ -171,7 +171,7 @@ def _take_place(places: np.ndarray, bucket: int) -> int:
     return place
 
 
-@inline
+@routine
 def _sort_roughly(found: Found, top: int, size: int) -> None:
     """A radix sort, in two passes, by which of very many equal ranges each distance falls in."""
     distances, rows, keys, dealt = found.spare[0], found.spare[1], found.spare[2], found.spare[3]
@@ -183,7 +183,7 @@ def _sort_roughly(found: Found, top: int, size: int) -> None:
         low, high = minimum(low, distance), maximum(high, distance)
     while 1 << 2 * digit < 32 * size and 1 << digit < _MOST_BUCKETS:
         digit += 1
-    minor, major, mask = local(np.int64, _MOST_BUCKETS), local(np.int64, _MOST_BUCKETS), (1 << digit) - 1
+    minor, major, mask = found.spare[4], found.spare[5], (1 << digit) - 1
     for bucket in range(mask + 1):
         minor[bucket] = major[bucket] = 0
     last = float((1 << 2 * digit) - 1)
