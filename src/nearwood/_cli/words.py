@@ -133,9 +133,10 @@ def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[
     if all(map(_CLOCK.fullmatch, words)):
         return list(map(_clock, words)), None
     if notation.date_format:
-        whole = re.search("%[HIM]", notation.date_format)
-        parts = [(word, time()) for word in words] if whole else _days_and_clocks(words)
-        given = _moments(parts, notation.date_format)
+        if re.search("%[HIM]", notation.date_format):
+            given = [_strptime(word, notation.date_format) for word in words]
+        else:
+            given = _moments(_days_and_clocks(words), notation.date_format)
         if any(given):
             return given, next((day for day in _DAYS if notation.date_format.startswith(day)), None)
     dated = [word if _DATE_START.match(word) else "" for word in words]
@@ -192,10 +193,6 @@ def _moments(parts: list[tuple[str, time | None]], pattern: str) -> list[datetim
     """`strptime` is slow, and days repeat where moments do not."""
     days = {written: _strptime(written, pattern) for written in {written for written, _ in parts}}
     return [
-        None if (day := days[written]) is None or clock is None else _at(day, clock)
+        None if (day := days[written]) is None or clock is None else datetime.combine(day, clock)
         for written, clock in parts
     ]
-
-
-def _at(day: datetime, clock: time) -> datetime:
-    return day if clock == time() else datetime.combine(day, clock)

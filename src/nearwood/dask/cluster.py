@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from numbers import Real
 from typing import Any
 
 import dask
@@ -47,6 +46,12 @@ def reduce(merge: Callable[..., Any], parts: list[Delayed]) -> Delayed:
 
 class Cluster:
     """`workers` processes, each with at least `threads` threads and `memory` bytes."""
+
+    client: Any
+    workers: int
+    threads: int
+    memory: int
+    _options: dict[str, Any]
 
     def __init__(self, n_jobs: int | None, memory_limit: Any = None) -> None:
         try:
@@ -103,8 +108,8 @@ class Cluster:
 
 def _bytes(limit: Any) -> int:
     try:
-        if isinstance(limit, str | Real) and (size := parse_bytes(limit)) > 1:
+        if (size := parse_bytes(limit)) > 1:
             return size
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, AttributeError):
         pass
     raise ValueError(f"memory_limit={limit!r} is not a size. Use a number of bytes, or text such as '4GB'.")

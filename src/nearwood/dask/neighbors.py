@@ -109,6 +109,7 @@ def fit_neighbors(
     ]
     voter = clone(estimator).set_params(n_jobs=1, verbose=False)
     record_features(voter, common.schema)
+    voter.effective_metric_, voter.effective_metric_params_ = name, params
     if common.classes:
         voter._set_classes(common.classes)
     return PartitionedNeighbors(voter, space, cluster.keep(references), sum(counts))

@@ -77,7 +77,7 @@ def _no_answers(estimator: Any, method: str) -> np.ndarray:
     if method == "predict_proba":
         if isinstance(classes, list):
             raise ValueError("predict_proba on Dask takes a model of one output. Use predict.")
-        return np.empty((0, np.size(classes)))
+        return np.empty((0, len(estimator.classes_)))
     if isinstance(classes, list):
         alike = len({labels.dtype.kind for labels in classes}) == 1
         return np.empty((0, len(classes)), np.result_type(*classes) if alike else object)

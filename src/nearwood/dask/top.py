@@ -78,7 +78,7 @@ class Top:
                     answer.bins.nbytes + answer.summaries.nbytes,
                 )  # fmt: skip
                 found = iter(np.split(answer.bins, request.first_bin[1:-1]))
-                still = []
+                still: list[Node] = []
                 for node, summary, columns in zip(asked, answer.summaries, questions, strict=True):
                     for successor in self._advance(
                         node, summary, {column: next(found) for column in columns}
