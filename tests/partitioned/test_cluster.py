@@ -7,6 +7,7 @@ import pickle
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
 from distributed.protocol import deserialize, serialize
@@ -42,11 +43,11 @@ def data(rng):
 def test_a_tree_and_its_predictions(client, folder, data):
     model = check_fit(DecisionTreeClassifier(), *data)
     assert not list(folder.glob("nearwood-*"))
-    with get_task_stream() as stream:
-        assert_array_equal(nearwood.dask.predict(model, cut(data[0])).compute(), data[1])
-    assert (
-        sum("Opaque" in str(task["key"]) for task in stream.data) == 1
-    )  # The model is one task for them all.
+    for rows in cut(data[0]), cut(pd.DataFrame(data[0])):
+        with get_task_stream() as stream:
+            assert_array_equal(nearwood.dask.predict(model, rows).compute(), data[1])
+        # The model is one task for all partitions.
+        assert sum("Opaque" in str(task["key"]) for task in stream.data) == 1
 
 
 def test_a_workers_share_may_exceed_its_memory(client):

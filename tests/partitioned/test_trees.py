@@ -158,7 +158,8 @@ def test_parquet_files_that_dask_would_group_differently_for_rows_and_labels(num
     rows = table.drop(columns="target")
     for y in table["target"], signal:
         assert_same_tree(nearwood.dask.fit(DecisionTreeRegressor(), rows, y), expected)
-    assert nearwood.dask.predict(expected, rows).compute().tolist() == expected.predict(whole).tolist()
+    beside = table[["target"]].assign(predicted=nearwood.dask.predict(expected, rows)).compute()
+    assert beside["predicted"].tolist() == expected.predict(whole).tolist()
 
 
 def test_rows_and_labels_come_from_one_run_of_a_step_that_reorders_them():

@@ -46,20 +46,25 @@ def kneighbors(model: PartitionedNeighbors, X: Any, n_neighbors: int | None = No
 
 def _lazily(method: str, model: Any, X: Any) -> Any:
     check_table(X)
-    partitions, is_spread = partitions_of(X), isinstance(model, PartitionedNeighbors)
+    is_spread = isinstance(model, PartitionedNeighbors)
     estimator = model.estimator if is_spread else copy.copy(model)  # A later refit must not show.
     check_is_fitted(estimator)
     nothing = _no_answers(estimator, method)
     if hasattr(estimator, "n_jobs"):
         estimator.n_jobs = 1  # Dask's threads take a partition each.
-    shared = once(estimator)
+    shared, columns = once(estimator), list(estimator.classes_) if method == "predict_proba" else None
+    if isinstance(X, dd.DataFrame) and not is_spread:  # Dask then knows that the answers line up with X.
+        meta = _as_frame(nothing, X._meta, columns)
+        return X.map_partitions(
+            _answer_frame, shared, method, nothing, columns, meta=meta, enforce_metadata=False
+        )
+    partitions = partitions_of(X)
     hits = model.search(partitions, None) if is_spread else [None] * len(partitions)
     parts = [
         delayed(_answer)(shared, method, *given, nothing) for given in zip(partitions, hits, strict=True)
     ]
     if isinstance(X, da.Array):
         return _as_array(parts, X, nothing)
-    columns = list(estimator.classes_) if method == "predict_proba" else None
     frames = [delayed(_as_frame)(*given, columns) for given in zip(parts, partitions, strict=True)]
     return dd.from_delayed(
         frames,
@@ -92,6 +97,10 @@ def _answer(estimator: Any, method: str, X: Any, hits: Any, nothing: np.ndarray)
     if X.shape[0] == 0:
         return nothing
     return getattr(estimator, method)(X) if hits is None else vote(estimator, method, hits)
+
+
+def _answer_frame(X: Any, estimator: Any, method: str, nothing: np.ndarray, columns: list[Any] | None) -> Any:
+    return _as_frame(_answer(estimator, method, X, None, nothing), X, columns)
 
 
 def _as_frame(answers: np.ndarray, X: Any, columns: list[Any] | None) -> Any:

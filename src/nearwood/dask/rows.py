@@ -18,7 +18,7 @@ from .._tree.growing.weights import scale_of_weights, whole_total
 from .._tree.settings import Settings
 from .cluster import Cluster, once, reduce
 from .shelf import Shelf, blocks, shelve
-from .survey import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
+from .survey import Common, Partition, Reading, conform, merge_surveys, read_partition
 
 _ROWS_AT_ONCE = 4096  # Few enough to stay in the cache while they are turned from columns into rows.
 # The scheduler refuses a task whose inputs exceed a worker's memory, though they are on disk.
@@ -94,9 +94,7 @@ def load_rows(fit: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], rea
     how = once(reading)
     shelves = cluster.persist([delayed(_load)(fit, *part, how) for part in parts])
     found = zip(shelves, cluster.compute([delayed(_describe)(shelf) for shelf in shelves]), strict=True)
-    loaded: list[tuple[Delayed, Survey, int]] = [
-        (shelf, *described) for shelf, described in found if described
-    ]
+    loaded = [(shelf, described[0], described[1]) for shelf, described in found if described]
     common = merge_surveys([survey for _, survey, _ in loaded], reading)
     narrow = all(survey.is_narrow for _, survey, _ in loaded) and int(common.schema.n_levels.max()) <= 2**24
     weighted = parts[0][2] is not None or common.class_factors is not None
