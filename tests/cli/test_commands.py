@@ -267,6 +267,14 @@ def test_a_lack_of_memory_says_how_much_and_what_to_do(refused, monkeypatch):
     assert "--memory-limit" in refused("fit penguins.csv --target target -o m")
 
 
+@pytest.mark.parametrize(
+    ("package", "file", "extra"), [("onnx", "tree.onnx", "onnx"), ("matplotlib", "tree.png", "plot")]
+)
+def test_a_missing_extra_is_named(refused, model, monkeypatch, package, file, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    assert f"nearwood[{extra}]" in refused(f"show m -o {file}")
+
+
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "nearwood", "--help"]
     ran = subprocess.run(command, capture_output=True, text=True)

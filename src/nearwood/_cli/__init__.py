@@ -9,6 +9,10 @@ from collections.abc import Sequence
 
 from . import report
 
+_EXTRAS = {"matplotlib": "plot", "onnx": "onnx"} | dict.fromkeys(
+    ["dask", "distributed", "pandas", "pyarrow"], "dask"
+)
+
 
 def script() -> int:
     """`main`, for a process of its own."""
@@ -38,17 +42,11 @@ def main(arguments: Sequence[str]) -> int:
         report.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, MemoryError) as error:
         report.error(str(error) or "Out of memory.")
-    except ModuleNotFoundError as error:
-        extra = {
-            "matplotlib": "plot",
-            "onnx": "onnx",
-            "dask": "dask",
-            "distributed": "dask",
-            "pandas": "dask",
-        }
-        if (package := (error.name or "").partition(".")[0]) not in extra:
+    except ImportError as error:
+        package = (getattr(error.__cause__, "name", None) or error.name or "").partition(".")[0]
+        if package not in _EXTRAS:
             raise
-        report.error(f"This needs {package}: pip install 'nearwood[{extra[package]}]'")
+        report.error(f'This needs {package}: pip install "nearwood[{_EXTRAS[package]}]"')
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class.
             raise

@@ -3,9 +3,7 @@
 from importlib.util import find_spec
 
 if not (find_spec("dask") and find_spec("distributed")):
-    raise ImportError(
-        'nearwood.dask needs Dask. Install the extra "dask": pip install ".[dask]" in the source folder.'
-    )
+    raise ImportError('nearwood.dask needs Dask: pip install "nearwood[dask]".', name="distributed")
 
 from .fitting import fit
 from .neighbors import PartitionedNeighbors
