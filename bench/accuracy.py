@@ -60,7 +60,7 @@ def scores(model: Any, X: pd.DataFrame, y: np.ndarray, splits: int, recode: bool
 
 
 def points(*numbers: float) -> list[str]:
-    return ["" if np.isnan(number) else f"{number:.2f}" for number in numbers]
+    return ["" if np.isnan(number) else f"{number:z.2f}" for number in numbers]
 
 
 def against_codes(tables: dict[str, Table], splits: dict[str, int]) -> Iterator[list[str]]:

@@ -81,7 +81,7 @@ def _number_rows(text: Text) -> int:
         mixed = np.uint64(total(reinterpret(name, np.uint32) * factors)) * np.uint64(0x9E3779B97F4A7C15)
         slot, probes = np.uint16(mixed >> np.uint64(64 - _SLOT_BITS)), 0
         while True:
-            level = np.int64(text.slots[slot]) - 1
+            level = int64(text.slots[slot]) - 1
             if level < 0 and n_levels < _MOST_LEVELS:
                 level, n_levels = n_levels, n_levels + 1
                 text.slots[slot], text.lengths[level] = n_levels, length

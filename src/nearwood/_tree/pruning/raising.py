@@ -13,6 +13,7 @@ from scipy.special import entr
 from ..._data import Table
 from ..._runtime import inline, kernel, routine
 from ..._runtime.bundle import Bundle
+from ..._runtime.simd import int64
 from ..nodes import LEAF, Nodes
 from ..predicting.router import Router, next_node
 from ..shape import parents, sum_over_path
@@ -214,13 +215,55 @@ def _cell(cells: Cells, row: Any, column: Any) -> Any:
 
 @routine
 def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_trial: bool) -> None:
-    """Counting-sort a node's rows, and give each child its range and its share of the missing rows."""
+    """Sort a node's rows, and give each child its range and its share of the missing rows."""
+    visits, visit = walk.visits, walk.visits[node]
+    first, count = router.first_child[visit.test], router.n_children[visit.test]
+    for child in range(first, first + count):
+        visits[child].known_stop, visits[child].share = 0, visits[child].complete if in_trial else 0.0
+    if count == 2:
+        _sort_in_two(router, cells, walk, node)
+    else:
+        _counting_sort(router, cells, walk, node)
+    known = 0.0
+    for child in range(first, first + count):
+        known += visits[child].share
+    for child in range(first, first + count):
+        visits[child].share = visits[child].share / known if known >= EPSILON else 1.0 / count
+
+
+@inline
+def _sort_in_two(router: Router, cells: Cells, walk: Walk, node: int) -> None:
+    """Each row is written to both sides and kept by one. Missing rows wait at the far end of the room."""
+    visit, test = walk.visits[node], np.uint32(walk.visits[node].test)
+    first, column = router.first_child[test], router.tests[test].column
+    left, right, end = walk.visits[first], walk.visits[first + 1], visit.free + visit.stop - visit.start
+    low, high, missing = np.uint64(visit.start), np.uint64(visit.free), end
+    left_weight, right_weight = left.share, right.share
+    for at in range(np.uint64(visit.start), np.uint64(visit.stop)):
+        row, weight = walk.row[at], walk.weight[at]
+        taken = next_node(router, test, _cell(cells, row, column))
+        if taken == test:
+            missing -= 1
+            walk.row[missing], walk.weight[missing] = row, weight
+            continue
+        side = np.uint64(taken - first)
+        walk.row[low], walk.weight[low], walk.row[high], walk.weight[high] = row, weight, row, weight
+        low, high = low + np.uint64(1) - side, high + side
+        left_weight += weight - weight * np.int64(side)
+        right_weight += weight * np.int64(side)
+    left.share, left.known_start, left.known_stop = left_weight, visit.start, low
+    right.share, right.known_start = right_weight, low
+    visit.missing = right.known_stop = _copy(walk, visit.free, int64(high), int64(low), 1.0)
+    for at in range(end - missing):
+        walk.row[visit.missing + at] = walk.row[end - 1 - at]
+        walk.weight[visit.missing + at] = walk.weight[end - 1 - at]
+
+
+@inline
+def _counting_sort(router: Router, cells: Cells, walk: Walk, node: int) -> None:
     visits, visit = walk.visits, walk.visits[node]
     test, start, free = np.uint32(visit.test), np.uint64(visit.start), np.uint64(visit.free)
     size, column = np.uint64(visit.stop - visit.start), router.tests[test].column
-    first, count = router.first_child[test], router.n_children[test]
-    for child in range(first, first + count):
-        visits[child].known_stop, visits[child].share = 0, visits[child].complete if in_trial else 0.0
     for at in range(size):
         row, weight = walk.row[start + at], walk.weight[start + at]
         taken = walk.child[at] = next_node(router, test, _cell(cells, row, column))
@@ -228,14 +271,11 @@ def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_tria
         if taken != test:
             visits[taken].known_stop += 1
             visits[taken].share += weight
-    position, known = visit.start, 0.0
-    for child in range(first, first + count):
+    position = visit.start
+    for child in range(router.first_child[test], router.first_child[test] + router.n_children[test]):
         branch = visits[child]
         branch.known_start, branch.known_stop, position = position, position, position + branch.known_stop
-        known += branch.share
     visit.missing = position
-    for child in range(first, first + count):
-        visits[child].share = visits[child].share / known if known >= EPSILON else 1.0 / count
     for at in range(size):
         if walk.child[at] == test:
             place = np.uint64(position)

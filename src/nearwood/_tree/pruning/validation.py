@@ -69,7 +69,7 @@ def score_splits(tree: Tree, rows: Sample, scoring: str | None, n_jobs: int | No
             _score_numbers(tree.value[:, output, 0], parent, leaf, y[row, output], weight)
             for output in range(tree.n_outputs)
         ]
-    return Scores(*(np.sum(field, axis=0) for field in zip(*outputs, strict=True)))
+    return Scores._make(np.sum(field, axis=0) for field in zip(*outputs, strict=True))
 
 
 def _pieces(tree: Tree, table: Table, n_jobs: int | None) -> Pieces:
