@@ -20,7 +20,7 @@ from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._tree.measures import gain_ratio
 from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
-_ROWS = 5000  # Enough for the paths that only larger tables take.
+_ROWS = 10_000  # Enough for the paths that only larger tables take.
 # Metrics that need a table or parameters of their own, and for each a plain one that runs the same kernels.
 _STAND_INS = {
     "haversine": "euclidean",
@@ -51,6 +51,7 @@ def precompile(*estimators: Any) -> None:
     X = np.column_stack(
         [rng.normal(size=(_ROWS, 3)), rng.integers(3, size=_ROWS), rng.integers(20, size=_ROWS)]
     )
+    X[rng.random(_ROWS) < 0.8, 2] = 0  # A column of mostly zeros is stored without them.
     signal = np.abs(X[:, 0] + X[:, 3] + X[:, 4] % 2 + rng.normal(0, 0.3, _ROWS))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -121,7 +122,7 @@ def _use_neighbors(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
         )
         jobs = [(X, 1), (X, 100), (far_apart, 100), (np.round(X / 9), 100)]
         if model.metric != "canberra":  # A large search samples the rows, and puts the queries in order.
-            jobs += [(np.vstack([cells + shift / 7 for shift in range(4)]), 1000) for cells in (X, far_apart)]
+            jobs += [(np.vstack([cells + shift / 7 for shift in range(2)]), 1000) for cells in (X, far_apart)]
         if model.metric in ("minkowski", "euclidean", "cosine"):
             jobs.append((sparse.csr_array(X), 9))
         for cells, n_queries in jobs:

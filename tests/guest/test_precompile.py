@@ -26,8 +26,9 @@ def test_later_work_needs_no_other_machine_code(python):
             model.fit(cells, np.asarray(cells)[:, 0].argsort().argsort() % n_classes)
             model.predict(cells[:3000]), model.predict_proba(cells[:1])
     table = pd.DataFrame({"x": X[:, 0], "colour": rng.choice(["red", "green", None], len(X))})
+    table["gain"] = np.maximum(X[:, 2] - 1, 0)
     models[0].fit(table, X[:, 1] > 0, rng.random(len(X))).predict(table)
-    models[0].predict({"x": 1.0, "colour": "red"})
+    models[0].predict({"x": 1.0, "colour": "red", "gain": 0})
     print(sorted(variants() - ready))
     """
     assert python.run(script) == "[]"
