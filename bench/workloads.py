@@ -80,6 +80,7 @@ AVX2_ONLY = {
 dense = partial(classes, 500_000)
 medium = partial(classes, 60_000, seed=1)
 narrow = partial(classes, 200_000, 8, seed=2)
+wide = partial(classes, 4_000, 1_000)
 numbers = partial(friedman, 200_000, 6)
 normal = partial(points, "normal", 200_000, 128)
 modest = partial(points, "normal", 30_000, 32, 1_000)
@@ -151,7 +152,7 @@ GROUPS: dict[str, list[Workload]] = {
         tree("classes-26", "60,000 x 28, 26 classes", partial(medium, n_classes=26), BINNED),
         tree("classes-1000", "5,000 x 28, 1,000 classes", partial(classes, 5_000, 28, 1_000), BINNED),
         tree("columns-1", "500,000 x 1", partial(classes, 500_000, 1), BINNED),
-        tree("columns-1000", "4,000 x 1,000", partial(classes, 4_000, 1_000), BINNED),
+        tree("columns-1000", "4,000 x 1,000", wide, BINNED),
         tree("columns-5000", "1,000 x 5,000", partial(classes, 1_000, 5_000), BINNED),
         tree("rows-150", "150 x 4", small),
         tree("rows-3000", "3,000 x 12", partial(classes, 3_000, 12), BINNED),
@@ -159,6 +160,16 @@ GROUPS: dict[str, list[Workload]] = {
     ],
     "options": [
         tree("max-features", "200,000 x 8, 3 columns a node", narrow, BINNED, max_features=3),
+        tree("wide-sqrt", "4,000 x 1,000, 31 columns a node", wide, BINNED, max_features="sqrt"),
+        tree("wide-log2", "4,000 x 1,000, 9 columns a node", wide, BINNED, max_features="log2"),
+        tree(
+            "sparse-sqrt",
+            "5,000 x 20,000 at 0.5%, 141 columns a node",
+            partial(words, 5_000, 20_000, 0.005, 5_000),
+            max_features="sqrt",
+        ),
+        tree("extra-tree", "60,000 x 28, 5 random splits a node", medium, splitter="random", max_features=5),
+        tree("stump", "60,000 x 28, depth 1", medium, "sklearn lightgbm", max_depth=1),
         tree("max-leaf-nodes", "200,000 x 8, 500 leaves", narrow, "sklearn lightgbm", max_leaf_nodes=500),
         tree("random-splits", "200,000 x 8", narrow, splitter="random"),
         tree("missing", "200,000 x 8, 10% missing", partial(narrow, twist="missing")),

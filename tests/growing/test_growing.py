@@ -103,6 +103,12 @@ class Dirty:
         return array
 
 
+def share_all_work(monkeypatch):
+    monkeypatch.setattr(job, "_SMALLEST_THREADED", 0)
+    for name, cells in ("SMALLEST_SHARED", 500), ("SMALLEST_HANDED_OVER", 50), ("_SHORT_TURN", 300):
+        monkeypatch.setattr(schedule, name, cells)
+
+
 ALL_KINDS = [dict(criterion=c, n_classes=k, n_outputs=m) for c, k, m in TASKS] + [
     dict(criterion="gini", n_classes=2, n_outputs=1, max_features=2),
     dict(criterion="squared_error", n_classes=0, n_outputs=1, random_splits=True),
@@ -125,10 +131,29 @@ def test_layout_counting_and_threads_change_nothing(kind, weights, monkeypatch):
     assert_same_tree(plain, fit(X, targets, LEVELS, **settings))
     monkeypatch.setattr(coding, "FEWEST_ROWS", 0)
     assert_same_tree(plain, fit(np.asfortranarray(X), targets, LEVELS, **settings))
-    monkeypatch.setattr(job, "_SMALLEST_THREADED", 0)
-    for name, cells in ("SMALLEST_SHARED", 500), ("SMALLEST_HANDED_OVER", 50), ("_SHORT_TURN", 300):
-        monkeypatch.setattr(schedule, name, cells)
+    share_all_work(monkeypatch)
     assert_same_tree(plain, fit(X, targets, LEVELS, threads=3, **settings))
+
+
+@pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS[:1] + TASKS[3:7] + TASKS[8:9])
+@pytest.mark.parametrize("random_splits", [False, True])
+@pytest.mark.parametrize(("weights", "missing"), [(None, False), ("whole", True)])
+def test_columns_sorted_at_the_node_give_the_same_tree(
+    criterion, n_classes, n_outputs, random_splits, weights, missing, monkeypatch
+):
+    X, targets = make(9, 900, n_classes, n_outputs, weights, missing)
+    X = np.column_stack(
+        [X, np.zeros((len(X), 4)), 1 + X[:, 0] * 1e-12, np.where(X[:, 0] > 1, np.inf, X[:, 1])]
+    )
+    settings = dict(criterion=criterion, max_features=3, random_splits=random_splits)
+    monkeypatch.setattr(job, "_fetches", lambda *_: False)
+    kept_in_order = fit(X, targets, **settings)
+    monkeypatch.setattr(job, "_fetches", lambda *_: True)
+    monkeypatch.setattr(workers, "np", Dirty())
+    assert_same_tree(kept_in_order, fit(X, targets, **settings))
+    share_all_work(monkeypatch)
+    assert_same_tree(kept_in_order, fit(sparse.csr_array(X), targets, threads=3, **settings))
+    assert_same_tree(kept_in_order, fit(X, targets, threads=3, **settings))
 
 
 @pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS)

@@ -79,15 +79,32 @@ def read_cells(source: Source, column: int, start: int, stop: int, out: np.ndarr
             out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
+@routine
+def read_rows(source: Source, column: int, rows: np.ndarray, out: np.ndarray) -> None:
+    """Copy a dense column's cells in these training rows."""
+    address, stride, dtype = source.address[column], source.stride[column], source.dtype[column]
+    for i in range(len(rows)):
+        row = source.row_of[np.uint32(rows[i])] if len(source.row_of) else rows[i]
+        at = address + row * stride
+        out[i] = (np.float64(peek(at, np.float32)) if dtype == 0 else _number_at(at, dtype)) + 0.0
+
+
+@inline
+def stored_cell(source: Source, column: int, index: int) -> float:
+    """The value in a training row of a dense column; of a sparse one, its stored value at this index."""
+    index = signed(source.row_of[index]) if len(source.row_of) else index
+    return _number_at(source.address[column] + index * source.stride[column], source.dtype[column]) + 0.0
+
+
 @brief
 def cell(source: Source, column: int, row: int) -> float:
-    """The value in a training row. In a sparse column it must be a stored one."""
+    """The value in a training row."""
     if len(source.indptr):
-        low, high = source.indptr[column], source.indptr[column + 1] - 1
+        low, high = source.indptr[column], source.indptr[column + 1]
         while low < high:
             middle = (low + high) >> 1
             low, high = (middle + 1, high) if source.indices[middle] < row else (low, middle)
+        if low == source.indptr[column + 1] or source.indices[low] != row:
+            return 0.0
         row = low - source.indptr[column]
-    elif len(source.row_of):
-        row = signed(source.row_of[row])
-    return _number_at(source.address[column] + row * source.stride[column], source.dtype[column]) + 0.0
+    return stored_cell(source, column, row)

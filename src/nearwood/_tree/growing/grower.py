@@ -5,6 +5,7 @@ import numpy as np
 from ..._runtime import brief, kernel
 from ..nodes import LEAF, SPREAD
 from .criteria import gain_scale
+from .fetching import fetch
 from .halving import halve_columns, halve_rows
 from .histograms import count_bins
 from .marking import UNDECIDED, mark_nominal, mark_ordered
@@ -68,6 +69,8 @@ def _decide(g: Grower, f: int) -> int:
         span = g.stack.spans[f, position]
         record.feature = span.column
         frame.priority = record.priority = min(gain, frame.priority)
+        if g.extras and g.rules.fetches:
+            fetch(g, f, position)
         if span.kind == ORDERED:
             mark_ordered(g, f, position, record)
         elif g.extras:
@@ -106,17 +109,18 @@ def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
         if steps & START:
             summarise(g, f, f)
         # A multiway tree keeps one set of histograms, which another node may have used since.
-        if steps & COUNT_BINS and frame.open and (frame.fresh or g.multiway):
+        if steps & COUNT_BINS and frame.open and (frame.fresh or g.multiway) and g.stack.bins.shape[1]:
             count_bins(g, f, first, min(last, frame.n_spans))
         if steps & SETTLE and not frame.settled:
             settle(g, f)
         if steps & SEARCH and frame.open:
             search(g, f, first, min(last, frame.n_spans))
-        budget -= 1 + (frame.stop - frame.start + 16) * frame.n_spans * frame.open
+        n_rows = frame.stop - frame.start
+        budget -= n_rows + 1 + int(n_rows * g.rules.density + 16) * frame.n_spans * frame.open
         n_children = _decide(g, f) if steps & DECIDE else 2
         if n_children < 0:
             return NEEDS_ROOM
-        if steps & DEAL and n_children:
+        if steps & DEAL and n_children and not g.rules.fetches:
             if g.multiway and g.stack.branches[PLAN, N_BRANCHES]:
                 spread_columns(g, f, first, min(last, frame.n_spans))
             else:

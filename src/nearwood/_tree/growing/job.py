@@ -31,6 +31,7 @@ from .state import (
 )
 from .weights import Weights, normalise_weights, scaled_weights
 
+MOST_FETCHED = 1 / 16  # of the columns
 _SMALLEST_THREADED = 2**16  # cells
 _NO_FLOATS, _ONE_WEIGHT = np.empty(0), np.ones(1)
 
@@ -110,7 +111,14 @@ def _scale_targets(y: np.ndarray, whole: Whole | None) -> tuple[np.ndarray, floa
     return np.ascontiguousarray(y.T if scale == 1 else y.T / scale), scale
 
 
-def _flags(targets: Targets, settings: Settings, kinds: np.ndarray) -> dict[str, bool]:
+def _fetches(table: Table, settings: Settings, kinds: np.ndarray) -> bool:
+    """Whether so few columns are searched at a node that it pays to sort them there."""
+    share = 1 / 3 if settings.random_splits else 1 / 8 if table.is_sparse else MOST_FETCHED
+    plain = settings.criterion != "absolute_error" and not kinds.any()
+    return plain and settings.max_features is not None and settings.max_features <= share * table.n_columns
+
+
+def _flags(targets: Targets, settings: Settings, kinds: np.ndarray, fetches: bool) -> dict[str, bool]:
     """Rare features share a flag, so that there are few variants to compile."""
     multiway, absolute = settings.algorithm != "cart", settings.criterion == "absolute_error"
     several = targets.y.shape[1] > 1 or absolute
@@ -118,7 +126,7 @@ def _flags(targets: Targets, settings: Settings, kinds: np.ndarray) -> dict[str,
         classify=bool(targets.n_classes),
         scalar=not (several or multiway) and targets.n_classes in ((), (1,), (2,)),
         several=several,
-        extras=bool(several or multiway or settings.random_splits or kinds.any()),
+        extras=bool(several or multiway or settings.random_splits or fetches or kinds.any()),
         absolute=absolute,
         multiway=multiway,
     )
@@ -237,24 +245,31 @@ def prepare(
         kinds = column_kinds(n_levels, settings, partial(count_levels, source, n_rows), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
 
-    flags = _flags(targets, settings, kinds)
+    fetches = _fetches(table, settings, kinds)
+    flags = _flags(targets, settings, kinds, fetches)
     classify, scalar, absolute = flags["classify"], flags["scalar"], flags["absolute"]
     class_starts = np.array([*itertools.accumulate((SUMS, *targets.n_classes))])
     width = SUMS + 1 if scalar else int(class_starts[-1]) if classify else SUMS + n_outputs
     y, target_scale = (np.empty((0, 0)), 1.0) if classify else _scale_targets(labels, whole)
-    can_count = not (table.is_sparse or absolute or settings.random_splits)
+    can_count = not (table.is_sparse or absolute or settings.random_splits or fetches)
     coded = code_columns(source, n_rows, width, threads) if can_count else NOTHING_CODED
     tags, row_mask = _tags(flags, labels, width)
-    spans, entries = _lay_out(source, kinds, coded, tags, row_mask, y if absolute else y[:0], threads)
+    if fetches:
+        spans, entries = np.zeros(settings.max_features or 0, SPAN), np.empty(0, np.uint64)
+    else:
+        spans, entries = _lay_out(source, kinds, coded, tags, row_mask, y if absolute else y[:0], threads)
 
     spreads = settings.algorithm == "c45" and _has_missing(coded, spans, entries)
     if spreads and weights.values is None:
         weights = Weights(np.ones(n_rows))
     rows = _rows(flags, labels, class_starts, weights, entries)
+    if fetches and table.is_sparse:
+        rows = rows.replace(ordinal=np.empty(n_rows, np.uint32))
+    layout = {"row_mask": row_mask, "fetches": int(fetches), "density": n_cells / (n_rows * table.n_columns)}
     gain_unit = target_scale if settings.criterion == "squared_error" else math.sqrt(target_scale)
     return Job(
         flags=flags,
-        rules=Rules(row_mask=row_mask, **_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
+        rules=Rules(**layout, **_rules(settings, y, class_starts, weights, total_weight, gain_unit)),
         columns=_columns(source, coded, np.where(kinds == ORDERED, 0, n_levels).astype(np.int64), n_rows),
         rows=rows,
         root=_root(rows, len(spans), weights.fractional, classify),

@@ -27,7 +27,8 @@ _SHORT_TURN, _LONG_TURN = 2**19, 2**22
 def _price(job: Job) -> int:
     """Roughly how many cells of a two-class tree take as long as one of this job, at worst."""
     per_sum = 4 if job.rules.logarithmic or job.flags["several"] else 32
-    return 1 + job.width // per_sum + 2 * job.flags["multiway"] + 32 * job.flags["absolute"]
+    extra = 2 * job.flags["multiway"] + 8 * job.rules.fetches + 32 * job.flags["absolute"]
+    return 1 + job.width // per_sum + extra
 
 
 class Schedule:
@@ -65,10 +66,7 @@ class Schedule:
     def _cells(self, task: Task, f: int) -> int:
         frame = task.stack.frames[f]
         n_rows, n_spans = int(frame["stop"] - frame["start"]), int(frame["n_spans"] * frame["open"])
-        if len(self.job.columns.source.indptr):
-            spans = task.stack.spans[f, :n_spans]
-            return (int((spans["stop"] - spans["start"]).sum()) + 16 * n_spans) * self.price
-        return n_rows * n_spans * self.price
+        return int(n_rows * self.job.rules.density + 16) * n_spans * self.price
 
     def _is_large(self, task: Task, f: int, n_rows: int, rows_in_all: int) -> bool:
         cells = self._cells(task, f)
@@ -100,7 +98,8 @@ class Schedule:
                 self.job.threads * (1 if step == COUNT_BINS else 2), 4 * self._cells(task, 0) // LARGEST_ALONE
             )
             spans = task.stack.spans[0, :n_spans]
-            of_sorted = (spans["stop"] - spans["start"] + 16) * (step != COUNT_BINS)
+            lengths = 0 if self.job.rules.fetches else spans["stop"] - spans["start"]
+            of_sorted = (lengths + 16) * (step != COUNT_BINS)
             of_counted = (int(task.sizes.sum()) // 10 + 1) * (step != SEARCH)
             cost = np.where(spans["slot"] < 0, of_sorted, of_counted).cumsum()
             edges = np.searchsorted(

@@ -5,11 +5,12 @@ import numpy as np
 from ..._runtime import brief, inline, routine
 from .categories import gather_groups, handicap, search_subsets
 from .criteria import EPSILON, aim
+from .fetching import fetch, varies
 from .histograms import bins_of, known_bins_stop, search_counted
 from .medians import describe_medians, rank_targets, search_median_subsets, search_medians
 from .multiway import is_textbook_nominal, pick_multiway, propose_multiway
 from .scan import search_sorted
-from .state import COUNT, MISSING_KEY, ORDERED, TARGET, USED, Grower, chance, key_of, luck
+from .state import COUNT, MISSING_KEY, ORDERED, TARGET, USED, Grower, chance, key_of, luck, signed
 from .thresholds import draw_cut, try_one_cut
 
 
@@ -35,29 +36,68 @@ def _can_split(g: Grower, f: int, position: int) -> bool:
 
 
 @brief
+def _draw_column(g: Grower, f: int) -> int:
+    """Any column that this node has not drawn yet."""
+    goal, stamps = g.scratch.goal[0], g.scratch.stamps
+    while True:
+        goal.n_draws += 1
+        column = int(chance(g.stack.frames[f].path, 1 << 32 | goal.n_draws, g.rules.draw_seed) * len(stamps))
+        if stamps[column] != goal.stamp:
+            stamps[column] = goal.stamp
+            return column
+
+
+@inline
+def _draw_among_spans(g: Grower, f: int, n_spans: int) -> None:
+    spans, found = g.stack.spans, n_spans == 0
+    for _ in range(g.rules.max_features):
+        _draw_column(g, f)
+    while True:
+        for position in range(n_spans):
+            spans[f, position].drawn = g.scratch.stamps[spans[f, position].column] == g.scratch.goal[0].stamp
+            found |= spans[f, position].drawn == 1
+        if found:
+            return
+        _draw_column(g, f)
+
+
+@inline
+def _draw_to_fetch(g: Grower, f: int) -> None:
+    frame, found = g.stack.frames[f], False
+    for i in range(frame.start, frame.stop if len(g.rows.ordinal) else frame.start):
+        g.rows.ordinal[np.uint32(g.rows.origin[np.uint64(i)])] = i
+    for n_drawn in range(len(g.scratch.stamps)):
+        if found and n_drawn >= frame.n_spans:
+            return
+        span = g.stack.spans[f, min(n_drawn, frame.n_spans - 1)]
+        span.column, span.slot, span.kind = _draw_column(g, f), -1, ORDERED
+        span.drawn = found = found or varies(g, f, signed(span.column))
+
+
+@brief
 def settle(g: Grower, f: int) -> None:
-    """Drop the columns that are constant here, for the whole subtree, and draw `max_features` of the rest."""
-    frame, spans, n = g.stack.frames[f], g.stack.spans, 0
-    frame.settled, frame.fresh = 1, 0
+    """Drop the columns that are constant here, for the whole subtree, and choose those to search.
+
+    As in scikit-learn, constant ones count towards `max_features`, but the draw goes on until one is not.
+    """
+    frame, spans, goal, n = g.stack.frames[f], g.stack.spans, g.scratch.goal[0], 0
+    frame.settled, frame.fresh, goal.stamp, goal.n_draws = 1, 0, goal.stamp + 1, 0
     if g.absolute:
         describe_medians(g, f)
     if not frame.open:
         frame.n_spans = 0
         return
+    if g.extras and g.rules.fetches:
+        _draw_to_fetch(g, f)
+        return
     for position in range(frame.n_spans):
         if spans[f, position].kind == TARGET or _can_split(g, f, position):
             spans[f, n] = spans[f, position]
+            spans[f, n].drawn = spans[f, n].kind != TARGET
             n += 1
-    frame.n_spans, wanted = n, g.rules.max_features
-    if g.absolute:
-        n -= len(g.rules.y)
-    for position in range(n):  # Selection sampling: every subset is equally likely.
-        span, remaining = spans[f, position], n - position
-        span.drawn = (
-            wanted >= remaining
-            or chance(frame.path, 1 << 32 | span.column, g.rules.draw_seed) * remaining < wanted
-        )
-        wanted -= span.drawn
+    frame.n_spans = n
+    if len(g.scratch.stamps):
+        _draw_among_spans(g, f, n - len(g.rules.y) if g.absolute else n)
 
 
 @inline
@@ -99,6 +139,10 @@ def search(g: Grower, f: int, first: int, last: int) -> None:
         best = g.stack.offers[position]
         best.gain, best.score, best.threshold = -np.inf, -np.inf, np.nan
         if g.stack.spans[f, position].drawn == 1:
+            if g.extras and g.rules.fetches:
+                fetch(g, f, position)
+                if not _can_split(g, f, position):
+                    continue
             goal.position, goal.least, goal.handicap, goal.floor = position, least, 0.0, record
             if g.multiway:
                 propose_multiway(g, f, position)

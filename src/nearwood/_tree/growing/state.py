@@ -54,7 +54,8 @@ SPAN = _record(i8="start stop", i4="column slot drawn kind")
 # `place` is for spreading.py.
 OFFER = _record(f8="score gain left_weight middle threshold split_info", i8="cut place")
 # The search under way. A cut matters only if its gain reaches `floor` and each side weighs `least`.
-GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked")
+# The columns that its node has drawn have its `stamp` in Scratch.stamps.
+GOAL = _record(f8="floor least slack per_gain handicap", i8="frame position n_live blocked stamp n_draws")
 # A finished node. `parent` is a ledger's `first_id` plus a position in it. Leaves have priority -1.
 RECORD = _record(
     i8="parent n_rows",
@@ -80,6 +81,8 @@ class Rules(Bundle):
     min_weight: float
     min_gain: float
     max_features: int
+    fetches: int  # see fetching.py
+    density: float  # the share of cells that are stored
     random: int
     monotonic: np.ndarray  # int8 a column
     tie_seed: int
@@ -118,7 +121,7 @@ class Rows(Bundle):
     slots: np.ndarray  # int32 (outputs, rows): where its classes lie in the statistics; or no outputs
     amounts: np.ndarray  # (outputs, rows): what it adds to the sums; or no outputs
     moved: np.ndarray  # uint32: its branch, then its new position
-    ordinal: np.ndarray  # uint32: its position within a branch of a multiway split
+    ordinal: np.ndarray  # uint32: its position within a branch of a multiway split, or see fetching.py
     entries: np.ndarray
 
 
@@ -151,6 +154,7 @@ class Scratch(Bundle):
     before: np.ndarray  # statistics of the rows before each block
     spare: np.ndarray  # uint64
     spare_floats: np.ndarray  # a view of `spare`
+    stamps: np.ndarray  # empty if every column is searched
     counted: np.ndarray
     ones: np.ndarray  # see histograms.py
     groups: np.ndarray  # statistics by category
@@ -179,7 +183,7 @@ class Grower(Bundle):
     classify: bool
     scalar: bool  # one sum: two classes or one numeric target
     several: bool  # any statistics; otherwise, unless scalar, the classes of one output
-    extras: bool  # categories or random splits
+    extras: bool  # categories, random splits or fetched columns
     absolute: bool
     multiway: bool
     rules: Rules

@@ -24,6 +24,12 @@ def value_at(g: Grower, f: int, position: int, place: int) -> float:
     return cell(g.columns.source, signed(g.stack.spans[f, position].column), signed(origin))
 
 
+@inline
+def draw_threshold(g: Grower, f: int, column: int, low: float, high: float) -> float:
+    share = chance(g.stack.frames[f].path, 2 << 32 | column, g.rules.draw_seed)
+    return max(low * (1 - share) + high * share, low)
+
+
 @brief
 def draw_cut(g: Grower, f: int, position: int) -> int:
     """Draw a threshold evenly between a sorted column's extremes, and a side for its missing cells."""
@@ -33,8 +39,7 @@ def draw_cut(g: Grower, f: int, position: int) -> int:
     low, high = value_at(g, f, position, start), value_at(g, f, position, stop)
     if low == high:
         return 2 * (stop + 1)
-    share = chance(path, 2 << 32 | span.column, g.rules.draw_seed)
-    threshold = max(low * (1 - share) + high * share, low)
+    threshold = draw_threshold(g, f, signed(span.column), low, high)
     if threshold < high:  # Otherwise an end is infinite, and the highest values are split off.
         g.stack.offers[position].threshold = threshold
     while start < stop:

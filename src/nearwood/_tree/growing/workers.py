@@ -112,11 +112,11 @@ def _most_groups(job: Job) -> int:
 
 def _scratch(job: Job) -> Scratch:
     n_rows, width, n_groups = len(job.rows.origin), job.width, _most_groups(job) + 2
-    multiway, absolute = job.flags["multiway"], job.flags["absolute"]
+    multiway, absolute, n_columns = job.flags["multiway"], job.flags["absolute"], len(job.columns.n_levels)
     total, left, seen, added, missing, beyond, share = np.zeros(7 * width + 2 * _PAD)[_PAD:-_PAD].reshape(
         7, width
     )
-    spare = np.empty((n_rows if multiway else n_rows // 2) + 8, np.uint64)
+    spare = np.empty((n_rows if multiway or job.rules.fetches else n_rows // 2) + 8, np.uint64)
     return Scratch(
         goal=np.zeros(3, GOAL)[1:2],
         total=total, left=left, seen=seen, added=added, missing=missing, beyond=beyond, share=share,
@@ -125,6 +125,7 @@ def _scratch(job: Job) -> Scratch:
         before=np.empty((MOST_BLOCKS, width)),
         spare=spare, spare_floats=spare.view(np.float64),
         ones=np.empty((width, NARROW_BINS - 1, _PAD + job.columns.codes.shape[1]), np.uint32),
+        stamps=np.zeros(n_columns * (job.rules.max_features < n_columns), np.int64),
         counted=np.empty((job.columns.codes.shape[1] + _PAD, 3), np.uint64),
         groups=np.zeros((n_groups, width)),
         edges=np.empty(n_groups + _PAD, np.int64),
@@ -156,6 +157,9 @@ class Worker:
         n_values = job.value_shape[0] * job.value_shape[1]
         capacity = min(2 * len(job.rows.origin), _LEDGER_WORDS // (8 + n_values)) + 1
         self.crew, self.scratch = crew, _scratch(job)
+        self.own_rows = job.rules.fetches and job.rows.replace(
+            entries=np.empty(len(job.rows.origin), np.uint64)
+        )
         self.ledger = Ledger(
             first_id=next(crew.numbers) << 32,
             used=np.zeros(2 * _PAD, np.int64)[_PAD : _PAD + 2],
@@ -178,8 +182,8 @@ class Worker:
     def grower(self, task: Task) -> Grower:
         job = self.crew.job
         return Grower(
-            rules=job.rules, columns=job.columns, rows=task.rows, stack=task.stack, scratch=self.scratch,
-            ledger=self.ledger, **job.flags,
+            rules=job.rules, columns=job.columns, rows=self.own_rows or task.rows, stack=task.stack,
+            scratch=self.scratch, ledger=self.ledger, **job.flags,
         )  # fmt: skip
 
     def advance(
