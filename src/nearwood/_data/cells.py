@@ -71,11 +71,13 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(values) > 500:
         low, high = values.min(), values.max()
         if low > -(2**31) and high < 2**31 and int(high) - int(low) < _MOST_COUNTED:
-            offsets = values.astype(np.intp)
+            offsets = values.astype(np.intp, copy=False)
             if values.dtype.kind != "f" or (offsets == values).all():
-                offsets -= int(low)
+                offsets = offsets - int(low) if low else offsets
                 present = np.bincount(offsets) > 0
                 found = (np.flatnonzero(present) + int(low)).astype(values.dtype)
+                if present.all():
+                    return found, offsets.astype(np.int32)
                 return found, (np.cumsum(present, dtype=np.int32) - np.int32(1)).take(offsets)
     found = np.unique(values)
     return found, found.searchsorted(values)

@@ -90,13 +90,13 @@ def _decide(g: Grower, f: int) -> int:
 
 
 @kernel
-def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
-    """Take the top node through these steps, on spans[first:last]; go on to others while the budget lasts.
+def advance(g: Grower, steps: int, first: int, last: int, go_on: bool) -> int:
+    """Take the top node through these steps, on spans[first:last], and if `go_on`, others for a turn.
 
-    The budget is in cells. DEAL alone serves the children that DECIDE made of the only node.
+    DEAL alone serves the children that DECIDE made of the only node.
     """
-    ledger = g.ledger
-    while g.stack.size[0] and budget > 0:
+    ledger, spent = g.ledger, 0
+    while g.stack.size[0] and (spent == 0 or (go_on and spent < g.rules.turn[0])):
         f = 0 if steps == DEAL else g.stack.size[0] - 1
         frame = g.stack.frames[f]
         if steps & DECIDE:
@@ -116,7 +116,7 @@ def advance(g: Grower, steps: int, first: int, last: int, budget: int) -> int:
         if steps & SEARCH and frame.open:
             search(g, f, first, min(last, frame.n_spans))
         n_rows = frame.stop - frame.start
-        budget -= n_rows + 1 + int(n_rows * g.rules.density + 16) * frame.n_spans * frame.open
+        spent += n_rows + 1 + int(n_rows * g.rules.density + 16) * frame.n_spans * frame.open
         n_children = _decide(g, f) if steps & DECIDE else 2
         if n_children < 0:
             return NEEDS_ROOM

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import brief, inline, routine
+from ..._runtime.prefetch import prefetch
 from ..._runtime.simd import bits, convert, lane_numbers, load, reinterpret, store, where
 from ..._runtime.simd_moves import HAS_PARTITION, count_bits, partition, quad
 from .histograms import count_bins, subtract_bins
 from .state import Grower, row_of, signed
 
+_MOST_CACHED = 2**20  # rows of `moved`
 _STAYS = 0x7FFFFFFF  # A row that goes to the smaller child has the bit above these set in `moved`.
 
 
@@ -123,6 +125,9 @@ def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
     if HAS_PARTITION:
         # Loads wait for the addresses of earlier stores, so sixteen are read before any is written.
         while done + 16 <= len(entries):
+            if len(moved) > _MOST_CACHED and done + 64 <= len(entries):
+                for i in range(done + 48, done + 64):
+                    prefetch(moved, signed(row_of(g, entries[np.uint64(i)])))
             a, b = _four_changed(g, entries, moved, done), _four_changed(g, entries, moved, done + 4)
             c, d = _four_changed(g, entries, moved, done + 8), _four_changed(g, entries, moved, done + 12)
             ends = _part(entries, spare, b[0], b[1], _part(entries, spare, a[0], a[1], ends))

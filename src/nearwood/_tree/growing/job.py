@@ -96,6 +96,7 @@ def _rules(
         ratio=int(settings.criterion == "gain_ratio" or settings.algorithm == "c45"),
         every_column=int(settings.criterion == "gain_ratio" or settings.algorithm == "c45"),
         min_cases=float(settings.min_cases),
+        turn=np.ones(1, np.int64),
         bar=np.zeros(1),
     )
 

@@ -21,7 +21,7 @@ from .workers import Crew, Task, Worker
 # second, one kernel call would keep Ctrl-C waiting.
 SMALLEST_SHARED, LARGEST_ALONE = 2**19, 2**25
 SMALLEST_HANDED_OVER = 2**13
-_SHORT_TURN, _LONG_TURN = 2**19, 2**22
+_SHORT_TURN, _LONG_TURN = 2**18, 2**24
 
 
 def _price(job: Job) -> int:
@@ -61,7 +61,17 @@ class Schedule:
         with self.changed:
             self.waiting.append((int(task.sizes[0]), task))
             self.waiting.sort(key=lambda item: item[0])
+            self._set_turn()
             self.changed.notify()
+
+    @property
+    def _is_hungry(self) -> bool:
+        return self.n_busy < self.job.threads and not self.waiting
+
+    def _set_turn(self) -> None:
+        """Kernel calls need the GIL in between, so are long unless a thread waits or the bar can rise."""
+        hurried = self._is_hungry or self.max_leaves
+        self.job.rules.turn[0] = (_SHORT_TURN if hurried else _LONG_TURN) // self.price
 
     def _cells(self, task: Task, f: int) -> int:
         frame = task.stack.frames[f]
@@ -177,7 +187,9 @@ class Schedule:
             if stop.is_set() or not self.waiting:
                 return None
             self.n_busy += 1
-            return self.waiting.pop()[1]
+            task = self.waiting.pop()[1]
+            self._set_turn()
+            return task
 
     def _work(self, number: int, stop: threading.Event) -> None:
         to_share: list[Task] = []
@@ -185,6 +197,7 @@ class Schedule:
             to_share = self._grow(self.worker(number), task, stop)
             with self.changed:
                 self.n_busy -= 1
+                self._set_turn()
                 self.changed.notify_all()
         self.held += to_share
 
@@ -192,18 +205,14 @@ class Schedule:
         """Work until the task is done, or is down to a node that all threads should share: return those."""
         sizes = task.sizes
         while len(sizes) and not stop.is_set():
-            wanted = self.n_busy < self.job.threads and not self.waiting
-            if wanted and len(sizes) > 1:
+            if self._is_hungry and len(sizes) > 1:
                 largest = int(sizes.argmax())
                 if self.n_busy == 1 and self._is_large(task, largest, sizes[largest], sizes.sum()):
                     return [task.detach(f) for f in reversed(range(len(sizes)))]
                 if self._cells(task, largest) >= SMALLEST_HANDED_OVER:
                     self._add(task.detach(largest))
                     sizes = task.sizes
-            unhurried = (self.waiting or self.job.threads == 1) and not self.max_leaves
-            if not worker.advance(
-                task, GROW, budget=(_LONG_TURN if unhurried else _SHORT_TURN) // self.price + 1
-            ):
+            if not worker.advance(task, GROW, go_on=True):
                 self._give_room(task)
             before, sizes = sizes.sum(), task.sizes
             self.progress.advance(max(before - sizes.sum(), 0))

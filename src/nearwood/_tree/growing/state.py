@@ -91,6 +91,7 @@ class Rules(Bundle):
     ratio: int  # columns compete by gain ratio
     every_column: int  # each column's best split is wanted, not only the winner's
     min_cases: float
+    turn: np.ndarray  # one int, which other threads change: the cells after which a kernel call should return
     bar: np.ndarray  # one float, rising as the tree grows: splits of lower priority are not wanted
 
 

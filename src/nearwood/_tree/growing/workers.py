@@ -187,11 +187,11 @@ class Worker:
         )  # fmt: skip
 
     def advance(
-        self, task: Task, steps: int, first: int = 0, last: int = sys.maxsize, budget: int = 1
+        self, task: Task, steps: int, first: int = 0, last: int = sys.maxsize, go_on: bool = False
     ) -> bool:
         """Run the kernel. Return False if the top node needs more room for its children."""
         while True:
-            outcome = advance(self.grower(task), steps, first, last, budget)
+            outcome = advance(self.grower(task), steps, first, last, go_on)
             if outcome == NEEDS_LEDGER:
                 self.file_ledger()
             elif outcome == NEEDS_STACK:
