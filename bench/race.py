@@ -61,7 +61,7 @@ def parse() -> argparse.Namespace:
     add("--results", type=Path, default=Path("build/race.json"), help="the file that keeps the figures")
     add("--resume", action="store_true", help="time only what has no figure yet")
     add("--prepare", action="store_true", help="make the data, fill the kernel cache, check our answers")
-    add("--publish", action="store_true", help="time nothing; rewrite docs/performance.md from the results")
+    add("--publish", action="store_true", help="then rewrite docs/performance.md from the results")
     add("--list", action="store_true", help="show the workloads and their libraries")
     options = parser.parse_args()
     for name in options.names:
@@ -103,8 +103,6 @@ def main() -> None:
         os.environ["NEARWOOD_BENCH_DATA"] = str(options.data.resolve())
     stored = json.loads(options.results.read_text()) if options.results.exists() else {}
     results = stored.setdefault(str(options.threads), {})
-    if options.publish:
-        return report.publish(results, options.threads)
     lanes, began, faults = Lanes(), time.monotonic(), []
     for group, workload in chosen(options.names or ["*"] * options.list):
         libraries, row = entrants(group, workload, options), results.setdefault(workload.name, {})
@@ -130,6 +128,8 @@ def main() -> None:
                 options.results.write_text(json.dumps(stored, indent=1))
         if not options.prepare and (verdict := report.verdict(row)):
             print(f"  => {verdict}", flush=True)
+    if options.publish:
+        report.publish(results, options.threads)
     if faults:
         raise SystemExit(f"nearwood failed at: {', '.join(dict.fromkeys(faults))}")
 

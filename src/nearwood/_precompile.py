@@ -18,6 +18,7 @@ from ._runtime.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._tree.measures import gain_ratio
+from ._tree.growing.sorting import FEWEST_TO_THIN
 from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
 _ROWS = 10_000  # Enough for the paths that only larger tables take.
@@ -108,6 +109,8 @@ def _use_tree(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
                         clone(model).fit(some, y[:300])
             model.decision_path(cells[:9])
             model.prune(cells, y, ccp_alpha=1e-3, max_leaves=5).get_depth()
+    mostly_zero = np.resize(np.maximum(X[:, :1] - 1, 0), (FEWEST_TO_THIN, 1))
+    _like(estimator, "criterion", "splitter").fit(mostly_zero, np.resize(labels[0], FEWEST_TO_THIN))
     for pruning in "pre", "cross_validated", *["pessimistic"] * is_classifier(estimator):
         clone(model).set_params(pruning=pruning).fit(holed[:300], labels[-1][:300])
 
