@@ -17,8 +17,8 @@ from ._neighbors.by_radius import RadiusNeighborsClassifier
 from ._runtime.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from ._tree.measures import gain_ratio
 from ._tree.growing.sorting import FEWEST_TO_THIN
+from ._tree.measures import gain_ratio
 from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
 _ROWS = 10_000  # Enough for the paths that only larger tables take.
