@@ -123,7 +123,8 @@ def _use_neighbors(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
         model.metric = (
             _STAND_INS.get(model.metric, model.metric) if isinstance(model.metric, str) else "canberra"
         )
-        jobs = [(X, 1), (X, 100), (far_apart, 100), (np.round(X / 9), 100)]
+        jobs = [(X, 1), (X, 9), (X, 100), (far_apart, 100), (np.round(X / 9), 100)]
+        jobs += [(X[:1000], 100), (far_apart[:1000], 100)]  # Short tables have a search of their own.
         if model.metric != "canberra":  # A large search samples the rows, and puts the queries in order.
             jobs += [(np.vstack([cells + shift / 7 for shift in range(2)]), 1000) for cells in (X, far_apart)]
         if model.metric in ("minkowski", "euclidean", "cosine"):

@@ -16,7 +16,7 @@ from neighbors.slow_neighbors import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import KNeighborsClassifier, NearestNeighbors
-from nearwood._neighbors import brute, engine, index
+from nearwood._neighbors import brute, direct, engine, index
 from nearwood._neighbors.found import best_of
 
 
@@ -58,7 +58,7 @@ def test_algorithms_equal_a_full_sort(table, width, rng):
     assert_allclose(distances[:8], euclidean(X, queries[:8]), rtol=1e-13, atol=1e-321)
     for algorithm in ALGORITHMS:
         model = fitted(X, algorithm)
-        for k in 1, 11, 40, 300:
+        for k in 1, 11, 40, 41, 300:  # Up to 40, a table this short is ranked and not screened.
             assert_same(model.kneighbors(queries, k), full_sort(distances, k))
         radii = np.sort(distances)[:, 30]  # Some row lies exactly on each.
         assert_within(model.radius_neighbors(queries, radii), distances, radii)
@@ -131,11 +131,48 @@ def test_every_algorithm_and_leaf_size_gives_the_same_answers(algorithm, metric,
 
 def test_a_wrong_guess_of_the_limit_is_noticed(rng):
     X = rng.normal(size=(4000, 8)) + 50
-    first_seen = brute.spread_over(len(X), 30)
-    X[first_seen] = rng.normal(size=(30, 8))
+    first_seen = brute.spread_over(len(X), 50)
+    X[first_seen] = rng.normal(size=(50, 8))
     queries = np.zeros((1, 8))
     for algorithm in ALGORITHMS:
-        assert_same(fitted(X, algorithm).kneighbors(queries, 30), full_sort(all_distances(X, queries), 30))
+        assert_same(fitted(X, algorithm).kneighbors(queries, 50), full_sort(all_distances(X, queries), 50))
+
+
+@pytest.mark.parametrize("width", [5, 16, 53])
+@pytest.mark.parametrize(
+    "settings",
+    [{"metric": name} for name in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "hamming")]
+    + [{"scale": "standard"}],
+    ids=str,
+)
+def test_rows_abreast_get_the_bits_of_single_pairs(settings, width, rng, monkeypatch):
+    for table in "float32", "bytes", "0.1 grid", "denormal", "huge", "every size":
+        X, queries = np.split(TABLES[table](rng.normal(size=(533, width)), rng), [513])
+        monkeypatch.setattr(direct, "_FEWEST_PAIRS", np.inf)
+        distances = all_distances(X, queries, **settings)
+        monkeypatch.setattr(direct, "_FEWEST_PAIRS", 0)
+        model, radii = fitted(X, "direct", **settings), np.sort(distances)[:, 200]
+        assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
+        assert_within(model.radius_neighbors(queries, radii), distances, radii)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", *ALGORITHMS])
+@pytest.mark.parametrize("n_rows", [1000, 9000])
+def test_queries_that_tie_with_most_rows(n_rows, algorithm, rng):
+    sphere, corners = rng.normal(size=(n_rows, 24)), rng.choice([-1.0, 1.0], (n_rows, 24))
+    queries = np.vstack([np.zeros((150, 24)), rng.normal(size=(10, 24))])
+    for X in sphere / np.linalg.norm(sphere, axis=1, keepdims=True), corners:
+        assert_same(fitted(X, algorithm).kneighbors(queries), full_sort(all_distances(X, queries), 5))
+
+
+def test_radii_that_take_in_most_rows_among_small_ones(rng):
+    X, queries = np.split(rng.normal(size=(9600, 6)), [9000])
+    radii, model = np.where(np.arange(600) // 100 % 2, 4.0, 0.7), NearestNeighbors(n_jobs=3).fit(X)
+    distances = all_distances(X, queries)
+    for scale in 1, 2, 0.3:  # Each search goes by how much the one before it found.
+        assert_within(
+            model.radius_neighbors(queries[::3], radii[::3] * scale), distances[::3], radii[::3] * scale
+        )
 
 
 def test_columns_left_out_of_the_tree_still_count(rng):

@@ -55,6 +55,6 @@ def test_an_emulated_tile_is_exact(name, rng, monkeypatch):
     monkeypatch.setattr(simd_dot, "call", in_plain_arithmetic)
     extreme = np.ones((1, 140_000), np.float32) * np.float32(rng.uniform(-1, 1, size=(60, 1)))
     for X in rng.normal(size=(1500, 3)), rng.standard_cauchy((1500, 150)), extreme:
-        model = NearestNeighbors(algorithm="brute").fit(X)
+        model = NearestNeighbors(n_neighbors=45, algorithm="brute").fit(X)
         model._index.searcher().dots = [name]
-        assert_same(model.kneighbors(X[:8] * 1.01), full_sort(all_distances(X, X[:8] * 1.01), 5))
+        assert_same(model.kneighbors(X[:8] * 1.01), full_sort(all_distances(X, X[:8] * 1.01), 45))

@@ -1,4 +1,4 @@
-"""Searches that look at every row: through a tile that screens most of them out, or directly."""
+"""The search that looks at every row, through a tile that screens most of them out."""
 
 import math
 from typing import Any
@@ -10,58 +10,13 @@ from .._runtime.bundle import Bundle
 from .._runtime.simd import int64, item, local, lowest_bit
 from .._runtime.simd_dot import DOTS, Instruction, instruction
 from .codes import encode, set_terms, typical_row
+from .direct import abreast_share
 from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
-from .engine import Engine, Span
-from .found import BLURRED, STATUS, Found, close, consider, listed, new_found
+from .engine import QUERY_BYTES, Engine, Span
+from .found import BLURRED, DONE, FAR, STATUS, TIE, TIED, Found, close, consider
 from .lens import Lens, allowances, as_sum, projected, reach, spread_over
-from .rows import LANES, Rows, prefetch_row
+from .rows import Rows, prefetch_row
 from .tiles import POINTS, QUERIES, code_tile, gap_tile
-
-_QUERY_BYTES = (
-    200_000  # A block of narrow queries stays in the second-level cache while the panels stream past.
-)
-
-
-@kernel
-def _scan_directly(metric: Metric, rows: Rows, start: int, stop: int, queries: Rows, found: Found) -> None:
-    for row in range(start, stop):
-        for query in range(queries.count):
-            consider(metric, rows, row, queries, query, found, found.k)
-    for query in range(queries.count):
-        close(found, query)
-
-
-class Direct(Engine):
-    """Measures every pair. There is nothing to build, which suits small tables and a handful of queries."""
-
-    def __init__(self, metric: Metric, rows: Rows) -> None:
-        self.metric, self.rows, self.count = metric, rows, rows.count
-        self.pair_cost = direct_cost(rows.width)
-        self.most_queries = min(max(_QUERY_BYTES // (8 * rows.width), 8), 256)
-
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        _scan_directly(self.metric, self.rows, *span, queries, found)
-
-
-class FullSort(Direct):
-    """Sorts all rows, which beats a heap where a good share of them are wanted."""
-
-    span_step = 0
-
-    def __init__(self, metric: Metric, rows: Rows) -> None:
-        super().__init__(metric, rows)
-        self.most_queries = min(self.most_queries, 2**16 // rows.count + 1)
-
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        everything = new_found(queries.count, 0, pairs=queries.count * self.count)
-        super().scan(queries, everything, span)
-        for kept, part in zip((found.distances, found.rows), listed(everything)[1:], strict=True):
-            kept.reshape(-1, found.k)[:] = part.reshape(-1, self.count)[:, : found.k]
-
-
-def direct_cost(width: int) -> float:
-    """Nanoseconds for one exact distance."""
-    return 8 + 0.15 * width + 0.5 * (width % LANES)
 
 
 def screen_cost(width: int, term: int, tile: str | None) -> float:
@@ -87,10 +42,11 @@ class Block(Bundle):
     hits: np.ndarray  # (query, mask) pairs for the last two panels.
     margin: float  # For `_likely_most`, in standard deviations. With 0 nothing is guessed.
     patience: float
+    tie_patience: float  # The share of all pairs that may tie with the limit before it pays to measure all.
 
 
 @inline
-def _set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: float) -> None:
+def set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: float) -> None:
     if panels.coded:
         length = reach(metric, limit, panels.lens.unit * panels.lens.growth, 0.0)
         set_terms(block.points, query, length, panels.typical, block.tests[query])
@@ -139,16 +95,16 @@ def _screen(
     rows: Rows,
     queries: Rows,
     found: Found,
-) -> bool:
-    """Pass all queries over a span of positions. False if the tile let too much through to go on."""
+) -> int:
+    """Pass all queries over a span of positions. Return DONE, or why the tile let too much through."""
     for query in range(queries.count):
         if not panels.coded:
             at = query // QUERIES * QUERIES * rows.width + query % QUERIES
             stretch, slack = allowances(panels.lens, block.points, at, int64(QUERIES))
             block.allowances[query, 0], block.allowances[query, 1] = stretch, slack
-        _set_test(panels, block, metric, query, found.limits[query])
+        set_test(panels, block, metric, query, found.limits[query])
     masks = local(np.int64, QUERIES)
-    waiting = wasted = 0
+    waiting = wasted = ties = 0
     for panel in range(start // POINTS, (stop - 1) // POINTS + 2):
         # Rows that pass are fetched now and measured after the next panel, by when they have arrived.
         first, hits, n_hits = panel * POINTS, block.hits[panel & 1], 0
@@ -172,15 +128,18 @@ def _screen(
                 query, mask = hits[hit, 0], hits[hit, 1]
                 while mask:
                     row = int64(item(panels.order, first - POINTS + lowest_bit(mask)))
-                    wasted += not consider(metric, rows, row, queries, query, found, room)
+                    outcome = consider(metric, rows, row, queries, query, found, room)
+                    wasted, ties = wasted + (outcome == FAR), ties + (outcome == TIE)
                     mask &= mask - 1
-                _set_test(panels, block, metric, query, found.limits[query])
+                set_test(panels, block, metric, query, found.limits[query])
             if wasted > queries.count * (block.patience * (first - start) + 300 + 3 * room):
-                return False
+                return BLURRED
+            if ties > queries.count * (block.tie_patience * (first - start) + 300 + 3 * room):
+                return TIED
         waiting = n_hits
     for query in range(queries.count):
         close(found, query)
-    return True
+    return DONE
 
 
 def build_panels(lens: Lens, rows: Rows, held: np.ndarray, tile: str | None, threads: int) -> Panels:
@@ -210,10 +169,10 @@ class Screen(Engine):
         self.count, self.span_step, self.block_step = len(panels.order), POINTS, QUERIES
         self.pair_cost = screen_cost(rows.width, panels.lens.term, tile)
         row_bytes = 4 * rows.width // (DOTS[tile].columns if tile else 1)
-        self.most_queries, self.patience = min(max(_QUERY_BYTES // row_bytes, 132), 384), patience
+        self.most_queries, self.patience = min(max(QUERY_BYTES // row_bytes, 132), 384), patience
         self.guess = guess and not len(rows.next_copy)  # Copies come all at once, not spread evenly.
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+    def _block(self, queries: Rows, k: int) -> Block:
         lens, everyone = self.panels.lens, np.arange(queries.count, dtype=np.int32)
         padded = len(slices(queries.count, QUERIES)) * QUERIES
         points: Any
@@ -223,13 +182,19 @@ class Screen(Engine):
         else:
             points = projected(lens, queries, everyone, QUERIES, 1)
             tests = np.full((padded, 1), np.nan, points.dtype)
-        block = Block(
+        return Block(
             points=points,
             allowances=np.empty((queries.count, 2)),
             tests=tests,
             hits=np.empty((2, padded + 1, 2), np.int64),
-            margin=2.6 + 0.15 * math.log(found.k + 1) if self.guess else 0.0,
+            margin=2.6 + 0.15 * math.log(k + 1) if self.guess else 0.0,
             patience=self.patience,
+            tie_patience=abreast_share(self.metric, queries.width, queries.count)
+            * self.rows.count
+            / self.count,
         )
-        if not _screen(self.panels, *span, block, self.metric, self.rows, queries, found):
-            found.counters[:, STATUS] = BLURRED
+
+    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+        block = self._block(queries, found.k)
+        if status := _screen(self.panels, *span, block, self.metric, self.rows, queries, found):
+            found.counters[:, STATUS] = status

@@ -33,6 +33,9 @@ COSINE, MINKOWSKI, HAMMING, NAN_EUCLIDEAN, GOWER = _CODES[5:]
 SQUARES, KNOWN_SQUARES, ABSOLUTE, CAPPED, LARGEST, POWER, DIFFERENT, KNOWN, UNIT_SQUARES, UNIT_DOT = _CODES
 TERMS = (SQUARES, SQUARES, ABSOLUTE, LARGEST, SQUARES, UNIT_SQUARES, POWER, DIFFERENT, KNOWN_SQUARES, CAPPED)
 PLAIN_TERMS = (SQUARES, UNIT_SQUARES, ABSOLUTE, LARGEST)  # Filters compute these, up to rounding.
+RISING_CODES = (EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING)  # A larger sum is never nearer.
+ABREAST = 8  # Rows that can be measured against a query at once.
+_FOUR_ABREAST = 4 * ABREAST
 
 
 class Metric(Bundle):
@@ -100,6 +103,42 @@ def _fold_dense(
             term, result, x, y, item(metric.factors, at) * boost, item(metric.caps, at), metric.p
         )
         at += 1
+    return result
+
+
+@inline
+def _joined(term: int, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four lanes, folded as `total` or `largest` does it."""
+    return maximum(maximum(a, c), maximum(b, d)) if term == LARGEST else (a + c) + (b + d)
+
+
+@inline
+def fold_abreast(term: int, metric: Metric, points: np.ndarray, group: int, queries: Rows, query: int) -> Any:
+    """`fold`, for `RISING_CODES`, of a group of float64 rows. `points` are (group, column, row of the group).
+
+    Here a vector holds one lane of every row, so that nothing is summed across a vector.
+    """
+    width, whole = queries.width, queries.width & -LANES
+
+    def add(sums: Any, at: int) -> Any:
+        xs, y = (
+            load(points, (group * width + at) * ABREAST, ABREAST),
+            item(queries.doubles, query * width + at),
+        )
+        return add_term(term, sums, splat(y, ABREAST), xs, item(metric.factors, at), np.inf, 2.0)
+
+    result = zeros = splat(0.0, ABREAST)
+    if whole:
+        parts = local(np.float64, _FOUR_ABREAST)
+        for lane in range(4):
+            a, b, c, d, at = zeros, zeros, zeros, zeros, lane
+            while at < whole:
+                a, b, c, d, at = add(a, at), add(b, at + 4), add(c, at + 8), add(d, at + 12), at + LANES
+            store(parts, lane * ABREAST, _joined(term, a, b, c, d))
+        a, b = load(parts, 0, ABREAST), load(parts, ABREAST, ABREAST)
+        result = _joined(term, a, b, load(parts, 2 * ABREAST, ABREAST), load(parts, 3 * ABREAST, ABREAST))
+    for at in range(whole, width):
+        result = add(result, at)
     return result
 
 
@@ -174,15 +213,20 @@ def _finish(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, 
 
 
 @inline
+def finished(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
+    """The distance of a pair whose `fold` is known. Never NaN."""
+    if metric.code == EUCLIDEAN and 1e-290 < summed < 1e290:
+        return np.sqrt(summed)
+    return minimum(_finish(summed, metric, rows, row, queries, query), np.inf)
+
+
+@inline
 def distance(metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
-    """Never NaN."""
     if rows.sparse or metric.term != SQUARES:
         summed = fold(metric.term, metric, rows, row, queries, query, 1.0)
     else:
         summed = _fold_dense(SQUARES, metric, rows, row, queries, query, 1.0)
-        if metric.code == EUCLIDEAN and 1e-290 < summed < 1e290:
-            return np.sqrt(summed)
-    return minimum(_finish(summed, metric, rows, row, queries, query), np.inf)
+    return finished(summed, metric, rows, row, queries, query)
 
 
 @inline

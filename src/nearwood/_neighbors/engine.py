@@ -14,6 +14,7 @@ Span = tuple[int, int]
 # In nanoseconds: the longest that a task should take, and the least that is worth waking a thread for.
 _LONGEST, _WORTH_A_THREAD = 2e8, 1.5e5
 _NEIGHBOR_COST = 60
+QUERY_BYTES = 200_000  # A block of narrow queries stays in the second-level cache while the rows stream past.
 _MOST_RESULTS = 1 << 18  # Of one task, so that they stay in the cache.
 
 

@@ -15,6 +15,8 @@ _MOST_BUCKETS = 2048
 ANY_ROW = np.iinfo(np.int64).max
 # What became of a query: answered, left open, or given up by a filter that saw too coarsely.
 DONE, UNANSWERED, BLURRED, NOT_DONE = range(4)  # The last is a mask for both kinds of failure.
+TIED = 4  # Given up as no filter could help: too many rows are at the same distance.
+KEPT, FAR, TIE = range(3)  # What became of a row. A perfect filter would have spared the far ones.
 
 
 class Neighbors(NamedTuple):
@@ -42,6 +44,11 @@ class Neighbors(NamedTuple):
     def owners(self) -> np.ndarray:
         """The query of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def between(self, first: int, last: int) -> "Neighbors":
+        """Those of a run of queries, as views."""
+        part = slice(self.starts[first], self.starts[last])
+        return Neighbors(self.starts[first : last + 1] - part.start, self.distances[part], self.rows[part])
 
     def keeping(self, mask: np.ndarray) -> "Neighbors":
         return Neighbors(
@@ -142,16 +149,15 @@ def offer(found: Found, query: int, distance: float, row: int, room: int) -> boo
 
 
 @routine
-def consider(
-    metric: Metric, rows: Rows, row: int, queries: Rows, query: int, found: Found, room: int
-) -> bool:
-    """Measure a row, and offer it and its copies. False if a perfect filter would have spared the work."""
-    exact = distance(metric, rows, row, queries, query)
-    if exact > item(found.limits, query):
-        return False
+def consider(metric: Metric, rows: Rows, row: int, queries: Rows, query: int, found: Found, room: int) -> int:
+    """Measure a row, and offer it and its copies."""
+    exact, limit = distance(metric, rows, row, queries, query), item(found.limits, query)
+    if exact > limit:
+        return FAR if exact > limit * (1 + 1e-14) else TIE
+    outcome = TIE
     while row >= 0 and offer(found, query, exact, row, room):
-        row = following_copy(rows, row)
-    return True
+        row, outcome = following_copy(rows, row), KEPT
+    return outcome
 
 
 @routine
@@ -219,16 +225,28 @@ def _sort(found: Found, top: int, size: int) -> None:
     if size > _SHORT_RUN:
         _sort_roughly(found, top, size)
     for at in range(top + 1, top + size):
-        insert(found, top, at, item(found.distances, at), item(found.rows, at))
+        _insert(found, top, at, item(found.distances, at), item(found.rows, at))
 
 
 @inline
-def insert(found: Found, top: int, at: int, distance: float, row: int) -> None:
+def _insert(found: Found, top: int, at: int, distance: float, row: int) -> None:
     """A step of insertion sort: the entries from `top` up to `at` are in order, and `at` is free."""
     while at > top and is_after(item(found.distances, at - 1), item(found.rows, at - 1), distance, row):
         _put(found, at, item(found.distances, at - 1), item(found.rows, at - 1))
         at -= 1
     _put(found, at, distance, row)
+
+
+@inline
+def keep_in_order(found: Found, query: int, size: int, distance: float, rows: Rows, row: int) -> int:
+    """Offer a row and its copies to a query that keeps a sorted list, not a heap. Return its new size."""
+    top, last = query * found.k, query * found.k + found.k - 1
+    while row >= 0:
+        if size == found.k and is_after(distance, row, item(found.distances, last), item(found.rows, last)):
+            break
+        _insert(found, top, min(top + size, last), distance, row)
+        size, row = min(size + 1, found.k), following_copy(rows, row)
+    return size
 
 
 @inline

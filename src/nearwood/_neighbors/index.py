@@ -1,5 +1,6 @@
 """Finding the neighbours of some queries among some rows, whatever the metric and the storage."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -135,16 +136,22 @@ class Index:
             wanted, engine = next(steps)
             if len(left := np.flatnonzero(status & wanted)):
                 more, status[left] = engine().within(queries[left], radii[left], threads)
-                parts = [_merged(Neighbors.joined(parts), Neighbors.joined(more), left)]
+                parts = _merged(parts, more, left)
+        if not self.is_sparse:
+            self.searcher().share_within = sum(len(part.rows) for part in parts) / (len(radii) * self.n_kept)
         return parts
 
 
-def _merged(found: Neighbors, more: Neighbors, queries: np.ndarray) -> Neighbors:
-    """Fill in the results of some `queries`, which had none."""
-    owners = np.concatenate([found.owners(), queries[more.owners()]])
-    both, order = Neighbors.joined([found, more]), np.argsort(owners, kind="stable")
-    counts = np.bincount(owners, minlength=len(found.starts) - 1)
-    return Neighbors.of_counts(counts, both.distances[order], both.rows[order])
+def _merged(found: list[Neighbors], more: list[Neighbors], queries: np.ndarray) -> list[Neighbors]:
+    """Fill in the results of some `queries`, which had none. They come in runs, so nothing is copied."""
+    parts = found + more
+    sizes = [len(part.starts) - 1 for part in parts]
+    sources = np.array([np.repeat(np.arange(len(parts)), sizes), np.concatenate([*map(np.arange, sizes)])])
+    sources, later = np.split(sources, [sum(sizes[: len(found)])], axis=1)
+    sources[:, queries] = later
+    part, place = sources
+    edges = [0, *np.flatnonzero((np.diff(part) != 0) | (np.diff(place) != 1)) + 1, len(part)]
+    return [parts[part[a]].between(place[a], place[a] + b - a) for a, b in itertools.pairwise(edges)]
 
 
 def _without(found: Neighbors, own: np.ndarray | None) -> Neighbors:

@@ -31,16 +31,16 @@ from .._runtime.simd import (
     store,
     where,
 )
-from .brute import direct_cost
+from .direct import direct_cost
 from .distance import PLAIN_TERMS, SQUARES, Metric, as_queries, distance
 from .engine import Engine, Span
-from .found import BLURRED, STATUS, UNANSWERED, Found, close, consider, insert, is_after
+from .found import BLURRED, FAR, STATUS, UNANSWERED, Found, close, consider, keep_in_order
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
 from .lens import Lens, add_gaps, allowances, as_sum, project, reach
-from .rows import Rows, following_copy, prefetch_row
+from .rows import Rows, prefetch_row
 
-_RUN = 12  # Entries of the shortlist that are sorted in registers.
-_LONGEST_SHORTLIST = 20 * _RUN
+_RUN = 16  # Entries of the shortlist that are sorted in registers. LLVM takes other lengths apart in a loop.
+_LONGEST_SHORTLIST = 15 * _RUN
 _NO_CHILD = np.int32(2**31 - 1)
 _POSITION = 2**31 - 1  # An entry is a float64 sum whose low bits are replaced by a position.
 
@@ -146,19 +146,16 @@ def _measure_shortlist(
     found: Found,
 ) -> float:
     """Write the best k of the entries up to `most`, in order, and return the last distance."""
-    top, size, k = query * found.k, 0, found.k
-    for entry in shortlist:
-        if not entry < most:
-            break
-        row = int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
-        exact = distance(metric, rows, row, queries, query)
-        while row >= 0:
-            last = top + k - 1
-            if size == k and is_after(exact, row, item(found.distances, last), item(found.rows, last)):
-                break
-            insert(found, top, min(top + size, last), exact, row)  # They come nearly in order.
-            size, row = min(size + 1, k), following_copy(rows, row)
-    return item(found.distances, top + k - 1) if size == k else np.inf
+    listed, count, size = local(np.int64, _LONGEST_SHORTLIST), 0, int64(0)
+    while count < len(shortlist) and item(shortlist, count) < most:
+        row = int64(item(tree.order, reinterpret(item(shortlist, count), np.int64) & _POSITION))
+        if found.k > 1:  # In a large table each is far from the cache, so all set out at once.
+            prefetch_row(rows, row)
+        store(listed, count, row)
+        count += 1
+    for row in listed[:count]:  # They come nearly in order.
+        size = keep_in_order(found, query, size, distance(metric, rows, row, queries, query), rows, row)
+    return item(found.distances, (query + 1) * found.k - 1) if size == found.k else np.inf
 
 
 @kernel
@@ -220,7 +217,7 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                         wanted &= wanted - 1
                     while mask:
                         row = int64(item(tree.order, first + lowest_bit(mask)))
-                        wasted += not consider(metric, rows, row, queries, query, found, found.k)
+                        wasted += consider(metric, rows, row, queries, query, found, found.k) == FAR
                         mask &= mask - 1
                     most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
             if not listing:

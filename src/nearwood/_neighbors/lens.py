@@ -56,10 +56,10 @@ class Lens(Bundle):
     caps: np.ndarray
 
 
-def learn_lens(metric: Metric, matrix: np.ndarray, scales: np.ndarray) -> Lens:
-    """A float64 lens of all columns, from the medians of a sample."""
+def learn_lens(metric: Metric, matrix: np.ndarray, scales: np.ndarray, care: int = 1) -> Lens:
+    """A float64 lens of all columns, from the medians of a sample whose size grows with `care`."""
     n_rows, width = matrix.shape
-    chosen = spread_over(n_rows, min(max(_SAMPLE_CELLS // width, 33), 255, n_rows // 32 + 15))
+    chosen = spread_over(n_rows, min(max(care * _SAMPLE_CELLS // width, 33), care * 255, n_rows // 32 + 15))
     halves = matrix[chosen].astype(np.float64) * (scales[chosen, None] / 2 if len(scales) else 0.5)
     middle = np.maximum(np.count_nonzero(halves == halves, axis=0) - 1, 0) // 2
     half_centres = np.sort(halves, axis=0)[middle, np.arange(width)]

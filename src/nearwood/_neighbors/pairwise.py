@@ -1,5 +1,7 @@
 """Distances that are not compiled: scikit-learn's other metrics, the user's function, or a given matrix."""
 
+import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -59,7 +61,11 @@ class Pairwise:
         if not isinstance(self.name, str):
             if not callable(self.name):
                 return self.name.pairwise(queries, self.matrix)
-            return pairwise_distances(queries, self.matrix, self.name, **self.params)
+            if sparse.issparse(self.matrix):
+                return pairwise_distances(queries, self.matrix, self.name, **self.params)
+            pairs = itertools.product(queries, np.asarray(self.matrix, np.float64))
+            values = itertools.starmap(functools.partial(self.name, **self.params), pairs)
+            return np.fromiter(values, np.float64, len(queries) * len(self.matrix)).reshape(len(queries), -1)
         parts = []  # SciPy's metrics want dense rows, so sparse ones are spelled out a block at a time.
         for start, stop in slices(self.matrix.shape[0], _BLOCK_CELLS // self.matrix.shape[1]):
             pair = [

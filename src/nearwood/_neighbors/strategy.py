@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from .._runtime.simd_dot import DOTS, available_dots
-from .brute import Direct, FullSort, Screen, build_panels, direct_cost, screen_cost
+from .brute import Screen, build_panels, screen_cost
 from .copies import group_copies
+from .direct import Direct, FullSort, abreast_share, direct_cost
 from .distance import ABSOLUTE, LARGEST, PLAIN_TERMS, POWER, SQUARES, UNIT_SQUARES, Metric, as_queries
 from .engine import Engine
-from .found import BLURRED, NOT_DONE, UNANSWERED, new_found
+from .found import BLURRED, NOT_DONE, TIED, UNANSWERED, new_found
 from .kdtree import TreeSearch
 from .kdtree_build import KDTree, build_tree
 from .lens import Lens, learn_lens, narrowed, projected, spread_over
+from .ranked import RANKING_COST, Ranked, ranking_pays
 from .rows import Rows
 
 Step = tuple[int, Callable[[], Engine]]  # A mask for the status of the queries that an engine takes on.
@@ -55,6 +57,7 @@ class Strategy:
         self.direct = Direct(metric, rows)
         self.built: dict[tuple[Any, ...], Any] = {}
         self.served = 0
+        self.share_within = 0.0  # Of all rows, in the last search by radius.
         self._is_blurrable = metric.term in PLAIN_TERMS  # Whether float64 could mend a poor filter.
 
     def steps(self, n_queries: int, k: int, threads: int) -> Iterator[Step]:
@@ -66,8 +69,15 @@ class Strategy:
             yield NOT_DONE, lambda: self._tree_search(threads, False)
             yield BLURRED if self.algorithm == "auto" else NOT_DONE, lambda: self._tree_search(threads, True)
         for tile, finer in itertools.pairwise([*self._tiles(k), None]):
-            yield NOT_DONE, functools.partial(self._screen, threads, tile, finer, True)
-            yield UNANSWERED, functools.partial(self._screen, threads, tile, finer, False)
+            if tile[0] and self._ranks(k):
+                yield NOT_DONE, functools.partial(self._ranked, threads, tile, finer)
+            else:
+                yield NOT_DONE, functools.partial(self._screen, threads, tile, finer, True)
+                yield UNANSWERED, functools.partial(self._screen, threads, tile, finer, False)
+        yield TIED, lambda: self.direct
+
+    def _ranks(self, k: int) -> bool:
+        return bool(self.dots) and ranking_pays(self.rows.count, self.rows.width, k)
 
     def _wants_most(self, k: int) -> bool:
         return k > 24 and k > self.rows.count // 8
@@ -85,9 +95,10 @@ class Strategy:
             return tiles
         # With many independent columns all distances are nearly equal. In their standard deviations, the
         # bound of the bytes is off by `blur`, and the nearest rows are `depth` below the mean.
-        k = min(max(k, 1), n_rows)
+        ranks, k = self._ranks(k), min(max(k, 1), n_rows)
+        useful = k if ranks else k + 6 * math.sqrt(k) + 25
         blur, depth = 0.026 * math.sqrt(width), math.sqrt(1.3 * math.log(n_rows / k))
-        in_vain = min((k + 6 * math.sqrt(k) + 25) * math.expm1(min(blur * depth, 30)), n_rows)
+        in_vain = min(useful * math.expm1(min(blur * depth, 30)), n_rows)
         return tiles[1:] if 1.5 * in_vain > n_rows * self._patience(*tiles[:2]) else tiles
 
     def _patience(self, tile: Tile, finer: Tile | None) -> float:
@@ -109,6 +120,10 @@ class Strategy:
     @kept
     def _panels(self, threads: int, tile: Tile) -> Any:
         (rows, held), lens = self._held(threads), self._lens(threads)
+        if (
+            tile[0] and tile != self._all_tiles[0]
+        ):  # Codes blur in step with a query's distance from the centre.
+            lens = learn_lens(self.metric, self.matrix, rows.scales, care=16)
         lens = lens if tile[1] is np.float64 else narrowed(lens, lens.columns, tile[1])
         return build_panels(lens, rows, held, tile[0], threads)
 
@@ -116,6 +131,11 @@ class Strategy:
     def _screen(self, threads: int, tile: Tile, finer: Tile | None, guess: bool) -> Engine:
         rows, panels = self._held(threads)[0], self._panels(threads, tile)
         return Screen(self.metric, rows, panels, tile[0], guess, self._patience(tile, finer))
+
+    @kept
+    def _ranked(self, threads: int, tile: Tile, finer: Tile) -> Engine:
+        rows, panels = self._held(threads)[0], self._panels(threads, tile)
+        return Ranked(self.metric, rows, panels, tile[0], self._patience(tile, finer))
 
     @kept
     def _tree_lens(self, threads: int) -> Lens:
@@ -144,10 +164,11 @@ class Strategy:
         tree = build_tree(lens, rows, held, threads)
         return TreeSearch(self.metric, rows, tree, budget, 2.0 if can_sharpen else np.inf)
 
-    def _screen_cost(self, n_rows: int) -> float:
+    def _screen_cost(self, n_rows: int, k: int = 0) -> float:
         """Nanoseconds for a query, with the rows that pass."""
         width, tile = self.rows.width, self._all_tiles[0][0]
-        return n_rows * screen_cost(width, self.metric.term, tile) + min(n_rows, 150) * (
+        extra, passing = (RANKING_COST, k + 2) if self._ranks(k) else (0, min(n_rows, 150))
+        return n_rows * (screen_cost(width, self.metric.term, tile) + extra) + passing * (
             15 + direct_cost(width)
         )
 
@@ -179,8 +200,12 @@ class Strategy:
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
         """Build what would have paid off on the queries so far."""
         n_rows, width = self.rows.count, self.rows.width
-        expected, directly = max(self.served, n_queries), n_rows * direct_cost(width)
+        expected, directly = max(self.served, n_queries), n_rows * self.direct.cost(n_queries)
+        directly += min(n_rows, 5 * k) * 20  # For the heap.
         if n_queries * directly < _CALL_COST or self._wants_most(k):
+            return "direct"
+        most_pass = k == 0 and self.share_within > abreast_share(self.metric, width, n_queries)
+        if most_pass and not len(self._held(threads)[0].next_copy):
             return "direct"
         has_tree, has_panels = (
             ("_tree_search", False) in self.built,
@@ -190,7 +215,7 @@ class Strategy:
         if not has_tree and expected * directly < screen_setup:
             return "direct"
         screening, k = (
-            screen_setup + expected * self._screen_cost(len(self._held(threads)[1])),
+            screen_setup + expected * self._screen_cost(len(self._held(threads)[1]), k),
             10 if k < 32 else 100,
         )
         if not has_tree and not self._tree_may_pay(expected, screening, k, threads):

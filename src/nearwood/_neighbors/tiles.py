@@ -69,14 +69,32 @@ def _real(dot: Instruction, sums: Any) -> Any:
 
 
 @inline
-def _passes(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
+def code_dots(dot: Instruction, points: Codes, panel: int, queries: Codes, group: int) -> Any:
+    a, b, c, d, e, f = _segment(dot, points, panel, queries, group, int64(0))
+    for segment in range(1, queries.starts.shape[1]):
+        more = _segment(dot, points, panel, queries, group, segment)
+        a, b, c, d, e, f = a + more[0], b + more[1], c + more[2], d + more[3], e + more[4], f + more[5]
+    return a, b, c, d, e, f
+
+
+@inline
+def closeness(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
+    """Roughly, the query's squared length less its squared distance from each point."""
     at = 3 * panel * POINTS
-    scale, error = (
-        load(points.terms, at + SCALE * POINTS, POINTS),
-        load(points.terms, at + ERROR * POINTS, POINTS),
-    )
-    rest = multiply_add(error, item(tests, 3 * query + 1), load(points.terms, at + BIAS * POINTS, POINTS))
-    return multiply_add(dots * scale, item(tests, 3 * query), rest) >= item(tests, 3 * query + 2)
+    scaled = dots * load(points.terms, at + SCALE * POINTS, POINTS)
+    return multiply_add(scaled, item(tests, 3 * query), load(points.terms, at + BIAS * POINTS, POINTS))
+
+
+@inline
+def is_close(scores: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
+    """Whether a `closeness` may be within the query's limit."""
+    error = load(points.terms, (3 * panel + ERROR) * POINTS, POINTS)
+    return multiply_add(error, item(tests, 3 * query + 1), scores) >= item(tests, 3 * query + 2)
+
+
+@inline
+def _passes(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
+    return is_close(closeness(dots, points, panel, tests, query), points, panel, tests, query)
 
 
 @inline
@@ -90,10 +108,7 @@ def code_tile(
     masks: np.ndarray,
 ) -> bool:
     """The test of `codes`, with each query's (a, b, c) in `tests`."""
-    a, b, c, d, e, f = _segment(dot, points, panel, queries, group, int64(0))
-    for segment in range(1, queries.starts.shape[1]):
-        more = _segment(dot, points, panel, queries, group, segment)
-        a, b, c, d, e, f = a + more[0], b + more[1], c + more[2], d + more[3], e + more[4], f + more[5]
+    a, b, c, d, e, f = code_dots(dot, points, panel, queries, group)
     query = group * QUERIES
     passed = (
         _passes(a, points, panel, tests, query),
