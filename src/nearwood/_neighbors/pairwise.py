@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
-from .._runtime import run, slices
+from .._runtime import kernel, run, slices
 from .found import Neighbors, best_of, in_order
 from .space import Space
 
@@ -45,6 +45,26 @@ def _jaccard(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.divide(either - both, np.maximum(either, 1), dtype=np.float64)
 
 
+@kernel
+def _add_canberra(queries: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    for query in range(len(queries)):
+        for column in range(len(columns)):
+            x, ys, line = queries[query, column], columns[column], sums[query]
+            for row in range(len(ys)):
+                size = abs(x) + abs(ys[row])
+                line[row] += abs(x - ys[row]) / (size if size else 1.0)
+
+
+def _canberra(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """SciPy's sums in SciPy's order, but with a vector of rows in each division."""
+    sums = np.zeros((len(queries), len(rows)))
+    _add_canberra(np.array(queries, np.float64, order="C"), np.array(rows.T, np.float64, order="C"), sums)
+    return sums
+
+
+_SOONER = {"jaccard": _jaccard, "canberra": _canberra}
+
+
 class Pairwise:
     """Picks neighbours from blocks of the full matrix of distances to the `kept` rows."""
 
@@ -72,12 +92,12 @@ class Pairwise:
                 part.toarray() if sparse.issparse(part) else part
                 for part in (queries, self.matrix[start:stop])
             ]
-            if self.name == "jaccard" and not self.params:
-                parts.append(_jaccard(*pair))
+            if self.name in _SOONER and not self.params:
+                parts.append(_SOONER[self.name](*pair))
                 continue
             x, y = (part.astype(bool if self.is_boolean and pair[0].max() <= 1 else float) for part in pair)
             parts.append(pairwise_distances(x, y, self.name, **self.params))
-        return np.hstack(parts)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def _each_block(self, task: Any, queries: Any, threads: int) -> list[Any]:
         size = min(_BLOCK_CELLS // max(self.matrix.shape), max(64, -(-queries.shape[0] // threads)))

@@ -4,6 +4,8 @@ A screen measures every row that is among the best so far. This keeps all the do
 measures the likeliest rows first. Their distances set a limit that few others pass.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._runtime import inline, kernel
@@ -25,7 +27,7 @@ from .direct import direct_cost
 from .distance import Metric, distance
 from .engine import Span
 from .found import BLURRED, STATUS, Found, keep_in_order
-from .rows import Rows
+from .rows import Rows, prefetch_row
 from .tiles import POINTS, QUERIES, closeness, code_dots, is_close
 
 _LARGEST_K, _MOST_ROWS = 40, 1 << 13
@@ -62,7 +64,7 @@ def _fill_dots(panels: Panels, block: Block, first: int, last: int, dots: np.nda
 
 
 @inline
-def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: np.ndarray, k: int) -> float:
+def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: np.ndarray, k: int) -> Any:
     """Turn dot products into scores of `closeness`. Return one that k of them reach, and seldom many more."""
     best = np.float32(-np.inf)
     for panel in range(len(scores) // POINTS):
@@ -84,12 +86,20 @@ def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: n
 
 
 @inline
-def _list_rows(panels: Panels, ranks: Ranks, n_hits: int) -> int:
+def _note(ranks: Ranks, n_hits: int, panel: int, passed: Any) -> int:
+    """Add a panel to the hits if any of it passed, without a branch."""
+    store(ranks.hits, n_hits, panel << 32 | bits(passed))
+    return n_hits + (bits(passed) != 0)
+
+
+@inline
+def _list_rows(panels: Panels, ranks: Ranks, n_hits: int, rows: Rows) -> int:
     count = 0
     for hit in ranks.hits[:n_hits]:
         first, mask = (hit >> 32) * POINTS, hit & 0xFFFFFFFF
         while mask and first + lowest_bit(mask) < len(panels.order):
             store(ranks.rows, count, item(panels.order, first + lowest_bit(mask)))
+            prefetch_row(rows, item(ranks.rows, count))
             count, mask = count + 1, mask & mask - 1
     return count
 
@@ -109,18 +119,17 @@ def _rank(
         for is_second in range(2):  # The likeliest rows, then the others that may be within the limit.
             limit = item(found.distances, query * k + k - 1) if size == k else np.inf
             set_test(panels, block, metric, query, limit)
-            if not is_second:
+            n_hits = int64(0)
+            if is_second:
+                for panel in range(len(scores) // POINTS):
+                    some = load(scores, panel * POINTS, POINTS)
+                    close = is_close(some, panels.points, panel, block.tests, query)
+                    n_hits = _note(ranks, n_hits, panel, close & (some < cut))
+            else:
                 cut = _score(panels, block, query, scores, ranks.tops, k)
-            n_hits = 0
-            for panel in range(len(scores) // POINTS):
-                some = load(scores, panel * POINTS, POINTS)
-                if is_second:
-                    mask = bits((some < cut) & is_close(some, panels.points, panel, block.tests, query))
-                else:
-                    mask = bits(some >= cut)
-                store(ranks.hits, n_hits, panel << 32 | mask)
-                n_hits += mask != 0
-            count = _list_rows(panels, ranks, n_hits)
+                for panel in range(len(scores) // POINTS):
+                    n_hits = _note(ranks, n_hits, panel, load(scores, panel * POINTS, POINTS) >= cut)
+            count = _list_rows(panels, ranks, n_hits, rows)
             for at in range(count):  # In a loop of their own, the distances overlap.
                 store(ranks.distances, at, distance(metric, rows, item(ranks.rows, at), queries, query))
             for at in range(count):
@@ -131,7 +140,7 @@ def _rank(
 
 
 class Ranked(Screen):
-    def __init__(self, metric: Metric, rows: Rows, panels: Panels, tile: str, patience: float) -> None:
+    def __init__(self, metric: Metric, rows: Rows, panels: Panels, tile: str | None, patience: float) -> None:
         super().__init__(metric, rows, panels, tile, False, patience)
         self.span_step = 0
         # Panels that do not stay in the cache must serve many queries each time they are fetched.

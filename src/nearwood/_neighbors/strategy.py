@@ -68,7 +68,8 @@ class Strategy:
         if first == "kd_tree":
             yield NOT_DONE, lambda: self._tree_search(threads, False)
             yield BLURRED if self.algorithm == "auto" else NOT_DONE, lambda: self._tree_search(threads, True)
-        for tile, finer in itertools.pairwise([*self._tiles(k), None]):
+        tiles = self._tiles(k)
+        for tile, finer in itertools.zip_longest(tiles, tiles[1:]):
             if tile[0] and self._ranks(k):
                 yield NOT_DONE, functools.partial(self._ranked, threads, tile, finer)
             else:
