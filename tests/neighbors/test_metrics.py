@@ -226,3 +226,13 @@ def test_narrow_input_is_not_widened_to_float64(dtype, itemsize, rng):
     model = NearestNeighbors().fit(np.asfortranarray(X))
     assert model._index.matrix.itemsize == itemsize
     assert_same(model.kneighbors(X), full_sort(cdist(X.astype(float), X.astype(float)), 5))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
+def test_cosine_goes_by_the_direction_of_the_very_shortest_rows(algorithm, storage, rng):
+    X = rng.integers(-3, 4, size=(300, 5)).astype(float)
+    short = X * np.where(rng.random((300, 1)) < 0.5, 2.0**-1070, 1)
+    model = NearestNeighbors(metric="cosine", algorithm=algorithm)
+    expected = model.fit(X).kneighbors(X[:40])
+    assert_same(model.fit(storage(short)).kneighbors(storage(short[:40])), expected)

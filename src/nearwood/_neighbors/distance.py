@@ -265,7 +265,7 @@ def _measure(rows: Rows, first: int, last: int, scales: np.ndarray) -> None:
                 summed += (cell(rows, rest) * boost) ** 2
             if 1e-290 < summed < np.inf:
                 break
-        scales[row] = min(boost / np.sqrt(summed), 1e308) if summed else 0.0
+        scales[row] = boost / np.sqrt(summed) if summed else 0.0
 
 
 def measured(metric: Metric, matrix: Any, threads: int = 1) -> Rows:
@@ -276,6 +276,10 @@ def measured(metric: Metric, matrix: Any, threads: int = 1) -> Rows:
     scales = np.empty(rows.count)
     spans = slices(rows.count, max(1, 2**20 * rows.count // max(matrix.size, 1)))
     run(lambda span: _measure(rows, *span, scales), spans, threads)
+    if scales.max(initial=0) > 1e300:  # Such scales can overflow. A longer row has the same direction.
+        lengths = np.diff(rows.starts) if rows.sparse else rows.width
+        rows = rows.replace(doubles=rows.doubles * np.repeat(np.where(scales > 1e300, 2.0**600, 1), lengths))
+        _measure(rows, 0, rows.count, scales)
     return rows.replace(scales=scales)
 
 

@@ -135,6 +135,11 @@ def _enlist(shortlist: np.ndarray, sums: Any, mask: int, first: int) -> None:
 
 
 @inline
+def _row_of(tree: KDTree, entry: float) -> int:
+    return int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
+
+
+@inline
 def _measure_shortlist(
     tree: KDTree,
     shortlist: np.ndarray,
@@ -146,14 +151,14 @@ def _measure_shortlist(
     found: Found,
 ) -> float:
     """Write the best k of the entries up to `most`, in order, and return the last distance."""
-    listed, count, size = local(np.int64, _LONGEST_SHORTLIST), 0, int64(0)
-    while count < len(shortlist) and item(shortlist, count) < most:
-        row = int64(item(tree.order, reinterpret(item(shortlist, count), np.int64) & _POSITION))
-        if found.k > 1:  # In a large table each is far from the cache, so all set out at once.
-            prefetch_row(rows, row)
-        store(listed, count, row)
-        count += 1
-    for row in listed[:count]:  # They come nearly in order.
+    for entry in shortlist[: found.k if found.k > 1 else 0]:  # In a large table each is far from the cache.
+        if entry < most:
+            prefetch_row(rows, _row_of(tree, entry))
+    size = int64(0)
+    for entry in shortlist:
+        if not entry < most:
+            break
+        row = _row_of(tree, entry)  # They come nearly in order.
         size = keep_in_order(found, query, size, distance(metric, rows, row, queries, query), rows, row)
     return item(found.distances, (query + 1) * found.k - 1) if size == found.k else np.inf
 
