@@ -78,23 +78,31 @@ def code_dots(dot: Instruction, points: Codes, panel: int, queries: Codes, group
 
 
 @inline
+def _term(points: Codes, panel: int, term: int) -> Any:
+    return load(points.terms, (3 * panel + term) * POINTS, POINTS)
+
+
+@inline
 def closeness(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
     """Roughly, the query's squared length less its squared distance from each point."""
-    at = 3 * panel * POINTS
-    scaled = dots * load(points.terms, at + SCALE * POINTS, POINTS)
-    return multiply_add(scaled, item(tests, 3 * query), load(points.terms, at + BIAS * POINTS, POINTS))
+    return multiply_add(
+        dots * _term(points, panel, SCALE), item(tests, 3 * query), _term(points, panel, BIAS)
+    )
 
 
 @inline
 def is_close(scores: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
     """Whether a `closeness` may be within the query's limit."""
-    error = load(points.terms, (3 * panel + ERROR) * POINTS, POINTS)
-    return multiply_add(error, item(tests, 3 * query + 1), scores) >= item(tests, 3 * query + 2)
+    highest = multiply_add(_term(points, panel, ERROR), item(tests, 3 * query + 1), scores)
+    return highest >= item(tests, 3 * query + 2)
 
 
 @inline
 def _passes(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
-    return is_close(closeness(dots, points, panel, tests, query), points, panel, tests, query)
+    """`is_close` of `closeness`, in the order that leaves the least to do once the dot products are there."""
+    rest = multiply_add(_term(points, panel, ERROR), item(tests, 3 * query + 1), _term(points, panel, BIAS))
+    scaled = dots * _term(points, panel, SCALE)
+    return multiply_add(scaled, item(tests, 3 * query), rest) >= item(tests, 3 * query + 2)
 
 
 @inline
