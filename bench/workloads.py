@@ -150,6 +150,7 @@ GROUPS: dict[str, list[Workload]] = {
         ),
         tree("entropy", "60,000 x 28, entropy", medium, criterion="entropy"),
         tree("classes-26", "60,000 x 28, 26 classes", partial(medium, n_classes=26), BINNED),
+        tree("entropy-26", "10,000 x 28, 26 classes", partial(classes, 10_000, 28, 26), criterion="entropy"),
         tree("classes-1000", "5,000 x 28, 1,000 classes", partial(classes, 5_000, 28, 1_000), BINNED),
         tree("columns-1", "500,000 x 1", partial(classes, 500_000, 1), BINNED),
         tree("columns-1000", "4,000 x 1,000", wide, BINNED),

@@ -13,7 +13,7 @@ from nearwood._tree.settings import Settings, Targets
 TASKS = [
     ("gini", 2, 1), ("entropy", 2, 1), ("gini", 4, 1), ("entropy", 4, 1), ("gini", 40, 1), ("gini", 3, 2),
     ("squared_error", 0, 1), ("poisson", 0, 1), ("squared_error", 0, 2), ("absolute_error", 0, 1),
-    ("absolute_error", 0, 2),
+    ("absolute_error", 0, 2), ("entropy", 12, 1),
 ]  # fmt: skip
 LEVELS = np.array([0, 0, 0, 0, 0, 5])
 
@@ -80,7 +80,7 @@ def test_every_split_is_a_best_split(criterion, n_classes, n_outputs, weights, m
     assert_best_splits(nodes, X, targets, n_levels > 0, criterion, min_leaf)
 
 
-@pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS[:5] + TASKS[6:8])
+@pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS[:5] + TASKS[6:8] + TASKS[-1:])
 @pytest.mark.parametrize("weights", [None, "any"])
 def test_skipped_blocks_hide_no_better_cut(criterion, n_classes, n_outputs, weights):
     X, targets = make(3, 4500, n_classes, n_outputs, weights)

@@ -102,7 +102,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         return [np.where(alone, np.asarray(outlier), column) for outlier, column in pairs]
 
     def _shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
-        if (alone := ~shares[0].any(axis=1)).any():
+        if (alone := shares[0].sum(axis=1) == 0).any():
             for outlier, labels, table in zip(
                 self._outlier_labels(alone), self._classes, shares, strict=True
             ):

@@ -104,7 +104,7 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
         g.scratch,
         g.scratch.goal[0],
     )
-    whole, n_cuts = g.stack.totals[f, WEIGHT], 0
+    whole, cost = g.stack.totals[f, WEIGHT], 0.0
     if g.rules.c45:
         if span.slot >= 0:
             has_missing = known_bins_stop(g, f, position) < span.stop
@@ -117,6 +117,9 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
         goal.least, goal.floor = max(least - EPSILON, EPSILON), EPSILON * LN2 * whole
         if 2 * least - scratch.total[COUNT] >= EPSILON:
             return
+        # Naming one cut among them all has a cost (Quinlan 1996). Cuts well below it cannot matter.
+        cost = math.log(max(_count_cuts(g, f, position), 1))
+        goal.floor = max(goal.floor, 0.99 * cost - 16 * goal.floor)
     if span.slot >= 0:
         search_counted(g, f, position, 2 - g.rules.c45)
     else:
@@ -129,11 +132,9 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
         + _information(known - best.left_weight, whole)
         + _information(whole - known, whole)
     )
-    if g.rules.c45:  # The cost of naming one cut among them all (Quinlan 1996).
-        n_cuts = _count_cuts(g, f, position)
-        best.gain -= math.log(max(n_cuts, 1))
-        if best.gain < EPSILON * LN2 * whole:
-            best.gain = -np.inf
+    best.gain -= cost
+    if g.rules.c45 and best.gain < EPSILON * LN2 * whole:
+        best.gain = -np.inf
 
 
 @brief

@@ -5,11 +5,12 @@ gain so far. Only their cuts are then tried one by one, the most promising block
 and most of the other blocks fall below it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline, routine
+from ..._runtime import brief, inline, routine
 from ..._runtime.simd import bits, convert, largest, load, maximum, minimum, shift_in, smallest, splat
 from ..._runtime.simd import total as add_lanes
 from ..._runtime.simd_moves import count_bits, quad
@@ -44,6 +45,7 @@ from .state import (
 
 BLOCK_ROWS = 32
 MOST_BLOCKS = 64  # Kept at a time.
+_FEW_CLASSES = 6
 _CLASS_BIT = 1 << ROW_BITS
 
 
@@ -114,6 +116,33 @@ def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
 
 
 @inline
+def _log_term(left: float, total: float) -> float:
+    return left * math.log(max(left, 1e-300)) + (total - left) * math.log(max(total - left, 1e-300))
+
+
+@brief
+def _try_entropy_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
+    """Among many classes, squares bound entropy too loosely. Its terms, too, change one at a time."""
+    left, total, terms, base = g.scratch.left, g.scratch.total, g.scratch.terms, first_row(g)
+    count, weight, whole = left[COUNT] - start, left[WEIGHT], total[WEIGHT]
+    # Each term and each sum rounds by less than 1e-14 of the whole weight.
+    sums = _log_term(0.0, whole) + 1e-13 * whole * (stop - start + n_live(g))
+    for j in range(SUMS, n_live(g)):
+        k = live(g, j)
+        terms[k] = _log_term(left[k], total[k])
+        sums += terms[k] - _log_term(0.0, total[k])
+    for i in range(start, stop):
+        entry = g.rows.entries[np.uint64(i)]
+        k, added = slot_of(g, entry), weight_of(g, base + row_of(g, entry))
+        weight, left[k] = weight + added, left[k] + added
+        term = _log_term(left[k], total[k])
+        sums, terms[k] = sums + (term - terms[k]), term
+        if _is_boundary(g, i, i + 1) and sums - _log_term(weight, whole) >= g.scratch.goal[0].floor:
+            left[COUNT], left[WEIGHT] = count + i + 1, weight
+            consider(g, 2 * (i + 1) + cut_offset)
+
+
+@inline
 def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Try the cut after each of entries[start:stop]. `scratch.left` holds what precedes them."""
     if g.scalar:
@@ -123,6 +152,8 @@ def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
             add_row(g, g.scratch.left, first_row(g) + row_of(g, g.rows.entries[np.uint64(i)]))
             if _is_boundary(g, i, i + 1):
                 consider(g, 2 * (i + 1) + cut_offset)
+    elif g.rules.logarithmic and n_live(g) > SUMS + _FEW_CLASSES:
+        _try_entropy_cuts(g, start, stop, cut_offset)
     else:
         _try_class_cuts(g, start, stop, cut_offset)
 

@@ -149,6 +149,7 @@ class Scratch(Bundle):
     added: np.ndarray
     missing: np.ndarray
     beyond: np.ndarray
+    terms: np.ndarray
     share: np.ndarray  # total sum / total weight
     live: np.ndarray  # the sums that are not zero throughout
     blocks: np.ndarray

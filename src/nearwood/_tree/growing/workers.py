@@ -18,6 +18,7 @@ from .spreading import N_BRANCH_ROWS, PLAN_LENGTH
 from .state import BLOCK, FRAME, GOAL, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
 
 _BY_FRAME = "frames", "totals", "values", "spans"
+_VECTORS = "total", "left", "seen", "added", "missing", "beyond", "terms", "share"
 _LEDGER_WORDS = 2**16
 _PAD = 16  # Keeps the small arrays that threads keep writing to off each other's cache lines.
 
@@ -113,13 +114,11 @@ def _most_groups(job: Job) -> int:
 def _scratch(job: Job) -> Scratch:
     n_rows, width, n_groups = len(job.rows.origin), job.width, _most_groups(job) + 2
     multiway, absolute, n_columns = job.flags["multiway"], job.flags["absolute"], len(job.columns.n_levels)
-    total, left, seen, added, missing, beyond, share = np.zeros(7 * width + 2 * _PAD)[_PAD:-_PAD].reshape(
-        7, width
-    )
+    vectors = np.zeros(len(_VECTORS) * width + 2 * _PAD)[_PAD:-_PAD].reshape(-1, width)
     spare = np.empty((n_rows if multiway or job.rules.fetches else n_rows // 2) + 8, np.uint64)
     return Scratch(
         goal=np.zeros(3, GOAL)[1:2],
-        total=total, left=left, seen=seen, added=added, missing=missing, beyond=beyond, share=share,
+        **dict(zip(_VECTORS, vectors, strict=True)),
         live=np.empty(width + _PAD, np.uint64),
         blocks=np.empty(MOST_BLOCKS, BLOCK),
         before=np.empty((MOST_BLOCKS, width)),

@@ -103,8 +103,8 @@ def _score_classes(
 ) -> Scores:
     n_nodes, n_classes = tree.node_count, tree.n_classes[output]
     known = label >= 0  # A label that training never saw is wrong in any pruning.
-    counts = np.bincount(leaf[known] * n_classes + label[known], weight[known], n_nodes * n_classes)
-    counts = sum_over_subtree(parent, counts.reshape(n_nodes, n_classes))
+    at_leaves = np.bincount(leaf[known] * n_classes + label[known], weight[known], n_nodes * n_classes)
+    counts = sum_over_subtree(parent, at_leaves.astype(float, copy=False).reshape(n_nodes, n_classes))
     if scoring == "balanced_accuracy":
         present = counts[0] > 0
         counts[:, present] /= counts[0, present] * np.count_nonzero(present) * tree.n_outputs
