@@ -18,10 +18,8 @@ _TITLES = {"gain": "gain", "gain_ratio": "gain ratio", "gini_index": "Gini index
 
 def rank(data: str, columns: ColumnOptions, file: FileOptions, json: bool) -> None:
     dataset = read_training(data, columns, file)
-    y, score = (
-        dataset.target.values,
-        _score_for_numbers if dataset.task == "regression" else _score_for_classes,
-    )
+    y = dataset.target.values
+    score = _score_for_numbers if dataset.task == "regression" else _score_for_classes
     with report.working("Scoring columns"):
         rows = [{"column": name, **score(cells, y)} for name, cells in dataset.features.items()]
     measures = [name for name in _TITLES if name in rows[0]]

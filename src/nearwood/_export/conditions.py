@@ -49,11 +49,9 @@ def _passing(codes: Sequence[int], forks: tuple[tuple[dict[int, int], int], ...]
 def branches(view: TreeView, node: int) -> list[Condition]:
     """The condition of each branch of an inner node."""
     nodes = view.nodes
-    column, threshold, missing = (
-        nodes.feature.item(node),
-        nodes.threshold.item(node),
-        nodes.missing_branch.item(node),
-    )
+    column = nodes.feature.item(node)
+    threshold = nodes.threshold.item(node)
+    missing = nodes.missing_branch.item(node)
     if not math.isnan(threshold):
         return [Condition(column, missing == 0, None, threshold), Condition(column, missing == 1, threshold)]
     routes = view.routes(node)

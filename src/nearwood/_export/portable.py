@@ -96,12 +96,10 @@ def binary(view: TreeView, missing_branch: np.ndarray) -> Binary:
     """Halve each multiway test until two branches are left, which adds only log2(branches) levels."""
     nodes, count = view.nodes, view.tree.node_count
     size = 2 * view.tree.n_leaves - 1
-    left, right, source, missing_left = (
-        np.empty(size, np.intp),
-        np.empty(size, np.intp),
-        np.arange(size),
-        np.empty(size, bool),
-    )
+    left = np.empty(size, np.intp)
+    right = np.empty(size, np.intp)
+    source = np.arange(size)
+    missing_left = np.empty(size, bool)
     left[:count], right[:count] = nodes.first_child, nodes.first_child + (nodes.n_children > 0)
     missing_left[:count] = (missing_branch == 0) & (nodes.n_children > 0)
     members: dict[int, list[int]] = {}

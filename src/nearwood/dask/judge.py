@@ -118,10 +118,8 @@ class Judge:
         floors = (scores if job.rules.every_column else np.full_like(scores, scores.max())) - (
             1e-10 * totals[WEIGHT] * job.flags["multiway"]
         )
-        ceilings, was_live = (
-            np.full(len(every), -np.inf),
-            np.concatenate([bins[column].live for column in columns]),
-        )
+        ceilings = np.full(len(every), -np.inf)
+        was_live = np.concatenate([bins[column].live for column in columns])
         _find_live_bins(worker.grower(task), spans, every, was_live, floors, ceilings)
         unsure = [span for span in spans if ceilings[span["start"] : span["stop"]].max() > -np.inf]
         return Verdict(

@@ -86,10 +86,8 @@ def fit_neighbors(
     how = once(reading)
     read = cluster.keep([delayed(_read)(*part, how) for part in parts])
     surveys = cluster.compute([delayed(_survey)(part) for part in read])
-    read, surveys = (
-        [part for part, survey in zip(read, surveys, strict=True) if survey],
-        list(filter(None, surveys)),
-    )
+    read = [part for part, survey in zip(read, surveys, strict=True) if survey]
+    surveys = list(filter(None, surveys))
     common = merge_surveys(surveys, reading)
     space = Space(name, params, common.schema)
     check_metric(space)

@@ -36,12 +36,10 @@ def gather_groups(g: Grower, f: int, position: int) -> int:
     Group j is bin `edges[j]`, or entries[edges[j]:edges[j + 1]]. The zeros of a sparse column have no
     entries.
     """
-    span, total, groups, edges = (
-        g.stack.spans[f, position],
-        g.stack.totals[f],
-        g.scratch.groups,
-        g.scratch.edges,
-    )
+    span = g.stack.spans[f, position]
+    total = g.stack.totals[f]
+    groups = g.scratch.groups
+    edges = g.scratch.edges
     n = 0
     if span.slot >= 0:
         bins = bins_of(g, f)

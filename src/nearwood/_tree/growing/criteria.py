@@ -195,10 +195,8 @@ def too_small(g: Grower, count: float, weight: float) -> bool:
 def breaks_trend(g: Grower, left: float, right: float) -> bool:
     """Whether the sides' predictions, in grid units, break the column's monotonic constraint."""
     goal = g.scratch.goal[0]
-    frame, trend = (
-        g.stack.frames[goal.frame],
-        g.rules.monotonic[g.stack.spans[goal.frame, goal.position].column],
-    )
+    frame = g.stack.frames[goal.frame]
+    trend = g.rules.monotonic[g.stack.spans[goal.frame, goal.position].column]
     low, high = frame.centre + frame.step * min(left, right), frame.centre + frame.step * max(left, right)
     return trend != 0 and ((left - right) * trend > 0 or low < frame.lower or high > frame.upper)
 

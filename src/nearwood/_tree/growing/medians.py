@@ -68,11 +68,9 @@ def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
     weight, amount, median = g.scratch.total[WEIGHT], g.scratch.total[SUMS + output], np.uint32(1)
     for step in range(n):
         while weight > 2 * weights[median]:
-            weight, amount, median = (
-                weight - 2 * weights[median],
-                amount - 2 * amounts[median],
-                following[median],
-            )
+            weight -= 2 * weights[median]
+            amount -= 2 * amounts[median]
+            median = following[median]
         while weight <= 0:
             median = previous[median]
             weight, amount = weight + 2 * weights[median], amount + 2 * amounts[median]

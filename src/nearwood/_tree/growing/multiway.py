@@ -31,12 +31,10 @@ def _aim_at_known(g: Grower, f: int, missing: np.ndarray) -> None:
 @brief
 def _propose_nominal(g: Grower, f: int, position: int) -> None:
     """One branch for each category. Rows that miss the cell add nothing to the gain."""
-    span, best, groups, goal = (
-        g.stack.spans[f, position],
-        g.stack.offers[position],
-        g.scratch.groups,
-        g.scratch.goal[0],
-    )
+    span = g.stack.spans[f, position]
+    best = g.stack.offers[position]
+    groups = g.scratch.groups
+    goal = g.scratch.goal[0]
     whole, n = g.stack.totals[f, WEIGHT], gather_groups(g, f, position)
     goal.handicap, best.split_info = handicap(g, f, position, n), 0.0
     n_large = n_small = 0
@@ -98,12 +96,10 @@ def _count_cuts(g: Grower, f: int, position: int) -> int:
 
 @brief
 def _propose_ordered(g: Grower, f: int, position: int) -> None:
-    span, best, scratch, goal = (
-        g.stack.spans[f, position],
-        g.stack.offers[position],
-        g.scratch,
-        g.scratch.goal[0],
-    )
+    span = g.stack.spans[f, position]
+    best = g.stack.offers[position]
+    scratch = g.scratch
+    goal = g.scratch.goal[0]
     whole, cost = g.stack.totals[f, WEIGHT], 0.0
     if g.rules.c45:
         if span.slot >= 0:

@@ -229,10 +229,8 @@ def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
         k = live(g, j)
         share = g.scratch.share[k]
         surplus = seen[k] - share * seen[WEIGHT]
-        low, high = (
-            surplus - reach * share * (added[WEIGHT] - added[k]),
-            surplus + reach * (1 - share) * added[k],
-        )
+        low = surplus - reach * share * (added[WEIGHT] - added[k])
+        high = surplus + reach * (1 - share) * added[k]
         ceiling += ceiling_term(g, share, low, high, left, right, tight)
     return ceiling
 

@@ -5,6 +5,7 @@ each takes a whole subtree, largest first, and hands over its largest waiting no
 Every node's split depends on its rows alone, so the schedule never shows in the tree.
 """
 
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,7 +36,7 @@ class Schedule:
     def __init__(self, job: Job, max_leaves: int | None, progress: Progress) -> None:
         self.job, self.crew, self.max_leaves, self.progress = job, Crew.gather(job), max_leaves, progress
         self.workers: dict[int, Worker] = {}
-        self.waiting: list[tuple[int, Task]] = []  # with the rows of its one node, in ascending order
+        self.waiting: list[tuple[int, Task]] = []  # with the rows of its largest node, in ascending order
         self.held: list[Task] = []  # kept back until the threads regroup
         self.highest = np.empty(0)  # The `max_leaves` highest priorities so far.
         self.n_busy, self.price = 0, _price(job)
@@ -59,7 +60,7 @@ class Schedule:
 
     def _add(self, task: Task) -> None:
         with self.changed:
-            self.waiting.append((int(task.sizes[0]), task))
+            self.waiting.append((int(task.sizes.max()), task))
             self.waiting.sort(key=lambda item: item[0])
             self._set_turn()
             self.changed.notify()
@@ -73,18 +74,18 @@ class Schedule:
         hurried = self._is_hungry or self.max_leaves
         self.job.rules.turn[0] = (_SHORT_TURN if hurried else _LONG_TURN) // self.price
 
-    def _cells(self, task: Task, f: int) -> int:
-        frame = task.stack.frames[f]
-        n_rows, n_spans = int(frame["stop"] - frame["start"]), int(frame["n_spans"] * frame["open"])
-        return int(n_rows * self.job.rules.density + 16) * n_spans * self.price
+    def _cells(self, frames: Any) -> Any:
+        """The work of searching a frame, or each of an array of them."""
+        n_stored = (frames["stop"] - frames["start"]) * self.job.rules.density
+        return (n_stored + 16) * frames["n_spans"] * frames["open"] * self.price
 
     def _is_large(self, task: Task, f: int, n_rows: int, rows_in_all: int) -> bool:
-        cells = self._cells(task, f)
+        cells = self._cells(task.frames[f])
         dominates = cells >= SMALLEST_SHARED and n_rows * self.job.threads > 1.25 * rows_in_all
         return dominates or cells >= LARGEST_ALONE
 
     def _take_large(self) -> list[Task]:
-        rows_in_all, large = sum(n_rows for n_rows, _ in self.waiting), []
+        rows_in_all, large = sum(int(task.sizes.sum()) for _, task in self.waiting), []
         while self.waiting and self._is_large(self.waiting[-1][1], 0, self.waiting[-1][0], rows_in_all):
             large.append(self.waiting.pop()[1])
         return large
@@ -102,31 +103,23 @@ class Schedule:
     def share_columns(self, tasks: list[Task], step: int) -> None:
         parts = []
         for task in tasks:
-            n_spans = int(task.stack.frames[0]["n_spans"])
+            n_spans, cells = int(task.frames[0]["n_spans"]), self._cells(task.frames[0])
             # A search skips more the more columns it has seen, and counting reads whole rows: few parts.
-            n_parts = max(
-                self.job.threads * (1 if step == COUNT_BINS else 2), 4 * self._cells(task, 0) // LARGEST_ALONE
-            )
+            n_parts = max(self.job.threads * (1 if step == COUNT_BINS else 2), int(4 * cells / LARGEST_ALONE))
             spans = task.stack.spans[0, :n_spans]
             lengths = 0 if self.job.rules.fetches else spans["stop"] - spans["start"]
             of_sorted = (lengths + 16) * (step != COUNT_BINS)
             of_counted = (int(task.sizes.sum()) // 10 + 1) * (step != SEARCH)
             cost = np.where(spans["slot"] < 0, of_sorted, of_counted).cumsum()
-            edges = np.searchsorted(
-                cost, cost[-1:].sum() * np.arange(1, n_parts) // n_parts, "right"
-            ).tolist()
-            parts += [
-                (task, step, *ends)
-                for ends in zip([0, *edges], [*edges, n_spans], strict=True)
-                if ends[0] < ends[1]
-            ]
+            edges = np.searchsorted(cost, cost[-1:].sum() * np.arange(1, n_parts) // n_parts, "right")
+            ranges = itertools.pairwise([0, *edges.tolist(), n_spans])
+            parts += [(task, step, first, last) for first, last in ranges if first < last]
         self._for_each(parts, lambda worker, part: worker.advance(*part))
 
     def _split_together(self, tasks: list[Task]) -> None:
         multiway, counts = self.job.flags["multiway"], len(self.job.columns.bin_value) > 0
-        self.share_columns(
-            [task for task in tasks if counts and (multiway or task.frames[0]["fresh"])], COUNT_BINS
-        )
+        uncounted = [task for task in tasks if counts and (multiway or task.frames[0]["fresh"])]
+        self.share_columns(uncounted, COUNT_BINS)
         for task in tasks:
             self.worker(0).advance(task, SETTLE)
         self.share_columns(tasks, SEARCH)
@@ -140,28 +133,21 @@ class Schedule:
             self._raise_bar(worker)
 
         self._for_each(tasks, decide)
-        self.progress.advance(
-            0 if self.job.spreads else before - sum(int(task.sizes.sum()) for task in split)
-        )
-        self.share_columns(
-            [task for task in split if task.frames["open"].any() or self.job.flags["absolute"]], DEAL
-        )
+        self.progress.advance(max(before - sum(int(task.sizes.sum()) for task in split), 0))
+        absolute = self.job.flags["absolute"]
+        self.share_columns([task for task in split if task.frames["open"].any() or absolute], DEAL)
         for task in split:
-            self._separate(self.worker(0), task)
+            # Drop the smaller child's constant columns before they are copied, unless that takes counting.
+            if not (task.frames[-1]["fresh"] and counts):
+                self.worker(0).advance(task, SETTLE)
+            for part in self._apart(task):
+                self._add(part)
 
-    def _separate(self, worker: Worker, task: Task) -> None:
-        """Queue a large node's children, each on its own."""
-        while len(task.frames) > 1:
-            top = task.frames[-1]
-            if not top["open"] and not self.job.flags["absolute"]:
-                self.progress.advance(int(task.sizes[-1]))
-                worker.advance(task, GROW)
-                continue
-            # Drop its constant columns before they are copied, unless that takes new histograms.
-            if not (top["fresh"] and len(self.job.columns.bin_value)):
-                worker.advance(task, SETTLE)
-            self._add(task.detach(len(task.frames) - 1))
-        self._add(task)
+    def _apart(self, task: Task) -> list[Task]:
+        """Tasks in which any node that threads might share is alone. Many small ones stay together."""
+        large = np.flatnonzero(self._cells(task.frames) >= SMALLEST_SHARED).tolist()
+        leaving = [1] if len(task.frames) == 2 else large[len(large) == len(task.frames) :]
+        return [*(task.detach(f) for f in reversed(leaving)), task]
 
     def _give_room(self, task: Task) -> None:
         """Queue the top node with twice the room that it lacked, if it had all of it. Unused room is free."""
@@ -208,8 +194,8 @@ class Schedule:
             if self._is_hungry and len(sizes) > 1:
                 largest = int(sizes.argmax())
                 if self.n_busy == 1 and self._is_large(task, largest, sizes[largest], sizes.sum()):
-                    return [task.detach(f) for f in reversed(range(len(sizes)))]
-                if self._cells(task, largest) >= SMALLEST_HANDED_OVER:
+                    return self._apart(task)
+                if self._cells(task.frames[largest]) >= SMALLEST_HANDED_OVER:
                     self._add(task.detach(largest))
                     sizes = task.sizes
             if not worker.advance(task, GROW, go_on=True):

@@ -64,11 +64,9 @@ def _deal(g: Grower, values: np.ndarray, spare: np.ndarray, scaled: bool) -> Non
 def _count_entries(g: Grower, start: int, stop: int) -> int:
     """Put in `scratch.edges` how many of entries[start:stop] each branch gets. Return their sum."""
     table, counts = g.stack.branches, g.scratch.edges
-    n_branches, n_takers, has_zeros = (
-        table[PLAN, N_BRANCHES],
-        table[PLAN, _N_TAKERS],
-        stop - start < table[PLAN, _N_ROWS],
-    )
+    n_branches = table[PLAN, N_BRANCHES]
+    n_takers = table[PLAN, _N_TAKERS]
+    has_zeros = stop - start < table[PLAN, _N_ROWS]
     for branch in range(n_branches + 1):
         counts[branch] = 0 if has_zeros else table[_KNOWN, branch]
     for i in range(start, stop if has_zeros else start):
