@@ -221,3 +221,12 @@ def test_ties_and_draws_favour_no_column():
     tied = [fit(np.tile(x, 4), targets, tie_seed=seed).feature[0] for seed in range(200)]
     drawn = [fit(np.tile(x, 4), targets, draw_seed=seed, max_features=1).feature[0] for seed in range(200)]
     assert min(np.bincount(tied, minlength=4).min(), np.bincount(drawn, minlength=4).min()) > 30
+
+
+@pytest.mark.parametrize(("n_missing", "n_children"), [(100, 200), (400, 0)])
+def test_c45_does_not_multiply_its_rows_by_hundreds(n_missing, n_children):
+    level = np.arange(4000) % 200
+    X = np.where(np.arange(4000) < n_missing, np.nan, level)[:, None]
+    targets = Targets((level % 2).astype(np.int32)[:, None], (2,))
+    nodes = fit(X, targets, np.array([200]), algorithm="c45", criterion="gain_ratio")
+    assert nodes.n_children[0] == n_children

@@ -12,6 +12,7 @@ from .scan import landmarks, search_sorted
 from .state import COUNT, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, SUMS, WEIGHT, Grower, key_of, row_of
 
 _ID3_TIE = 1e-12
+_MOST_PARTS = 16  # A split on many levels may multiply a node's rows by no more, or memory would run out.
 
 
 @brief
@@ -42,6 +43,12 @@ def _propose_nominal(g: Grower, f: int, position: int) -> None:
         best.split_info += _information(groups[group, WEIGHT], whole)
     if code_of(g, f, position, n - 1) < 0:
         n -= 1
+        if (
+            g.rules.c45
+            and n > MOST_DECLARED_BRANCHES
+            and n * groups[n, COUNT] > _MOST_PARTS * g.stack.totals[f, COUNT]
+        ):
+            return
         _aim_at_known(g, f, groups[n])
     for group in range(n):
         n_large += g.rules.min_cases - groups[group, WEIGHT] < EPSILON
