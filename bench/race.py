@@ -20,7 +20,8 @@ from . import report
 from .datasets import Unavailable
 from .lap import lap
 from .libraries import LIBRARIES
-from .workloads import GROUPS, ON_REQUEST, Workload
+from .workloads import GROUPS, ON_REQUEST
+from .workloads.common import Workload
 
 THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"]
 

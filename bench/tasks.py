@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.metrics import accuracy_score, pairwise_distances, r2_score
+from sklearn.metrics import accuracy_score, mutual_info_score, pairwise_distances, r2_score
 
 from .datasets import cached
 from .libraries import LIBRARIES, Order
@@ -94,6 +94,21 @@ def pruning_path(library: str, order: Order) -> Iterator[Trial]:
 
     model = LIBRARIES[library].make(order)
     yield Trial(lambda: model.cost_complexity_pruning_path(order.data.X, order.data.y), judge)
+
+
+@task
+def gain(library: str, order: Order) -> Iterator[Trial]:
+    x, y = order.data.X["tailnum"], order.data.y
+    nats = mutual_info_score(x.factorize()[0], y)
+    if library == "sklearn":
+        yield Trial(lambda: mutual_info_score(x, y), lambda found: require(np.isclose(found, nats), "wrong"))
+    else:
+        from nearwood import information_gain
+
+        yield Trial(
+            lambda: information_gain(x, y),
+            lambda found: require(np.isclose(found * np.log(2), nats), "wrong"),
+        )
 
 
 def distances(queries: Any, X: Any, params: dict[str, Any]) -> np.ndarray:

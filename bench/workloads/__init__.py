@@ -1,0 +1,11 @@
+"""The list of workloads.
+
+Each names the peers that can be the fastest at it. `also` names those that can do the job but are known
+to be slower; they run on request.
+"""
+
+from . import deployed, headline, neighbors, trees
+
+GROUPS = headline.GROUPS | trees.GROUPS | neighbors.GROUPS | deployed.GROUPS
+ON_REQUEST = {"large", "dask"}  # Groups that a plain race leaves out.
+WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
