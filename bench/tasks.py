@@ -98,17 +98,13 @@ def pruning_path(library: str, order: Order) -> Iterator[Trial]:
 
 @task
 def gain(library: str, order: Order) -> Iterator[Trial]:
-    x, y = order.data.X["tailnum"], order.data.y
-    nats = mutual_info_score(x.factorize()[0], y)
-    if library == "sklearn":
-        yield Trial(lambda: mutual_info_score(x, y), lambda found: require(np.isclose(found, nats), "wrong"))
-    else:
-        from nearwood import information_gain
+    from importlib import import_module
 
-        yield Trial(
-            lambda: information_gain(x, y),
-            lambda found: require(np.isclose(found * np.log(2), nats), "wrong"),
-        )
+    x, y = order.data.X["tailnum"], order.data.y
+    expected, measure = mutual_info_score(x.factorize()[0], y), mutual_info_score
+    if library != "sklearn":  # Ours is in bits.
+        expected, measure = expected / np.log(2), import_module("nearwood").information_gain
+    yield Trial(lambda: measure(x, y), lambda found: require(np.isclose(found, expected), "a wrong gain"))
 
 
 def distances(queries: Any, X: Any, params: dict[str, Any]) -> np.ndarray:
