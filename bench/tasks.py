@@ -4,6 +4,7 @@ import contextlib
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,8 +99,6 @@ def pruning_path(library: str, order: Order) -> Iterator[Trial]:
 
 @task
 def gain(library: str, order: Order) -> Iterator[Trial]:
-    from importlib import import_module
-
     x, y = order.data.X["tailnum"], order.data.y
     expected, measure = mutual_info_score(x.factorize()[0], y), mutual_info_score
     if library != "sklearn":  # Ours is in bits.
@@ -163,8 +162,6 @@ def search_row(library: str, order: Order) -> Iterator[Trial]:
 
 @task
 def export(library: str, order: Order, function: str, **options: Any) -> Iterator[Trial]:
-    from importlib import import_module
-
     model = fitted(library, order)
     write = getattr(import_module("sklearn.tree" if library == "sklearn" else "nearwood"), function)
 
@@ -177,8 +174,6 @@ def export(library: str, order: Order, function: str, **options: Any) -> Iterato
 
 @task
 def plot(library: str, order: Order) -> Iterator[Trial]:
-    from importlib import import_module
-
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
