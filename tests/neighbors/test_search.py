@@ -64,6 +64,15 @@ def test_algorithms_equal_a_full_sort(table, width, rng):
         assert_within(model.radius_neighbors(queries, radii), distances, radii)
 
 
+@pytest.mark.parametrize("table", TABLES)
+def test_the_screen_hides_no_manhattan_neighbour(table, rng):
+    X, queries = np.split(TABLES[table](rng.normal(size=(2060, 40)), rng), [2000])
+    distances = all_distances(X, queries, metric="manhattan")
+    model, radii = fitted(X, "portable", metric="manhattan"), np.sort(distances)[:, 9]
+    assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
+    assert_within(model.radius_neighbors(queries, radii), distances, radii)
+
+
 @pytest.mark.parametrize("table", ["normal", "one large column", "far clusters", "copies", "0.1 grid"])
 @pytest.mark.parametrize("width", [2, 24])
 def test_neither_threads_nor_batches_change_anything(table, width, rng, monkeypatch):
