@@ -133,7 +133,7 @@ def draw(rows: dict[str, Row], file: Path) -> None:
     figure = Figure((9, 1 + 0.36 * len(rows)), layout="constrained")
     panels = {
         "scikit-learn": lambda row: "sklearn",
-        "the fastest peer, approximate ones included": fastest_peer,
+        "the fastest peer, exact or not": fastest_peer,
     }
     for axes, (title, rival) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
         leads = [lead(row, rival(row)) for row in rows.values()]
