@@ -65,8 +65,10 @@ def test_algorithms_equal_a_full_sort(table, width, rng):
 
 
 @pytest.mark.parametrize("table", TABLES)
-def test_the_screen_hides_no_manhattan_neighbour(table, rng):
-    X, queries = np.split(TABLES[table](rng.normal(size=(2060, 40)), rng), [2000])
+@pytest.mark.parametrize("width", [1, 40, 128, 129])
+def test_the_screen_hides_no_manhattan_neighbour(table, width, rng):
+    X, queries = np.split(TABLES[table](rng.normal(size=(1230, width)), rng), [1200])
+    queries = np.vstack([queries, queries[:3] * -1e3])
     distances = all_distances(X, queries, metric="manhattan")
     model, radii = fitted(X, "portable", metric="manhattan"), np.sort(distances)[:, 9]
     assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))

@@ -181,7 +181,7 @@ class Screen(Engine):
             tests = np.full((padded, 3), np.nan, np.float32)
         else:
             points = projected(lens, queries, everyone, QUERIES, 1)
-            tests = np.full((padded, 1), np.nan, points.dtype)
+            tests = np.full((padded, 1), -1, points.dtype)
         return Block(
             points=points,
             allowances=np.empty((queries.count, 2)),

@@ -39,12 +39,15 @@ from .distance import (
 from .rows import LANES, Rows, cell, cells, prefetch_row
 
 _HUGE = 1e15  # A hundred million squares of this still fit a float32.
+MOST_WHOLE = 2**15 - 1
 _SAMPLE_CELLS = 1 << 15
 _HIGHEST_POWER = 8  # Beyond this float32 has too little range, and the largest gap is nearly the distance.
 _MANTISSA = (1 << 23) - 1
 
 
 class Lens(Bundle):
+    whole: bool  # Coordinates are cut to 16-bit integers. Only for sums of absolute gaps.
+    bound: float  # No coordinate is larger.
     term: int
     p: float
     unit: float  # The length in the lens of a true length of 1.
@@ -74,6 +77,8 @@ def learn_lens(metric: Metric, matrix: np.ndarray, scales: np.ndarray, care: int
             unit = float(np.clip(0.5 / sizes[len(sizes) // 2], 1e-300, 1e270))
         multipliers = np.minimum(2 * unit * metric.factors, 1e300)
     lens = Lens(
+        whole=False,
+        bound=_HUGE,
         term=term,
         p=metric.p,
         unit=unit,
@@ -89,6 +94,12 @@ def learn_lens(metric: Metric, matrix: np.ndarray, scales: np.ndarray, care: int
 
 def narrowed(lens: Lens, columns: np.ndarray, dtype: type) -> Lens:
     """Some columns of a lens, for filters that compute in `dtype`."""
+    if dtype is np.int16:  # A typical row's largest coordinate is 1. Make it fill most of what a sum allows.
+        bound = float(MOST_WHOLE // (2 * len(columns)))
+        lens, zoom = narrowed(lens, columns, np.float64), bound / 1.3
+        return lens.replace(
+            whole=True, bound=bound, unit=lens.unit * zoom, multipliers=lens.multipliers * zoom
+        )
     precision = float(np.finfo(dtype).eps)
     fields = {
         name: getattr(lens, name)[columns] for name in ("columns", "half_centres", "multipliers", "caps")
@@ -106,8 +117,8 @@ def spread_over(total: int, count: int) -> np.ndarray:
 
 
 @inline
-def _coordinate(value: Any, half_centre: Any, multiplier: Any) -> Any:
-    return minimum(_HUGE, maximum(-_HUGE, (value - half_centre) * multiplier))  # NaN stays NaN.
+def _coordinate(lens: Lens, value: Any, half_centre: Any, multiplier: Any) -> Any:
+    return minimum(lens.bound, maximum(-lens.bound, (value - half_centre) * multiplier))  # NaN stays NaN.
 
 
 @inline
@@ -118,14 +129,14 @@ def project(lens: Lens, rows: Rows, row: int, out: np.ndarray, at: int, step: in
     if step == 1 and len(lens.columns) == rows.width:
         while done + LANES <= rows.width:
             centres, multipliers = load(lens.half_centres, done, LANES), load(lens.multipliers, done, LANES)
-            store(out, at + done, _coordinate(cells(rows, first + done) * half, centres, multipliers))
+            store(out, at + done, _coordinate(lens, cells(rows, first + done) * half, centres, multipliers))
             done += LANES
     while done < len(lens.columns):
         value = cell(rows, first + item(lens.columns, done)) * half
         store(
             out,
             at + done * step,
-            _coordinate(value, item(lens.half_centres, done), item(lens.multipliers, done)),
+            _coordinate(lens, value, item(lens.half_centres, done), item(lens.multipliers, done)),
         )
         done += 1
 
@@ -153,7 +164,8 @@ def projected(
     """Coordinates as (group, column, row of the group), then `spare` groups of zeros."""
     chosen = np.ascontiguousarray(chosen)  # A strided sample would be one more compilation.
     width, groups = len(lens.columns), -(-len(chosen) // together)
-    out = aligned((groups + spare, width, together), np.float32 if lens.precision > 1e-10 else np.float64)
+    dtype = np.int16 if lens.whole else np.float32 if lens.precision > 1e-10 else np.float64
+    out = aligned((groups + spare, width, together), dtype)
 
     def fill(span: tuple[int, int]) -> None:
         _project_all(lens, rows, chosen[span[0] * together : span[1] * together], out[span[0] :])
@@ -177,6 +189,8 @@ def _rough_power(gaps: Any, p: float) -> Any:
 @inline
 def add_gaps(term: int, sums: Any, gaps: Any, lens: Lens, column: int) -> Any:
     """Take one more column into a filter's sums."""
+    if lens.whole:
+        return sums + maximum(gaps, 0 - gaps)
     if term == SQUARES:
         return multiply_add(gaps, gaps, sums)
     gaps = absolute(gaps)
@@ -208,6 +222,8 @@ def allowances(lens: Lens, point: np.ndarray, at: int, step: int) -> tuple[float
     if lens.term == DIFFERENT:
         return len(lens.columns) * lens.growth, 0.0
     stretch = lens.unit * lens.growth
+    if lens.whole:  # Cutting off fractions widens each gap by less than 1.
+        return stretch, len(lens.columns) + 1.0
     if lens.term == CAPPED:  # The mean is over no more columns than the query has.
         stretch *= max(known, 1.0)
     elif lens.term == KNOWN_SQUARES:
@@ -223,6 +239,8 @@ def reach(metric: Metric, limit: float, stretch: float, slack: float) -> float:
 @inline
 def as_sum(lens: Lens, length: float) -> float:
     """The largest sum of `add_gaps` for gaps of this length."""
+    if lens.whole:
+        return min(length, MOST_WHOLE)
     if lens.term <= KNOWN_SQUARES:
         return length * length
     return max(length**lens.p, 1e-28) if lens.term == POWER else length

@@ -26,11 +26,12 @@ from .ranked import RANKING_COST, Ranked, ranking_pays
 from .rows import Rows
 
 Step = tuple[int, Callable[[], Engine]]  # A mask for the status of the queries that an engine takes on.
-Tile = tuple[str | None, type]  # A name in `DOTS`, or None for floats; and the precision of the lens.
+Tile = tuple[str | None, type]  # A name in `DOTS`, or None for gaps; and the precision of the lens.
 
 _SETUP_COST = 5e5  # Nanoseconds of Python for building anything.
 _CALL_COST = 2e4  # And for each search through a filter.
 _PROBES = 16
+_MOST_WHOLE_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each gap.
 _FEW_COLUMNS = 10  # Up to here a tree is the better guess for a job that is too small to probe.
 
 
@@ -87,6 +88,8 @@ class Strategy:
     def _all_tiles(self) -> list[Tile]:
         by_size = {DOTS[name].columns: name for name in reversed(self.dots)}
         codes: list[Tile] = [(by_size[columns], np.float64) for columns in (4, 2) if columns in by_size]
+        if self.metric.term == ABSOLUTE and self.rows.width <= _MOST_WHOLE_COLUMNS:
+            codes.append((None, np.int16))
         return [*codes, (None, np.float32), *[(None, np.float64)] * self._is_blurrable]
 
     def _tiles(self, k: int) -> list[Tile]:
@@ -108,7 +111,8 @@ class Strategy:
             return np.inf
         width, term = self.rows.width, self.metric.term
         extra = screen_cost(width, term, finer[0]) - screen_cost(width, term, tile[0])
-        return (extra or screen_cost(width, term, None)) / direct_cost(width)
+        extra = extra or screen_cost(width, term, None) / (4 if tile[1] is np.int16 else 1)
+        return extra / direct_cost(width)
 
     @kept
     def _held(self, threads: int) -> tuple[Rows, np.ndarray]:
