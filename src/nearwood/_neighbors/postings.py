@@ -4,11 +4,25 @@ Two rows with no column in common are at a distance that follows from their own 
 under the query's columns need a correction, and one pass over all rows then shows which could be near.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._runtime import inline, kernel, run, slices
 from .._runtime.bundle import Bundle
-from .._runtime.simd import bits, int64, item, load, lowest_bit, reinterpret, splat, store
+from .._runtime.simd import (
+    bits,
+    int64,
+    item,
+    lane_numbers,
+    load,
+    local,
+    lowest_bit,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
 from .distance import DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
 from .engine import Engine, Span
 from .found import SIZE, Found, close, consider
@@ -105,12 +119,30 @@ def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> f
     return length * width if metric.term == DIFFERENT else length
 
 
+@inline
+def _likeliest(postings: Postings, savings: np.ndarray, n_rows: int) -> Any:
+    """In each lane, the row of the least sum among those that clearly overlap the query; or -1."""
+    least, chosen = splat(np.inf, LANES), splat(np.int32(-1), LANES)
+    for first in range(0, n_rows & -LANES, LANES):
+        saved = load(savings, first, LANES)
+        sums = load(postings.own, first, LANES) - saved
+        better = (sums < least) & (saved > 1e-6)
+        least, chosen = where(better, sums, least), where(better, lane_numbers(LANES) + first, chosen)
+    return chosen
+
+
 @kernel
 def _search(
     postings: Postings, metric: Metric, rows: Rows, queries: Rows, found: Found, savings: np.ndarray
 ) -> None:
+    early = local(np.int32, LANES)
     for query in range(queries.count):
         _add_overlaps(postings, metric, queries, query, savings)
+        # Measuring likely rows first sets a limit that few others pass.
+        store(early, 0, _likeliest(postings, savings, rows.count if 0 < found.k <= LANES else 0))
+        for lane in range(LANES):
+            if early[lane] >= 0:
+                consider(metric, rows, int64(early[lane]), queries, query, found, found.k)
         own = _own_sum(metric, queries, query, postings.rounding)
         most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
         for first in range(0, rows.count, LANES):
@@ -122,6 +154,7 @@ def _search(
             )
             if not mask:
                 continue
+            mask &= bits(load(early, 0, LANES) != lane_numbers(LANES) + first)
             is_full = 0 < found.k == found.counters[query, SIZE]
             if metric.term == UNIT_SQUARES and is_full and found.limits[query] <= 1:
                 mask &= bits(reinterpret(saved, np.int64) != _UNTOUCHED)  # The others are at 1, and too late.
