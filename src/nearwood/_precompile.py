@@ -76,7 +76,8 @@ def _check_writable() -> None:
 
 
 def _every_kind() -> Iterator[Any]:
-    yield from (DecisionTreeClassifier(), DecisionTreeRegressor(), ID3Classifier(), C45Classifier())
+    yield from (DecisionTreeClassifier(max_features=1), DecisionTreeRegressor(max_features=1))
+    yield from (ID3Classifier(), C45Classifier())
     yield DecisionTreeRegressor(criterion="absolute_error")
     yield from (KNeighborsClassifier(), KNeighborsRegressor(), RadiusNeighborsClassifier())
     yield from (
@@ -109,6 +110,8 @@ def _use_tree(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
                         clone(model).fit(some, y[:300])
             model.decision_path(cells[:9])
             model.prune(cells, y, ccp_alpha=1e-3, max_leaves=5).get_depth()
+        if getattr(estimator, "max_features", None):  # Few columns of many take the code of random splits.
+            _like(estimator, "criterion", splitter="random").fit(X[:300], y[:300])
     mostly_zero = np.resize(np.maximum(X[:, :1] - 1, 0), (FEWEST_TO_THIN, 1))
     _like(estimator, "criterion", "splitter").fit(mostly_zero, np.resize(labels[0], FEWEST_TO_THIN))
     for pruning in "pre", "cross_validated", *["pessimistic"] * is_classifier(estimator):

@@ -69,7 +69,7 @@ def _decide(g: Grower, f: int) -> int:
         span = g.stack.spans[f, position]
         record.feature = span.column
         frame.priority = record.priority = min(gain, frame.priority)
-        if g.extras and g.rules.fetches:
+        if g.drawing and g.rules.fetches:
             fetch(g, f, position)
         if span.kind == ORDERED:
             mark_ordered(g, f, position, record)

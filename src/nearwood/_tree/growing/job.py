@@ -123,11 +123,13 @@ def _flags(targets: Targets, settings: Settings, kinds: np.ndarray, fetches: boo
     """Rare features share a flag, so that there are few variants to compile."""
     multiway, absolute = settings.algorithm != "cart", settings.criterion == "absolute_error"
     several = targets.y.shape[1] > 1 or absolute
+    drawing = several or settings.random_splits or fetches
     return dict(
         classify=bool(targets.n_classes),
         scalar=not (several or multiway) and targets.n_classes in ((), (1,), (2,)),
         several=several,
-        extras=bool(several or multiway or settings.random_splits or fetches or kinds.any()),
+        extras=bool(drawing or multiway or kinds.any()),
+        drawing=bool(drawing),
         absolute=absolute,
         multiway=multiway,
     )

@@ -87,7 +87,7 @@ def settle(g: Grower, f: int) -> None:
     if not frame.open:
         frame.n_spans = 0
         return
-    if g.extras and g.rules.fetches:
+    if g.drawing and g.rules.fetches:
         _draw_to_fetch(g, f)
         return
     for position in range(frame.n_spans):
@@ -103,16 +103,16 @@ def settle(g: Grower, f: int) -> None:
 @inline
 def _propose_binary(g: Grower, f: int, position: int) -> None:
     span = g.stack.spans[f, position]
-    if g.extras:
-        if span.kind != ORDERED:
-            goal, n_groups = g.scratch.goal[0], gather_groups(g, f, position)
-            goal.handicap = handicap(g, f, position, n_groups)
-            goal.floor += goal.handicap - 1e-12 * (goal.handicap + abs(goal.floor))
-            if g.absolute:
-                search_median_subsets(g, f, position, n_groups)
-            else:
-                search_subsets(g, f, position, n_groups)
-            return
+    if g.extras and span.kind != ORDERED:
+        goal, n_groups = g.scratch.goal[0], gather_groups(g, f, position)
+        goal.handicap = handicap(g, f, position, n_groups)
+        goal.floor += goal.handicap - 1e-12 * (goal.handicap + abs(goal.floor))
+        if g.absolute:
+            search_median_subsets(g, f, position, n_groups)
+        else:
+            search_subsets(g, f, position, n_groups)
+        return
+    if g.drawing:
         only = draw_cut(g, f, position) if g.rules.random else -1
         if g.absolute:
             search_medians(g, f, position, only)
@@ -139,7 +139,7 @@ def search(g: Grower, f: int, first: int, last: int) -> None:
         best = g.stack.offers[position]
         best.gain, best.score, best.threshold = -np.inf, -np.inf, np.nan
         if g.stack.spans[f, position].drawn == 1:
-            if g.extras and g.rules.fetches:
+            if g.drawing and g.rules.fetches:
                 fetch(g, f, position)
                 if not _can_split(g, f, position):
                     continue

@@ -185,7 +185,8 @@ class Grower(Bundle):
     classify: bool
     scalar: bool  # one sum: two classes or one numeric target
     several: bool  # any statistics; otherwise, unless scalar, the classes of one output
-    extras: bool  # categories, random splits or fetched columns
+    extras: bool  # categories
+    drawing: bool  # random splits or fetched columns
     absolute: bool
     multiway: bool
     rules: Rules
