@@ -14,6 +14,8 @@ from ..datasets import (
 )
 from .common import BRUTE, KD, Workload, formed, medium, modest, normal, search, small, tree
 
+booleans = partial(points, "bits", 30_000, 64, 500, "?")
+
 GROUPS: dict[str, list[Workload]] = {
     "neighbours": [
         search(
@@ -57,22 +59,15 @@ GROUPS: dict[str, list[Workload]] = {
             metric="minkowski",
             p=3,
         ),
-        search(
-            "hamming",
-            "30,000 x 64 booleans, 500 queries",
-            partial(points, "bits", 30_000, 64, 500, "?"),
-            "sklearn",
-            metric="hamming",
+        *(
+            search(metric, about, data, "sklearn", metric=metric)
+            for metric, about, data in (
+                ("hamming", "30,000 x 64 booleans, 500 queries", booleans),
+                ("correlation", "30,000 x 32, 1,000 queries", modest),
+                ("jaccard", "30,000 x 64 booleans, 500 queries", booleans),
+                ("canberra", "30,000 x 32, 1,000 queries", modest),
+            )
         ),
-        search("correlation", "30,000 x 32, 1,000 queries", modest, "sklearn", metric="correlation"),
-        search(
-            "jaccard",
-            "30,000 x 64 booleans, 500 queries",
-            partial(points, "bits", 30_000, 64, 500, "?"),
-            "sklearn",
-            metric="jaccard",
-        ),
-        search("canberra", "30,000 x 32, 1,000 queries", modest, "sklearn", metric="canberra"),
         search(
             "nan-euclidean",
             "30,000 x 32, 1,000 queries",

@@ -17,7 +17,6 @@ from ._neighbors.by_radius import RadiusNeighborsClassifier
 from ._runtime.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from ._tree.growing.sorting import FEWEST_TO_THIN
 from ._tree.measures import gain_ratio
 from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
@@ -112,8 +111,6 @@ def _use_tree(estimator: Any, X: np.ndarray, signal: np.ndarray) -> None:
             model.prune(cells, y, ccp_alpha=1e-3, max_leaves=5).get_depth()
         if getattr(estimator, "max_features", None):  # Few columns of many take the code of random splits.
             _like(estimator, "criterion", splitter="random").fit(X[:300], y[:300])
-    mostly_zero = np.resize(np.maximum(X[:, :1] - 1, 0), (FEWEST_TO_THIN, 1))
-    _like(estimator, "criterion", "splitter").fit(mostly_zero, np.resize(labels[0], FEWEST_TO_THIN))
     for pruning in "pre", "cross_validated", *["pessimistic"] * is_classifier(estimator):
         clone(model).set_params(pruning=pruning).fit(holed[:300], labels[-1][:300])
 

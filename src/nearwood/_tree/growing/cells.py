@@ -85,8 +85,7 @@ def read_rows(source: Source, column: int, rows: np.ndarray, out: np.ndarray) ->
     address, stride, dtype = source.address[column], source.stride[column], source.dtype[column]
     for i in range(len(rows)):
         row = source.row_of[np.uint32(rows[i])] if len(source.row_of) else rows[i]
-        at = address + row * stride
-        out[i] = (np.float64(peek(at, np.float32)) if dtype == 0 else _number_at(at, dtype)) + 0.0
+        out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
 @inline

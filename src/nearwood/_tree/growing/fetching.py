@@ -173,8 +173,7 @@ def _sort_around_threshold(g: Grower, f: int, column: int, n: int) -> bool:
         return False
     for i in range(n):
         rank = signed(values[i] > low) + signed(values[i] > threshold) + 2 * signed(values[i] == high)
-        key = np.uint64(rank) if values[i] == values[i] else MISSING_KEY
-        g.rows.entries[i] = key << HALF | g.rows.entries[i] & LOW_HALF
+        _set_key(g, i, np.uint64(rank) if values[i] == values[i] else MISSING_KEY)
     middle = _bring_forward(g.rows.entries, start, n, np.uint64(2))
     _bring_forward(g.rows.entries, start, middle, ONE)
     _bring_forward(g.rows.entries, _bring_forward(g.rows.entries, middle, n, np.uint64(3)), n, MISSING_KEY)
