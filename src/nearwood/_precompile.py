@@ -14,7 +14,7 @@ from ._data import learn_table
 from ._neighbors.base import NeighborsBase
 from ._neighbors.by_count import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.by_radius import RadiusNeighborsClassifier
-from ._runtime.cache import cache_folders
+from ._runtime.jit.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._tree.measures import gain_ratio

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from nearwood import NearestNeighbors
-from nearwood._runtime.simd_dot import available_dots
+from nearwood._runtime.simd.int_dot import available_dots
 
 # "direct" measures every pair, "portable" is the float tile, and the rest are this CPU's integer tiles.
 ALGORITHMS = ["kd_tree", "portable", *available_dots()]

@@ -7,8 +7,8 @@ from llvmlite import ir
 from neighbors.slow_neighbors import all_distances, assert_same, full_sort
 
 from nearwood import NearestNeighbors
-from nearwood._runtime import simd_dot
-from nearwood._runtime.simd_dot import DOTS, available_dots, emit_dot
+from nearwood._runtime.simd import int_dot
+from nearwood._runtime.simd.int_dot import DOTS, available_dots, emit_dot
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def in_plain_arithmetic(builder, name, result, sums, first, second):
 
 @pytest.mark.parametrize("name", sorted({"avx512vnni", "avxvnni", "dotprod"} - set(available_dots())))
 def test_an_emulated_tile_is_exact(name, rng, monkeypatch):
-    monkeypatch.setattr(simd_dot, "call", in_plain_arithmetic)
+    monkeypatch.setattr(int_dot, "call", in_plain_arithmetic)
     extreme = np.ones((1, 140_000), np.float32) * np.float32(rng.uniform(-1, 1, size=(60, 1)))
     for X in rng.normal(size=(1500, 3)), rng.standard_cauchy((1500, 150)), extreme:
         model = NearestNeighbors(n_neighbors=45, algorithm="brute").fit(X)

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, get_args
 import numpy as np
 from scipy import sparse
 
-from .._runtime import run, thread_count
+from .._runtime import parallel_map, thread_count
 from . import values
 from .cells import Coded, Numbers, cells_of, library_of
 from .column import Column, learn_column
@@ -270,7 +270,7 @@ def _each_column(task: Callable[[int], Result], source: Source, n_jobs: int | No
             raise _about_column(error, source.names, index) from None
 
     worth_threads = source.shape[0] >= _ROWS_FOR_THREADS and not sparse.issparse(source.matrix)
-    return run(named, range(source.shape[1]), thread_count(n_jobs) if worth_threads else 1)
+    return parallel_map(named, range(source.shape[1]), thread_count(n_jobs) if worth_threads else 1)
 
 
 def _about_column(error: Exception, names: tuple[Name, ...] | None, index: int) -> Exception:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._runtime import kernel
-from .._runtime.bundle import Bundle
-from .._runtime.simd import bits, int64, item, load, reinterpret, store, total
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import int64, load, load_scalar, movemask, reduce_add, reinterpret, store
 
 _WIDTH, _WORDS = 32, 8  # the longest name, in bytes and in 32-bit words
 _MOST_LEVELS = 1 << 14
@@ -20,7 +20,7 @@ _MASKS = np.repeat(np.array([255, 0], np.uint8), _WIDTH)
 _FACTORS = np.cumprod(np.full(_WORDS, 0x9E3779B1, np.uint32), dtype=np.uint32)
 
 
-class Text(Bundle):
+class Text(Struct):
     offsets: np.ndarray  # Row i is data[offsets[i]:offsets[i + 1]].
     data: np.ndarray
     present: np.ndarray  # uint8 a row; empty if no row is missing
@@ -64,9 +64,9 @@ def _number_rows(text: Text) -> int:
     """Fill `codes`. Return how many levels there are, or -1 to give up."""
     factors, n_levels = load(text.factors, int64(0), _WORDS), 0
     for row in range(len(text.codes)):
-        start = item(text.offsets, row)
-        length = item(text.offsets, row + 1) - start
-        if len(text.present) and not item(text.present, row):
+        start = load_scalar(text.offsets, row)
+        length = load_scalar(text.offsets, row + 1) - start
+        if len(text.present) and not load_scalar(text.present, row):
             text.codes[row] = -1
             continue
         if not 0 <= length <= _WIDTH:
@@ -78,7 +78,7 @@ def _number_rows(text: Text) -> int:
                 text.names[_MOST_LEVELS, at] = text.data[start + at]
             name = load(text.names, int64(_MOST_LEVELS * _WIDTH), _WIDTH)
         name &= load(text.masks, _WIDTH - length, _WIDTH)
-        mixed = np.uint64(total(reinterpret(name, np.uint32) * factors)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = np.uint64(reduce_add(reinterpret(name, np.uint32) * factors)) * np.uint64(0x9E3779B97F4A7C15)
         slot, probes = np.uint16(mixed >> np.uint64(64 - _SLOT_BITS)), 0
         while True:
             level = int64(text.slots[slot]) - 1
@@ -89,8 +89,8 @@ def _number_rows(text: Text) -> int:
                 break
             if level < 0 or probes == _MOST_PROBES:
                 return -1
-            same = bits(load(text.names, level * _WIDTH, _WIDTH) != name) == 0
-            if same and item(text.lengths, level) == length:
+            same = movemask(load(text.names, level * _WIDTH, _WIDTH) != name) == 0
+            if same and load_scalar(text.lengths, level) == length:
                 break
             slot, probes = np.uint16(slot + 1), probes + 1
         store(text.codes, row, level)

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Schema, Table, learn_table, record_features
-from .._runtime import Progress, slices, thread_count
+from .._runtime import Progress, chunk_ranges, thread_count
 from .found import Neighbors
 from .index import Index
 from .pairwise import check_graph_format, check_metric
@@ -147,7 +147,7 @@ class NeighborsBase(BaseEstimator):
         total = self.n_samples_fit_ if table is None else table.n_rows
         spans = index.blocks(total, k, index.is_sparse if table is None else table.is_sparse)
         if self.verbose:
-            spans = slices(total, min(spans[0][1], max(total // 50, 384 * threads)))
+            spans = chunk_ranges(total, min(spans[0][1], max(total // 50, 384 * threads)))
         with Progress("Searching", total, bool(self.verbose)) as progress:
             for start, stop in spans:
                 if table is None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import int64, item, local, lowest_bit
-from .._runtime.simd_dot import DOTS, Instruction, instruction
+from .._runtime import chunk_ranges, inline_subkernel, kernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.int_dot import DOTS, Instruction, instruction
+from .._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
 from .codes import encode, set_terms, typical_row
 from .direct import abreast_share
 from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
@@ -24,7 +24,7 @@ def screen_cost(width: int, term: int, tile: str | None) -> float:
     return 0.2 + width * (0.029 / DOTS[tile].columns if tile else 0.2 if term == POWER else 0.032)
 
 
-class Panels(Bundle):
+class Panels(Struct):
     coded: bool
     dot: Instruction
     lens: Lens
@@ -33,7 +33,7 @@ class Panels(Bundle):
     typical: float
 
 
-class Block(Bundle):
+class Block(Struct):
     """Queries on their way through the panels."""
 
     points: Any  # As those of the panels, in groups of `QUERIES`.
@@ -45,7 +45,7 @@ class Block(Bundle):
     tie_patience: float  # The share of all pairs that may tie with the limit before it pays to measure all.
 
 
-@inline
+@inline_subkernel
 def set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: float) -> None:
     if panels.coded:
         length = reach(metric, limit, panels.lens.unit * panels.lens.growth, 0.0)
@@ -55,7 +55,7 @@ def set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: fl
         block.tests[query, 0] = as_sum(panels.lens, length)
 
 
-@inline
+@inline_subkernel
 def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarray) -> bool:
     if panels.coded:
         return code_tile(panels.dot, panels.points, panel, block.points, group, block.tests, masks)
@@ -76,7 +76,7 @@ def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarra
     return gap_tile(POWER, lens, points, panel, queries, group, tests, masks)
 
 
-@inline
+@inline_subkernel
 def _likely_most(k: int, share: float, margin: float) -> int:
     """How many of the k nearest lie in this share of the shuffled rows, at most, for nearly every query.
 
@@ -103,7 +103,7 @@ def _screen(
             stretch, slack = allowances(panels.lens, block.points, at, int64(QUERIES))
             block.allowances[query, 0], block.allowances[query, 1] = stretch, slack
         set_test(panels, block, metric, query, found.limits[query])
-    masks = local(np.int64, QUERIES)
+    masks = stack_array(np.int64, QUERIES)
     waiting = wasted = ties = 0
     for panel in range(start // POINTS, (stop - 1) // POINTS + 2):
         # Rows that pass are fetched now and measured after the next panel, by when they have arrived.
@@ -113,12 +113,12 @@ def _screen(
             if _tile(panels, panel, block, group, masks):
                 wanted = 0
                 for member in range(min(QUERIES, queries.count - group * QUERIES)):
-                    mask = item(masks, member) & real
+                    mask = load_scalar(masks, member) & real
                     hits[n_hits, 0], hits[n_hits, 1] = group * QUERIES + member, mask
                     n_hits, wanted = n_hits + (mask != 0), wanted | mask
                 wanted, fetched = wanted & ~fetched, fetched | wanted
                 while wanted:
-                    prefetch_row(rows, int64(item(panels.order, first + lowest_bit(wanted))))
+                    prefetch_row(rows, int64(load_scalar(panels.order, first + count_trailing_zeros(wanted))))
                     wanted &= wanted - 1
         if waiting:
             seen = min((first - start) / (stop - start), 1.0)
@@ -127,7 +127,7 @@ def _screen(
             for hit in range(waiting):
                 query, mask = hits[hit, 0], hits[hit, 1]
                 while mask:
-                    row = int64(item(panels.order, first - POINTS + lowest_bit(mask)))
+                    row = int64(load_scalar(panels.order, first - POINTS + count_trailing_zeros(mask)))
                     outcome = consider(metric, rows, row, queries, query, found, room)
                     wasted, ties = wasted + (outcome == FAR), ties + (outcome == TIE)
                     mask &= mask - 1
@@ -174,7 +174,7 @@ class Screen(Engine):
 
     def _block(self, queries: Rows, k: int) -> Block:
         lens, everyone = self.panels.lens, np.arange(queries.count, dtype=np.int32)
-        padded = len(slices(queries.count, QUERIES)) * QUERIES
+        padded = len(chunk_ranges(queries.count, QUERIES)) * QUERIES
         points: Any
         if self.tile:
             points = encode(lens, queries, everyone, self.tile, QUERIES, True, self.panels.points.share, 1)

@@ -18,26 +18,26 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, run, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.int_dot import DOTS
+from .._runtime.simd.vector import (
     absolute,
     convert,
     int64,
-    item,
-    lane_numbers,
-    largest,
+    iota,
     load,
-    local,
+    load_scalar,
     maximum,
     multiply_add,
+    reduce_add,
+    reduce_max,
     reinterpret,
     splat,
+    stack_array,
     store,
-    total,
     where,
 )
-from .._runtime.simd_dot import DOTS
 from .lens import Lens, aligned, project
 from .rows import LANES, Rows, prefetch_row
 
@@ -48,7 +48,7 @@ SCALE, ERROR, BIAS = range(3)  # The terms of a point.
 SQUARE = 2  # A query has its squared length instead of a bias.
 
 
-class Codes(Bundle):
+class Codes(Struct):
     """Groups of rows. A word holds some `columns`; a segment is as many words as one sum may take."""
 
     words: np.ndarray  # int32 (group, word, row)
@@ -64,7 +64,7 @@ class Codes(Bundle):
     rounding: float  # The relative error of the test in float32.
 
 
-@inline
+@inline_subkernel
 def _scale(codes: Codes, values: np.ndarray) -> tuple[float, float]:
     """The smallest step with which a row stays in the instruction's range, and the row's squared length."""
     tops, longest, square = splat(0.0, LANES), 0.0, 0.0
@@ -73,15 +73,17 @@ def _scale(codes: Codes, values: np.ndarray) -> tuple[float, float]:
         for at in range(start, min(start + codes.columns * codes.segment, len(values)), LANES):
             some = load(values, at, LANES)
             tops, squares = maximum(tops, absolute(some)), multiply_add(some, some, squares)
-        both, low = total(squares), total(where(lane_numbers(LANES) & 2 == 0, squares, 0.0))
+        both, low = reduce_add(squares), reduce_add(where(iota(LANES) & 2 == 0, squares, 0.0))
         longest, square = max(longest, low, both - low), square + both
-    return max(largest(tops) / codes.largest, codes.short * np.sqrt(longest) / _SHORT_LENGTH, 1e-20), square
+    return max(
+        reduce_max(tops) / codes.largest, codes.short * np.sqrt(longest) / _SHORT_LENGTH, 1e-20
+    ), square
 
 
-@inline
+@inline_subkernel
 def _put_words(codes: Codes, whole: Any, group: int, column: int, member: int) -> None:
     """Spread 16 codes, held in the low bits of float64 lanes, over their words."""
-    words, integers = local(np.int32, 8), reinterpret(whole, np.int64)
+    words, integers = stack_array(np.int32, 8), reinterpret(whole, np.int64)
     if codes.columns == 4:
         store(words, 0, reinterpret(convert(integers, np.int8), np.int32))
         word, count = column >> 2, 4
@@ -90,7 +92,7 @@ def _put_words(codes: Codes, whole: Any, group: int, column: int, member: int) -
         word, count = column >> 1, 8
     _, n_words, together = codes.words.shape
     for step in range(min(count, n_words - word)):
-        store(codes.words, (group * n_words + word + step) * together + member, item(words, step))
+        store(codes.words, (group * n_words + word + step) * together + member, load_scalar(words, step))
 
 
 @kernel
@@ -115,15 +117,15 @@ def _encode(
                 sums += whole
                 _put_words(codes, whole + (_ROUNDER + (0 if is_query else codes.offset)), group, at, member)
             if is_query:
-                both = -codes.offset * int(total(sums))
-                low = -codes.offset * int(total(where(lane_numbers(LANES) & 2 == 0, sums, 0.0)))
+                both = -codes.offset * int(reduce_add(sums))
+                low = -codes.offset * int(reduce_add(where(iota(LANES) & 2 == 0, sums, 0.0)))
                 packed = low & 0xFFFF | (both - low) << 16
                 codes.starts[group, first // (codes.columns * codes.segment), member] = (
                     packed if codes.short else both
                 )
         scale, error = (
-            step * total(products) / max(total(squares), 1.0),
-            (np.sqrt(total(errors)) + 1e-6) * step,
+            step * reduce_add(products) / max(reduce_add(squares), 1.0),
+            (np.sqrt(reduce_add(errors)) + 1e-6) * step,
         )
         if is_query:
             facts = codes.facts[position]
@@ -162,8 +164,8 @@ def encode(
         rounding=(16 + segments) * 2.0**-23,
     )
     padded = -(-rows.width // LANES) * LANES
-    spans = slices(len(chosen), together * max(1, 2**18 // (padded * together)))
-    run(lambda span: _encode(lens, rows, chosen, *span, codes, np.zeros(padded)), spans, threads)
+    spans = chunk_ranges(len(chosen), together * max(1, 2**18 // (padded * together)))
+    parallel_map(lambda span: _encode(lens, rows, chosen, *span, codes, np.zeros(padded)), spans, threads)
     return codes
 
 
@@ -175,7 +177,7 @@ def typical_row(lens: Lens, rows: Rows, sample: np.ndarray, tile: str) -> tuple[
     return float(length), float(max(share, 0.25 / DOTS[tile].largest))
 
 
-@inline
+@inline_subkernel
 def set_terms(queries: Codes, query: int, radius: float, typical: float, out: np.ndarray) -> None:
     """Write (a, b, c) for the rows within `radius` of a query, given the length of a typical row."""
     scale, error, square = (

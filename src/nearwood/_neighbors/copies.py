@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from .._runtime import kernel, run, slices
-from .._runtime.simd import reinterpret
+from .._runtime import chunk_ranges, kernel, parallel_map
+from .._runtime.simd.vector import reinterpret
 from .lens import spread_over
 from .rows import Rows, cell
 
@@ -58,8 +58,10 @@ def group_copies(rows: Rows, threads: int) -> tuple[Rows, np.ndarray]:
     repeats = np.unique(hashes[: len(sample)], return_counts=True)[1]
     if repeats @ (repeats - 1) < 2 * 32:
         return rows, everything
-    spans = slices(rows.count, max(1, 2**19 // rows.width))
-    run(lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads)
+    spans = chunk_ranges(rows.count, max(1, 2**19 // rows.width))
+    parallel_map(
+        lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads
+    )
     table = np.full(1 << (2 * rows.count - 1).bit_length(), -1, np.int32)
     next_copy = np.empty(rows.count, np.int32)
     for start, stop in reversed(spans):

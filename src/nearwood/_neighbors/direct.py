@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._runtime import inline, kernel
-from .._runtime.simd import bits, item, local, lowest_bit, minimum, store
+from .._runtime import inline_subkernel, kernel
+from .._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
 from .distance import ABREAST, RISING_CODES, SQUARES, UNIT_SQUARES, Metric, finished, fold_abreast
 from .engine import QUERY_BYTES, Engine, Span
 from .found import Found, close, consider, listed, new_found, offer
@@ -40,17 +40,17 @@ def _scan_singly(metric: Metric, rows: Rows, start: int, stop: int, queries: Row
         close(found, query)
 
 
-@inline
+@inline_subkernel
 def _line_up(rows: Rows, first: int, last: int, points: np.ndarray) -> None:
     """Write some rows as (group, column, row of the group), and send for as many that follow."""
-    some, whole = local(np.float64, LANES), rows.width & -LANES
+    some, whole = stack_array(np.float64, LANES), rows.width & -LANES
     for place in range(last - first):
         prefetch_row(rows, last + place)
         source, target = (first + place) * rows.width, (place & -ABREAST) * rows.width + place % ABREAST
         for column in range(0, whole, LANES):
             store(some, 0, cells(rows, source + column))
             for lane in range(LANES):
-                store(points, target + (column + lane) * ABREAST, item(some, lane))
+                store(points, target + (column + lane) * ABREAST, load_scalar(some, lane))
         for column in range(whole, rows.width):
             store(points, target + column * ABREAST, cell(rows, source + column))
 
@@ -67,7 +67,7 @@ def _scan_abreast(
     found: Found,
 ) -> None:
     """`refused` is the least sum that each query has turned down, or NaN: no later row can win with it."""
-    sums, is_plain = local(np.float64, ABREAST), metric.term == SQUARES
+    sums, is_plain = stack_array(np.float64, ABREAST), metric.term == SQUARES
     for factor in metric.factors:
         is_plain &= factor == 1
     for first in range(start, stop, len(points) * ABREAST):
@@ -82,13 +82,18 @@ def _scan_abreast(
                 else:
                     lanes = fold_abreast(metric.term, metric, points, group, queries, query)
                 leader = first + group * ABREAST
-                mask = ~bits(lanes >= item(refused, query)) & (1 << min(last - leader, ABREAST)) - 1
+                mask = (
+                    ~movemask(lanes >= load_scalar(refused, query)) & (1 << min(last - leader, ABREAST)) - 1
+                )
                 store(sums, 0, lanes)
                 while mask:
-                    row, summed = leader + lowest_bit(mask), item(sums, lowest_bit(mask))
+                    row, summed = (
+                        leader + count_trailing_zeros(mask),
+                        load_scalar(sums, count_trailing_zeros(mask)),
+                    )
                     exact = finished(summed, metric, rows, row, queries, query)
                     if not offer(found, query, exact, row, found.k) and 1e-280 < summed < 1e280:
-                        store(refused, query, minimum(item(refused, query), summed))
+                        store(refused, query, minimum(load_scalar(refused, query), summed))
                     mask &= mask - 1
     for query in range(queries.count):
         close(found, query)

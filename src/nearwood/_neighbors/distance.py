@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, routine, run, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import (
     absolute,
-    item,
-    largest,
     load,
-    local,
+    load_scalar,
     maximum,
     minimum,
     power,
+    reduce_add,
+    reduce_max,
     splat,
+    stack_array,
     store,
-    total,
     where,
 )
 from .rows import LANES, Rows, as_rows, cell, cells
@@ -38,7 +38,7 @@ ABREAST = 8  # Rows that can be measured against a query at once.
 _FOUR_ABREAST = 4 * ABREAST
 
 
-class Metric(Bundle):
+class Metric(Struct):
     code: int
     term: int
     p: float
@@ -46,7 +46,7 @@ class Metric(Bundle):
     caps: np.ndarray  # and under Gower cut off at this: 1 for categories, else infinity.
 
 
-@inline
+@inline_subkernel
 def _raised(gap: Any, p: float) -> Any:
     if p > 1024 or p != int(p):
         return power(gap, p)
@@ -58,7 +58,7 @@ def _raised(gap: Any, p: float) -> Any:
     return result
 
 
-@inline
+@inline_subkernel
 def add_term(term: int, sums: Any, x: Any, y: Any, factor: Any, cap: Any, p: float) -> Any:
     """Take one more column, or one more in each lane, into `sums`."""
     if term == UNIT_DOT:
@@ -80,13 +80,13 @@ def add_term(term: int, sums: Any, x: Any, y: Any, factor: Any, cap: Any, p: flo
     return sums + (_raised(gap, p) if term == POWER else minimum(gap, cap))
 
 
-@inline
+@inline_subkernel
 def _fold_dense(
     term: int, metric: Metric, rows: Rows, row: int, queries: Rows, query: int, boost: float
 ) -> float:
     x_scale = y_scale = 1.0
     if term >= UNIT_SQUARES:
-        x_scale, y_scale = item(rows.scales, row), item(queries.scales, query)
+        x_scale, y_scale = load_scalar(rows.scales, row), load_scalar(queries.scales, query)
     x_at, y_at, whole = row * rows.width, query * rows.width, rows.width & -LANES
     result = 0.0
     if whole:
@@ -95,24 +95,30 @@ def _fold_dense(
             xs, ys = cells(rows, x_at + at) * x_scale, load(queries.doubles, y_at + at, LANES) * y_scale
             factors, caps = load(metric.factors, at, LANES) * boost, load(metric.caps, at, LANES)
             sums = add_term(term, sums, xs, ys, factors, caps, metric.p)
-        result = largest(sums) if term == LARGEST else total(sums)
+        result = reduce_max(sums) if term == LARGEST else reduce_add(sums)
     at = whole
     while at < rows.width:
-        x, y = cell(rows, x_at + at) * x_scale, item(queries.doubles, y_at + at) * y_scale
+        x, y = cell(rows, x_at + at) * x_scale, load_scalar(queries.doubles, y_at + at) * y_scale
         result = add_term(
-            term, result, x, y, item(metric.factors, at) * boost, item(metric.caps, at), metric.p
+            term,
+            result,
+            x,
+            y,
+            load_scalar(metric.factors, at) * boost,
+            load_scalar(metric.caps, at),
+            metric.p,
         )
         at += 1
     return result
 
 
-@inline
+@inline_subkernel
 def _joined(term: int, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Four lanes, folded as `total` or `largest` does it."""
     return maximum(maximum(a, c), maximum(b, d)) if term == LARGEST else (a + c) + (b + d)
 
 
-@inline
+@inline_subkernel
 def fold_abreast(term: int, metric: Metric, points: np.ndarray, group: int, queries: Rows, query: int) -> Any:
     """`fold`, for `RISING_CODES`, of a group of float64 rows. `points` are (group, column, row of the group).
 
@@ -123,13 +129,13 @@ def fold_abreast(term: int, metric: Metric, points: np.ndarray, group: int, quer
     def add(sums: Any, at: int) -> Any:
         xs, y = (
             load(points, (group * width + at) * ABREAST, ABREAST),
-            item(queries.doubles, query * width + at),
+            load_scalar(queries.doubles, query * width + at),
         )
-        return add_term(term, sums, splat(y, ABREAST), xs, item(metric.factors, at), np.inf, 2.0)
+        return add_term(term, sums, splat(y, ABREAST), xs, load_scalar(metric.factors, at), np.inf, 2.0)
 
     result = zeros = splat(0.0, ABREAST)
     if whole:
-        parts = local(np.float64, _FOUR_ABREAST)
+        parts = stack_array(np.float64, _FOUR_ABREAST)
         for lane in range(4):
             a, b, c, d, at = zeros, zeros, zeros, zeros, lane
             while at < whole:
@@ -142,39 +148,45 @@ def fold_abreast(term: int, metric: Metric, points: np.ndarray, group: int, quer
     return result
 
 
-@inline
+@inline_subkernel
 def _fold_sparse(
     term: int, metric: Metric, rows: Rows, row: int, queries: Rows, query: int, boost: float
 ) -> float:
     x_scale = y_scale = 1.0
     if term >= UNIT_SQUARES:
-        x_scale, y_scale = item(rows.scales, row), item(queries.scales, query)
+        x_scale, y_scale = load_scalar(rows.scales, row), load_scalar(queries.scales, query)
     x_at, x_stop, y_at, y_stop = (
         rows.starts[row],
         rows.starts[row + 1],
         queries.starts[query],
         queries.starts[query + 1],
     )
-    sums = local(np.float64, LANES)
+    sums = stack_array(np.float64, LANES)
     store(sums, 0, splat(0.0, LANES))
     for stop, lane_mask in ((rows.width & -LANES, LANES - 1), (rows.width, 0)):  # The lanes, then the rest.
         while True:
-            x_column = np.int64(item(rows.columns, x_at)) if x_at < x_stop else stop
-            y_column = np.int64(item(queries.columns, y_at)) if y_at < y_stop else stop
+            x_column = np.int64(load_scalar(rows.columns, x_at)) if x_at < x_stop else stop
+            y_column = np.int64(load_scalar(queries.columns, y_at)) if y_at < y_stop else stop
             at = min(x_column, y_column)
             if at >= stop:
                 break
             x = where(x_column == at, cell(rows, x_at) * x_scale, 0.0) if x_at < x_stop else 0.0
-            y = where(y_column == at, item(queries.doubles, y_at) * y_scale, 0.0) if y_at < y_stop else 0.0
-            lane, factor = at & lane_mask, item(metric.factors, at) * boost
-            store(sums, lane, add_term(term, item(sums, lane), x, y, factor, np.inf, metric.p))
+            y = (
+                where(y_column == at, load_scalar(queries.doubles, y_at) * y_scale, 0.0)
+                if y_at < y_stop
+                else 0.0
+            )
+            lane, factor = at & lane_mask, load_scalar(metric.factors, at) * boost
+            store(sums, lane, add_term(term, load_scalar(sums, lane), x, y, factor, np.inf, metric.p))
             x_at, y_at = x_at + (x_column == at), y_at + (y_column == at)
         if lane_mask:
-            sums[0] = largest(load(sums, 0, LANES)) if term == LARGEST else total(load(sums, 0, LANES))
+            sums[0] = (
+                reduce_max(load(sums, 0, LANES)) if term == LARGEST else reduce_add(load(sums, 0, LANES))
+            )
     return sums[0]
 
 
-@routine
+@subkernel
 def fold(term: int, metric: Metric, rows: Rows, row: int, queries: Rows, query: int, boost: float) -> float:
     """All terms between a row and a float64 query, with every gap multiplied by `boost`."""
     if rows.sparse:
@@ -184,12 +196,12 @@ def fold(term: int, metric: Metric, rows: Rows, row: int, queries: Rows, query: 
     return _fold_dense(term, metric, rows, row, queries, query, boost)
 
 
-@routine
+@subkernel
 def _finish(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
     code = metric.code
     if code == COSINE:
         # Half the squared gap keeps the digits of small distances. The dot product puts right angles at 1.
-        if summed < 1.98 and item(rows.scales, row) != 0 and item(queries.scales, query) != 0:
+        if summed < 1.98 and load_scalar(rows.scales, row) != 0 and load_scalar(queries.scales, query) != 0:
             return summed / 2
         return min(1 - fold(UNIT_DOT, metric, rows, row, queries, query, 1.0), 2.0)
     if code == HAMMING:
@@ -212,7 +224,7 @@ def _finish(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, 
     return 2 * np.arcsin(min(length / 2, 1.0)) if code == HAVERSINE else length
 
 
-@inline
+@inline_subkernel
 def finished(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
     """The distance of a pair whose `fold` is known. Never NaN."""
     if metric.code == EUCLIDEAN and 1e-290 < summed < 1e290:
@@ -220,7 +232,7 @@ def finished(summed: float, metric: Metric, rows: Rows, row: int, queries: Rows,
     return minimum(_finish(summed, metric, rows, row, queries, query), np.inf)
 
 
-@inline
+@inline_subkernel
 def distance(metric: Metric, rows: Rows, row: int, queries: Rows, query: int) -> float:
     if rows.sparse or metric.term != SQUARES:
         summed = fold(metric.term, metric, rows, row, queries, query, 1.0)
@@ -229,7 +241,7 @@ def distance(metric: Metric, rows: Rows, row: int, queries: Rows, query: int) ->
     return finished(summed, metric, rows, row, queries, query)
 
 
-@inline
+@inline_subkernel
 def as_length(metric: Metric, limit: float) -> float:
     """The longest vector of gaps that can be within `limit`, up to rounding and missing cells."""
     limit += 1e-300  # Results this small have lost digits.
@@ -242,7 +254,7 @@ def as_length(metric: Metric, limit: float) -> float:
 
 @kernel
 def _measure(rows: Rows, first: int, last: int, scales: np.ndarray) -> None:
-    sums = local(np.float64, LANES)
+    sums = stack_array(np.float64, LANES)
     for row in range(first, last):
         start, stop = row * rows.width, (row + 1) * rows.width
         if rows.sparse:
@@ -260,7 +272,7 @@ def _measure(rows: Rows, first: int, last: int, scales: np.ndarray) -> None:
                 while at + LANES <= stop:
                     values = cells(rows, at) * boost
                     lanes, at = lanes + values * values, at + LANES
-            summed = total(lanes)
+            summed = reduce_add(lanes)
             for rest in range(at, stop):
                 summed += (cell(rows, rest) * boost) ** 2
             if 1e-290 < summed < np.inf:
@@ -274,8 +286,8 @@ def measured(metric: Metric, matrix: Any, threads: int = 1) -> Rows:
     if metric.code != COSINE:
         return rows
     scales = np.empty(rows.count)
-    spans = slices(rows.count, max(1, 2**20 * rows.count // max(matrix.size, 1)))
-    run(lambda span: _measure(rows, *span, scales), spans, threads)
+    spans = chunk_ranges(rows.count, max(1, 2**20 * rows.count // max(matrix.size, 1)))
+    parallel_map(lambda span: _measure(rows, *span, scales), spans, threads)
     if scales.max(initial=0) > 1e300:  # Such scales can overflow. A longer row has the same direction.
         lengths = np.diff(rows.starts) if rows.sparse else rows.width
         rows = rows.replace(doubles=rows.doubles * np.repeat(np.where(scales > 1e300, 2.0**600, 1), lengths))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import run, slices
+from .._runtime import chunk_ranges, parallel_map
 from .distance import Metric, as_queries
 from .found import DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
 from .rows import Rows
@@ -50,7 +50,7 @@ class Engine:
         if n_queries >= 16 * threads or most_spans < threads:
             n_blocks = -(-n_blocks // threads) * threads
         size = -(-n_queries // (n_blocks * self.block_step)) * self.block_step
-        blocks = slices(n_queries, size)
+        blocks = chunk_ranges(n_queries, size)
         n_spans = min(most_spans, max(threads // len(blocks), int(each * size / _LONGEST) + 1))
         edges = [
             self.count * at // n_spans // max(self.span_step, 1) * self.span_step for at in range(n_spans)
@@ -70,7 +70,7 @@ class Engine:
         if len(blocks) == len(spans) == 1:
             return search(queries, spans[0])
         if len(spans) > 1 and len(blocks) > 2 * threads:  # Else the results of all spans would pile up.
-            waves = slices(n_queries, threads * blocks[0][1])
+            waves = chunk_ranges(n_queries, threads * blocks[0][1])
             parts = [self.nearest(queries[slice(*wave)], k, threads) for wave in waves]
             distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
             return distances, rows, status
@@ -84,7 +84,7 @@ class Engine:
             some = queries[chosen] if order is None else queries.take(chosen, axis=0)
             distances[chosen, part], rows[chosen, part], status[chosen, part] = search(some, spans[part])
 
-        run(task, [(block, part) for block in blocks for part in range(len(spans))], threads)
+        parallel_map(task, [(block, part) for block in blocks for part in range(len(spans))], threads)
         if len(spans) == 1:
             return distances[:, 0], rows[:, 0], status[:, 0]
         return *best_of(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k), status.max(axis=1)
@@ -108,6 +108,6 @@ class Engine:
                 neighbors = neighbors.keeping(status[neighbors.owners()] == DONE)
             return neighbors, status
 
-        parts, status = zip(*run(task, blocks, threads), strict=True)
+        parts, status = zip(*parallel_map(task, blocks, threads), strict=True)
         self._usual_hits = sum(len(part.rows) for part in parts) // len(radii)
         return list(parts), np.concatenate(status)

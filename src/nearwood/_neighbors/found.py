@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime import inline, kernel, routine
-from .._runtime.bundle import Bundle
-from .._runtime.simd import int64, item, maximum, minimum, reinterpret, store
+from .._runtime import inline_subkernel, kernel, subkernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import int64, load_scalar, maximum, minimum, reinterpret, store
 from .distance import Metric, distance
 from .rows import Rows, following_copy
 
@@ -56,7 +56,7 @@ class Neighbors(NamedTuple):
         )
 
 
-class Found(Bundle):
+class Found(Struct):
     """A max-heap of `k` places for each query; or, with k = 0, one list of all pairs within the limits.
 
     A query holds every row offered so far that is no later in the order than (its limit, its last row).
@@ -89,18 +89,18 @@ def new_found(n_queries: int, k: int, limits: Any = np.inf, pairs: int = 0, long
     )
 
 
-@inline
+@inline_subkernel
 def is_after(distance: float, row: int, other_distance: float, other_row: int) -> bool:
     return (distance > other_distance) | ((distance == other_distance) & (row > other_row))
 
 
-@inline
+@inline_subkernel
 def _put(found: Found, at: int, distance: float, row: int) -> None:
     store(found.distances, at, distance)
     store(found.rows, at, row)
 
 
-@inline
+@inline_subkernel
 def _sink(found: Found, top: int, hole: int, size: int, distance: float, row: int) -> None:
     """Fill a hole in the heap of `size` entries that starts at `top`."""
     distances, rows = found.distances, found.rows
@@ -108,16 +108,19 @@ def _sink(found: Found, top: int, hole: int, size: int, distance: float, row: in
         left = top + 2 * hole + 1
         right = min(left + 1, top + size - 1)
         child = left + is_after(
-            item(distances, right), item(rows, right), item(distances, left), item(rows, left)
+            load_scalar(distances, right),
+            load_scalar(rows, right),
+            load_scalar(distances, left),
+            load_scalar(rows, left),
         )
-        if not is_after(item(distances, child), item(rows, child), distance, row):
+        if not is_after(load_scalar(distances, child), load_scalar(rows, child), distance, row):
             break
-        _put(found, top + hole, item(distances, child), item(rows, child))
+        _put(found, top + hole, load_scalar(distances, child), load_scalar(rows, child))
         hole = child - top
     _put(found, top + hole, distance, row)
 
 
-@routine
+@subkernel
 def offer(found: Found, query: int, distance: float, row: int, room: int) -> bool:
     """Keep a row if it is among the best `room`, which may grow from call to call up to k."""
     state = found.counters[query]
@@ -135,23 +138,23 @@ def offer(found: Found, query: int, distance: float, row: int, room: int) -> boo
         hole, size = size, size + 1
         while hole:
             parent = top + (hole - 1 >> 1)
-            if is_after(item(found.distances, parent), item(found.rows, parent), distance, row):
+            if is_after(load_scalar(found.distances, parent), load_scalar(found.rows, parent), distance, row):
                 break
-            _put(found, top + hole, item(found.distances, parent), item(found.rows, parent))
+            _put(found, top + hole, load_scalar(found.distances, parent), load_scalar(found.rows, parent))
             hole = parent - top
         _put(found, top + hole, distance, row)
         state[SIZE] = size
     else:
         _sink(found, top, int64(0), size, distance, row)
     if size == room:
-        found.limits[query], state[LAST_ROW] = item(found.distances, top), item(found.rows, top)
+        found.limits[query], state[LAST_ROW] = load_scalar(found.distances, top), load_scalar(found.rows, top)
     return True
 
 
-@routine
+@subkernel
 def consider(metric: Metric, rows: Rows, row: int, queries: Rows, query: int, found: Found, room: int) -> int:
     """Measure a row, and offer it and its copies."""
-    exact, limit = distance(metric, rows, row, queries, query), item(found.limits, query)
+    exact, limit = distance(metric, rows, row, queries, query), load_scalar(found.limits, query)
     if exact > limit:
         return FAR if exact > limit * (1 + 1e-14) else TIE
     outcome = TIE
@@ -160,32 +163,32 @@ def consider(metric: Metric, rows: Rows, row: int, queries: Rows, query: int, fo
     return outcome
 
 
-@routine
+@subkernel
 def _heap_sort(found: Found, top: int, size: int) -> None:
     for step in range(size - 1 + size // 2, 0, -1):
         hole, last = max(step - size, 0), min(step, size)  # First make the heap, then take it apart.
         at = top + (hole if step >= size else last)
-        distance, row = item(found.distances, at), item(found.rows, at)
-        _put(found, at, item(found.distances, top + hole), item(found.rows, top + hole))
+        distance, row = load_scalar(found.distances, at), load_scalar(found.rows, at)
+        _put(found, at, load_scalar(found.distances, top + hole), load_scalar(found.rows, top + hole))
         _sink(found, top, hole, last, distance, row)
 
 
-@inline
+@inline_subkernel
 def _take_place(places: np.ndarray, bucket: int) -> int:
-    place = item(places, bucket)
+    place = load_scalar(places, bucket)
     store(places, bucket, place + 1)
     return place
 
 
-@routine
+@subkernel
 def _sort_roughly(found: Found, top: int, size: int) -> None:
     """A radix sort, in two passes, by which of very many equal ranges each distance falls in."""
     distances, rows, keys, dealt = found.spare[0], found.spare[1], found.spare[2], found.spare[3]
     low, high, digit = np.inf, 0.0, 5
     for at in range(size):
-        distance = item(found.distances, top + at)
+        distance = load_scalar(found.distances, top + at)
         store(distances, at, reinterpret(distance, np.int64))
-        store(rows, at, item(found.rows, top + at))
+        store(rows, at, load_scalar(found.rows, top + at))
         low, high = minimum(low, distance), maximum(high, distance)
     while 1 << 2 * digit < 32 * size and 1 << digit < _MOST_BUCKETS:
         digit += 1
@@ -195,7 +198,7 @@ def _sort_roughly(found: Found, top: int, size: int) -> None:
     last = float((1 << 2 * digit) - 1)
     density = last / (high - low)
     for at in range(size):
-        key = int(minimum((item(found.distances, top + at) - low) * density, last))
+        key = int(minimum((load_scalar(found.distances, top + at) - low) * density, last))
         store(keys, at, key << 32 | at)
         _take_place(minor, key & mask)
         _take_place(major, key >> digit)
@@ -204,52 +207,61 @@ def _sort_roughly(found: Found, top: int, size: int) -> None:
         minor[bucket], below_minor = below_minor, below_minor + minor[bucket]
         major[bucket], below_major = below_major, below_major + major[bucket]
     for at in range(size):
-        store(dealt, _take_place(minor, item(keys, at) >> 32 & mask), item(keys, at))
+        store(dealt, _take_place(minor, load_scalar(keys, at) >> 32 & mask), load_scalar(keys, at))
     for at in range(size):
-        key, source = item(dealt, at) >> 32, item(dealt, at) & 0xFFFFFFFF
+        key, source = load_scalar(dealt, at) >> 32, load_scalar(dealt, at) & 0xFFFFFFFF
         place = _take_place(major, key >> digit)
-        _put(found, top + place, reinterpret(item(distances, source), np.float64), item(rows, source))
+        _put(
+            found,
+            top + place,
+            reinterpret(load_scalar(distances, source), np.float64),
+            load_scalar(rows, source),
+        )
         store(keys, place, key)
     start = 0
     while start + _SHORT_RUN < size:  # A crowded range would make the insertion sort quadratic.
         stop = start + 1
-        if item(keys, start + _SHORT_RUN) == item(keys, start):
-            while stop < size and item(keys, stop) == item(keys, start):
+        if load_scalar(keys, start + _SHORT_RUN) == load_scalar(keys, start):
+            while stop < size and load_scalar(keys, stop) == load_scalar(keys, start):
                 stop += 1
             _heap_sort(found, top + start, stop - start)
         start = stop
 
 
-@routine
+@subkernel
 def _sort(found: Found, top: int, size: int) -> None:
     if size > _SHORT_RUN:
         _sort_roughly(found, top, size)
     for at in range(top + 1, top + size):
-        _insert(found, top, at, item(found.distances, at), item(found.rows, at))
+        _insert(found, top, at, load_scalar(found.distances, at), load_scalar(found.rows, at))
 
 
-@inline
+@inline_subkernel
 def _insert(found: Found, top: int, at: int, distance: float, row: int) -> None:
     """A step of insertion sort: the entries from `top` up to `at` are in order, and `at` is free."""
-    while at > top and is_after(item(found.distances, at - 1), item(found.rows, at - 1), distance, row):
-        _put(found, at, item(found.distances, at - 1), item(found.rows, at - 1))
+    while at > top and is_after(
+        load_scalar(found.distances, at - 1), load_scalar(found.rows, at - 1), distance, row
+    ):
+        _put(found, at, load_scalar(found.distances, at - 1), load_scalar(found.rows, at - 1))
         at -= 1
     _put(found, at, distance, row)
 
 
-@inline
+@inline_subkernel
 def keep_in_order(found: Found, query: int, size: int, distance: float, rows: Rows, row: int) -> int:
     """Offer a row and its copies to a query that keeps a sorted list, not a heap. Return its new size."""
     top, last = query * found.k, query * found.k + found.k - 1
     while row >= 0:
-        if size == found.k and is_after(distance, row, item(found.distances, last), item(found.rows, last)):
+        if size == found.k and is_after(
+            distance, row, load_scalar(found.distances, last), load_scalar(found.rows, last)
+        ):
             break
         _insert(found, top, min(top + size, last), distance, row)
         size, row = min(size + 1, found.k), following_copy(rows, row)
     return size
 
 
-@inline
+@inline_subkernel
 def close(found: Found, query: int) -> None:
     """Put a query's heap in order, once every row has had its chance."""
     if found.counters[query, SIZE] < found.k:
@@ -274,9 +286,9 @@ def in_order(neighbors: Neighbors) -> Neighbors:
 @kernel
 def _deal(found: Found, places: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
     for at in range(len(rows)):
-        place = _take_place(places, int64(item(found.owners, at)))
-        store(distances, place, item(found.distances, at))
-        store(rows, place, item(found.rows, at))
+        place = _take_place(places, int64(load_scalar(found.owners, at)))
+        store(distances, place, load_scalar(found.distances, at))
+        store(rows, place, load_scalar(found.rows, at))
 
 
 def listed(found: Found) -> Neighbors:

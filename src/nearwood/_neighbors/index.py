@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._runtime import run, slices
+from .._runtime import chunk_ranges, parallel_map
 from .distance import measured
 from .found import NOT_DONE, Neighbors
 from .pairwise import Pairwise, edges_of, first_edges
@@ -65,7 +65,7 @@ class Index:
     def blocks(self, n_queries: int, k: int, are_sparse: bool) -> list[tuple[int, int]]:
         """Spans of queries that keep memory bounded."""
         width = 1 if are_sparse and self.is_sparse else self.matrix.shape[1]
-        return slices(n_queries, BLOCK_CELLS // max(k, width))
+        return chunk_ranges(n_queries, BLOCK_CELLS // max(k, width))
 
     def _alike(self, queries: Any) -> Any:
         """Queries that are sparse exactly if the rows are."""
@@ -125,7 +125,7 @@ class Index:
         if own is None:
             return parts
         owns = np.split(own, np.cumsum([len(part.starts) - 1 for part in parts[:-1]], dtype=int))
-        return run(lambda pair: _without(*pair), zip(parts, owns, strict=True), threads)
+        return parallel_map(lambda pair: _without(*pair), zip(parts, owns, strict=True), threads)
 
     def _within(self, queries: Any, radii: np.ndarray, threads: int, job: int) -> list[Neighbors]:
         if self.space.metric is None:

@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, run, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
-    bits,
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import (
     convert,
+    count_trailing_zeros,
     int64,
-    item,
-    lane_numbers,
+    iota,
     last_lane,
     load,
-    local,
-    lowest_bit,
+    load_scalar,
     maximum,
     minimum,
+    movemask,
+    reduce_min,
     reinterpret,
     shift_in,
-    smallest,
     splat,
+    stack_array,
     store,
     where,
 )
@@ -45,7 +45,7 @@ _NO_CHILD = np.int32(2**31 - 1)
 _POSITION = 2**31 - 1  # An entry is a float64 sum whose low bits are replaced by a position.
 
 
-class Walk(Bundle):
+class Walk(Struct):
     """Scratch space, and when to give up."""
 
     point: np.ndarray
@@ -57,70 +57,70 @@ class Walk(Bundle):
     patience: float  # How many times the cost of the visits may go on rows measured in vain.
 
 
-@inline
+@inline_subkernel
 def _box_sums(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
     sums, at = splat(convert(0.0, point), FANOUT), node * len(point) * 2 * FANOUT
     for column in range(len(point)):
         low, high, x = (
             load(tree.boxes, at, FANOUT),
             load(tree.boxes, at + FANOUT, FANOUT),
-            item(point, column),
+            load_scalar(point, column),
         )
         sums = add_gaps(term, sums, minimum(high, maximum(low, x)) - x, tree.lens, column)
         at += 2 * FANOUT
     return sums
 
 
-@inline
+@inline_subkernel
 def _child_sums(tree: KDTree, node: int, point: np.ndarray) -> Any:
     term = tree.lens.term
     sums = _box_sums(SQUARES, tree, node, point) if term == SQUARES else _box_sums(term, tree, node, point)
     return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, np.inf, sums)
 
 
-@inline
+@inline_subkernel
 def _keys(tree: KDTree, node: int, sums: Any, least: float) -> Any:
     """Each child's sum as float32 bits, which order as integers, with its number in the lowest of them.
 
     Counting from the `least` of all sums keeps the digits that matter when the query is far from every row.
     """
-    keys = reinterpret(convert(maximum(sums - least, 0.0), np.float32), np.int32) & -FANOUT | lane_numbers(
-        FANOUT
-    )
+    keys = reinterpret(convert(maximum(sums - least, 0.0), np.float32), np.int32) & -FANOUT | iota(FANOUT)
     return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, _NO_CHILD, keys)
 
 
-@inline
+@inline_subkernel
 def _leaf_sums(term: int, tree: KDTree, first: int, count: int, point: np.ndarray) -> Any:
     sums, at = splat(convert(0.0, point), LEAF), first * len(point)
     for column in range(len(point)):
-        sums = add_gaps(term, sums, load(tree.cells, at, LEAF) - item(point, column), tree.lens, column)
+        sums = add_gaps(
+            term, sums, load(tree.cells, at, LEAF) - load_scalar(point, column), tree.lens, column
+        )
         at += count
     return sums
 
 
-@inline
+@inline_subkernel
 def _with_rounding(lens: Lens, summed: float, slack: float) -> float:
     """A sum beyond which a row is truly farther than one that has this sum."""
     length = np.sqrt(summed) if lens.term == SQUARES else summed
     return as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5))
 
 
-@inline
+@inline_subkernel
 def _with_entry(run: Any, entry: float) -> Any:
     """A sorted vector with one more entry and without its last."""
     return minimum(maximum(shift_in(0.0, run), entry), run)
 
 
-@inline
+@inline_subkernel
 def _enlist(shortlist: np.ndarray, sums: Any, mask: int, first: int) -> None:
-    entries, displaced = local(np.float64, LEAF), local(np.float64, LEAF)
+    entries, displaced = stack_array(np.float64, LEAF), stack_array(np.float64, LEAF)
     store(entries, 0, maximum(convert(sums, np.float64), 1e-300))
     run, count = load(shortlist, 0, _RUN), 0
     while mask:
-        lane = lowest_bit(mask)
+        lane = count_trailing_zeros(mask)
         entry = reinterpret(
-            reinterpret(item(entries, lane), np.int64) & ~_POSITION | first + lane, np.float64
+            reinterpret(load_scalar(entries, lane), np.int64) & ~_POSITION | first + lane, np.float64
         )
         store(displaced, count, maximum(entry, last_lane(run)))
         run, count, mask = _with_entry(run, entry), count + 1, mask & mask - 1
@@ -128,18 +128,18 @@ def _enlist(shortlist: np.ndarray, sums: Any, mask: int, first: int) -> None:
     for start in range(_RUN, len(shortlist), _RUN):
         run = load(shortlist, start, _RUN)
         for at in range(count):
-            entry = item(displaced, at)
+            entry = load_scalar(displaced, at)
             store(displaced, at, maximum(entry, last_lane(run)))
             run = _with_entry(run, entry)
         store(shortlist, start, run)
 
 
-@inline
+@inline_subkernel
 def _row_of(tree: KDTree, entry: float) -> int:
-    return int64(item(tree.order, reinterpret(entry, np.int64) & _POSITION))
+    return int64(load_scalar(tree.order, reinterpret(entry, np.int64) & _POSITION))
 
 
-@inline
+@inline_subkernel
 def _measure_shortlist(
     tree: KDTree,
     shortlist: np.ndarray,
@@ -160,7 +160,7 @@ def _measure_shortlist(
             break
         row = _row_of(tree, entry)  # They come nearly in order.
         size = keep_in_order(found, query, size, distance(metric, rows, row, queries, query), rows, row)
-    return item(found.distances, (query + 1) * found.k - 1) if size == found.k else np.inf
+    return load_scalar(found.distances, (query + 1) * found.k - 1) if size == found.k else np.inf
 
 
 @kernel
@@ -172,28 +172,28 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
         project(lens, queries, query, point, int64(0), int64(1))
         stretch, slack = allowances(lens, point, int64(0), int64(1))
         listing, root = len(shortlist) > 0, _child_sums(tree, int64(0), point)
-        least = smallest(root)
+        least = reduce_min(root)
         for start in range(0, len(shortlist), _RUN):
             store(shortlist, start, splat(np.inf, _RUN))
         while True:
             most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
             node, level, keys = int64(0), 0, _keys(tree, int64(0), root, least)
             while True:
-                key = smallest(keys)
+                key = reduce_min(keys)
                 if key & -FANOUT > reinterpret(np.float32(most - least), np.int32):
                     if level == 0:
                         break
                     level -= 1
                     keys = load(trail, level * (FANOUT + 1), FANOUT)
-                    node = int64(item(trail, level * (FANOUT + 1) + FANOUT))
+                    node = int64(load_scalar(trail, level * (FANOUT + 1) + FANOUT))
                     continue
                 keys, visits, link = (
                     where(keys == key, _NO_CHILD, keys),
                     visits + 1,
                     2 * node * FANOUT + key % FANOUT,
                 )
-                first = int64(item(tree.links, link + FIRST * FANOUT))
-                count = int64(item(tree.links, link + COUNT * FANOUT))
+                first = int64(load_scalar(tree.links, link + FIRST * FANOUT))
+                count = int64(load_scalar(tree.links, link + COUNT * FANOUT))
                 if count == INNER:
                     store(trail, level * (FANOUT + 1), keys)
                     store(trail, level * (FANOUT + 1) + FANOUT, node)
@@ -207,21 +207,23 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                     sums = _leaf_sums(SQUARES, tree, first, count, point)
                 else:
                     sums = _leaf_sums(lens.term, tree, first, count, point)
-                mask = bits(sums <= most) & (1 << count) - 1
+                mask = movemask(sums <= most) & (1 << count) - 1
                 if mask and listing:
                     if found.k == 1:  # The nearest row of this leaf rules out most of the others.
-                        nearest = smallest(where(lane_numbers(LEAF) < count, sums, np.inf))
+                        nearest = reduce_min(where(iota(LEAF) < count, sums, np.inf))
                         most = minimum(_with_rounding(lens, np.float64(nearest), slack), most)
-                        mask &= bits(sums <= most)
+                        mask &= movemask(sums <= most)
                     _enlist(shortlist, sums, mask, first)
-                    most = minimum(_with_rounding(lens, item(shortlist, found.k - 1), slack), most)
+                    most = minimum(_with_rounding(lens, load_scalar(shortlist, found.k - 1), slack), most)
                 elif mask:
                     wanted = mask
                     while wanted:
-                        prefetch_row(rows, int64(item(tree.order, first + lowest_bit(wanted))))
+                        prefetch_row(
+                            rows, int64(load_scalar(tree.order, first + count_trailing_zeros(wanted)))
+                        )
                         wanted &= wanted - 1
                     while mask:
-                        row = int64(item(tree.order, first + lowest_bit(mask)))
+                        row = int64(load_scalar(tree.order, first + count_trailing_zeros(mask)))
                         wasted += consider(metric, rows, row, queries, query, found, found.k) == FAR
                         mask &= mask - 1
                     most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
@@ -248,7 +250,7 @@ def _locate(tree: KDTree, queries: Rows, first: int, point: np.ndarray, places: 
         project(tree.lens, queries, query, point, int64(0), int64(1))
         node = place = int64(0)
         for _ in range(max(tree.depth - 2, 1)):
-            child = smallest(_keys(tree, node, _child_sums(tree, node, point), 0.0)) % FANOUT
+            child = reduce_min(_keys(tree, node, _child_sums(tree, node, point), 0.0)) % FANOUT
             place = place * FANOUT + child
             if tree.links[node, COUNT, child] == INNER:
                 node = int64(tree.links[node, FIRST, child])
@@ -296,6 +298,6 @@ class TreeSearch(Engine):
             some = as_queries(self.metric, queries[slice(*span)])
             _locate(self.tree, some, span[0], np.empty(self.width, self.tree.cells.dtype), places)
 
-        run(locate, slices(len(queries), 1 << 13), threads)
+        parallel_map(locate, chunk_ranges(len(queries), 1 << 13), threads)
         places.sort()
         return places & _POSITION

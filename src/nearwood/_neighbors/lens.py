@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, routine, run, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import (
     absolute,
     convert,
     int64,
-    item,
     load,
+    load_scalar,
     maximum,
     minimum,
     multiply_add,
@@ -45,7 +45,7 @@ _HIGHEST_POWER = 8  # Beyond this float32 has too little range, and the largest 
 _MANTISSA = (1 << 23) - 1
 
 
-class Lens(Bundle):
+class Lens(Struct):
     whole: bool  # Coordinates are cut to 16-bit integers. Only for sums of absolute gaps.
     bound: float  # No coordinate is larger.
     term: int
@@ -116,15 +116,15 @@ def spread_over(total: int, count: int) -> np.ndarray:
     return (np.arange(min(count, total)) * step % total).astype(np.int32)
 
 
-@inline
+@inline_subkernel
 def _coordinate(lens: Lens, value: Any, half_centre: Any, multiplier: Any) -> Any:
     return minimum(lens.bound, maximum(-lens.bound, (value - half_centre) * multiplier))  # NaN stays NaN.
 
 
-@inline
+@inline_subkernel
 def project(lens: Lens, rows: Rows, row: int, out: np.ndarray, at: int, step: int) -> None:
     """Write a row's coordinates to the flat positions `at`, `at + step`, ... of `out`."""
-    half = 0.5 * item(rows.scales, row) if len(rows.scales) else 0.5
+    half = 0.5 * load_scalar(rows.scales, row) if len(rows.scales) else 0.5
     first, done = row * rows.width, 0
     if step == 1 and len(lens.columns) == rows.width:
         while done + LANES <= rows.width:
@@ -132,11 +132,13 @@ def project(lens: Lens, rows: Rows, row: int, out: np.ndarray, at: int, step: in
             store(out, at + done, _coordinate(lens, cells(rows, first + done) * half, centres, multipliers))
             done += LANES
     while done < len(lens.columns):
-        value = cell(rows, first + item(lens.columns, done)) * half
+        value = cell(rows, first + load_scalar(lens.columns, done)) * half
         store(
             out,
             at + done * step,
-            _coordinate(lens, value, item(lens.half_centres, done), item(lens.multipliers, done)),
+            _coordinate(
+                lens, value, load_scalar(lens.half_centres, done), load_scalar(lens.multipliers, done)
+            ),
         )
         done += 1
 
@@ -170,11 +172,11 @@ def projected(
     def fill(span: tuple[int, int]) -> None:
         _project_all(lens, rows, chosen[span[0] * together : span[1] * together], out[span[0] :])
 
-    run(fill, slices(groups, max(1, 2**18 // (rows.width * together))), threads)
+    parallel_map(fill, chunk_ranges(groups, max(1, 2**18 // (rows.width * together))), threads)
     return out
 
 
-@inline
+@inline_subkernel
 def _rough_power(gaps: Any, p: float) -> Any:
     """`gaps ** p` for gaps that are off by under 1.5%. A float's bits are its logarithm, less a parabola."""
     word = reinterpret(convert(gaps, np.float32), np.int32)
@@ -186,7 +188,7 @@ def _rough_power(gaps: Any, p: float) -> Any:
     return convert(reinterpret(word, np.float32), gaps)
 
 
-@inline
+@inline_subkernel
 def add_gaps(term: int, sums: Any, gaps: Any, lens: Lens, column: int) -> Any:
     """Take one more column into a filter's sums."""
     if lens.whole:
@@ -205,10 +207,10 @@ def add_gaps(term: int, sums: Any, gaps: Any, lens: Lens, column: int) -> Any:
     gaps = maximum(gaps, 0.0)  # A missing cell adds nothing.
     if term == KNOWN_SQUARES:
         return multiply_add(gaps, gaps, sums)
-    return sums + minimum(gaps, item(lens.caps, column))
+    return sums + minimum(gaps, load_scalar(lens.caps, column))
 
 
-@routine
+@subkernel
 def allowances(lens: Lens, point: np.ndarray, at: int, step: int) -> tuple[float, float]:
     """The (stretch, slack) with which `reach` turns a distance from this query into a length in the lens.
 
@@ -216,7 +218,7 @@ def allowances(lens: Lens, point: np.ndarray, at: int, step: int) -> tuple[float
     """
     squares = size = known = 0.0
     for column in range(len(lens.columns)):
-        value = np.float64(item(point, at + column * step))
+        value = np.float64(load_scalar(point, at + column * step))
         if value == value:
             squares, size, known = squares + value * value, size + abs(value), known + 1
     if lens.term == DIFFERENT:
@@ -231,12 +233,12 @@ def allowances(lens: Lens, point: np.ndarray, at: int, step: int) -> tuple[float
     return stretch, 3 * lens.precision * (np.sqrt(squares) if lens.term <= KNOWN_SQUARES else size) + 1e-15
 
 
-@inline
+@inline_subkernel
 def reach(metric: Metric, limit: float, stretch: float, slack: float) -> float:
     return as_length(metric, limit) * stretch + slack
 
 
-@inline
+@inline_subkernel
 def as_sum(lens: Lens, length: float) -> float:
     """The largest sum of `add_gaps` for gaps of this length."""
     if lens.whole:

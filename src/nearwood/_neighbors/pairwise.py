@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
-from .._runtime import kernel, run, slices
+from .._runtime import chunk_ranges, kernel, parallel_map
 from .found import Neighbors, best_of, in_order
 from .space import Space
 
@@ -87,7 +87,7 @@ class Pairwise:
             values = itertools.starmap(functools.partial(self.name, **self.params), pairs)
             return np.fromiter(values, np.float64, len(queries) * len(self.matrix)).reshape(len(queries), -1)
         parts = []  # SciPy's metrics want dense rows, so sparse ones are spelled out a block at a time.
-        for start, stop in slices(self.matrix.shape[0], _BLOCK_CELLS // self.matrix.shape[1]):
+        for start, stop in chunk_ranges(self.matrix.shape[0], _BLOCK_CELLS // self.matrix.shape[1]):
             pair = [
                 part.toarray() if sparse.issparse(part) else part
                 for part in (queries, self.matrix[start:stop])
@@ -106,7 +106,9 @@ class Pairwise:
             return task(self._distances(queries[slice(*span)]), slice(*span))
 
         # The user's function may not be safe on threads.
-        return run(on_block, slices(queries.shape[0], size), threads if isinstance(self.name, str) else 1)
+        return parallel_map(
+            on_block, chunk_ranges(queries.shape[0], size), threads if isinstance(self.name, str) else 1
+        )
 
     def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
         parts = self._each_block(lambda distances, _: best_of(distances, None, k), queries, threads)

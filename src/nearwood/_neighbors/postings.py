@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, run, slices
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
-    bits,
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import (
+    count_trailing_zeros,
     int64,
-    item,
-    lane_numbers,
+    iota,
     load,
-    local,
-    lowest_bit,
+    load_scalar,
+    movemask,
     reinterpret,
     splat,
+    stack_array,
     store,
     where,
 )
@@ -32,7 +32,7 @@ _UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes 
 _FULL = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.
 
 
-class Postings(Bundle):
+class Postings(Struct):
     starts: np.ndarray  # The rows, times their scales, as CSC. A full column has only values.
     rows: np.ndarray
     values: np.ndarray
@@ -40,17 +40,17 @@ class Postings(Bundle):
     rounding: float
 
 
-@inline
+@inline_subkernel
 def _is_square(metric: Metric) -> bool:
     return metric.term == SQUARES or metric.term == UNIT_SQUARES
 
 
-@inline
+@inline_subkernel
 def _term(metric: Metric, x: float, y: float, column: int) -> float:
-    return add_term(metric.term, 0.0, x, y, item(metric.factors, column), np.inf, metric.p)
+    return add_term(metric.term, 0.0, x, y, load_scalar(metric.factors, column), np.inf, metric.p)
 
 
-@inline
+@inline_subkernel
 def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
     if metric.term == UNIT_SQUARES:
         return 1 - rounding  # Also for a row of zeros, which is at right angles to everything.
@@ -73,8 +73,8 @@ def _post(metric: Metric, rows: Rows, start: int, stop: int, places: np.ndarray,
         postings.own[row] = _own_sum(metric, rows, row, postings.rounding)
         scale = rows.scales[row] if len(rows.scales) else 1.0
         for at in range(rows.starts[row], rows.starts[row + 1]):
-            column = int64(item(rows.columns, at))
-            place = int64(item(places, column))
+            column = int64(load_scalar(rows.columns, at))
+            place = int64(load_scalar(places, column))
             if place < 0:
                 place = postings.starts[column] + row
             else:
@@ -83,7 +83,7 @@ def _post(metric: Metric, rows: Rows, start: int, stop: int, places: np.ndarray,
             store(postings.values, place, cell(rows, at) * scale)
 
 
-@inline
+@inline_subkernel
 def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int, savings: np.ndarray) -> None:
     """Add up by how much each row's sum falls short of its own sum plus the query's."""
     scale = queries.scales[query] if len(queries.scales) else 1.0
@@ -98,8 +98,10 @@ def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int,
                 store(savings, row, load(savings, row, LANES) + products)
         elif _is_square(metric):
             for at in range(start, stop):
-                row = int64(item(postings.rows, at))
-                store(savings, row, item(savings, row) + item(postings.values, at) * factor * pull)
+                row = int64(load_scalar(postings.rows, at))
+                store(
+                    savings, row, load_scalar(savings, row) + load_scalar(postings.values, at) * factor * pull
+                )
         else:
             alone = _term(metric, 0.0, y, column)
             for at in range(start, stop):
@@ -109,7 +111,7 @@ def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int,
                 )
 
 
-@inline
+@inline_subkernel
 def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> float:
     length = as_length(metric, limit) * (1 + rounding)
     if _is_square(metric):
@@ -119,7 +121,7 @@ def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> f
     return length * width if metric.term == DIFFERENT else length
 
 
-@inline
+@inline_subkernel
 def _likeliest(postings: Postings, savings: np.ndarray, n_rows: int) -> Any:
     """In each lane, the row of the least sum among those that clearly overlap the query; or -1."""
     least, chosen = splat(np.inf, LANES), splat(np.int32(-1), LANES)
@@ -127,7 +129,7 @@ def _likeliest(postings: Postings, savings: np.ndarray, n_rows: int) -> Any:
         saved = load(savings, first, LANES)
         sums = load(postings.own, first, LANES) - saved
         better = (sums < least) & (saved > 1e-6)
-        least, chosen = where(better, sums, least), where(better, lane_numbers(LANES) + first, chosen)
+        least, chosen = where(better, sums, least), where(better, iota(LANES) + first, chosen)
     return chosen
 
 
@@ -135,7 +137,7 @@ def _likeliest(postings: Postings, savings: np.ndarray, n_rows: int) -> Any:
 def _search(
     postings: Postings, metric: Metric, rows: Rows, queries: Rows, found: Found, savings: np.ndarray
 ) -> None:
-    early = local(np.int32, LANES)
+    early = stack_array(np.int32, LANES)
     for query in range(queries.count):
         _add_overlaps(postings, metric, queries, query, savings)
         # Measuring likely rows first sets a limit that few others pass.
@@ -149,17 +151,19 @@ def _search(
             saved = load(savings, first, LANES)
             store(savings, first, splat(-0.0, LANES))
             mask = (
-                ~bits(load(postings.own, first, LANES) - saved > most)
+                ~movemask(load(postings.own, first, LANES) - saved > most)
                 & (1 << min(rows.count - first, LANES)) - 1
             )
             if not mask:
                 continue
-            mask &= bits(load(early, 0, LANES) != lane_numbers(LANES) + first)
+            mask &= movemask(load(early, 0, LANES) != iota(LANES) + first)
             is_full = 0 < found.k == found.counters[query, SIZE]
             if metric.term == UNIT_SQUARES and is_full and found.limits[query] <= 1:
-                mask &= bits(reinterpret(saved, np.int64) != _UNTOUCHED)  # The others are at 1, and too late.
+                mask &= movemask(
+                    reinterpret(saved, np.int64) != _UNTOUCHED
+                )  # The others are at 1, and too late.
             while mask:
-                consider(metric, rows, first + lowest_bit(mask), queries, query, found, found.k)
+                consider(metric, rows, first + count_trailing_zeros(mask), queries, query, found, found.k)
                 mask &= mask - 1
             most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
         close(found, query)
@@ -172,9 +176,9 @@ class SparseSearch(Engine):
     def __init__(self, metric: Metric, rows: Rows, threads: int) -> None:
         self.metric, self.rows, self.count = metric, rows, rows.count
         n_parts = max(1, min(threads, len(rows.columns) // (2**15 + 4 * rows.width)))
-        parts = list(enumerate(slices(rows.count, -(-rows.count // n_parts))))
+        parts = list(enumerate(chunk_ranges(rows.count, -(-rows.count // n_parts))))
         counts = np.zeros((len(parts), rows.width), np.int64)
-        run(lambda part: _count(rows, *part[1], counts[part[0]]), parts, threads)
+        parallel_map(lambda part: _count(rows, *part[1], counts[part[0]]), parts, threads)
         shares = (lengths := counts.sum(axis=0)) / rows.count
         is_full = (shares > _FULL) & (metric.term in (SQUARES, UNIT_SQUARES))
         starts = np.concatenate([[0], np.cumsum(np.where(is_full, rows.count, lengths))])
@@ -186,7 +190,9 @@ class SparseSearch(Engine):
             own=np.zeros(rows.count + LANES),
             rounding=(rows.width + 64) * 2.0**-50,
         )
-        run(lambda part: _post(metric, rows, *part[1], places[part[0]], self.postings), parts, threads)
+        parallel_map(
+            lambda part: _post(metric, rows, *part[1], places[part[0]], self.postings), parts, threads
+        )
         self.pair_cost = 0.3 + float(6 * shares.sum() if metric.term == LARGEST else np.square(shares).sum())
 
     def scan(self, queries: Rows, found: Found, span: Span) -> None:

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel
-from .._runtime.bundle import Bundle
-from .._runtime.simd import (
-    bits,
+from .._runtime import inline_subkernel, kernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import (
+    count_trailing_zeros,
     int64,
-    item,
-    largest,
     load,
-    lowest_bit,
+    load_scalar,
     maximum,
+    movemask,
+    reduce_max,
     splat,
     store,
     where,
@@ -40,7 +40,7 @@ def ranking_pays(n_rows: int, width: int, k: int) -> bool:
     return 0 < k <= _LARGEST_K and n_rows <= _MOST_ROWS and n_rows * RANKING_COST < spared
 
 
-class Ranks(Bundle):
+class Ranks(Struct):
     dots: np.ndarray  # float32 (query, position), for as many queries as go through the panels together.
     tops: np.ndarray  # The current query's highest score in each of a few times k buckets.
     hits: np.ndarray  # A panel above its mask.
@@ -48,7 +48,7 @@ class Ranks(Bundle):
     distances: np.ndarray  # and their distances.
 
 
-@inline
+@inline_subkernel
 def _fill_dots(panels: Panels, block: Block, first: int, last: int, dots: np.ndarray) -> None:
     stride = dots.shape[1]
     for panel in range(stride // POINTS):
@@ -63,7 +63,7 @@ def _fill_dots(panels: Panels, block: Block, first: int, last: int, dots: np.nda
             store(dots, at + 5 * stride, f)
 
 
-@inline
+@inline_subkernel
 def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: np.ndarray, k: int) -> Any:
     """Turn dot products into scores of `closeness`. Return one that k of them reach, and seldom many more."""
     best = np.float32(-np.inf)
@@ -80,26 +80,26 @@ def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: n
     for bucket in range(0, len(tops), POINTS):
         top, as_high = load(tops, bucket, POINTS), splat(np.int32(0), POINTS)
         for at in range(len(tops)):
-            as_high += where(top <= item(tops, at), np.int32(1), np.int32(0))
-        best = maximum(largest(where(as_high >= k, top, -np.inf)), best)
+            as_high += where(top <= load_scalar(tops, at), np.int32(1), np.int32(0))
+        best = maximum(reduce_max(where(as_high >= k, top, -np.inf)), best)
     return best
 
 
-@inline
+@inline_subkernel
 def _note(ranks: Ranks, n_hits: int, panel: int, passed: Any) -> int:
     """Add a panel to the hits if any of it passed, without a branch."""
-    store(ranks.hits, n_hits, panel << 32 | bits(passed))
-    return n_hits + (bits(passed) != 0)
+    store(ranks.hits, n_hits, panel << 32 | movemask(passed))
+    return n_hits + (movemask(passed) != 0)
 
 
-@inline
+@inline_subkernel
 def _list_rows(panels: Panels, ranks: Ranks, n_hits: int, rows: Rows) -> int:
     count = 0
     for hit in ranks.hits[:n_hits]:
         first, mask = (hit >> 32) * POINTS, hit & 0xFFFFFFFF
-        while mask and first + lowest_bit(mask) < len(panels.order):
-            store(ranks.rows, count, item(panels.order, first + lowest_bit(mask)))
-            prefetch_row(rows, item(ranks.rows, count))
+        while mask and first + count_trailing_zeros(mask) < len(panels.order):
+            store(ranks.rows, count, load_scalar(panels.order, first + count_trailing_zeros(mask)))
+            prefetch_row(rows, load_scalar(ranks.rows, count))
             count, mask = count + 1, mask & mask - 1
     return count
 
@@ -117,7 +117,7 @@ def _rank(
             _fill_dots(panels, block, query, min(query + together, queries.count), ranks.dots)
         scores, size, cut = ranks.dots[query % together], int64(0), np.float32(0)
         for is_second in range(2):  # The likeliest rows, then the others that may be within the limit.
-            limit = item(found.distances, query * k + k - 1) if size == k else np.inf
+            limit = load_scalar(found.distances, query * k + k - 1) if size == k else np.inf
             set_test(panels, block, metric, query, limit)
             n_hits = int64(0)
             if is_second:
@@ -131,9 +131,11 @@ def _rank(
                     n_hits = _note(ranks, n_hits, panel, load(scores, panel * POINTS, POINTS) >= cut)
             count = _list_rows(panels, ranks, n_hits, rows)
             for at in range(count):  # In a loop of their own, the distances overlap.
-                store(ranks.distances, at, distance(metric, rows, item(ranks.rows, at), queries, query))
+                store(
+                    ranks.distances, at, distance(metric, rows, load_scalar(ranks.rows, at), queries, query)
+                )
             for at in range(count):
-                exact, row = item(ranks.distances, at), item(ranks.rows, at)
+                exact, row = load_scalar(ranks.distances, at), load_scalar(ranks.rows, at)
                 size = keep_in_order(found, query, size, exact, rows, row)
             measured += count
     return queries.count

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline
-from .._runtime.bundle import Bundle
-from .._runtime.prefetch import prefetch
-from .._runtime.simd import convert, int64, item, load
+from .._runtime import inline_subkernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.memory import prefetch
+from .._runtime.simd.vector import convert, int64, load, load_scalar
 
 LANES = 16
 NO_INDEX, NO_FLOATS = np.empty(0, np.int32), np.empty(0)
@@ -20,7 +20,7 @@ _FIELD = {cells.dtype: name for name, cells in _CELLS.items()}
 _NO_STARTS = np.empty(0, np.int64)
 
 
-class Rows(Bundle):
+class Rows(Struct):
     sparse: bool
     count: int
     width: int
@@ -51,16 +51,16 @@ def as_rows(matrix: Any) -> Rows:
     )
 
 
-@inline
+@inline_subkernel
 def cell(rows: Rows, offset: int) -> Any:
     if rows.itemsize == 8:
-        return item(rows.doubles, offset)
+        return load_scalar(rows.doubles, offset)
     if rows.itemsize == 4:
-        return np.float64(item(rows.singles, offset))
-    return np.float64(item(rows.octets, offset))
+        return np.float64(load_scalar(rows.singles, offset))
+    return np.float64(load_scalar(rows.octets, offset))
 
 
-@inline
+@inline_subkernel
 def cells(rows: Rows, offset: int) -> Any:
     """`LANES` cells as float64."""
     if rows.itemsize == 8:
@@ -70,12 +70,12 @@ def cells(rows: Rows, offset: int) -> Any:
     return convert(load(rows.octets, offset, LANES), np.float64)
 
 
-@inline
+@inline_subkernel
 def following_copy(rows: Rows, row: int) -> int:
-    return int64(item(rows.next_copy, row)) if len(rows.next_copy) else -1
+    return int64(load_scalar(rows.next_copy, row)) if len(rows.next_copy) else -1
 
 
-@inline
+@inline_subkernel
 def prefetch_row(rows: Rows, row: int) -> None:
     """Ask for the start of a dense row. The CPU runs ahead through a long one by itself."""
     if len(rows.scales):

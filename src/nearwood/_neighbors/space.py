@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Schema, Table
-from .._runtime import run, slices
+from .._runtime import chunk_ranges, parallel_map
 from . import distance
 from .distance import Metric
 
@@ -86,7 +86,7 @@ def learn_scale(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
             stored = np.bincount(at, ((matrix.data - centre[at]) / unit[at]) ** power, width)
             return (stored + (n_rows - np.bincount(at, minlength=width)) * (-centre / unit) ** power) / n_rows
         sums, known = np.zeros(width), np.zeros(width)
-        for start, stop in slices(n_rows, _BLOCK_CELLS // width):
+        for start, stop in chunk_ranges(n_rows, _BLOCK_CELLS // width):
             terms = ((matrix[start:stop] - centre) / unit) ** power
             is_known = terms == terms
             sums, known = sums + terms.sum(axis=0, where=is_known), known + is_known.sum(axis=0)
@@ -203,12 +203,12 @@ class Space:
             matrix = np.empty(source.shape, source.dtype)
 
         def copy(span: tuple[int, int]) -> None:
-            for start, stop in slices(span[1] - span[0], _BLOCK_CELLS // 4 // table.n_columns):
+            for start, stop in chunk_ranges(span[1] - span[0], _BLOCK_CELLS // 4 // table.n_columns):
                 part = slice(span[0] + start, span[0] + stop)
                 matrix[part] = source[part]
                 self.check(matrix[part])
 
-        run(copy, slices(table.n_rows, 8 * _BLOCK_CELLS // table.n_columns), threads)
+        parallel_map(copy, chunk_ranges(table.n_rows, 8 * _BLOCK_CELLS // table.n_columns), threads)
         return matrix
 
     def placed(self, matrix: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.simd_dot import DOTS, available_dots
+from .._runtime.simd.int_dot import DOTS, available_dots
 from .brute import Screen, build_panels, screen_cost
 from .copies import group_copies
 from .direct import Direct, FullSort, abreast_share, direct_cost

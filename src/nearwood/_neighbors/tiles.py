@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline
-from .._runtime.simd import bits, convert, int64, item, load, multiply_add, splat
-from .._runtime.simd_dot import Instruction, code_dot, cpu_features, widen
+from .._runtime import inline_subkernel
+from .._runtime.simd.int_dot import Instruction, code_dot, cpu_features, widen
+from .._runtime.simd.vector import convert, int64, load, load_scalar, movemask, multiply_add, splat
 from .codes import BIAS, ERROR, SCALE, Codes
 from .lens import Lens, add_gaps
 
@@ -18,36 +18,36 @@ POINTS = 32 if "avx512f" in cpu_features() else 16
 QUERIES = 6
 
 
-@inline
+@inline_subkernel
 def _report(passed: Any, masks: np.ndarray) -> bool:
     a, b, c, d, e, f = passed
-    if not bits(a | b | c | d | e | f):
+    if not movemask(a | b | c | d | e | f):
         return False
     masks[0], masks[1], masks[2], masks[3], masks[4], masks[5] = (
-        bits(a),
-        bits(b),
-        bits(c),
-        bits(d),
-        bits(e),
-        bits(f),
+        movemask(a),
+        movemask(b),
+        movemask(c),
+        movemask(d),
+        movemask(e),
+        movemask(f),
     )
     return True
 
 
-@inline
+@inline_subkernel
 def _six(array: np.ndarray, at: int) -> Any:
     """Six consecutive items, each spread over a vector."""
     return (
-        splat(item(array, at), POINTS),
-        splat(item(array, at + 1), POINTS),
-        splat(item(array, at + 2), POINTS),
-        splat(item(array, at + 3), POINTS),
-        splat(item(array, at + 4), POINTS),
-        splat(item(array, at + 5), POINTS),
+        splat(load_scalar(array, at), POINTS),
+        splat(load_scalar(array, at + 1), POINTS),
+        splat(load_scalar(array, at + 2), POINTS),
+        splat(load_scalar(array, at + 3), POINTS),
+        splat(load_scalar(array, at + 4), POINTS),
+        splat(load_scalar(array, at + 5), POINTS),
     )
 
 
-@inline
+@inline_subkernel
 def _segment(dot: Instruction, points: Codes, panel: int, queries: Codes, group: int, segment: int) -> Any:
     n_words, first = points.words.shape[1], segment * points.segment
     a, b, c, d, e, f = _six(queries.starts, (group * queries.starts.shape[1] + segment) * QUERIES)
@@ -63,12 +63,12 @@ def _segment(dot: Instruction, points: Codes, panel: int, queries: Codes, group:
     return _real(dot, a), _real(dot, b), _real(dot, c), _real(dot, d), _real(dot, e), _real(dot, f)
 
 
-@inline
+@inline_subkernel
 def _real(dot: Instruction, sums: Any) -> Any:
     return convert(widen(dot, sums), np.float32)
 
 
-@inline
+@inline_subkernel
 def code_dots(dot: Instruction, points: Codes, panel: int, queries: Codes, group: int) -> Any:
     a, b, c, d, e, f = _segment(dot, points, panel, queries, group, int64(0))
     for segment in range(1, queries.starts.shape[1]):
@@ -77,35 +77,37 @@ def code_dots(dot: Instruction, points: Codes, panel: int, queries: Codes, group
     return a, b, c, d, e, f
 
 
-@inline
+@inline_subkernel
 def _term(points: Codes, panel: int, term: int) -> Any:
     return load(points.terms, (3 * panel + term) * POINTS, POINTS)
 
 
-@inline
+@inline_subkernel
 def closeness(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
     """Roughly, the query's squared length less its squared distance from each point."""
     return multiply_add(
-        dots * _term(points, panel, SCALE), item(tests, 3 * query), _term(points, panel, BIAS)
+        dots * _term(points, panel, SCALE), load_scalar(tests, 3 * query), _term(points, panel, BIAS)
     )
 
 
-@inline
+@inline_subkernel
 def is_close(scores: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
     """Whether a `closeness` may be within the query's limit."""
-    highest = multiply_add(_term(points, panel, ERROR), item(tests, 3 * query + 1), scores)
-    return highest >= item(tests, 3 * query + 2)
+    highest = multiply_add(_term(points, panel, ERROR), load_scalar(tests, 3 * query + 1), scores)
+    return highest >= load_scalar(tests, 3 * query + 2)
 
 
-@inline
+@inline_subkernel
 def _passes(dots: Any, points: Codes, panel: int, tests: np.ndarray, query: int) -> Any:
     """`is_close` of `closeness`, in the order that leaves the least to do once the dot products are there."""
-    rest = multiply_add(_term(points, panel, ERROR), item(tests, 3 * query + 1), _term(points, panel, BIAS))
+    rest = multiply_add(
+        _term(points, panel, ERROR), load_scalar(tests, 3 * query + 1), _term(points, panel, BIAS)
+    )
     scaled = dots * _term(points, panel, SCALE)
-    return multiply_add(scaled, item(tests, 3 * query), rest) >= item(tests, 3 * query + 2)
+    return multiply_add(scaled, load_scalar(tests, 3 * query), rest) >= load_scalar(tests, 3 * query + 2)
 
 
-@inline
+@inline_subkernel
 def code_tile(
     dot: Instruction,
     points: Codes,
@@ -129,7 +131,7 @@ def code_tile(
     return _report(passed, masks)
 
 
-@inline
+@inline_subkernel
 def gap_tile(
     term: int,
     lens: Lens,

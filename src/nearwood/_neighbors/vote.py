@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline, kernel, run, slices
-from .._runtime.bundle import Bundle
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from .._runtime.jit.struct import Struct
 from .found import Neighbors
 from .rows import NO_FLOATS
 
 NOBODY = -1
 
 
-class Voters(Bundle):
+class Voters(Struct):
     targets: np.ndarray  # (row, output): int32 class codes, or float64 values.
     weights: np.ndarray  # Each row's own weight; empty if all are 1.
 
@@ -23,7 +23,7 @@ def voters(targets: np.ndarray, weights: np.ndarray | None) -> Voters:
     return Voters(targets=np.ascontiguousarray(targets), weights=scaled)
 
 
-class Poll(Bundle):
+class Poll(Struct):
     """The neighbours of some queries, and how much each has to say."""
 
     starts: np.ndarray
@@ -67,7 +67,7 @@ def _call_weights(function: Any, distances: np.ndarray, neighbors: Neighbors) ->
     return np.ldexp(given, -np.frexp(sums)[1])
 
 
-@inline
+@inline_subkernel
 def _say(poll: Poll, voters: Voters, first: int, at: int) -> float:
     """The weight of one neighbour in the vote of a query whose nearest is at `first`."""
     weight = voters.weights[poll.rows[at]] if len(voters.weights) else 1.0
@@ -110,7 +110,7 @@ def _tally(
 
 def _in_spans(task: Any, poll: Poll, threads: int) -> None:
     n_queries = len(poll.starts) - 1
-    run(task, slices(n_queries, (n_queries << 16) // max(len(poll.rows), 1)), threads)
+    parallel_map(task, chunk_ranges(n_queries, (n_queries << 16) // max(len(poll.rows), 1)), threads)
 
 
 def elect(

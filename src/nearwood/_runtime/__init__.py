@@ -1,18 +1,18 @@
 """What every kernel needs: compilation, its cache, and threads."""
 
-from .compile import brief, inline, kernel, routine, view
-from .pool import each_worker, run, slices, thread_count
+from .jit.decorators import cold_subkernel, inline_subkernel, kernel, subkernel, view_subkernel
 from .progress import Progress
+from .threads import chunk_ranges, parallel_map, run_workers, thread_count
 
 __all__ = [
     "Progress",
-    "brief",
-    "each_worker",
-    "inline",
+    "cold_subkernel",
+    "run_workers",
+    "inline_subkernel",
     "kernel",
-    "routine",
-    "run",
-    "slices",
+    "subkernel",
+    "parallel_map",
+    "chunk_ranges",
     "thread_count",
-    "view",
+    "view_subkernel",
 ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Table
-from .._runtime import inline, kernel, routine
+from .._runtime import inline_subkernel, kernel, subkernel
 from .._tree.growing.categories import spread_gain
 from .._tree.growing.criteria import (
     CAUTION,
@@ -163,7 +163,7 @@ def _describe(g: Grower, summary: np.ndarray, shift: float) -> bool:
     return True
 
 
-@inline
+@inline_subkernel
 def _scatter(g: Grower, inside: np.ndarray) -> float:
     """A bin's weight times its impurity: the most that any division of its own rows can gain."""
     frame, weight, sums = g.stack.frames[0], inside[WEIGHT], g.scratch.beyond
@@ -176,7 +176,7 @@ def _scatter(g: Grower, inside: np.ndarray) -> float:
     return weight * impurity * (LN2 if g.rules.logarithmic else 1.0)
 
 
-@routine
+@subkernel
 def _ceiling(g: Grower, before: np.ndarray, inside: np.ndarray, least: float) -> float:
     """The most that a cut within a bin can gain: the lower of two bounds."""
     total, groups, scatter = g.scratch.total, g.scratch.groups, max(_scatter(g, inside), 0.0)

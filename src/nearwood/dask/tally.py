@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Table
-from .._runtime import inline, kernel
-from .._runtime.bundle import Bundle
+from .._runtime import inline_subkernel, kernel
+from .._runtime.jit.struct import Struct
 from .._tree.growing.job import Whole
 from .._tree.growing.state import COUNT, SUMS, WEIGHT
 from .._tree.growing.summary import round_amount, round_weight
@@ -53,7 +53,7 @@ class Tally(NamedTuple):
     bins: np.ndarray
 
 
-class Terms(Bundle):
+class Terms(Struct):
     """Rows in the grower's units, and room for what some of them add to a bin."""
 
     y: np.ndarray
@@ -83,12 +83,12 @@ def terms_of(y: np.ndarray, weight: np.ndarray | None, scales: Scales, room: int
     )
 
 
-@inline
+@inline_subkernel
 def _given_weight(terms: Terms, row: np.uint64) -> float:
     return terms.given_weight[row] if len(terms.given_weight) else 1.0
 
 
-@inline
+@inline_subkernel
 def _round(terms: Terms, grid: np.void, row: np.uint64, at: np.uint64) -> None:
     """Put a row onto the grid, as the grower does."""
     y, weight, per_step = terms.y[row], _given_weight(terms, row), 1 / grid["step"]
@@ -110,7 +110,7 @@ def round_terms(terms: Terms, grids: np.ndarray) -> None:
         _round(terms, grids[0], np.uint64(row), np.uint64(row))
 
 
-class Sheet(Bundle):
+class Sheet(Struct):
     """A request's arrays, its answer, and scratch space for a tile of rows."""
 
     grids: np.ndarray
@@ -124,14 +124,14 @@ class Sheet(Bundle):
     places: np.ndarray
 
 
-@inline
+@inline_subkernel
 def _stretch(into: np.ndarray, value: float) -> None:
     low, high = np.uint64(len(into) + LOW), np.uint64(len(into) + HIGH)
     into[low] = into[low] if into[low] < value else value  # A missing cell leaves NaN in both.
     into[high] = into[high] if into[high] > value else value
 
 
-@inline
+@inline_subkernel
 def _add(into: np.ndarray, terms: Terms, row: np.uint64, value: float) -> None:
     into[COUNT] += 1.0
     into[WEIGHT] += terms.weight[row]
@@ -141,7 +141,7 @@ def _add(into: np.ndarray, terms: Terms, row: np.uint64, value: float) -> None:
     _stretch(into, value)
 
 
-@inline
+@inline_subkernel
 def _find_bins(sheet: Sheet, query: int, size: int) -> None:
     """A binary search for each value of the tile, all in step and without branches."""
     first, missing = sheet.first_bin[query], sheet.first_bin[query + 1] - 1

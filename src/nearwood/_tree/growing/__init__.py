@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import Progress, run
+from ..._runtime import Progress, parallel_map
 from ..nodes import Nodes
 from ..settings import Settings, Targets
 from .assembly import assemble
@@ -54,7 +54,7 @@ def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:
         here = tests[nodes.feature[tests] == column]
         nodes.threshold[here] = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
 
-    run(snap, np.unique(nodes.feature[tests]).tolist(), job.threads)
+    parallel_map(snap, np.unique(nodes.feature[tests]).tolist(), job.threads)
 
 
 def score_columns(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> np.ndarray:

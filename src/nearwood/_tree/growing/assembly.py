@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import kernel, run
+from ..._runtime import kernel, parallel_map
 from ..nodes import LEAF, Nodes
 
 # Some finished nodes: these fields of their records, their "value" and their "routes".
@@ -56,7 +56,9 @@ def assemble(pages: list[Page], value_shape: tuple[int, int], threads: int) -> N
         n_routes.cumsum(out=route_offsets[1:])
         routes = routes.take(np.repeat(old_starts - route_offsets[:-1], n_routes) + np.arange(len(routes)), 0)
     names, threads = ("value", *_AS_THEY_ARE), min(threads, 4) if n_nodes >= _FEWEST_THREADED else 1
-    fields = dict(zip(names, run(lambda name: join(name).take(order, 0), names, threads), strict=True))
+    fields = dict(
+        zip(names, parallel_map(lambda name: join(name).take(order, 0), names, threads), strict=True)
+    )
     value, n_children = fields.pop("value"), fields["n_children"]
     if not fields["n_rows"].all():
         empty = np.flatnonzero(fields["n_rows"] == 0)

@@ -6,7 +6,7 @@ group.
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
 from .criteria import CAUTION, add, add_row, assign, consider, divergence, first_row, gain_scale, live, n_live
 from .histograms import bins_of
 from .state import (
@@ -29,7 +29,7 @@ MOST_EXHAUSTIVE = 11  # Groups: ten levels and the missing cells.
 _MOST_ORDERS = 16
 
 
-@routine
+@subkernel
 def gather_groups(g: Grower, f: int, position: int) -> int:
     """Fill `scratch.groups`, one for each category present and last for missing cells. Return how many.
 
@@ -66,7 +66,7 @@ def gather_groups(g: Grower, f: int, position: int) -> int:
     return n
 
 
-@brief
+@cold_subkernel
 def code_of(g: Grower, f: int, position: int, group: int) -> int:
     """A group's category, or -1 for the missing cells."""
     edge = g.scratch.edges[group]
@@ -78,7 +78,7 @@ def code_of(g: Grower, f: int, position: int, group: int) -> int:
     return -1 if key == MISSING_KEY else int(np.uint32(key ^ ZERO_KEY).view(np.float32))
 
 
-@brief
+@cold_subkernel
 def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
     """The gain of one branch for each group, which no subset can beat. Unless `tight`, a little more."""
     groups, gain = g.scratch.groups, 0.0
@@ -97,7 +97,7 @@ def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
     return gain
 
 
-@brief
+@cold_subkernel
 def handicap(g: Grower, f: int, position: int, n_groups: int) -> float:
     """About twice what a column of names gains by chance, beyond what any column of two values does."""
     span = g.stack.spans[f, position]
@@ -114,7 +114,7 @@ def handicap(g: Grower, f: int, position: int, n_groups: int) -> float:
     return 2 * max(n_levels - 2, 0) * by_chance * total[WEIGHT] / total[COUNT] if by_chance < np.inf else 0.0
 
 
-@brief
+@cold_subkernel
 def arrange(g: Grower, f: int, position: int, n_groups: int, k: int) -> None:
     """Put `scratch.order` in order of the mean of sum k, or in the node's random order (a Shell sort)."""
     groups, order, keys = g.scratch.groups, g.scratch.order, g.scratch.keys
@@ -138,7 +138,7 @@ def arrange(g: Grower, f: int, position: int, n_groups: int, k: int) -> None:
             order[at], keys[at] = group, key
 
 
-@inline
+@inline_subkernel
 def random_prefix(g: Grower, f: int, position: int, n_groups: int) -> int:
     """How many groups go left in a random split."""
     return 1 + int(
@@ -147,7 +147,7 @@ def random_prefix(g: Grower, f: int, position: int, n_groups: int) -> int:
     )
 
 
-@inline
+@inline_subkernel
 def _next_heaviest(g: Grower, previous: int) -> int:
     """The sum that follows `previous` in descending order of total, or the first if that is -1."""
     total, best = g.scratch.total, -1
@@ -159,7 +159,7 @@ def _next_heaviest(g: Grower, previous: int) -> int:
     return best
 
 
-@brief
+@cold_subkernel
 def search_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
     """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
 

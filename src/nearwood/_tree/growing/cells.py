@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import brief, inline, routine
-from ..._runtime.memory import peek
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..._runtime.simd.memory import load_at
 from .state import Source, signed
 
 DTYPES = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i8", "i4", "i2", "i1", "u1"])}
@@ -51,35 +51,35 @@ def open_source(table: Table, rows: np.ndarray | None) -> tuple[Source, Any]:
     ), owner
 
 
-@inline
+@inline_subkernel
 def _number_at(address: int, dtype: int) -> float:
     if dtype == 0:
-        return np.float64(peek(address, np.float32))
+        return np.float64(load_at(address, np.float32))
     if dtype == 1:
-        return peek(address, np.float64)
+        return load_at(address, np.float64)
     if dtype == 2:
-        return np.float64(peek(address, np.int64))
+        return np.float64(load_at(address, np.int64))
     if dtype == 3:
-        return np.float64(peek(address, np.int32))
+        return np.float64(load_at(address, np.int32))
     if dtype == 4:
-        return np.float64(peek(address, np.int16))
-    return np.float64(peek(address, np.int8) if dtype == 5 else peek(address, np.uint8))
+        return np.float64(load_at(address, np.int16))
+    return np.float64(load_at(address, np.int8) if dtype == 5 else load_at(address, np.uint8))
 
 
-@routine
+@subkernel
 def read_cells(source: Source, column: int, start: int, stop: int, out: np.ndarray) -> None:
     """Copy a stretch of a column's rows, or of its stored values if it is sparse. -0.0 becomes 0.0."""
     address, stride, dtype = source.address[column], source.stride[column], source.dtype[column]
     if dtype == 0 and len(source.row_of) == 0:
         for i in range(stop - start):
-            out[i] = peek(address + (start + i) * stride, np.float32) + 0.0
+            out[i] = load_at(address + (start + i) * stride, np.float32) + 0.0
     else:
         for i in range(stop - start):
             row = source.row_of[start + i] if len(source.row_of) else start + i
             out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
-@routine
+@subkernel
 def read_rows(source: Source, column: int, rows: np.ndarray, out: np.ndarray) -> None:
     """Copy a dense column's cells in these training rows."""
     address, stride, dtype = source.address[column], source.stride[column], source.dtype[column]
@@ -88,14 +88,14 @@ def read_rows(source: Source, column: int, rows: np.ndarray, out: np.ndarray) ->
         out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
-@inline
+@inline_subkernel
 def stored_cell(source: Source, column: int, index: int) -> float:
     """The value in a training row of a dense column; of a sparse one, its stored value at this index."""
     index = signed(source.row_of[index]) if len(source.row_of) else index
     return _number_at(source.address[column] + index * source.stride[column], source.dtype[column]) + 0.0
 
 
-@brief
+@cold_subkernel
 def cell(source: Source, column: int, row: int) -> float:
     """The value in a training row."""
     if len(source.indptr):

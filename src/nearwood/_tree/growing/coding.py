@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import inline, kernel, run, slices
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from .cells import read_cells
 from .histograms import CODE_LANES
 from .sorting import TILE
@@ -58,8 +58,8 @@ def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded
     if len(columns) == 0:
         return NOTHING_CODED
     codes = np.empty((n_rows + CODE_LANES, len(columns)), np.uint8)
-    bands = slices(n_rows, max(4096, min(n_rows // (2 * threads) + 1, 2**25 // len(columns))))
-    found, n_found = zip(*run(lambda band: code(columns, codes, *band), bands, threads), strict=True)
+    bands = chunk_ranges(n_rows, max(4096, min(n_rows // (2 * threads) + 1, 2**25 // len(columns))))
+    found, n_found = zip(*parallel_map(lambda band: code(columns, codes, *band), bands, threads), strict=True)
 
     values = np.concatenate(found, axis=1)
     order = values.argsort(axis=1)
@@ -76,11 +76,11 @@ def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded
         wrong = (by_band[b] != np.arange(most_bins)) & (np.arange(most_bins) < n_found[b][:, None])
         _recode(codes[slice(*bands[b])], slots[wrong[slots].any(axis=1)], by_band[b])
 
-    run(renumber, range(len(bands)), threads)
+    parallel_map(renumber, range(len(bands)), threads)
     return Coded(columns[slots], slots, n_bins[slots], codes, values[slots][is_new[slots]])
 
 
-@inline
+@inline_subkernel
 def _code_pair(values: np.ndarray, size: int, first: np.uint64, second: np.uint64, out: np.ndarray) -> bool:
     """Code a tile that has no other values than these two, and say whether it is one."""
     others = 0

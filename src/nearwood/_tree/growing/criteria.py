@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
 from .state import COUNT, FEWER_ROW_BITS, MOST_ROWS, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
@@ -20,7 +20,7 @@ LN2 = math.log(2)
 CAUTION = 1 + 1e-9  # Ceilings only filter, so they err on the high side of rounding.
 
 
-@inline
+@inline_subkernel
 def n_live(g: Grower) -> int:
     """How many statistics a loop must visit at this node. `live` names them; the sums start at SUMS."""
     if g.scalar:
@@ -28,31 +28,31 @@ def n_live(g: Grower) -> int:
     return g.scratch.goal[0].n_live
 
 
-@inline
+@inline_subkernel
 def live(g: Grower, j: int) -> np.uint64:
     if g.scalar:
         return np.uint64(j)
     return g.scratch.live[np.uint64(j)]
 
 
-@inline
+@inline_subkernel
 def assign(g: Grower, out: np.ndarray, statistics: np.ndarray, factor: float) -> None:
     for j in range(n_live(g)):
         out[live(g, j)] = factor * statistics[live(g, j)]
 
 
-@inline
+@inline_subkernel
 def add(g: Grower, out: np.ndarray, statistics: np.ndarray, factor: float) -> None:
     for j in range(n_live(g)):
         out[live(g, j)] += factor * statistics[live(g, j)]
 
 
-@inline
+@inline_subkernel
 def weight_of(g: Grower, row: np.uint64) -> float:
     return g.rows.weights[row & np.uint64(g.rules.weight_mask)]
 
 
-@inline
+@inline_subkernel
 def add_row(g: Grower, out: np.ndarray, row: np.uint64) -> None:
     weight = weight_of(g, row)
     out[COUNT] += 1.0
@@ -68,13 +68,13 @@ def add_row(g: Grower, out: np.ndarray, row: np.uint64) -> None:
         out[np.uint32(g.rows.slots[0, row])] += weight
 
 
-@inline
+@inline_subkernel
 def first_row(g: Grower) -> np.uint64:
     """Where the rows of the node being searched start. Entries count from there."""
     return np.uint64(g.stack.frames[g.scratch.goal[0].frame].start)
 
 
-@inline
+@inline_subkernel
 def slot_of(g: Grower, entry: np.uint64) -> np.uint64:
     """Where the class of an entry's row lies in the statistics, if there is one output."""
     if g.rules.row_mask != MOST_ROWS:
@@ -82,7 +82,7 @@ def slot_of(g: Grower, entry: np.uint64) -> np.uint64:
     return np.uint64(np.uint32(g.rows.slots[0, first_row(g) + row_of(g, entry)]))
 
 
-@brief
+@cold_subkernel
 def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of entries[start:stop]."""
     base, weight, amount = first_row(g), 0.0, 0.0
@@ -102,7 +102,7 @@ def tally(g: Grower, out: np.ndarray, start: int, stop: int) -> None:
         out[SUMS] = amount
 
 
-@brief
+@cold_subkernel
 def aim(g: Grower, total: np.ndarray) -> None:
     """Make these the statistics that the next cuts divide."""
     scratch, goal, n = g.scratch, g.scratch.goal[0], 0
@@ -120,7 +120,7 @@ def aim(g: Grower, total: np.ndarray) -> None:
     goal.slack = 1e-14 * (total[WEIGHT] if g.classify else 2.0**52)  # The rounding in a surplus.
 
 
-@inline
+@inline_subkernel
 def _term(g: Grower, left: float, total: float, left_weight: float, right_weight: float) -> float:
     """One sum's part of a gain. Swapping the sides does not change a bit of it."""
     right = total - left
@@ -133,7 +133,7 @@ def _term(g: Grower, left: float, total: float, left_weight: float, right_weight
     return on_left + on_right
 
 
-@inline
+@inline_subkernel
 def gain_of(g: Grower, left: np.ndarray) -> float:
     """The one definition of a binary split's gain. Everything else only filters."""
     total = g.scratch.total
@@ -145,7 +145,7 @@ def gain_of(g: Grower, left: np.ndarray) -> float:
     return max(gain, 0.0) if g.rules.logarithmic else gain / (left_weight * right_weight) / total[WEIGHT]
 
 
-@inline
+@inline_subkernel
 def divergence(surplus: float, expected: float, tight: bool) -> float:
     """(e + s) log(1 + s/e) - s, which grows with |s| and falls with e. Unless `tight`, a little more."""
     expected = max(expected, -surplus, 1e-300)
@@ -155,7 +155,7 @@ def divergence(surplus: float, expected: float, tight: bool) -> float:
     return surplus * surplus * (3 * expected + surplus) / (expected * (6 * expected + 4 * surplus) + 1e-300)
 
 
-@brief
+@cold_subkernel
 def divergence_ceiling(
     share: float, low: float, high: float, left: float, right: float, tight: bool
 ) -> float:
@@ -166,7 +166,7 @@ def divergence_ceiling(
     )
 
 
-@inline
+@inline_subkernel
 def ceiling_term(
     g: Grower, share: float, low: float, high: float, left: float, right: float, tight: bool
 ) -> float:
@@ -184,14 +184,14 @@ def ceiling_term(
     return ceiling * CAUTION + (slack if g.classify else 0.0)
 
 
-@inline
+@inline_subkernel
 def too_small(g: Grower, count: float, weight: float) -> bool:
     """Whether a left side of this size, or the right side that it leaves, breaks a limit."""
     total, least = g.scratch.total, g.scratch.goal[0].least
     return min(count, total[COUNT] - count) < g.rules.min_leaf or min(weight, total[WEIGHT] - weight) < least
 
 
-@inline
+@inline_subkernel
 def breaks_trend(g: Grower, left: float, right: float) -> bool:
     """Whether the sides' predictions, in grid units, break the column's monotonic constraint."""
     goal = g.scratch.goal[0]
@@ -201,7 +201,7 @@ def breaks_trend(g: Grower, left: float, right: float) -> bool:
     return trend != 0 and ((left - right) * trend > 0 or low < frame.lower or high > frame.upper)
 
 
-@inline
+@inline_subkernel
 def offer(g: Grower, gain: float, cut: int, left_weight: float, middle: float) -> None:
     """Keep an allowed cut if it is the column's best so far."""
     goal = g.scratch.goal[0]
@@ -213,7 +213,7 @@ def offer(g: Grower, gain: float, cut: int, left_weight: float, middle: float) -
             goal.floor += EPSILON * LN2 * g.stack.totals[goal.frame, WEIGHT]
 
 
-@routine
+@subkernel
 def consider(g: Grower, cut: int) -> None:
     """Weigh the cut whose left side has the statistics `scratch.left`."""
     left, total, goal = g.scratch.left, g.scratch.total, g.scratch.goal[0]
@@ -242,7 +242,7 @@ def consider(g: Grower, cut: int) -> None:
     offer(g, gain, cut, left_weight, middle)
 
 
-@inline
+@inline_subkernel
 def gain_scale(g: Grower, f: int) -> float:
     """What one unit of gain at a node is worth in weight times the impurity that users see."""
     frame = g.stack.frames[f]
@@ -253,7 +253,7 @@ def gain_scale(g: Grower, f: int) -> float:
     )
 
 
-@brief
+@cold_subkernel
 def class_impurity(weights: np.ndarray, total: float, logarithmic: int) -> float:
     """Entropy in bits, or Gini impurity, of class weights that add up to `total`."""
     result = 0.0

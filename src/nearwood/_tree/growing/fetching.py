@@ -6,8 +6,8 @@ one column at a time. The tree is the same either way.
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
-from ..._runtime.simd import largest, load, local, maximum, minimum, smallest, splat
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..._runtime.simd.vector import load, maximum, minimum, reduce_max, reduce_min, splat, stack_array
 from .cells import cell, read_rows, stored_cell
 from .state import (
     FEWER_ROW_BITS,
@@ -31,14 +31,14 @@ _SIGN = np.uint64(1 << 63)
 _SHORT_RUN = 12
 
 
-@inline
+@inline_subkernel
 def _ordered_bits(value: float) -> np.uint64:
     """A float's bits, rearranged to order as the floats do."""
     raw = np.float64(value).view(np.uint64)
     return raw ^ (np.uint64(signed(raw) >> 63) | _SIGN)
 
 
-@inline
+@inline_subkernel
 def _entry(g: Grower, start: int, row: int, value: float) -> np.uint64:
     """For a row of the node that begins at `start`. Its key is the high half of the value's bits."""
     at, tag = np.uint64(start + row), row
@@ -49,7 +49,7 @@ def _entry(g: Grower, start: int, row: int, value: float) -> np.uint64:
     return (_ordered_bits(value) >> HALF if value == value else MISSING_KEY) << HALF | np.uint64(tag)
 
 
-@routine
+@subkernel
 def _gather(g: Grower, f: int, column: int) -> int:
     """Fill the entries in no particular order, and `scratch.spare_floats` by row. Return how many."""
     source, entries, values = g.columns.source, g.rows.entries, g.scratch.spare_floats
@@ -74,12 +74,12 @@ def _gather(g: Grower, f: int, column: int) -> int:
     return signed(n)
 
 
-@inline
+@inline_subkernel
 def _value(g: Grower, i: int) -> float:
     return g.scratch.spare_floats[row_of(g, g.rows.entries[np.uint64(i)])]
 
 
-@brief
+@cold_subkernel
 def varies(g: Grower, f: int, column: int) -> bool:
     """Whether the column could split the node."""
     frame, source = g.stack.frames[f], g.columns.source
@@ -93,7 +93,7 @@ def varies(g: Grower, f: int, column: int) -> bool:
     return 0 < n < frame.stop - frame.start
 
 
-@routine
+@subkernel
 def _bring_forward(entries: np.ndarray, start: int, stop: int, key: np.uint64) -> int:
     """Move the entries of lower keys to the front, without branching. Return where they end."""
     end = np.uint64(start)
@@ -104,10 +104,10 @@ def _bring_forward(entries: np.ndarray, start: int, stop: int, key: np.uint64) -
     return signed(end)
 
 
-@routine
+@subkernel
 def _sort(entries: np.ndarray, start: int, stop: int) -> None:
     """Quicksort by key. The shorter side goes first, so 64 places hold all that wait."""
-    waiting, n_waiting = local(np.int64, 64), 0
+    waiting, n_waiting = stack_array(np.int64, 64), 0
     while True:
         while stop - start > _SHORT_RUN:
             middle = start + signed(luck(np.uint64(start), stop, 0) >> HALF) * (stop - start) // 2**32
@@ -134,12 +134,12 @@ def _sort(entries: np.ndarray, start: int, stop: int) -> None:
         start, stop = waiting[n_waiting], waiting[n_waiting + 1]
 
 
-@inline
+@inline_subkernel
 def _set_key(g: Grower, i: int, key: np.uint64) -> None:
     g.rows.entries[np.uint64(i)] = key << HALF | g.rows.entries[np.uint64(i)] & LOW_HALF
 
 
-@brief
+@cold_subkernel
 def _sort_by_value(g: Grower, n: int) -> None:
     """Sort by the high half of the bits, and its ties by the low half. The keys end up as ranks."""
     entries, start, rank = g.rows.entries, signed(0), np.uint64(0)
@@ -159,13 +159,13 @@ def _sort_by_value(g: Grower, n: int) -> None:
         start = stop
 
 
-@routine
+@subkernel
 def _sort_around_threshold(g: Grower, f: int, column: int, n: int) -> bool:
     """A random split needs only the extremes at the ends, and each side together. Say if that was enough."""
     values, start, lows, highs = g.scratch.spare_floats, signed(0), splat(np.inf, 4), splat(-np.inf, 4)
     for i in range(0, n - 3, 4):
         lows, highs = minimum(load(values, i, 4), lows), maximum(load(values, i, 4), highs)
-    low, high = smallest(lows), largest(highs)
+    low, high = reduce_min(lows), reduce_max(highs)
     for i in range(n & -4, n):
         low, high = minimum(values[i], low), maximum(values[i], high)
     threshold = draw_threshold(g, f, column, low, high)
@@ -180,7 +180,7 @@ def _sort_around_threshold(g: Grower, f: int, column: int, n: int) -> bool:
     return True
 
 
-@brief
+@cold_subkernel
 def fetch(g: Grower, f: int, position: int) -> None:
     """Make this span a sorted column like any other, until the thread fetches the next."""
     span = g.stack.spans[f, position]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import brief, kernel
+from ..._runtime import cold_subkernel, kernel
 from ..nodes import LEAF, SPREAD
 from .criteria import gain_scale
 from .fetching import fetch
@@ -21,7 +21,7 @@ GROW = COUNT_BINS | SETTLE | SEARCH | DECIDE | DEAL
 DONE, NEEDS_LEDGER, NEEDS_STACK, NEEDS_ROOM = range(4)
 
 
-@brief
+@cold_subkernel
 def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
     """Complete the frames of the children of the node just recorded, which are still copies of its own."""
     frames, totals, best = g.stack.frames, g.stack.totals, g.stack.offers[position]
@@ -47,7 +47,7 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
         record["missing_branch"] = frames[heaviest].branch
 
 
-@brief
+@cold_subkernel
 def _decide(g: Grower, f: int) -> int:
     """Record the node and replace it by its children. Return how many, or -1 if they need more room."""
     frame, ledger, at = g.stack.frames[f], g.ledger, g.ledger.used[0]

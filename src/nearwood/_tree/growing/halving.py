@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
-from ..._runtime.prefetch import prefetch
-from ..._runtime.simd import bits, convert, lane_numbers, load, reinterpret, store, where
-from ..._runtime.simd_moves import HAS_PARTITION, count_bits, partition, quad
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..._runtime.simd.memory import prefetch
+from ..._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
+from ..._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
 from .histograms import count_bins, subtract_bins
 from .state import Grower, row_of, signed
 
@@ -19,7 +19,7 @@ _MOST_CACHED = 2**20  # rows of `moved`
 _STAYS = 0x7FFFFFFF  # A row that goes to the smaller child has the bit above these set in `moved`.
 
 
-@inline
+@inline_subkernel
 def _part(
     values: np.ndarray, spare: np.ndarray, four: Any, goes: int, ends: tuple[int, int]
 ) -> tuple[int, int]:
@@ -28,10 +28,10 @@ def _part(
     parted = partition(four, goes)
     store(values, stay, parted)
     store(spare, top - 4, parted)
-    return stay + 4 - count_bits(goes), top - count_bits(goes)
+    return stay + 4 - popcount(goes), top - popcount(goes)
 
 
-@routine
+@subkernel
 def _put_back(values: np.ndarray, spare: np.ndarray, stay: int) -> None:
     """The values that leave were stacked from the end of `spare` downwards."""
     top = len(spare)
@@ -43,13 +43,13 @@ def _put_back(values: np.ndarray, spare: np.ndarray, stay: int) -> None:
         values[np.uint64(stay + i)] = spare[np.uint64(top - 1 - i)]
 
 
-@brief
+@cold_subkernel
 def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
     """Move the smaller child's values behind the others, keeping both in order."""
     stay, top, done = signed(0), len(spare), len(values) & -4 * HAS_PARTITION
     if HAS_PARTITION:
         for i in range(0, done, 4):
-            goes = bits(load(moved, i, 4) > _STAYS)
+            goes = movemask(load(moved, i, 4) > _STAYS)
             stay, top = _part(values, spare, convert(load(values, i, 4), spare), goes, (stay, top))
     for i in range(done, len(values)):
         values[np.uint64(stay)] = spare[np.uint64(top - 1)] = values[np.uint64(i)]  # Write both, advance one.
@@ -58,7 +58,7 @@ def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
     _put_back(values, spare, stay)
 
 
-@inline
+@inline_subkernel
 def _renumber(moved: np.ndarray, larger: int) -> int:
     """Turn each row's branch into the bits to flip in its entries. Return how many take the smaller."""
     away = done = 0
@@ -67,9 +67,9 @@ def _renumber(moved: np.ndarray, larger: int) -> int:
         # With a byte for each row, one multiplication counts the earlier ones that go.
         counts = reinterpret(convert(goes, np.uint8), np.uint64) * 0x0101010101010100
         before = convert(reinterpret(counts, np.uint8), np.uint32) + away
-        old = convert(lane_numbers(8), np.uint32) + done
+        old = convert(iota(8), np.uint32) + done
         store(moved, done, where(goes > 0, before ^ old | _STAYS + 1, old - before ^ old))
-        away, done = away + count_bits(bits(goes > 0)), done + 8
+        away, done = away + popcount(movemask(goes > 0)), done + 8
     for i in range(done, len(moved)):
         goes_one = signed(moved[np.uint64(i)]) ^ larger
         moved[np.uint64(i)] = goes_one << 31 | (away if goes_one else i - away) ^ i
@@ -77,7 +77,7 @@ def _renumber(moved: np.ndarray, larger: int) -> int:
     return away
 
 
-@routine
+@subkernel
 def halve_rows(g: Grower, f: int) -> None:
     """Replace frame f by its children. `moved` then holds the bits to flip in each row's entries."""
     frame, rows, scratch = g.stack.frames[f], g.rows, g.scratch
@@ -102,22 +102,22 @@ def halve_rows(g: Grower, f: int) -> None:
     frame.branch, smaller.branch = larger, 1 - larger
 
 
-@inline
+@inline_subkernel
 def _change(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> np.uint32:
     return moved[row_of(g, entries[np.uint64(i)])]
 
 
-@inline
+@inline_subkernel
 def _four_changed(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> tuple[Any, int]:
     """Four entries with their new rows, and a bit for each that leaves."""
-    changes = quad(
+    changes = vec4(
         _change(g, entries, moved, i), _change(g, entries, moved, i + 1),
         _change(g, entries, moved, i + 2), _change(g, entries, moved, i + 3),
     )  # fmt: skip
-    return load(entries, i, 4) ^ convert(changes, np.uint64), bits(changes > _STAYS)
+    return load(entries, i, 4) ^ convert(changes, np.uint64), movemask(changes > _STAYS)
 
 
-@inline
+@inline_subkernel
 def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
     """As `_sift`, renumbering the rows on the way, but not putting any back. Return how many stay."""
     spare = g.scratch.spare
@@ -144,7 +144,7 @@ def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
     return stay
 
 
-@routine
+@subkernel
 def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
     """Share out spans[first:last] between the children that `halve_rows` left at f and f + 1."""
     larger, smaller, spans = g.stack.frames[f], g.stack.frames[f + 1], g.stack.spans

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine, view
-from ..._runtime.prefetch import prefetch
-from ..._runtime.simd import convert, load, shift_in, splat, store, where
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel, view_subkernel
+from ..._runtime.simd.memory import prefetch
+from ..._runtime.simd.vector import convert, load, shift_in, splat, store, where
 from .criteria import add, add_row, assign, consider, weight_of
 from .state import COUNT, SUMS, WEIGHT, Grower, signed
 
@@ -14,12 +14,12 @@ _AHEAD = 12
 _SLOT, _START, _STOP = range(3)  # Columns of scratch.counted.
 
 
-@view
+@view_subkernel
 def bins_of(g: Grower, f: int) -> np.ndarray:
     return g.stack.bins[0 if g.multiway else f]
 
 
-@inline
+@inline_subkernel
 def _class_slot(g: Grower, i: int) -> np.uint32:
     """Where an unweighted row adds 1 to the statistics. Of two classes, the first stands in for WEIGHT."""
     if g.scalar:
@@ -27,7 +27,7 @@ def _class_slot(g: Grower, i: int) -> np.uint32:
     return np.uint32(g.rows.slots[0, np.uint64(i)])
 
 
-@inline
+@inline_subkernel
 def _next_origin(g: Grower, i: int, stop: int) -> np.uint64:
     """Row i's place in the codes. A node's rows lie scattered there, so a later one is fetched meanwhile."""
     codes, later = g.columns.codes, g.rows.origin[np.uint64(min(i + _AHEAD, stop - 1))]
@@ -36,14 +36,14 @@ def _next_origin(g: Grower, i: int, stop: int) -> np.uint64:
     return np.uint64(np.uint32(g.rows.origin[np.uint64(i)]))
 
 
-@inline
+@inline_subkernel
 def _bin(g: Grower, origin: np.uint64, j: int) -> np.uint64:
     """A row's bin in the j-th column of `scratch.counted`."""
     counted = g.scratch.counted
     return counted[np.uint64(j), _START] + g.columns.codes[origin, counted[np.uint64(j), _SLOT]]
 
 
-@inline
+@inline_subkernel
 def _count_weighted(g: Grower, f: int, n: int) -> None:
     frame, bins = g.stack.frames[f], bins_of(g, f)
     for i in range(frame.start, frame.stop):
@@ -66,12 +66,12 @@ def _count_weighted(g: Grower, f: int, n: int) -> None:
                 store(bins, at, sums)
 
 
-@inline
+@inline_subkernel
 def _ones_row(g: Grower, k: int, code: int) -> int:
     return (k * (NARROW_BINS - 1) + code - 1) * g.scratch.ones.shape[2]
 
 
-@routine
+@subkernel
 def _count_classes(g: Grower, f: int, n: int, n_narrow: int, n_codes: int) -> None:
     """Unweighted rows need only their class counted.
 
@@ -111,7 +111,7 @@ def _count_classes(g: Grower, f: int, n: int, n_narrow: int, n_codes: int) -> No
             bins[np.uint64(b), WEIGHT] = bins[np.uint64(b), COUNT]
 
 
-@brief
+@cold_subkernel
 def count_bins(g: Grower, f: int, first: int, last: int) -> None:
     """Fill the histograms of spans[first:last] from the node's rows."""
     bins, counted = bins_of(g, f), g.scratch.counted
@@ -134,7 +134,7 @@ def count_bins(g: Grower, f: int, first: int, last: int) -> None:
         _count_weighted(g, f, n)
 
 
-@brief
+@cold_subkernel
 def subtract_bins(g: Grower, f: int, first: int, last: int) -> None:
     """Turn the parent's histograms, left at `f`, into those of the sibling of `f + 1`."""
     bins, sibling = bins_of(g, f), bins_of(g, f + 1)
@@ -147,14 +147,14 @@ def subtract_bins(g: Grower, f: int, first: int, last: int) -> None:
                         bins[np.uint64(b), k] -= sibling[np.uint64(b), k]
 
 
-@inline
+@inline_subkernel
 def known_bins_stop(g: Grower, f: int, position: int) -> int:
     """The end of a counted column's bins, less that of the missing cells."""
     stop = g.stack.spans[f, position].stop
     return stop - np.isnan(g.columns.bin_value[stop - 1])
 
 
-@routine
+@subkernel
 def search_counted(g: Grower, f: int, position: int, n_sides: int) -> None:
     """Try the same cuts as `search_sorted` would."""
     span, bins, left = g.stack.spans[f, position], bins_of(g, f), g.scratch.left

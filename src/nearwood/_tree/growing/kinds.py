@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._runtime import run
+from ..._runtime import parallel_map
 from ..settings import Settings
 from .sorting import read_column
 from .state import MANY_LEVELS, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, Source
@@ -52,5 +52,5 @@ def column_kinds(
 
     kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
     suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
-    kinds[suspects] = run(kind_of, suspects, threads)
+    kinds[suspects] = parallel_map(kind_of, suspects, threads)
     return kinds

@@ -5,7 +5,7 @@ In C4.5, rows that miss the cell get one more than the last branch.
 
 import numpy as np
 
-from ..._runtime import brief, routine
+from ..._runtime import cold_subkernel, subkernel
 from .categories import SUBSET, arrange, code_of, gather_groups
 from .criteria import aim
 from .histograms import bins_of, known_bins_stop
@@ -16,19 +16,19 @@ from .thresholds import midpoint, value_at
 UNDECIDED = -2  # No row missed the cell, so that later ones should follow the heaviest branch.
 
 
-@routine
+@subkernel
 def _mark_entries(g: Grower, f: int, start: int, stop: int, branch: int) -> None:
     base = np.uint64(g.stack.frames[f].start)
     for i in range(start, stop):
         g.rows.moved[base + row_of(g, g.rows.entries[np.uint64(i)])] = branch
 
 
-@routine
+@subkernel
 def _mark_all(g: Grower, f: int, branch: int) -> None:
     g.rows.moved[g.stack.frames[f].start : g.stack.frames[f].stop] = branch
 
 
-@routine
+@subkernel
 def _mark_bins(g: Grower, f: int, position: int) -> None:
     """`scratch.order` holds the branch of each of the column's bins."""
     slot = np.uint64(g.stack.spans[f, position].slot)
@@ -38,7 +38,7 @@ def _mark_bins(g: Grower, f: int, position: int) -> None:
         ]
 
 
-@routine
+@subkernel
 def mark_ordered(g: Grower, f: int, position: int, record: np.void) -> None:
     span, best = g.stack.spans[f, position], g.stack.offers[position]
     place, missing_branch, threshold = best.cut >> 1, 2 if g.rules.c45 else 1 - (best.cut & 1), np.inf
@@ -66,7 +66,7 @@ def mark_ordered(g: Grower, f: int, position: int, record: np.void) -> None:
     record["n_children"], record["missing_branch"] = 2, missing_branch if has_missing else UNDECIDED
 
 
-@brief
+@cold_subkernel
 def _one_branch_each(g: Grower, f: int, position: int, n_groups: int) -> int:
     """Fill `scratch.group_branch` for a multiway split, and return the number of branches."""
     branch, groups, heaviest = g.scratch.group_branch, g.scratch.groups, 0
@@ -81,7 +81,7 @@ def _one_branch_each(g: Grower, f: int, position: int, n_groups: int) -> int:
     return n_branches
 
 
-@brief
+@cold_subkernel
 def mark_nominal(g: Grower, f: int, position: int, record: np.void) -> None:
     span, cut, branch = g.stack.spans[f, position], g.stack.offers[position].cut, g.scratch.group_branch
     g.scratch.goal[0].frame = f

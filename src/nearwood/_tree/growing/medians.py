@@ -7,7 +7,7 @@ two each time. One pass from each end gives the loss of every cut in linear time
 
 import numpy as np
 
-from ..._runtime import brief, routine, view
+from ..._runtime import cold_subkernel, subkernel, view_subkernel
 from .categories import arrange, random_prefix
 from .criteria import breaks_trend, first_row, offer, too_small, weight_of
 from .scan import landmarks
@@ -18,13 +18,13 @@ _PREVIOUS, _NEXT, _LINE, RANKS = 0, 1, 2, 3
 _WEIGHT, _AMOUNT, _LOSS, _CUT, _MEDIAN, N_LOSS_ROWS = 0, 1, 2, 3, 4, 6
 
 
-@view
+@view_subkernel
 def _by_target(g: Grower, f: int, output: int) -> np.ndarray:
     span = g.stack.spans[f, g.stack.frames[f].n_spans - len(g.rules.y) + output]
     return g.rows.entries[span.start : span.stop]
 
 
-@brief
+@cold_subkernel
 def describe_medians(g: Grower, f: int) -> None:
     """Replace a node's means and variance by its medians and mean absolute error."""
     frame, whole = g.stack.frames[f], g.stack.totals[f, WEIGHT]
@@ -44,7 +44,7 @@ def describe_medians(g: Grower, f: int) -> None:
             )
 
 
-@brief
+@cold_subkernel
 def rank_targets(g: Grower, f: int) -> None:
     for output in range(len(g.rules.y)):
         entries = _by_target(g, f, output)
@@ -52,7 +52,7 @@ def rank_targets(g: Grower, f: int) -> None:
             g.scratch.links[RANKS + output, row_of(g, entries[rank])] = rank + 1
 
 
-@routine
+@subkernel
 def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
     """Add the loss of what lies left (0) or right (1) of each place in the line."""
     links, losses, base = g.scratch.links, g.scratch.losses, first_row(g)
@@ -86,7 +86,7 @@ def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
         median = following[rank] if rank == median else median
 
 
-@brief
+@cold_subkernel
 def _try_line(g: Grower, f: int, only: int) -> None:
     """Offer the marked cuts of the line, or only one of them."""
     losses, n = g.scratch.losses, g.stack.frames[f].stop - g.stack.frames[f].start
@@ -110,7 +110,7 @@ def _try_line(g: Grower, f: int, only: int) -> None:
                 offer(g, gain, cut, weight, (left + right) / 2)
 
 
-@brief
+@cold_subkernel
 def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
     """Append entries[start:stop] to the line, marking the cut after each value unless the offset is -1."""
     entries = g.rows.entries
@@ -122,7 +122,7 @@ def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
     return at
 
 
-@brief
+@cold_subkernel
 def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
     span, frame, stored = g.stack.spans[f, position], g.stack.frames[f], g.scratch.links[_NEXT]
     stored[: frame.stop - frame.start] = 0
@@ -136,7 +136,7 @@ def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
     return at
 
 
-@brief
+@cold_subkernel
 def search_medians(g: Grower, f: int, position: int, only: int) -> None:
     """The cuts of `search_sorted`, or only one of them."""
     span = g.stack.spans[f, position]
@@ -152,7 +152,7 @@ def search_medians(g: Grower, f: int, position: int, only: int) -> None:
         _try_line(g, f, only)
 
 
-@brief
+@cold_subkernel
 def search_median_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
     """Try the prefixes of the groups in order of their mean."""
     arrange(g, f, position, n_groups, SUMS)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import brief, inline
+from ..._runtime import cold_subkernel, inline_subkernel
 from .categories import code_of, gather_groups, handicap, spread_gain
 from .criteria import EPSILON, LN2, aim, assign, first_row, tally, weight_of
 from .histograms import bins_of, known_bins_stop, search_counted
@@ -15,13 +15,13 @@ _ID3_TIE = 1e-12
 _MOST_PARTS = 16  # A split on many levels may multiply a node's rows by no more, or memory would run out.
 
 
-@brief
+@cold_subkernel
 def _information(part: float, whole: float) -> float:
     """A branch's term in the split information, in the units of a gain."""
     return part * math.log(whole / part) if part >= EPSILON else 0.0
 
 
-@brief
+@cold_subkernel
 def _aim_at_known(g: Grower, f: int, missing: np.ndarray) -> None:
     total, known = g.stack.totals[f], g.scratch.beyond
     for k in range(len(total)):
@@ -29,7 +29,7 @@ def _aim_at_known(g: Grower, f: int, missing: np.ndarray) -> None:
     aim(g, known)
 
 
-@brief
+@cold_subkernel
 def _propose_nominal(g: Grower, f: int, position: int) -> None:
     """One branch for each category. Rows that miss the cell add nothing to the gain."""
     span = g.stack.spans[f, position]
@@ -61,7 +61,7 @@ def _propose_nominal(g: Grower, f: int, position: int) -> None:
         best.gain = max(spread_gain(g, n, True), 0.0)
 
 
-@inline
+@inline_subkernel
 def is_textbook_nominal(g: Grower, span: np.void) -> bool:
     """Whether ID3 may split on the column even where it has one value, as the textbooks do."""
     return (
@@ -71,7 +71,7 @@ def is_textbook_nominal(g: Grower, span: np.void) -> bool:
     )
 
 
-@brief
+@cold_subkernel
 def _count_cuts(g: Grower, f: int, position: int) -> int:
     """How many cuts between a column's known values leave enough weight on both sides."""
     span, least, entries = g.stack.spans[f, position], g.scratch.goal[0].least, g.rows.entries
@@ -101,7 +101,7 @@ def _count_cuts(g: Grower, f: int, position: int) -> int:
     return count
 
 
-@brief
+@cold_subkernel
 def _propose_ordered(g: Grower, f: int, position: int) -> None:
     span = g.stack.spans[f, position]
     best = g.stack.offers[position]
@@ -140,7 +140,7 @@ def _propose_ordered(g: Grower, f: int, position: int) -> None:
         best.gain = -np.inf
 
 
-@brief
+@cold_subkernel
 def propose_multiway(g: Grower, f: int, position: int) -> None:
     aim(g, g.stack.totals[f])
     if g.stack.spans[f, position].kind == ORDERED:
@@ -149,7 +149,7 @@ def propose_multiway(g: Grower, f: int, position: int) -> None:
         _propose_nominal(g, f, position)
 
 
-@inline
+@inline_subkernel
 def merit(g: Grower, f: int, position: int) -> float:
     """An offer's gain ratio, or its fall in impurity."""
     best = g.stack.offers[position]
@@ -158,7 +158,7 @@ def merit(g: Grower, f: int, position: int) -> float:
     return best.score / g.stack.totals[f, WEIGHT] / (LN2 if g.rules.logarithmic else 1.0)
 
 
-@brief
+@cold_subkernel
 def pick_multiway(g: Grower, f: int) -> int:
     """The first column that is clearly the best. In C4.5, only those of at least average gain compete."""
     offers, n_spans = g.stack.offers, g.stack.frames[f].n_spans

@@ -10,10 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
-from ..._runtime.simd import bits, convert, largest, load, maximum, minimum, shift_in, smallest, splat
-from ..._runtime.simd import total as add_lanes
-from ..._runtime.simd_moves import count_bits, quad
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..._runtime.simd.shuffle import popcount, vec4
+from ..._runtime.simd.vector import (
+    convert,
+    load,
+    maximum,
+    minimum,
+    movemask,
+    reduce_add,
+    reduce_max,
+    reduce_min,
+    shift_in,
+    splat,
+)
 from .criteria import (
     CAUTION,
     add,
@@ -49,18 +59,18 @@ _FEW_CLASSES = 6
 _CLASS_BIT = 1 << ROW_BITS
 
 
-@inline
+@inline_subkernel
 def _is_boundary(g: Grower, i: int, j: int) -> bool:
     return key_of(g.rows.entries[np.uint64(i)]) != key_of(g.rows.entries[np.uint64(j)])
 
 
-@inline
+@inline_subkernel
 def _bar(g: Grower) -> float:
     """With one sum, a cut is worth trying only if surplus^2 >= this * left weight * right weight."""
     return max(g.scratch.goal[0].floor, 0.0) * g.scratch.goal[0].per_gain
 
 
-@routine
+@subkernel
 def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     left, total, goal, base = g.scratch.left, g.scratch.total, g.scratch.goal[0], first_row(g)
     count, weight, amount = left[COUNT] - start, left[WEIGHT], left[SUMS]
@@ -82,12 +92,12 @@ def _try_scalar_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
             bar = _bar(g)
 
 
-@inline
+@inline_subkernel
 def _emphasis(g: Grower, k: np.uint64) -> float:
     return 1 / g.scratch.share[k] if g.rules.logarithmic else 1.0
 
 
-@routine
+@subkernel
 def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """As above. The sum of squared surpluses is expanded, so that a row updates it in constant time."""
     left, share, goal, base = g.scratch.left, g.scratch.share, g.scratch.goal[0], first_row(g)
@@ -115,12 +125,12 @@ def _try_class_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
             consider(g, 2 * (i + 1) + cut_offset)
 
 
-@inline
+@inline_subkernel
 def _log_term(left: float, total: float) -> float:
     return left * math.log(max(left, 1e-300)) + (total - left) * math.log(max(total - left, 1e-300))
 
 
-@brief
+@cold_subkernel
 def _try_entropy_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Among many classes, squares bound entropy too loosely. Its terms, too, change one at a time."""
     left, total, terms, base = g.scratch.left, g.scratch.total, g.scratch.terms, first_row(g)
@@ -142,7 +152,7 @@ def _try_entropy_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None
             consider(g, 2 * (i + 1) + cut_offset)
 
 
-@inline
+@inline_subkernel
 def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Try the cut after each of entries[start:stop]. `scratch.left` holds what precedes them."""
     if g.scalar:
@@ -158,11 +168,11 @@ def _try_cuts(g: Grower, start: int, stop: int, cut_offset: int) -> None:
         _try_class_cuts(g, start, stop, cut_offset)
 
 
-@inline
+@inline_subkernel
 def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
     """The values of the rows of four entries, `stride` apart."""
     entries, base = g.rows.entries, first_row(g)
-    return quad(
+    return vec4(
         values[base + row_of(g, entries[np.uint64(i)])],
         values[base + row_of(g, entries[np.uint64(i + stride)])],
         values[base + row_of(g, entries[np.uint64(i + 2 * stride)])],
@@ -170,7 +180,7 @@ def _four(g: Grower, values: np.ndarray, i: int, stride: int) -> Any:
     )
 
 
-@inline
+@inline_subkernel
 def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float, float, float, float]:
     """A block's weight and sum, and the least and most that it adds to the surplus on the way."""
     entries = g.rows.entries
@@ -179,7 +189,7 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
         for i in range(start, start + size, 16):
             counts += (load(entries, i, 4) & _CLASS_BIT) + (load(entries, i + 4, 4) & _CLASS_BIT)
             counts += (load(entries, i + 8, 4) & _CLASS_BIT) + (load(entries, i + 12, 4) & _CLASS_BIT)
-        ones = float(signed(add_lanes(counts)) >> ROW_BITS)
+        ones = float(signed(reduce_add(counts)) >> ROW_BITS)
         return float(size), ones, -share * (size - ones), (1 - share) * ones
     weights = amounts = lows = highs = splat(0.0, 4)
     for i in range(start, start + size // 4):  # Each lane takes a quarter of the block.
@@ -189,10 +199,10 @@ def _add_up_block(g: Grower, start: int, size: int, share: float) -> tuple[float
         lows, highs = minimum(surpluses, lows), maximum(surpluses, highs)
     before = shift_in(0.0, amounts - weights * share)
     before += shift_in(0.0, before + shift_in(0.0, before))
-    return add_lanes(weights), add_lanes(amounts), smallest(before + lows), largest(before + highs)
+    return reduce_add(weights), reduce_add(amounts), reduce_min(before + lows), reduce_max(before + highs)
 
 
-@routine
+@subkernel
 def _survey_scalar(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
     """Add blocks from `at` to `scratch.seen` until the list is full. Return the end and the length."""
     scratch, goal, kept = g.scratch, g.scratch.goal[0], 0
@@ -219,7 +229,7 @@ def _survey_scalar(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
     return at, kept
 
 
-@inline
+@inline_subkernel
 def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
     """For the block `scratch.added` after `scratch.seen`; with a reach of 0, for the cut before it."""
     seen, added, least = g.scratch.seen, g.scratch.added, g.scratch.goal[0].least
@@ -235,7 +245,7 @@ def _class_ceiling(g: Grower, reach: float, tight: bool) -> float:
     return ceiling
 
 
-@inline
+@inline_subkernel
 def _count_block(g: Grower, start: int, size: int) -> None:
     """Set `scratch.added` from the classes in the entries, which compare 32 at a time as bytes."""
     added = g.scratch.added
@@ -244,10 +254,10 @@ def _count_block(g: Grower, start: int, size: int) -> None:
         classes = convert(load(g.rows.entries, i, 32) >> FEWER_ROW_BITS, np.uint8) & 31
         for j in range(SUMS, n_live(g)):
             k = live(g, j)
-            added[k] = (added[k] if i > start else 0.0) + count_bits(bits(classes == signed(k) - SUMS))
+            added[k] = (added[k] if i > start else 0.0) + popcount(movemask(classes == signed(k) - SUMS))
 
 
-@routine
+@subkernel
 def _survey_classes(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]:
     scratch, added, kept = g.scratch, g.scratch.added, 0
     while at + size <= stop and kept < MOST_BLOCKS:
@@ -267,7 +277,7 @@ def _survey_classes(g: Grower, at: int, stop: int, size: int) -> tuple[int, int]
     return at, kept
 
 
-@routine
+@subkernel
 def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     """Try the cuts between entries[start:stop]. `scratch.seen` holds what precedes them."""
     scratch, at, size = g.scratch, start, BLOCK_ROWS
@@ -293,7 +303,7 @@ def _scan(g: Grower, start: int, stop: int, cut_offset: int) -> None:
     _try_cuts(g, at, stop - 1, cut_offset)
 
 
-@inline
+@inline_subkernel
 def _first_key_from(g: Grower, start: int, stop: int, key: np.uint64) -> int:
     if start == stop or key_of(g.rows.entries[np.uint64(stop - 1)]) < key:
         return stop
@@ -305,7 +315,7 @@ def _first_key_from(g: Grower, start: int, stop: int, key: np.uint64) -> int:
     return start
 
 
-@routine
+@subkernel
 def landmarks(g: Grower, f: int, position: int) -> tuple[int, int, int]:
     """Where a sorted column's absent zeros belong, where its missing cells start, and 1 if it has such zeros.
 
@@ -318,7 +328,7 @@ def landmarks(g: Grower, f: int, position: int) -> tuple[int, int, int]:
     return _first_key_from(g, span.start, known, ZERO_KEY), known, 1
 
 
-@routine
+@subkernel
 def search_sorted(g: Grower, f: int, position: int, n_sides: int) -> None:
     """Try every cut with the missing cells on the right and, if `n_sides` is 2, on the left."""
     scratch, span, total = g.scratch, g.stack.spans[f, position], g.stack.totals[f]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import Progress, each_worker
+from ..._runtime import Progress, run_workers
 from .assembly import Page
 from .grower import COUNT_BINS, DEAL, DECIDE, GROW, SEARCH, SETTLE
 from .job import Job
@@ -51,7 +51,7 @@ class Schedule:
         while self.waiting:
             while large := self._take_large():
                 self._split_together(large)
-            each_worker(self._work, self.job.threads)
+            run_workers(self._work, self.job.threads)
             while self.held:
                 self._add(self.held.pop())
         for worker in self.workers.values():
@@ -98,7 +98,7 @@ class Schedule:
                 if not stop.is_set():
                     action(self.worker(number), item)
 
-        each_worker(body, min(self.job.threads, len(items)))
+        run_workers(body, min(self.job.threads, len(items)))
 
     def share_columns(self, tasks: list[Task], step: int) -> None:
         parts = []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
 from .categories import gather_groups, handicap, search_subsets
 from .criteria import EPSILON, aim
 from .fetching import fetch, varies
@@ -14,7 +14,7 @@ from .state import COUNT, MISSING_KEY, ORDERED, TARGET, USED, Grower, chance, ke
 from .thresholds import draw_cut, try_one_cut
 
 
-@inline
+@inline_subkernel
 def _can_split(g: Grower, f: int, position: int) -> bool:
     span, count = g.stack.spans[f, position], g.stack.totals[f, COUNT]
     even_if_constant = False
@@ -35,7 +35,7 @@ def _can_split(g: Grower, f: int, position: int) -> bool:
     )
 
 
-@brief
+@cold_subkernel
 def _draw_column(g: Grower, f: int) -> int:
     """Any column that this node has not drawn yet."""
     goal, stamps = g.scratch.goal[0], g.scratch.stamps
@@ -47,7 +47,7 @@ def _draw_column(g: Grower, f: int) -> int:
             return column
 
 
-@inline
+@inline_subkernel
 def _draw_among_spans(g: Grower, f: int, n_spans: int) -> None:
     spans, found = g.stack.spans, n_spans == 0
     for _ in range(g.rules.max_features):
@@ -61,7 +61,7 @@ def _draw_among_spans(g: Grower, f: int, n_spans: int) -> None:
         _draw_column(g, f)
 
 
-@inline
+@inline_subkernel
 def _draw_to_fetch(g: Grower, f: int) -> None:
     frame, found = g.stack.frames[f], False
     for i in range(frame.start, frame.stop if len(g.rows.ordinal) else frame.start):
@@ -74,7 +74,7 @@ def _draw_to_fetch(g: Grower, f: int) -> None:
         span.drawn = found = found or varies(g, f, signed(span.column))
 
 
-@brief
+@cold_subkernel
 def settle(g: Grower, f: int) -> None:
     """Drop the columns that are constant here, for the whole subtree, and choose those to search.
 
@@ -100,7 +100,7 @@ def settle(g: Grower, f: int) -> None:
         _draw_among_spans(g, f, n - len(g.rules.y) if g.absolute else n)
 
 
-@inline
+@inline_subkernel
 def _propose_binary(g: Grower, f: int, position: int) -> None:
     span = g.stack.spans[f, position]
     if g.extras and span.kind != ORDERED:
@@ -126,7 +126,7 @@ def _propose_binary(g: Grower, f: int, position: int) -> None:
         search_sorted(g, f, position, 2)
 
 
-@routine
+@subkernel
 def search(g: Grower, f: int, first: int, last: int) -> None:
     """Fill offers[first:last]. A column that cannot reach the best score so far may offer nothing."""
     goal, rules, record = g.scratch.goal[0], g.rules, -np.inf
@@ -153,7 +153,7 @@ def search(g: Grower, f: int, first: int, last: int) -> None:
                 record = max(record, best.score)
 
 
-@brief
+@cold_subkernel
 def pick(g: Grower, f: int) -> int:
     """The position of the winning offer, or -1. In CART a hash breaks ties, so that no column is favoured."""
     if g.multiway:

@@ -6,7 +6,7 @@ rows with equal keys are then put in their true order, and ranks replace the key
 
 import numpy as np
 
-from ..._runtime import kernel, run, slices
+from ..._runtime import chunk_ranges, kernel, parallel_map
 from .cells import cell, read_cells
 from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, signed
 
@@ -30,7 +30,7 @@ def sort_columns(
     if len(entries) == room:
         return entries, starts, stops
     cells_a_task = min(max(len(entries) // (8 * threads), 2**15), 2**21)
-    groups = slices(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
+    groups = chunk_ranges(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
 
     def pack(part: tuple[int, int, int, int]) -> None:
         _pack(source, columns, starts, stops, tags, entries, lossy, np.empty(TILE), *part)
@@ -53,11 +53,11 @@ def sort_columns(
             _sort_by_value(source, columns[first], entries[starts[first] : stops[first]], row_mask, n_rows)
 
     if sparse:
-        run(pack, [(*group, 0, n_rows) for group in groups], threads)
+        parallel_map(pack, [(*group, 0, n_rows) for group in groups], threads)
     else:
-        bands = slices(n_rows, max(TILE, cells_a_task // len(columns)))
-        run(pack, [(0, len(columns), *band) for band in bands], threads)
-    run(sort, groups, threads)
+        bands = chunk_ranges(n_rows, max(TILE, cells_a_task // len(columns)))
+        parallel_map(pack, [(0, len(columns), *band) for band in bands], threads)
+    parallel_map(sort, groups, threads)
     return entries, starts, stops
 
 

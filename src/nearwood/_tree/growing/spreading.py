@@ -6,7 +6,7 @@ That happens in place, unless some rows miss the cell and go down every branch w
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
 from .criteria import EPSILON, weight_of
 from .state import USED, Grower, row_of
 
@@ -16,7 +16,7 @@ PLAN, _KNOWN, _FIRST_ROW, _FRAME, _TAKERS, N_BRANCH_ROWS = range(6)
 _START, _N_ROWS, N_BRANCHES, _N_TAKERS, PLAN_LENGTH = range(5)
 
 
-@brief
+@cold_subkernel
 def _plan(g: Grower, f: int, n_branches: int) -> None:
     """Number each row within its branch, put the shares in `scratch.keys`, and list the takers."""
     frame, table, shares = g.stack.frames[f], g.stack.branches, g.scratch.keys
@@ -39,7 +39,7 @@ def _plan(g: Grower, f: int, n_branches: int) -> None:
     table[PLAN, N_BRANCHES], table[PLAN, _N_TAKERS] = n_branches, n_takers
 
 
-@brief
+@cold_subkernel
 def _deal(g: Grower, values: np.ndarray, spare: np.ndarray, scaled: bool) -> None:
     """Send one array of `Rows` down. `scratch.links` holds the new place of each row that has one."""
     table, places = g.stack.branches, g.scratch.links[0]
@@ -60,7 +60,7 @@ def _deal(g: Grower, values: np.ndarray, spare: np.ndarray, scaled: bool) -> Non
             values[np.uint64(start + i)] = spare[i]
 
 
-@routine
+@subkernel
 def _count_entries(g: Grower, start: int, stop: int) -> int:
     """Put in `scratch.edges` how many of entries[start:stop] each branch gets. Return their sum."""
     table, counts = g.stack.branches, g.scratch.edges
@@ -76,7 +76,7 @@ def _count_entries(g: Grower, start: int, stop: int) -> int:
     return stop - start + counts[n_branches] * (n_takers - 1)
 
 
-@inline
+@inline_subkernel
 def _deal_entries(g: Grower, start: int, stop: int) -> None:
     """`scratch.edges` says where each branch's entries begin."""
     table, entries, spare, cursors = g.stack.branches, g.rows.entries, g.scratch.spare, g.scratch.edges
@@ -97,7 +97,7 @@ def _deal_entries(g: Grower, start: int, stop: int) -> None:
                 cursors[taker] += 1
 
 
-@brief
+@cold_subkernel
 def spread_rows(g: Grower, f: int, n_branches: int, used: int) -> bool:
     """Replace frame f by its children, the largest in its place, unless they would not fit in `Rows`.
 
@@ -142,7 +142,7 @@ def spread_rows(g: Grower, f: int, n_branches: int, used: int) -> bool:
     return True
 
 
-@routine
+@subkernel
 def spread_columns(g: Grower, f: int, first: int, last: int) -> None:
     """Share out spans[first:last] among the children that `spread_rows` left from f on."""
     spans, table, cursors, any_open = g.stack.spans, g.stack.branches, g.scratch.edges, 0

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline
-from ..._runtime.bundle import Bundle
+from ..._runtime import inline_subkernel
+from ..._runtime.jit.struct import Struct
 
 COUNT, WEIGHT, SUMS = 0, 1, 2
 MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
@@ -66,7 +66,7 @@ RECORD = _record(
 BLOCK = _record(i8="start", f8="ceiling promise")
 
 
-class Rules(Bundle):
+class Rules(Struct):
     """The targets, by row of the training set, and the limits."""
 
     y: np.ndarray  # float64 (outputs, rows); empty for classes
@@ -95,7 +95,7 @@ class Rules(Bundle):
     bar: np.ndarray  # one float, rising as the tree grows: splits of lower priority are not wanted
 
 
-class Source(Bundle):
+class Source(Struct):
     """The caller's cells, where they lie."""
 
     address: np.ndarray  # a column; of its stored values if sparse
@@ -106,7 +106,7 @@ class Source(Bundle):
     indices: np.ndarray
 
 
-class Columns(Bundle):
+class Columns(Struct):
     source: Source
     codes: np.ndarray  # uint8 (rows, slots): the bins of the counted columns
     bin_value: np.ndarray  # ascending within a column, NaN last
@@ -114,7 +114,7 @@ class Columns(Bundle):
     many_valued: np.ndarray  # in C4.5's sense
 
 
-class Rows(Bundle):
+class Rows(Struct):
     """What is known of each row. Every split reorders these, so that a node's rows lie side by side."""
 
     origin: np.ndarray  # int32: row of the training set
@@ -126,7 +126,7 @@ class Rows(Bundle):
     entries: np.ndarray
 
 
-class Stack(Bundle):
+class Stack(Struct):
     """Waiting nodes. The arrays have a row for each, but the last two serve the top one."""
 
     size: np.ndarray
@@ -139,7 +139,7 @@ class Stack(Bundle):
     branches: np.ndarray  # see spreading.py
 
 
-class Scratch(Bundle):
+class Scratch(Struct):
     """One thread's working space."""
 
     goal: np.ndarray
@@ -168,7 +168,7 @@ class Scratch(Bundle):
     losses: np.ndarray
 
 
-class Ledger(Bundle):
+class Ledger(Struct):
     """One thread's latest nodes, in the order that it finished them."""
 
     first_id: int
@@ -179,7 +179,7 @@ class Ledger(Bundle):
     most_routes: int
 
 
-class Grower(Bundle):
+class Grower(Struct):
     """The one argument of the grower's routines. Each combination of the flags is compiled apart."""
 
     classify: bool
@@ -197,17 +197,17 @@ class Grower(Bundle):
     ledger: Ledger
 
 
-@inline
+@inline_subkernel
 def key_of(entry: np.uint64) -> np.uint64:
     return entry >> HALF
 
 
-@inline
+@inline_subkernel
 def row_of(g: Grower, entry: np.uint64) -> np.uint64:
     return entry & np.uint64(MOST_ROWS if g.scalar else g.rules.row_mask)
 
 
-@inline
+@inline_subkernel
 def luck(path: np.uint64, number: int, seed: int) -> np.uint64:
     """A hash that depends on a node's place in the tree, not on when it is reached (SplitMix64's mixer)."""
     bits = (path ^ np.uint64(seed)) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -216,7 +216,7 @@ def luck(path: np.uint64, number: int, seed: int) -> np.uint64:
     return bits ^ bits >> np.uint64(31)
 
 
-@inline
+@inline_subkernel
 def chance(path: np.uint64, number: int, seed: int) -> float:
     """`luck` as a number in [0, 1)."""
     return signed(luck(path, number, seed) >> np.uint64(11)) * 2.0**-53

@@ -9,32 +9,32 @@ import math
 
 import numpy as np
 
-from ..._runtime import brief, inline, routine
+from ..._runtime import cold_subkernel, inline_subkernel, subkernel
 from .criteria import EPSILON, add_row, class_impurity, weight_of
 from .state import COUNT, SUMS, WEIGHT, Grower
 
 REGRID = 1024.0
 
 
-@inline
+@inline_subkernel
 def grid_step(largest_sum: float) -> float:
     exponent = np.float64(max(largest_sum, 2.0**-960)).view(np.uint64) & np.uint64(0x7FF << 52)
     return np.uint64(exponent).view(np.float64) * 2.0**-51
 
 
-@inline
+@inline_subkernel
 def round_weight(weight: float, unit: float) -> float:
     return max(np.rint(weight / unit), 1.0)
 
 
-@inline
+@inline_subkernel
 def round_amount(target: float, weight: float, fractional: bool, positive: bool) -> float:
     """A row's term in a sum, from its target in grid steps. A whole weight counts exactly as copies would."""
     amount = np.rint(weight * target) if fractional else weight * np.rint(target)
     return max(amount, 1.0 if fractional else weight) if positive and target > 0 else amount
 
 
-@brief
+@cold_subkernel
 def _round_weights(g: Grower, f: int) -> None:
     frame, rows, heaviest = g.stack.frames[f], g.rows, 0.0
     for i in range(frame.start, frame.stop):
@@ -50,7 +50,7 @@ def _round_weights(g: Grower, f: int) -> None:
                 rows.amounts[0, i] = rows.weights[i]
 
 
-@routine
+@subkernel
 def _describe_numbers(g: Grower, f: int) -> bool:
     """Set the means and the impurity, and a new grid if it is time. Return whether the targets vary."""
     frame, rules, origin, centres = g.stack.frames[f], g.rules, g.rows.origin, g.scratch.added
@@ -91,7 +91,7 @@ def _describe_numbers(g: Grower, f: int) -> bool:
     return varies
 
 
-@brief
+@cold_subkernel
 def describe_classes(g: Grower, f: int) -> bool:
     """Set the class shares and the impurity. Return whether any output has two classes here."""
     frame, total, starts = g.stack.frames[f], g.stack.totals[f], g.rules.class_starts
@@ -113,7 +113,7 @@ def describe_classes(g: Grower, f: int) -> bool:
     return varies
 
 
-@routine
+@subkernel
 def summarise(g: Grower, f: int, sibling: int) -> None:
     """If `sibling` is not f, it has been summarised, and f still has the totals of their parent."""
     frame, total, rules = g.stack.frames[f], g.stack.totals[f], g.rules
@@ -146,7 +146,7 @@ def summarise(g: Grower, f: int, sibling: int) -> None:
     set_open(g, f, count, varies)
 
 
-@inline
+@inline_subkernel
 def set_open(g: Grower, f: int, count: int, varies: bool) -> None:
     """Decide whether a node of these totals may be split."""
     frame, total, rules = g.stack.frames[f], g.stack.totals[f], g.rules

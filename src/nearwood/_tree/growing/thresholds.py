@@ -1,19 +1,19 @@
 """From cuts to the values at them, and back for random splits."""
 
-from ..._runtime import brief, inline
+from ..._runtime import cold_subkernel, inline_subkernel
 from .cells import cell
 from .criteria import add, assign, consider, tally
 from .scan import landmarks
 from .state import Grower, chance, row_of, signed
 
 
-@inline
+@inline_subkernel
 def midpoint(low: float, high: float) -> float:
     middle = low / 2 + high / 2  # Halve first: the sum can overflow.
     return middle if low <= middle < high else low  # Adjacent floats can round up to `high`.
 
 
-@brief
+@cold_subkernel
 def value_at(g: Grower, f: int, position: int, place: int) -> float:
     """The value of a sorted column's entry, where absent zeros count as one entry."""
     zeros_at, _, has_zeros = landmarks(g, f, position)
@@ -24,13 +24,13 @@ def value_at(g: Grower, f: int, position: int, place: int) -> float:
     return cell(g.columns.source, signed(g.stack.spans[f, position].column), signed(origin))
 
 
-@inline
+@inline_subkernel
 def draw_threshold(g: Grower, f: int, column: int, low: float, high: float) -> float:
     share = chance(g.stack.frames[f].path, 2 << 32 | column, g.rules.draw_seed)
     return max(low * (1 - share) + high * share, low)
 
 
-@brief
+@cold_subkernel
 def draw_cut(g: Grower, f: int, position: int) -> int:
     """Draw a threshold evenly between a sorted column's extremes, and a side for its missing cells."""
     span, path = g.stack.spans[f, position], g.stack.frames[f].path
@@ -49,7 +49,7 @@ def draw_cut(g: Grower, f: int, position: int) -> int:
     return 2 * start + (known < span.stop and chance(path, 3 << 32 | span.column, g.rules.draw_seed) < 0.5)
 
 
-@brief
+@cold_subkernel
 def try_one_cut(g: Grower, f: int, position: int, cut: int) -> None:
     scratch, span, place, side = g.scratch, g.stack.spans[f, position], cut >> 1, cut & 1
     zeros_at, known, has_zeros = landmarks(g, f, position)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import kernel
-from ..._runtime.bundle import Bundle
+from ..._runtime.jit.struct import Struct
 from ..nodes import Nodes
 from .router import Router, mean_depth, next_node
 
 _SAMPLED_CELLS = 2_000
 
 
-class Chains(Bundle):
+class Chains(Struct):
     testers: np.ndarray  # uint32: the inner nodes, by column
     starts: np.ndarray  # where each column's testers start, up to one column that has none, and their end
     at_zero: np.ndarray  # for each node: where a zero goes from it
@@ -26,7 +26,7 @@ class Chains(Bundle):
     mean_depth: float
 
 
-class SparseRows(Bundle):
+class SparseRows(Struct):
     offsets: np.ndarray
     columns: np.ndarray
     values: np.ndarray

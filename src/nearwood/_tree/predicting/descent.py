@@ -6,7 +6,7 @@ Rows arrive as a flat array of `cells`: cell (row, column) is at `row * row_step
 import numpy as np
 
 from ..._runtime import kernel
-from ..._runtime.prefetch import prefetch
+from ..._runtime.simd.memory import prefetch
 from .router import Router, next_node
 
 BLOCK = 128

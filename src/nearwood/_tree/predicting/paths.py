@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._data import Table
-from ..._runtime import kernel, run, slices, thread_count
+from ..._runtime import chunk_ranges, kernel, parallel_map, thread_count
 from .predictor import Pieces, Predictor
 
 _ROWS_AT_ONCE = 20_000
@@ -44,7 +44,7 @@ def _paths_to(ends: np.ndarray, parent: np.ndarray, depth: np.ndarray, threads: 
         _climb(parent, ends[start:stop], offsets[start : stop + 1], visited)
         ones[offsets[start] : offsets[stop]] = 1
 
-    run(task, slices(len(ends), _ROWS_AT_ONCE), threads)
+    parallel_map(task, chunk_ranges(len(ends), _ROWS_AT_ONCE), threads)
     return sparse.csr_matrix((ones, visited, offsets.astype(visited.dtype)), shape=(len(ends), len(parent)))
 
 

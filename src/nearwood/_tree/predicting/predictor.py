@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data import Table
-from ..._runtime import kernel, run, slices, thread_count
+from ..._runtime import chunk_ranges, kernel, parallel_map, thread_count
 from ..nodes import SPREAD, Nodes
 from .chains import Chains, hop, hopping_pays, link_chains
 from .descent import BLOCK, descend, descend_one
@@ -98,10 +98,10 @@ class Predictor:
                 visitor(slice(start, stop), stops, self._spread(chunk, stops, heaviest_only))
 
         if csr is not None and not self.spreads and hopping_pays(self.chains, csr):
-            run(by_hops, slices(table.n_rows, size), threads)
+            parallel_map(by_hops, chunk_ranges(table.n_rows, size), threads)
         else:
             chunks = self._dense_reader(table) if csr is None else self._sparse_reader(csr)
-            run(by_descent, slices(table.n_rows, size), threads)
+            parallel_map(by_descent, chunk_ranges(table.n_rows, size), threads)
 
     def _dense_reader(self, table: Table) -> Callable[[int, int], Iterator[tuple[int, int, Chunk]]]:
         matrix = table.matrix
@@ -178,7 +178,9 @@ class Predictor:
 
 
 def _parts(start: int, stop: int, width: int) -> Iterator[tuple[int, int]]:
-    return ((start + low, start + high) for low, high in slices(stop - start, _MOST_CELLS // width + 17))
+    return (
+        (start + low, start + high) for low, high in chunk_ranges(stop - start, _MOST_CELLS // width + 17)
+    )
 
 
 @kernel

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline, routine
-from ..._runtime.bundle import Bundle
+from ..._runtime import inline_subkernel, subkernel
+from ..._runtime.jit.struct import Struct
 from ..nodes import SPREAD, Nodes
 
 # Four nodes to a cache line. The fields are unsigned because Numba tests every signed index for a minus.
 TEST = np.dtype([("threshold", np.float64), ("column", np.uint32), ("link", np.uint32)], align=True)
 
 
-class Router(Bundle):
+class Router(Struct):
     """Rows rest at leaves, and where they must spread: there, the next node is the node itself.
 
     A tree is `plain` if every test is a threshold and sends missing cells one way. Then `link` is twice the
@@ -76,7 +76,7 @@ def _list_exits(nodes: Nodes, first: np.ndarray, tests: np.ndarray) -> np.ndarra
     return exits
 
 
-@inline
+@inline_subkernel
 def next_node(router: Router, node: Any, cell: Any) -> Any:
     """Where a row with this cell goes from `node`."""
     test = router.tests[node]
@@ -92,13 +92,13 @@ def next_node(router: Router, node: Any, cell: Any) -> Any:
         return router.exits[start + side + ((code if code < limit else limit) - side) * routed]
 
 
-@inline
+@inline_subkernel
 def _whole(number: Any) -> Any:
     """A code as an integer; NaN and negative numbers come out huge. Floats near 2**52 count in ones."""
     return np.float64(number + 2.0**52).view(np.uint64) - np.float64(2.0**52).view(np.uint64)
 
 
-@routine
+@subkernel
 def _search_routes(router: Router, node: Any, cell: Any, otherwise: Any) -> Any:
     low = np.uint64(router.route_offsets[node])
     count = np.uint64(router.route_offsets[node + np.uint32(1)]) - low

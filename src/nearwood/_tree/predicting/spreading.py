@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..._runtime import kernel
-from ..._runtime.bundle import Bundle
+from ..._runtime.jit.struct import Struct
 from .router import Router, next_node
 
 
-class Spreading(Bundle):
+class Spreading(Struct):
     """The rows that stopped at an inner node, and room for the pieces that they fall into."""
 
     rows: np.ndarray  # intp

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import kernel, routine
+from ..._runtime import kernel, subkernel
 from ..nodes import Nodes
 from ..shape import impurity_decreases, parents, risks
 from ..trimming import keep_splits
@@ -80,7 +80,7 @@ def _group_splits(
             alpha[node] = alpha[parent[node]]
 
 
-@routine
+@subkernel
 def _merge(links: np.ndarray, alpha: np.ndarray, one: int, other: int) -> int:
     if one == _NONE or (other != _NONE and alpha[other] > alpha[one]):
         one, other = other, one

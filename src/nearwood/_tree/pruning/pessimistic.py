@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..._runtime import kernel, routine
+from ..._runtime import kernel, subkernel
 from ..nodes import Nodes
 from ..shape import parents, sum_of_children, sum_over_subtree
 from ..trimming import keep_splits
@@ -56,7 +56,7 @@ def _estimate_each(cases: np.ndarray, errors: np.ndarray, confidence: float, z: 
             errors[node, output] = estimated_errors(cases[node], errors[node, output], confidence, z)
 
 
-@routine
+@subkernel
 def estimated_errors(cases: float, errors: float, confidence: float, z: float) -> float:
     """The upper confidence limit on the errors of a leaf that got `errors` of its `cases` wrong."""
     if cases < EPSILON:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import entr
 
 from ..._data import Table
-from ..._runtime import inline, kernel, routine
-from ..._runtime.bundle import Bundle
-from ..._runtime.simd import int64
+from ..._runtime import inline_subkernel, kernel, subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import int64
 from ..nodes import LEAF, Nodes
 from ..predicting.router import Router, next_node
 from ..shape import parents, sum_over_path
@@ -50,7 +50,7 @@ _VISIT = np.dtype(
 _CURSOR = np.dtype([("node", np.intp), ("trial_of", np.intp), ("trial_errors", np.float64)], align=True)
 
 
-class Cells(Bundle):
+class Cells(Struct):
     sparse: bool
     dense: np.ndarray  # (columns, rows)
     offsets: np.ndarray  # CSR
@@ -58,7 +58,7 @@ class Cells(Bundle):
     values: np.ndarray
 
 
-class Walk(Bundle):
+class Walk(Struct):
     cursor: np.ndarray  # one _CURSOR
     visits: np.ndarray  # one _VISIT a node
     counts: np.ndarray  # (nodes + 1, kinds): weight by kind of row. The last is scratch.
@@ -179,7 +179,7 @@ def _advance(router: Router, cells: Cells, walk: Walk) -> int:
     return _PAUSED
 
 
-@routine
+@subkernel
 def _count(walk: Walk, node: int, in_trial: bool) -> float:
     """Weigh a node's rows by kind, and estimate its errors as a leaf."""
     visit, n_kinds = walk.visits[node], walk.counts.shape[1]
@@ -199,7 +199,7 @@ def _count(walk: Walk, node: int, in_trial: bool) -> float:
     return estimated_errors(complete + incomplete, complete + incomplete - largest, walk.confidence, walk.z)
 
 
-@inline
+@inline_subkernel
 def _cell(cells: Cells, row: Any, column: Any) -> Any:
     if cells.sparse:
         low, high = np.int64(cells.offsets[row]), np.int64(cells.offsets[row + 1])
@@ -213,7 +213,7 @@ def _cell(cells: Cells, row: Any, column: Any) -> Any:
         return cells.dense[column, row]
 
 
-@routine
+@subkernel
 def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_trial: bool) -> None:
     """Sort a node's rows, and give each child its range and its share of the missing rows."""
     visits, visit = walk.visits, walk.visits[node]
@@ -231,7 +231,7 @@ def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_tria
         visits[child].share = visits[child].share / known if known >= EPSILON else 1.0 / count
 
 
-@inline
+@inline_subkernel
 def _sort_in_two(router: Router, cells: Cells, walk: Walk, node: int) -> None:
     """Each row is written to both sides and kept by one. Missing rows wait at the far end of the room."""
     visit, test = walk.visits[node], np.uint32(walk.visits[node].test)
@@ -259,7 +259,7 @@ def _sort_in_two(router: Router, cells: Cells, walk: Walk, node: int) -> None:
         walk.weight[visit.missing + at] = walk.weight[end - 1 - at]
 
 
-@inline
+@inline_subkernel
 def _counting_sort(router: Router, cells: Cells, walk: Walk, node: int) -> None:
     visits, visit = walk.visits, walk.visits[node]
     test, start, free = np.uint32(visit.test), np.uint64(visit.start), np.uint64(visit.free)
@@ -286,7 +286,7 @@ def _counting_sort(router: Router, cells: Cells, walk: Walk, node: int) -> None:
         walk.row[place], walk.weight[place] = walk.row[free + at], walk.weight[free + at]
 
 
-@routine
+@subkernel
 def _enter_branch(walk: Walk, node: int, child: int) -> None:
     """A child works in its parent's list, unless it also gets parts of rows, with weights of their own."""
     visit, branch = walk.visits[node], walk.visits[child]
@@ -298,7 +298,7 @@ def _enter_branch(walk: Walk, node: int, child: int) -> None:
         branch.stop = branch.free = _copy(walk, visit.missing, visit.stop, known_end, branch.share)
 
 
-@routine
+@subkernel
 def _copy(walk: Walk, start: int, stop: int, target: int, share: float) -> int:
     for at in range(np.uint64(stop - start)):
         walk.row[np.uint64(target) + at] = walk.row[np.uint64(start) + at]
@@ -306,7 +306,7 @@ def _copy(walk: Walk, start: int, stop: int, target: int, share: float) -> int:
     return target + stop - start
 
 
-@routine
+@subkernel
 def _decide(router: Router, walk: Walk, node: int) -> bool:
     """With the children pruned, start the trial or act on its result. True if the node is finished."""
     cursor, visit = walk.cursor[0], walk.visits[node]

@@ -2,7 +2,7 @@
 
 `load` gives a vector of any width, which LLVM splits into the registers that the CPU has. Arithmetic and
 comparisons work lane by lane, round as scalars do, and spread a scalar operand over all lanes. So do the
-functions here, which also take scalars alone: one routine can then serve a loop and its remainder.
+functions here, which also take scalars alone: one subkernel can then serve a loop and its remainder.
 """
 
 import operator
@@ -18,7 +18,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_model
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-# A routine is compiled again for each type of argument, and each constant is a type. This makes them all one.
+# Numba gives each constant its own type, and compiles a function again for each. `int64(0)` avoids that.
 int64: Any = np.int64
 
 
@@ -40,7 +40,7 @@ class _VectorModel(models.PrimitiveModel):
         )
 
 
-def operation(typer: Callable[..., Any]) -> Any:
+def vector_intrinsic(typer: Callable[..., Any]) -> Any:
     """An intrinsic from a function of types that returns (result type, emit(context, builder, *values))."""
 
     def define(_: Any, *kinds: Any) -> Any:
@@ -63,7 +63,7 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), values)
 
 
-def pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     """The given lanes of two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
@@ -81,21 +81,21 @@ def _common(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Vector)), types.unliteral(kinds[0]))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
     if isinstance(kind, Vector):
         return value
     value = context.cast(builder, value, kind, _element(wanted))
     if not isinstance(wanted, Vector):
         return value
     single = builder.insert_element(context.get_value_type(wanted)(None), value, I32(0))
-    return pick(builder, single, single, [0] * wanted.lanes)
+    return shuffle(builder, single, single, [0] * wanted.lanes)
 
 
 def _lanewise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..., Any]]:
     common = _common(*kinds)
 
     def spread_first(context: Any, builder: Any, *values: Any) -> Any:
-        operands = (_spread(context, builder, *pair, common) for pair in zip(values, kinds, strict=True))
+        operands = (_broadcast(context, builder, *pair, common) for pair in zip(values, kinds, strict=True))
         return emit(builder, _element(common), *operands)
 
     return common, spread_first
@@ -151,7 +151,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lan
     return builder.gep(fields.data, [offset], inbounds=True)
 
 
-@operation
+@vector_intrinsic
 def load(array: Any, offset: Any, lanes: Any) -> Any:
     """`lanes` items of a C-contiguous array, from the flat int64 `offset` on."""
     result = Vector(array.dtype, lanes.literal_value)
@@ -163,15 +163,15 @@ def load(array: Any, offset: Any, lanes: Any) -> Any:
     return result, emit
 
 
-@operation
-def item(array: Any, offset: Any) -> Any:
+@vector_intrinsic
+def load_scalar(array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative index."""
     return array.dtype, lambda context, builder, a, at: builder.load(
         _address(context, builder, array, a, at, 1)
     )
 
 
-@operation
+@vector_intrinsic
 def store(array: Any, offset: Any, value: Any) -> Any:
     """Write a vector or a scalar of the array's own type at a flat offset."""
     kind = _shaped(value, array.dtype)
@@ -185,8 +185,8 @@ def store(array: Any, offset: Any, value: Any) -> Any:
     return types.none, emit
 
 
-@operation
-def local(dtype: Any, length: Any) -> Any:
+@vector_intrinsic
+def stack_array(dtype: Any, length: Any) -> Any:
     """An uninitialised array on the stack, which lasts until the calling function returns."""
     kind = types.Array(dtype.dtype, 1, "C")
 
@@ -202,14 +202,14 @@ def local(dtype: Any, length: Any) -> Any:
     return kind, emit
 
 
-@operation
+@vector_intrinsic
 def splat(value: Any, lanes: Any) -> Any:
     result = Vector(_element(value), lanes.literal_value)
-    return result, lambda context, builder, scalar, _: _spread(context, builder, scalar, value, result)
+    return result, lambda context, builder, scalar, _: _broadcast(context, builder, scalar, value, result)
 
 
-@operation
-def lane_numbers(lanes: Any) -> Any:
+@vector_intrinsic
+def iota(lanes: Any) -> Any:
     """0, 1, 2, ... as int32."""
     count = lanes.literal_value
     return Vector(types.int32, count), lambda *_: ir.VectorType(I32, count)(list(range(count)))
@@ -231,14 +231,14 @@ def _convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> 
     return getattr(builder, name)(value, context.get_value_type(wanted))
 
 
-@operation
+@vector_intrinsic
 def convert(value: Any, like: Any) -> Any:
     """The same numbers in the dtype of `like`: a NumPy type, an array or a vector."""
     result = _shaped(value, like.dtype)
     return result, lambda context, builder, numbers, _: _convert(context, builder, numbers, value, result)
 
 
-@operation
+@vector_intrinsic
 def reinterpret(value: Any, dtype: Any) -> Any:
     """The same bits as another NumPy type. A vector keeps its size in bytes."""
     result = dtype.dtype
@@ -251,40 +251,42 @@ def _extreme(sign: str) -> Callable[..., Any]:
     return lambda builder, dtype, a, b: builder.select(_compare(builder, dtype, sign, a, b), a, b)
 
 
-@operation
+@vector_intrinsic
 def minimum(first: Any, second: Any) -> Any:
     """The smaller; `second` if either is NaN."""
     return _lanewise(_extreme("<"), first, second)
 
 
-@operation
+@vector_intrinsic
 def maximum(first: Any, second: Any) -> Any:
     """The larger; `second` if either is NaN."""
     return _lanewise(_extreme(">"), first, second)
 
 
-@operation
+@vector_intrinsic
 def where(mask: Any, yes: Any, no: Any) -> Any:
     result = _shaped(mask, _element(_common(yes, no)))
 
     def emit(context: Any, builder: Any, chosen: Any, *values: Any) -> Any:
-        options = (_spread(context, builder, *pair, result) for pair in zip(values, (yes, no), strict=True))
+        options = (
+            _broadcast(context, builder, *pair, result) for pair in zip(values, (yes, no), strict=True)
+        )
         return builder.select(chosen, *options)
 
     return result, emit
 
 
-@operation
+@vector_intrinsic
 def absolute(value: Any) -> Any:
     return _lanewise(lambda builder, *operands: _math(builder, "fabs", *operands), value)
 
 
-@operation
+@vector_intrinsic
 def power(base: Any, exponent: Any) -> Any:
     return _lanewise(lambda builder, *operands: _math(builder, "pow", *operands), base, exponent)
 
 
-@operation
+@vector_intrinsic
 def multiply_add(first: Any, second: Any, addend: Any) -> Any:
     """`first * second + addend`, fused where the CPU can: the last bit differs between machines."""
     return _lanewise(lambda builder, *operands: _math(builder, "fmuladd", *operands), first, second, addend)
@@ -293,15 +295,15 @@ def multiply_add(first: Any, second: Any, addend: Any) -> Any:
 def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
     def emit(_: Any, builder: Any, value: Any) -> Any:
         while (half := value.type.count // 2) >= 1:
-            halves = (pick(builder, value, value, range(start, start + half)) for start in (0, half))
+            halves = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
             value = combine(builder, vector.dtype, *halves)
         return builder.extract_element(value, I32(0))
 
     return vector.dtype, emit
 
 
-@operation
-def total(vector: Any) -> Any:
+@vector_intrinsic
+def reduce_add(vector: Any) -> Any:
     """The sum of a power of two of numbers, folding halves together: the same bits on every CPU."""
     return _reduction(
         vector,
@@ -311,37 +313,37 @@ def total(vector: Any) -> Any:
     )
 
 
-@operation
-def smallest(vector: Any) -> Any:
+@vector_intrinsic
+def reduce_min(vector: Any) -> Any:
     return _reduction(vector, _extreme("<"))
 
 
-@operation
-def largest(vector: Any) -> Any:
+@vector_intrinsic
+def reduce_max(vector: Any) -> Any:
     return _reduction(vector, _extreme(">"))
 
 
-@operation
+@vector_intrinsic
 def last_lane(vector: Any) -> Any:
     return vector.dtype, lambda _, builder, value: builder.extract_element(value, I32(vector.lanes - 1))
 
 
-@operation
+@vector_intrinsic
 def shift_in(scalar: Any, vector: Any) -> Any:
     """`scalar`, then all lanes but the last."""
     lanes = [0, *range(vector.lanes, 2 * vector.lanes - 1)]
-    return _lanewise(lambda builder, _, first, rest: pick(builder, first, rest, lanes), scalar, vector)
+    return _lanewise(lambda builder, _, first, rest: shuffle(builder, first, rest, lanes), scalar, vector)
 
 
-@operation
-def bits(mask: Any) -> Any:
+@vector_intrinsic
+def movemask(mask: Any) -> Any:
     """An int64 with bit i set where lane i is true."""
     return types.int64, lambda _, builder, lanes: builder.zext(
         builder.bitcast(lanes, ir.IntType(mask.lanes)), I64
     )
 
 
-@operation
-def lowest_bit(word: Any) -> Any:
+@vector_intrinsic
+def count_trailing_zeros(word: Any) -> Any:
     """The position of the lowest set bit of an int64 that is not zero."""
     return types.int64, lambda _, builder, value: builder.cttz(value, cgutils.true_bit)

@@ -13,7 +13,7 @@ from typing import Any
 _this_thread = threading.local()
 
 
-def sheltered(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+def compile_off_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     """`compile_for(*arguments)`, on a thread that signals do not reach."""
     if threading.current_thread() is not threading.main_thread():
         return compile_for(*arguments)

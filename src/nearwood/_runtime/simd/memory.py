@@ -1,4 +1,4 @@
-"""Asking for memory before it is needed."""
+"""Reading memory by address, and asking for it before it is needed."""
 
 from typing import Any
 
@@ -6,6 +6,19 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+
+def _load_at(typing_context: Any, address: Any, dtype: Any) -> Any:
+    """`load_at(address, np.float32)` is the number stored there. The address need not be aligned."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        kind = context.get_data_type(signature.return_type)
+        return builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1)
+
+    return dtype.instance_type(types.int64, dtype), generate
+
+
+load_at: Any = intrinsic(_load_at)
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:

@@ -6,14 +6,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import I32, I64, Vector, call, operation
-from .simd_dot import cpu_features
+from .int_dot import cpu_features
+from .vector import I32, I64, Vector, call, vector_intrinsic
 
 HAS_PARTITION = "avx2" in cpu_features()  # Where this is false, a call to `partition` must not be compiled.
 
 
-@operation
-def quad(first: Any, second: Any, third: Any, fourth: Any) -> Any:
+@vector_intrinsic
+def vec4(first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """A vector of four numbers of one type."""
     result = Vector(first, 4)
 
@@ -26,12 +26,12 @@ def quad(first: Any, second: Any, third: Any, fourth: Any) -> Any:
     return result, emit
 
 
-@operation
-def count_bits(word: Any) -> Any:
+@vector_intrinsic
+def popcount(word: Any) -> Any:
     return types.int64, lambda _, builder, value: builder.ctpop(value)
 
 
-@operation
+@vector_intrinsic
 def partition(vector: Any, mask: Any) -> Any:
     """Of four 64-bit lanes, first those whose bit in the int64 `mask` is clear, then the rest in reverse."""
     halves = ir.VectorType(I32, 8)

@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 512
+_MAX_THREADS = 512
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Threads do not survive a fork, so each process id has its own pool."""
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="nearwood")
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="nearwood")
 
 
 @functools.cache
@@ -41,10 +41,10 @@ def thread_count(n_jobs: int | None) -> int:
         return min([_cores(os.getpid()), *(int(cap) for cap in caps if cap.isdecimal() and int(cap))])
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs={n_jobs!r} is not a number of threads. Use None, -1 or a positive integer.")
-    return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores(os.getpid()) + 1 + int(n_jobs))
+    return min(int(n_jobs), _MAX_THREADS) if n_jobs > 0 else max(1, _cores(os.getpid()) + 1 + int(n_jobs))
 
 
-def each_worker(body: Callable[[int, threading.Event], None], threads: int) -> None:
+def run_workers(body: Callable[[int, threading.Event], None], threads: int) -> None:
     """Call `body(worker, stop)` on up to `threads` threads; the caller is worker 0.
 
     Bodies draw from a shared supply of work, as the other workers may never start. `stop` is set when one of
@@ -73,7 +73,7 @@ def each_worker(body: Callable[[int, threading.Event], None], threads: int) -> N
         raise
 
 
-def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+def parallel_map(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """`[task(item) for item in items]`, with each item going to the next free thread."""
     items = list(items)
     if threads == 1 or len(items) < 2:
@@ -87,11 +87,11 @@ def run(task: Callable[[Item], Result], items: Iterable[Item], threads: int) -> 
                 return
             results[index] = task(items[index])
 
-    each_worker(body, min(threads, len(items)))
+    run_workers(body, min(threads, len(items)))
     return results
 
 
-def slices(total: int, size: int) -> list[tuple[int, int]]:
+def chunk_ranges(total: int, size: int) -> list[tuple[int, int]]:
     """Cover range(total) with (start, stop) pairs of at most `size` items, though at least one."""
     size = max(size, 1)
     return [(start, min(start + size, total)) for start in range(0, total, size)]

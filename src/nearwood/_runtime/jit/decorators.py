@@ -1,6 +1,6 @@
 """The decorators that turn Python functions into machine code.
 
-`kernel` marks what Python calls; `routine` and `inline` mark what only compiled code calls. None of them
+A kernel is what Python calls, and a subkernel is what only compiled code calls. Neither
 counts references, so arrays are free to pass around, and none can allocate: callers bring the scratch space.
 """
 
@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 from numba import njit, types
 
 from .cache import KernelCache, source_digest
-from .pipeline import BriefCompiler, KernelCompiler, RoutineCompiler
-from .shelter import sheltered
+from .compiler import ColdCompiler, KernelCompiler, SubkernelCompiler
+from .interrupts import compile_off_main_thread
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,14 +25,14 @@ def kernel(func: Function, **options: Any) -> Function:
     func.__qualname__ += f"_{source_digest(func.__module__)}"
     dispatcher = njit(func, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS | options)
     dispatcher._cache = KernelCache(func)
-    dispatcher._compile_for_args = partial(sheltered, dispatcher._compile_for_args)
+    dispatcher._compile_for_args = partial(compile_off_main_thread, dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 
-def routine(func: Function, **options: Any) -> Function:
+def subkernel(func: Function, **options: Any) -> Function:
     """Compile as part of the kernels that call it. Python cannot call it."""
     defaults = {
-        "pipeline_class": RoutineCompiler,
+        "pipeline_class": SubkernelCompiler,
         "forceinline": False,
     }  # Else it is inherited from a caller.
     dispatcher = njit(func, no_cpython_wrapper=True, **defaults | _OPTIONS | options)
@@ -45,19 +45,19 @@ def routine(func: Function, **options: Any) -> Function:
 
 
 def _refuse_call(*_: Any) -> None:
-    raise TypeError("Only compiled code can call a routine. Wrap it in a kernel.")
+    raise TypeError("Only compiled code can call a subkernel. Wrap it in a kernel.")
 
 
-def inline(func: Function) -> Function:
-    """A `routine` that LLVM must inline."""
-    return routine(func, forceinline=True)
+def inline_subkernel(func: Function) -> Function:
+    """A `subkernel` that LLVM must inline."""
+    return subkernel(func, forceinline=True)
 
 
-def brief(func: Function) -> Function:
-    """A `routine` that LLVM neither inlines nor unrolls, and so compiles sooner. Not for hot loops."""
-    return routine(func, pipeline_class=BriefCompiler)
+def cold_subkernel(func: Function) -> Function:
+    """A `subkernel` that LLVM neither inlines nor unrolls, and so compiles sooner. Not for hot loops."""
+    return subkernel(func, pipeline_class=ColdCompiler)
 
 
-def view(func: Function) -> Function:
-    """A `routine` that returns part of an array. Numba allows that only if it inlines the function itself."""
-    return routine(func, inline="always")
+def view_subkernel(func: Function) -> Function:
+    """A `subkernel` that returns part of an array, which Numba allows only where it inlines the call."""
+    return subkernel(func, inline="always")

@@ -3,27 +3,27 @@ import threading
 import joblib
 import pytest
 
-from nearwood._runtime import Progress, each_worker, run, slices, thread_count
+from nearwood._runtime import Progress, chunk_ranges, parallel_map, run_workers, thread_count
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_results_keep_the_order_of_the_items(threads):
-    assert run(lambda item: item * item, range(100), threads) == [item * item for item in range(100)]
+    assert parallel_map(lambda item: item * item, range(100), threads) == [item * item for item in range(100)]
 
 
 def test_threads_work_at_the_same_time():
     meeting = threading.Barrier(3, timeout=30)
-    assert sorted(run(lambda _: meeting.wait(), range(3), 3)) == [0, 1, 2]
+    assert sorted(parallel_map(lambda _: meeting.wait(), range(3), 3)) == [0, 1, 2]
 
 
 def test_one_item_stays_on_the_calling_thread():
-    assert run(lambda _: threading.get_ident(), [0], 8) == [threading.get_ident()]
+    assert parallel_map(lambda _: threading.get_ident(), [0], 8) == [threading.get_ident()]
 
 
 def test_nested_use_does_not_deadlock():
-    assert run(lambda outer: sum(run(lambda inner: outer * inner, range(4), 4)), range(8), 4) == [
-        6 * outer for outer in range(8)
-    ]
+    assert parallel_map(
+        lambda outer: sum(parallel_map(lambda inner: outer * inner, range(4), 4)), range(8), 4
+    ) == [6 * outer for outer in range(8)]
 
 
 @pytest.mark.parametrize("failing", [0, 1])
@@ -38,13 +38,13 @@ def test_a_failure_stops_the_others_before_it_is_raised(failing, error):
         stopped.append(stop.wait(30))
 
     with pytest.raises(error):
-        each_worker(body, 2)
+        run_workers(body, 2)
     assert stopped == [True]
 
 
 def test_slices_cover_the_range():
-    assert slices(7, 3) == [(0, 3), (3, 6), (6, 7)]
-    assert slices(0, 3) == []
+    assert chunk_ranges(7, 3) == [(0, 3), (3, 6), (6, 7)]
+    assert chunk_ranges(0, 3) == []
 
 
 @pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])

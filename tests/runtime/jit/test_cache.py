@@ -6,12 +6,12 @@ import sys
 import numba
 import pytest
 
-from nearwood._runtime import cache
+from nearwood._runtime.jit import cache
 
 SOURCE = """
-from nearwood._runtime import kernel, routine
+from nearwood._runtime import kernel, subkernel
 
-@routine
+@subkernel
 def step():
     return {step}
 

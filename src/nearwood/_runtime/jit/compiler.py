@@ -1,7 +1,7 @@
 """Two changes to Numba's compiler that keep first calls short.
 
-Flags of a `Bundle` become constants before type inference, so the branches that they rule out are never
-compiled. And routines stay unoptimised LLVM code until a kernel links them: Numba would optimise and
+Flags of a `Struct` become constants before type inference, so the branches that they rule out are never
+compiled. And subkernels stay unoptimised LLVM code until a kernel links them: Numba would optimise and
 assemble each of them again at every level of the call tree.
 """
 
@@ -15,8 +15,8 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.untyped_passes import InlineClosureLikes
 
-from .bundle import BundleType
-from .shelter import stop_if_abandoned
+from .interrupts import stop_if_abandoned
+from .struct import StructType
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -30,7 +30,7 @@ class FoldFlags(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         arguments = zip(state.func_ir.arg_names, state.args, strict=False)
-        flags = {name: kind.flags for name, kind in arguments if isinstance(kind, BundleType)}
+        flags = {name: kind.flags for name, kind in arguments if isinstance(kind, StructType)}
         for block in state.func_ir.blocks.values():
             for statement in block.find_insts(ir.Assign):
                 read = statement.value
@@ -59,7 +59,7 @@ class KernelCompiler(CompilerBase):
         return [passes]
 
 
-class _UnassembledLibrary(JITCodeLibrary):
+class _LinkOnlyLibrary(JITCodeLibrary):
     """Code that can be linked into a kernel, but has no machine code of its own."""
 
     @property
@@ -80,7 +80,7 @@ class _UnassembledLibrary(JITCodeLibrary):
         return 0
 
 
-class _BriefLibrary(_UnassembledLibrary):
+class _ColdLibrary(_LinkOnlyLibrary):
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if not function.is_declaration:
@@ -89,13 +89,13 @@ class _BriefLibrary(_UnassembledLibrary):
         super().add_ir_module(module)
 
 
-class RoutineCompiler(KernelCompiler):
-    library = _UnassembledLibrary
+class SubkernelCompiler(KernelCompiler):
+    library = _LinkOnlyLibrary
 
     def define_pipelines(self) -> list[Any]:
-        self.state.library = self.library(self.state.targetctx.codegen(), "routine")
+        self.state.library = self.library(self.state.targetctx.codegen(), "subkernel")
         return super().define_pipelines()
 
 
-class BriefCompiler(RoutineCompiler):
-    library = _BriefLibrary
+class ColdCompiler(SubkernelCompiler):
+    library = _ColdLibrary

@@ -23,13 +23,13 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 # The folders whose compiled code each part of the package may call, besides its own and the runtime's.
 _CALLS = {"dask": ["_tree", "_neighbors"]}
 
 
 def source_digest(module: str) -> str:
-    """Identify the source of every routine that a kernel of this module could call."""
+    """Identify the source of every subkernel that a kernel of this module could call."""
     package, _, rest = module.partition(".")
     if package != _PACKAGE.name:
         return _digest_of_part("_runtime") + _digest([Path(sys.modules[module].__file__ or "")])

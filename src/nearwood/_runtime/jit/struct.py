@@ -20,11 +20,11 @@ from numba.extending import NativeValue, infer_getattr, models, register_model, 
 _WORD = ir.IntType(64)
 # Words from the start of a NumPy array object to its data and shape pointers: part of NumPy's stable ABI.
 _DATA, _SHAPE = object.__basicsize__ // 8, object.__basicsize__ // 8 + 2
-_TYPES: dict[tuple[Any, ...], "BundleType"] = {}
+_TYPES: dict[tuple[Any, ...], "StructType"] = {}
 
 
-class Bundle:
-    """Subclass this and annotate the fields: C-contiguous arrays, ints, floats, bools and other bundles.
+class Struct:
+    """Subclass this and annotate the fields: C-contiguous arrays, ints, floats, bools and other structs.
 
     Fields are fixed once built. Each `bool` is a compile-time flag: `if argument.flag:` compiles one branch.
     Other fields are typed by their values, so a new dtype or number of dimensions is a new compilation.
@@ -42,7 +42,7 @@ class Bundle:
                 kind, word = (value.dtype, value.ndim), id(value)
             elif kind is bool:
                 kind, word = value, 0
-            elif isinstance(value, Bundle):
+            elif isinstance(value, Struct):
                 kind, word = value._numba_type_, value._address
             elif isinstance(value, float):
                 kind, word = float, struct.unpack("q", struct.pack("d", value))[0]
@@ -50,11 +50,11 @@ class Bundle:
                 kind, word = int, value
             key.append(kind)
             words.append(word)
-        numba_type = _TYPES.get(tuple(key)) or _TYPES.setdefault(tuple(key), BundleType(*key))
+        numba_type = _TYPES.get(tuple(key)) or _TYPES.setdefault(tuple(key), StructType(*key))
         self.__dict__.update(fields, _words=words, _address=words.buffer_info()[0], _numba_type_=numba_type)
 
     _address: int
-    _numba_type_: "BundleType"
+    _numba_type_: "StructType"
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"Compiled code holds the address of {name!r}. Use replace().")
@@ -69,11 +69,11 @@ class Bundle:
         return type(self)(**self._fields() | changes)
 
 
-def _rebuild(cls: type[Bundle], fields: dict[str, Any]) -> Bundle:
+def _rebuild(cls: type[Struct], fields: dict[str, Any]) -> Struct:
     return cls(**fields)
 
 
-class BundleType(types.Type):
+class StructType(types.Type):
     def __init__(self, cls: type, *kinds: Any) -> None:
         self.fields: dict[str, types.Type] = {}
         self.flags: dict[str, bool] = {}
@@ -92,15 +92,15 @@ class BundleType(types.Type):
         return self.name, ()
 
 
-@register_model(BundleType)
-class _BundleModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: BundleType) -> None:
+@register_model(StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: StructType) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
-@unbox(BundleType)
-def _unbox(kind: BundleType, bundle: Any, c: Any) -> NativeValue:
-    address = c.pyapi.object_getattr_string(bundle, "_address")
+@unbox(StructType)
+def _unbox(kind: StructType, owner: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(owner, "_address")
     pointer = c.builder.inttoptr(c.pyapi.long_as_longlong(address), _WORD.as_pointer())
     c.pyapi.decref(address)
     return NativeValue(pointer)
@@ -108,10 +108,10 @@ def _unbox(kind: BundleType, bundle: Any, c: Any) -> NativeValue:
 
 @infer_getattr
 class _Fields(AttributeTemplate):
-    key = BundleType
+    key = StructType
 
-    def generic_resolve(self, bundle: BundleType, name: str) -> types.Type | None:
-        return bundle.fields.get(name)
+    def generic_resolve(self, owner: StructType, name: str) -> types.Type | None:
+        return owner.fields.get(name)
 
 
 def _word(builder: ir.IRBuilder, words: ir.Value, index: int) -> ir.Value:
@@ -123,12 +123,12 @@ def _word(builder: ir.IRBuilder, words: ir.Value, index: int) -> ir.Value:
     return value
 
 
-def _lower_field(context: Any, builder: ir.IRBuilder, bundle: BundleType, words: ir.Value, name: str) -> Any:
-    kind = bundle.fields[name]
-    if name in bundle.flags:
-        return context.get_constant(kind, bundle.flags[name])
-    word = _word(builder, words, list(bundle.fields).index(name))
-    if isinstance(kind, BundleType):
+def _lower_field(context: Any, builder: ir.IRBuilder, owner: StructType, words: ir.Value, name: str) -> Any:
+    kind = owner.fields[name]
+    if name in owner.flags:
+        return context.get_constant(kind, owner.flags[name])
+    word = _word(builder, words, list(owner.fields).index(name))
+    if isinstance(kind, StructType):
         return builder.inttoptr(word, _WORD.as_pointer())
     if not isinstance(kind, types.Array):
         return builder.bitcast(word, context.get_value_type(kind))
@@ -151,4 +151,4 @@ def _lower_field(context: Any, builder: ir.IRBuilder, bundle: BundleType, words:
     return result
 
 
-lower_getattr_generic(BundleType)(_lower_field)
+lower_getattr_generic(StructType)(_lower_field)

@@ -12,8 +12,8 @@ import numba
 from llvmlite import ir
 from numba.core.codegen import get_host_cpu_features
 
-from .bundle import Bundle
-from .simd import I32, call, operation, pick
+from ..jit.struct import Struct
+from .vector import I32, call, shuffle, vector_intrinsic
 
 I8, I16 = ir.IntType(8), ir.IntType(16)
 
@@ -52,7 +52,7 @@ def available_dots() -> list[str]:
     return [name for name, dot in DOTS.items() if dot.features <= cpu_features()]
 
 
-class Instruction(Bundle):
+class Instruction(Struct):
     """One flag for each name in `DOTS`."""
 
     avx512vnni: bool
@@ -75,12 +75,14 @@ def _as(builder: Any, value: Any, element: Any) -> Any:
 def _by_register(builder: Any, lanes: int, emit: Any, *vectors: Any) -> Any:
     """Apply `emit` to each run of `lanes` 32-bit lanes, and join the results."""
     pieces = [
-        _as(builder, emit(*(pick(builder, v, v, range(start, start + lanes)) for v in vectors)), I32)
+        _as(builder, emit(*(shuffle(builder, v, v, range(start, start + lanes)) for v in vectors)), I32)
         for start in range(0, vectors[0].type.count, lanes)
     ]
     while len(pieces) > 1:
         both = range(2 * pieces[0].type.count)
-        pieces = [pick(builder, low, high, both) for low, high in zip(pieces[::2], pieces[1::2], strict=True)]
+        pieces = [
+            shuffle(builder, low, high, both) for low, high in zip(pieces[::2], pieces[1::2], strict=True)
+        ]
     return pieces[0]
 
 
@@ -101,14 +103,14 @@ def emit_dot(builder: Any, name: str, *vectors: Any) -> Any:
     return _by_register(builder, {"avx512vnni": 16, "dotprod": 4}.get(name, 8), step, *vectors)
 
 
-@operation
+@vector_intrinsic
 def code_dot(chosen: Any, sums: Any, first: Any, second: Any) -> Any:
     """Add to each int32 lane of `sums` the products of the codes in that lane of the other two."""
     name = next(name for name, is_set in chosen.flags.items() if is_set)
     return sums, lambda _, builder, __, *vectors: emit_dot(builder, name, *vectors)
 
 
-@operation
+@vector_intrinsic
 def widen(chosen: Any, sums: Any) -> Any:
     """The sums of `code_dot` as plain int32."""
 

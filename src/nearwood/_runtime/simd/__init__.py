@@ -1,0 +1,1 @@
+"""Vector instructions, and other LLVM intrinsics, for use in kernels."""
