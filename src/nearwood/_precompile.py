@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
-from ._data import learn_table
+from ._data import fit_schema
 from ._neighbors.base import NeighborsBase
 from ._neighbors.by_count import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.by_radius import RadiusNeighborsClassifier
@@ -46,7 +46,7 @@ def precompile(*estimators: Any) -> None:
     with contextlib.suppress(ImportError):
         import pyarrow as pa
 
-        learn_table(pa.table({"text": ["a"] * _ROWS}))
+        fit_schema(pa.table({"text": ["a"] * _ROWS}))
     rng = np.random.default_rng(0)
     X = np.column_stack(
         [rng.normal(size=(_ROWS, 3)), rng.integers(3, size=_ROWS), rng.integers(20, size=_ROWS)]

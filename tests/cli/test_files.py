@@ -11,7 +11,7 @@ import pytest
 
 from nearwood._cli.datasets import read_training
 from nearwood._cli.options import ColumnOptions, FileOptions
-from nearwood._data import learn_table
+from nearwood._data import fit_schema
 
 HEADER = ["mass", "code", "town", "seen", "ringed", "label"]
 ROWS = [
@@ -38,7 +38,7 @@ def read(content, target="last", name="data.csv", columns=None, **options):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     dataset = read_training(name, ColumnOptions(target, **columns or {}), FileOptions(**options))
-    schema, table = learn_table(dataset.X)
+    schema, table = fit_schema(dataset.X)
     rows = [
         [column.decode(cell) for column, cell in zip(schema.columns, row, strict=True)]
         for row in table.dense()
@@ -208,7 +208,7 @@ def test_public_files(shared, name, options, n_rows, kinds, classes):
     dataset = read_training(
         str(shared / "data" / "messy" / name), ColumnOptions("last"), FileOptions(**options)
     )
-    columns = learn_table(dataset.X)[0].columns
+    columns = fit_schema(dataset.X)[0].columns
     assert len(dataset) == n_rows and re.fullmatch(kinds, "".join(column.kind[0] for column in columns))
     assert dataset.target.classes is None if classes is None else dataset.target.classes.tolist() == classes
     assert all(word == word.strip() != "?" for column in columns for word in column.categories or ())

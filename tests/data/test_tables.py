@@ -14,7 +14,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from nearwood._data import Schema, Table, learn_table
+from nearwood._data import Schema, Table, fit_schema
 
 CELLS = {
     "x": [1.5, None, -2.0, 1e60],
@@ -58,7 +58,7 @@ UNNAMED = {"lists": rows_of, "objects": lambda cells: np.array(rows_of(cells), o
 @pytest.mark.parametrize("form", [*NAMED, *UNNAMED])
 def test_every_form_reads_alike(form, copies):
     X = (NAMED | UNNAMED)[form]({name: cells * copies for name, cells in CELLS.items()})
-    schema, table = learn_table(X)
+    schema, table = fit_schema(X)
     assert [column.kind for column in schema.columns] == KINDS
     assert schema.names == (tuple(CELLS) if form in NAMED else None)
     assert schema.columns[3].categories == ("a", "a\0z", "b")
@@ -68,7 +68,7 @@ def test_every_form_reads_alike(form, copies):
 
 @pytest.mark.parametrize("form", NAMED)
 def test_one_row_reads_as_it_does_among_many(form):
-    schema = learn_table(CELLS)[0]
+    schema = fit_schema(CELLS)[0]
     for row, numbers in enumerate(NUMBERS):
         X = NAMED[form]({name: cells[row : row + 1] for name, cells in CELLS.items()})
         assert_array_equal(schema.read(X).dense(), [numbers])
@@ -80,7 +80,7 @@ def test_long_columns_of_text_keep_every_value_apart(kind, n_levels, longest, rn
     sizes = rng.integers(longest + 1, size=n_levels)
     names = ["é" * (longest // 2), "x" * longest, *("".join(rng.choice(list("abcdefgh"), n)) for n in sizes)]
     cells = [*names, None, "\0", "\0\0"] * (6000 // n_levels + 2)
-    schema, table = learn_table(pa.table({"name": pa.array(["cut off", *cells], kind)[1:]}))
+    schema, table = fit_schema(pa.table({"name": pa.array(["cut off", *cells], kind)[1:]}))
     assert schema.columns[0].categories == tuple(sorted(set(cells) - {None}))
     assert list(map(schema.columns[0].decode, table.columns[0])) == cells
 
@@ -88,37 +88,37 @@ def test_long_columns_of_text_keep_every_value_apart(kind, n_levels, longest, rn
 @pytest.mark.parametrize("frame", [pa.table, pl.DataFrame])
 def test_decimals_round_as_python_rounds_them(frame, rng):
     cells = [Decimal(int(digits)).scaleb(-9) for digits in rng.integers(-(10**18), 10**18, 500)]
-    assert_array_equal(learn_table(frame({"x": [*cells, None]}))[1].columns[0], [*map(float, cells), nan])
+    assert_array_equal(fit_schema(frame({"x": [*cells, None]}))[1].columns[0], [*map(float, cells), nan])
 
 
 @pytest.mark.parametrize("n_rows", [10, 400_000])
 def test_a_frame_of_mixed_number_types_loses_no_digit(n_rows):
     X = pd.DataFrame({"f": np.float32(0.1), "i": np.arange(n_rows) + 2**40, "b": True})
     expected = np.column_stack([X[name].to_numpy(float) for name in X])
-    assert_array_equal(learn_table(X)[0].read(X).dense(), expected)
+    assert_array_equal(fit_schema(X)[0].read(X).dense(), expected)
 
 
 @pytest.mark.parametrize("empty", [pd.Series([None] * 9, dtype="string"), pd.Series([nan] * 9, dtype=object)])
 def test_a_text_column_that_was_empty_at_fit_takes_anything_later(empty):
-    schema = learn_table(pd.DataFrame({"note": empty}))[0]
+    schema = fit_schema(pd.DataFrame({"note": empty}))[0]
     for cells in ["late"] * 9, [1.5] * 9:
         assert np.isnan(schema.read(pd.DataFrame({"note": cells})).dense()).all()
 
 
 def test_from_dtype_takes_polars_categoricals():
     X = pl.DataFrame({"x": pl.Series(["b", "a", None], dtype=pl.Categorical)})
-    assert learn_table(X, "from_dtype")[0].columns[0].categories == ("a", "b")
+    assert fit_schema(X, "from_dtype")[0].columns[0].categories == ("a", "b")
 
 
 def test_numbers_decode_to_the_cells_that_they_came_from():
-    schema = learn_table(CELLS)[0]
+    schema = fit_schema(CELLS)[0]
     expected = CELLS | {"when": [date(1970, 1, 2), None, CELLS["when"][2], date(1970, 1, 1)]}
     for column, numbers in zip(schema.columns, np.array(NUMBERS).T, strict=True):
         assert [column.decode(number) for number in numbers] == expected[column.name]
 
 
 def test_a_dict_is_a_row():
-    schema = learn_table({"x": [1, 2], "word": ["a", "b"]})[0]
+    schema = fit_schema({"x": [1, 2], "word": ["a", "b"]})[0]
     assert_array_equal(schema.read({"word": "b", "other": [], "x": None}).dense(), [[nan, 1]])
     with pytest.raises(ValueError, match="no key 'word'"):
         schema.read({"x": 1})
@@ -135,7 +135,7 @@ def test_a_dict_is_a_row():
     ],
 )
 def test_declared_order_is_kept_and_categories_match_by_value(frame):
-    schema, table = learn_table(frame(["high", "low", None], ["low", "mid", "high"]))
+    schema, table = fit_schema(frame(["high", "low", None], ["low", "mid", "high"]))
     assert schema.columns[0].categories == ("low", "mid", "high")
     assert_array_equal(table.columns[0], [2, 0, nan])
     later = frame(["new", "low", "high"] * 2, ["high", "new", "low"])
@@ -144,38 +144,38 @@ def test_declared_order_is_kept_and_categories_match_by_value(frame):
 
 def test_polars_categoricals_are_sorted_and_nan_is_missing():
     frame = pl.DataFrame({"a": pl.Series(["z", "y", None], dtype=pl.Categorical), "x": [nan, None, 1]})
-    assert_array_equal(learn_table(frame)[1].dense(), [[1, nan], [0, nan], [nan, 1]])
+    assert_array_equal(fit_schema(frame)[1].dense(), [[1, nan], [0, nan], [nan, 1]])
 
 
 def test_a_moment_is_one_number_in_every_unit_and_zone(rng):
     moments = rng.integers(-(2**41), 2**41, 200).astype("M8[ms]")
-    schema, table = learn_table({"t": moments})
+    schema, table = fit_schema({"t": moments})
     for later in (moments.astype("M8[us]"), moments.astype("M8[ns]"), moments.tolist(), moments.astype(str)):
         assert_array_equal(schema.read({"t": later}).columns[0], table.columns[0])
     zoned = pd.DataFrame({"t": moments}).apply(lambda t: t.dt.tz_localize(UTC).dt.tz_convert("Asia/Tokyo"))
     for frame in (zoned, pl.from_pandas(zoned), pa.table(zoned), zoned.astype(object)):
-        assert_array_equal(learn_table(frame)[1].columns[0], table.columns[0])
+        assert_array_equal(fit_schema(frame)[1].columns[0], table.columns[0])
         with pytest.raises(ValueError, match="'t' should hold dates without a time zone"):
             schema.read(frame)
 
 
 def test_nanoseconds_survive_in_one_row():
     frame = pd.DataFrame({"d": np.array([1, -2, 3], "m8[ns]")})
-    schema, table = learn_table(frame)
+    schema, table = fit_schema(frame)
     assert_array_equal(table.columns[0], [1e-9, -2e-9, 3e-9])
     for form in (frame, pl.from_pandas(frame), pa.table(frame)):
         assert_array_equal(schema.read(form).columns[0], table.columns[0])
 
 
 def test_numbers_are_not_read_as_dates():
-    schema = learn_table({"t": [date(2024, 1, 1)]})[0]
+    schema = fit_schema({"t": [date(2024, 1, 1)]})[0]
     with pytest.raises(ValueError, match="'t' should hold dates"):
         schema.read({"t": np.arange(9)})
 
 
 def test_long_ids_stay_apart():
     ids = pd.DataFrame({"id": pd.array([2**60, 2**60 + 1, None] * 2, "Int64")})
-    schema, table = learn_table(ids, ["id"])
+    schema, table = fit_schema(ids, ["id"])
     assert_array_equal(table.columns[0], [0, 1, nan] * 2)
     assert schema.read({"id": 2**60 + 1}).dense() == 1
 
@@ -183,7 +183,7 @@ def test_long_ids_stay_apart():
 @pytest.mark.parametrize("chosen", [["b"], [1], [False, True], np.array([False, True]), "from_dtype"])
 def test_categorical_features(chosen):
     frame = pd.DataFrame({"a": [1, 2, 3], "b": pd.Categorical([30, 10, 30])})
-    schema, table = learn_table(frame, chosen)
+    schema, table = fit_schema(frame, chosen)
     assert_array_equal(schema.n_levels, [0, 2])
     assert_array_equal(table.dense(), [[1, 1], [2, 0], [3, 1]])
 
@@ -191,15 +191,15 @@ def test_categorical_features(chosen):
 @pytest.mark.parametrize("chosen", [["c"], [2], [-1], [True], "all", 1, [0.5]])
 def test_bad_categorical_features(chosen):
     with pytest.raises(ValueError, match="categorical_features"):
-        learn_table({"a": [1], "b": [2]}, chosen)
+        fit_schema({"a": [1], "b": [2]}, chosen)
 
 
 def test_without_categories_text_must_be_numbers():
-    schema, table = learn_table([["1.5"], ["2"]], None)
+    schema, table = fit_schema([["1.5"], ["2"]], None)
     assert_array_equal(table.columns[0], [1.5, 2])
     assert schema.read([["3"]]).dense() == 3
     with pytest.raises(ValueError, match="Column 0 holds text but is not among categorical_features"):
-        learn_table([["1.5"], ["a"]], None)
+        fit_schema([["1.5"], ["a"]], None)
 
 
 def test_few_whole_numbers_can_be_categories():
@@ -207,21 +207,21 @@ def test_few_whole_numbers_can_be_categories():
         [np.arange(600) % 16, np.arange(600) % 17, np.arange(600) % 2 / 2, np.arange(600) // 30]
     )
     X[0, 0] = nan
-    schema, table = learn_table(X, whole_number_levels=16)
+    schema, table = fit_schema(X, whole_number_levels=16)
     assert_array_equal(schema.n_levels, [16, 0, 0, 0])
     assert_array_equal(table.dense(), X)
-    assert learn_table([[True], [False]], whole_number_levels=16)[0].columns[0].categories == (False, True)
-    assert not learn_table(X, None, whole_number_levels=16)[0].n_levels.any()
+    assert fit_schema([[True], [False]], whole_number_levels=16)[0].columns[0].categories == (False, True)
+    assert not fit_schema(X, None, whole_number_levels=16)[0].n_levels.any()
 
 
 def test_a_stray_word_does_not_turn_numbers_into_categories():
-    assert learn_table([[2], ["more"], [1]])[0].columns[0].categories == (1, 2, "more")
+    assert fit_schema([[2], ["more"], [1]])[0].columns[0].categories == (1, 2, "more")
     with pytest.raises(ValueError, match=r"'x' mixes numbers with text such as '\?'"):
-        learn_table({"x": [*range(50), "?"]})
+        fit_schema({"x": [*range(50), "?"]})
 
 
 def test_numbers_in_place_of_text_are_pointed_out():
-    schema = learn_table({"zip": ["1", "2"]})[0]
+    schema = fit_schema({"zip": ["1", "2"]})[0]
     with pytest.warns(UserWarning, match="'zip' held text at fit"):
         assert np.isnan(schema.read({"zip": 1}).dense())
 
@@ -229,7 +229,7 @@ def test_numbers_in_place_of_text_are_pointed_out():
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "i8", "u2", "?"])
 def test_arrays_are_not_copied(dtype):
     X = np.asfortranarray(np.eye(3), dtype)
-    schema, table = learn_table(X)
+    schema, table = fit_schema(X)
     assert np.shares_memory(table.matrix, X) and np.shares_memory(schema.read(X).matrix, X)
 
 
@@ -245,8 +245,8 @@ def test_unusual_arrays():
         records,
         [[Decimal(1), 2], (3, 4)],
     ):
-        assert_array_equal(learn_table(unusual)[1].dense(), X)
-    assert_array_equal(learn_table(np.ma.masked_equal(X, 2))[1].dense(), [[1, nan], [3, 4]])
+        assert_array_equal(fit_schema(unusual)[1].dense(), X)
+    assert_array_equal(fit_schema(np.ma.masked_equal(X, 2))[1].dense(), [[1, nan], [3, 4]])
 
 
 def test_dense_narrows_only_without_loss():
@@ -257,7 +257,7 @@ def test_dense_narrows_only_without_loss():
 def test_sparse_input_is_made_canonical_without_being_written_to():
     data, indices = np.array([1, 2, 3]), np.array([1, 0, 1])
     data.flags.writeable = indices.flags.writeable = False
-    table = learn_table(sparse.csr_matrix((data, indices, [0, 3, 3]), shape=(2, 2)))[1]
+    table = fit_schema(sparse.csr_matrix((data, indices, [0, 3, 3]), shape=(2, 2)))[1]
     assert table.csr().data.tolist() == table.csc().data.tolist() == [2, 4]
     assert_array_equal(table.take(np.array([1, 0])).dense(), [[0, 0], [2, 4]])
 
@@ -267,8 +267,8 @@ def test_sparse_categories_equal_dense_ones(layout, rng):
     X = rng.integers([0, -1, 1, 0], 3, (40, 4)) * [1, 1, 1, 0.5]
     later = rng.integers(-2, 4, (30, 4)).astype(float)
     later[0] = nan
-    schema, table = learn_table(sparse.coo_array(X).asformat(layout), whole_number_levels=16)
-    expected, dense = learn_table(X, whole_number_levels=16)
+    schema, table = fit_schema(sparse.coo_array(X).asformat(layout), whole_number_levels=16)
+    expected, dense = fit_schema(X, whole_number_levels=16)
     assert schema == expected and table.is_sparse
     assert_array_equal(table.dense(), dense.dense())
     assert_array_equal(
@@ -280,7 +280,7 @@ def test_sparse_indices_out_of_range_never_reach_a_kernel():
     X = sparse.csr_array(np.eye(2))
     X.indices[1] = 7
     with pytest.raises(ValueError, match="malformed"):
-        learn_table(X)
+        fit_schema(X)
 
 
 @pytest.mark.parametrize(
@@ -302,7 +302,7 @@ def test_sparse_indices_out_of_range_never_reach_a_kernel():
 )
 def test_bad_tables(X, error, message):
     with pytest.raises(error, match=message):
-        learn_table(X)
+        fit_schema(X)
 
 
 @pytest.mark.parametrize(
@@ -310,14 +310,14 @@ def test_bad_tables(X, error, message):
     [([20, 10], "holds 20, but held 10"), ([10], "missing:\n- 20"), ([10, 20, 5], "time:\n- 5")],
 )
 def test_other_columns_are_named(names, message):
-    schema = learn_table(pd.DataFrame([[1, 2]], columns=[10, 20]))[0]
+    schema = fit_schema(pd.DataFrame([[1, 2]], columns=[10, 20]))[0]
     with pytest.raises(ValueError, match=message):
         schema.read(pd.DataFrame([[1] * len(names)], columns=names))
 
 
 def test_a_schema_survives_json_and_pickle():
     odd = [b"\xff", date(2020, 1, 1), timedelta(days=-1), np.inf, 2**70, True, "é", np.timedelta64(1, "ns")]
-    schema = learn_table(CELLS | {"odd": odd[:4], "odder": odd[4:]}, ["word", "odd", "odder"])[0]
+    schema = fit_schema(CELLS | {"odd": odd[:4], "odder": odd[4:]}, ["word", "odd", "odder"])[0]
     assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema
     assert pickle.loads(pickle.dumps(schema)) == schema
 

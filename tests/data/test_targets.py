@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nearwood._data import (
     apply_class_weight,
     encode_labels,
+    fit_labels,
     group_codes,
-    learn_labels,
     read_numbers,
     read_weights,
 )
@@ -21,24 +21,24 @@ from nearwood._data import (
 )
 @pytest.mark.parametrize("labels", [["b", "a", "b"], [7, -1, 7], [True, False, True], [2.0, 1.0, 2.0]])
 def test_classes_are_sorted_and_keep_their_type(labels, form, copies):
-    (classes,), codes = learn_labels(form(labels * copies), 3 * copies)
+    (classes,), codes = fit_labels(form(labels * copies), 3 * copies)
     assert [(type(c), c) for c in classes.tolist()] == [(type(c), c) for c in sorted(set(labels))]
     assert codes.dtype == np.int32 and codes.tolist() == [[1], [0], [1]] * copies
 
 
 def test_classes_that_no_row_has_are_left_out():
-    assert learn_labels(pd.Categorical(["z", "b"], ["z", "unused", "b"]), 2)[0][0].tolist() == ["b", "z"]
+    assert fit_labels(pd.Categorical(["z", "b"], ["z", "unused", "b"]), 2)[0][0].tolist() == ["b", "z"]
 
 
 def test_dates_are_labels_too():
     y = np.array(["2021-01-01", "2020-01-01"], "M8[D]")
-    (classes,), codes = learn_labels(y, 2)
+    (classes,), codes = fit_labels(y, 2)
     assert classes.dtype == y.dtype
     assert_array_equal(classes[codes[:, 0]], y)
 
 
 def test_each_output_has_its_own_classes():
-    classes, codes = learn_labels([["b", 1], ["a", 2]], 2)
+    classes, codes = fit_labels([["b", 1], ["a", 2]], 2)
     assert [c.tolist() for c in classes] == [["a", "b"], [1, 2]] and codes.tolist() == [[1, 0], [0, 1]]
     assert encode_labels([["a", 3], ["b", 1.0]], classes).tolist() == [[0, -1], [1, 0]]
 
@@ -58,7 +58,7 @@ def test_each_output_has_its_own_classes():
 )
 def test_bad_labels(y, message):
     with pytest.raises(ValueError, match=message):
-        learn_labels(y, 2)
+        fit_labels(y, 2)
 
 
 def test_regression_targets_are_a_checked_copy():
@@ -86,12 +86,12 @@ def test_bad_weights(weights, message):
 
 
 def test_balanced_weights_count_a_weight_as_copies():
-    classes, codes = learn_labels(["a", "b", "c"], 3)
+    classes, codes = fit_labels(["a", "b", "c"], 3)
     assert_allclose(apply_class_weight("balanced", classes, codes, np.array([9.0, 1, 0])), [5, 5, 0])
 
 
 def test_class_weights_by_label():
-    classes, codes = learn_labels(["a", "b"], 2)
+    classes, codes = fit_labels(["a", "b"], 2)
     assert apply_class_weight({"b": 3}, classes, codes, np.array([2.0, 2])).tolist() == [2, 6]
     with pytest.raises(ValueError, match="not in class_weight"):
         apply_class_weight({"B": 3}, classes, codes, None)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._data import Column
-from .._data.cells import Cells, Coded, Numbers, cells_of
-from .._data.column import as_coded
-from .._data.values import in_order, kind_of
+from .._data.column import as_dictionary
+from .._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
+from .._data.scalars import in_order, kind_of
 from . import report, words
 from .sheets import Sheet
 
@@ -22,22 +22,22 @@ class Words:
 
     def __init__(self, raw: np.ndarray, sheet: Sheet, name: str, first_row: int = 0) -> None:
         self.sheet, self.name, self._first_row = sheet, name, first_row
-        coded = as_coded(cells_of(raw))
+        coded = as_dictionary(read_column(raw))
         self._codes, self._raw = coded.codes, coded.levels
         self._tidy = coded.levels if sheet.typed else list(map(sheet.notation.word, coded.levels))
         self.words: list[str] = [word for word in dict.fromkeys(self._tidy) if word is not None]
 
-    def cells(self, values: Sequence[Any], literal: frozenset[Any] = frozenset()) -> Coded:
+    def cells(self, values: Sequence[Any], literal: frozenset[Any] = frozenset()) -> DictionaryColumn:
         """The column with each word replaced by its value. Cells that equal a `literal` stay as they are."""
         value_of: dict[str | None, Any] = dict(zip(self.words, values, strict=True))
         levels = [
             raw if raw in literal else value_of.get(word)
             for raw, word in zip(self._raw, self._tidy, strict=True)
         ]
-        return Coded(self._codes, levels)
+        return DictionaryColumn(self._codes, levels)
 
-    def numbers(self, values: Sequence[float | None]) -> Numbers:
-        return Numbers(np.array([*self.cells(values).levels, None], float).take(self._codes))
+    def numbers(self, values: Sequence[float | None]) -> NumericColumn:
+        return NumericColumn(np.array([*self.cells(values).levels, None], float).take(self._codes))
 
     def strays(self, values: Sequence[Any]) -> list[str]:
         """The words that were not understood and do not mean "no value"."""
@@ -63,19 +63,19 @@ class Words:
             raise ValueError(f"Column {self.name!r} of {self.sheet.label} {doubt}") from None
 
 
-def typed_cells(raw: np.ndarray, sheet: Sheet, name: str) -> Cells:
+def typed_cells(raw: np.ndarray, sheet: Sheet, name: str) -> RawColumn:
     if sheet.notation.sentinels and raw.dtype.kind in "iuf":
         sentinels = np.array(sheet.notation.sentinels, raw.dtype if raw.dtype.kind == "f" else float)
         raw = np.ma.masked_where(np.isin(np.ma.getdata(raw), sentinels), raw)
-    cells = cells_of(raw)
-    return cells._replace(zoned=True) if name in sheet.zoned and isinstance(cells, Numbers) else cells
+    cells = read_column(raw)
+    return cells._replace(zoned=True) if name in sheet.zoned and isinstance(cells, NumericColumn) else cells
 
 
-def judge(raw: np.ndarray, sheet: Sheet, name: str, categorical: bool = False) -> Cells:
+def judge(raw: np.ndarray, sheet: Sheet, name: str, categorical: bool = False) -> RawColumn:
     """Read a training column as whatever it appears to be."""
     if raw.dtype != object:
         cells = typed_cells(raw, sheet, name)
-        return declared(as_coded(cells)) if categorical else cells
+        return declared(as_dictionary(cells)) if categorical else cells
     text = Words(raw, sheet, name)
     if categorical:
         values = [words.number(word, sheet.notation.decimal or ".") for word in text.words]
@@ -92,19 +92,21 @@ def judge(raw: np.ndarray, sheet: Sheet, name: str, categorical: bool = False) -
     return text.cells(text.words)
 
 
-def declared(cells: Coded) -> Coded:
+def declared(cells: DictionaryColumn) -> DictionaryColumn:
     """The same cells, marked as categories whatever their type."""
     levels = in_order(list({level for level in cells.levels if level is not None}))
     position = {level: code for code, level in enumerate(levels)}
-    return Coded(np.array([*(position.get(v, -1) for v in cells.levels), -1]).take(cells.codes), levels, True)
+    return DictionaryColumn(
+        np.array([*(position.get(v, -1) for v in cells.levels), -1]).take(cells.codes), levels, True
+    )
 
 
-def _as_booleans(text: Words) -> Cells | None:
+def _as_booleans(text: Words) -> RawColumn | None:
     values = [words.BOOLEANS.get(word.lower()) for word in text.words]
     return None if None in values else text.cells(values)
 
 
-def _as_numbers(text: Words) -> Cells | None:
+def _as_numbers(text: Words) -> RawColumn | None:
     notation = text.sheet.notation
     if words.has_leading_zeros(text.words) and all(word.isalnum() for word in text.words):
         if len(text.words) <= _MOST_CODES:
@@ -127,7 +129,7 @@ def _are_quantities(values: Sequence[float | None]) -> bool:
     return len(found) > _MOST_CODES or (len(found) > 2 and not all(value.is_integer() for value in found))
 
 
-def _as_dates(text: Words) -> Cells | None:
+def _as_dates(text: Words) -> RawColumn | None:
     values, order = words.dates(text.words, text.sheet.notation, None)
     if not _accept(text, values, "dates", len(values) - values.count(None) > 2):
         return None
@@ -159,14 +161,14 @@ def _note_lookalikes(text: Words) -> None:
             return
 
 
-def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row: int = 0) -> Cells:
+def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row: int = 0) -> RawColumn:
     """Read a column as what the model expects. `name` is the file's spelling of the column's name."""
     kinds = {kind_of(category) for category in column.categories or ()} or {column.kind}
     if raw.dtype != object:
         cells = typed_cells(raw, sheet, name)
         if "category" not in kinds:
             return cells
-        coded = as_coded(cells)
+        coded = as_dictionary(cells)
         spelt = [level if level is None else str(level).removesuffix(".0") for level in coded.levels]
         return coded._replace(levels=spelt)
     text = Words(raw, sheet, name, first_row)
@@ -203,18 +205,20 @@ def _in_known_unit(text: Words, key: str) -> list[str]:
     return bare if unit == styles.get(key) else text.words
 
 
-def is_missing(cells: Cells) -> np.ndarray:
-    if isinstance(cells, Numbers):
+def is_missing(cells: RawColumn) -> np.ndarray:
+    if isinstance(cells, NumericColumn):
         return np.isnan(cells.values)
     return np.array([*(level is None for level in cells.levels), True]).take(cells.codes)
 
 
-def take(cells: Cells, rows: np.ndarray) -> Cells:
+def take(cells: RawColumn, rows: np.ndarray) -> RawColumn:
     """Some rows, with no trace of the values that only the other rows hold."""
-    if isinstance(cells, Numbers):
+    if isinstance(cells, NumericColumn):
         return cells._replace(values=cells.values[rows])
     codes = cells.codes[rows]
     used = np.flatnonzero(np.bincount(codes[codes >= 0], minlength=len(cells.levels)))
     renumbered = np.full(len(cells.levels) + 1, -1, np.int32)
     renumbered[used] = np.arange(len(used))
-    return Coded(renumbered.take(codes), [cells.levels[code] for code in used.tolist()], cells.declared)
+    return DictionaryColumn(
+        renumbered.take(codes), [cells.levels[code] for code in used.tolist()], cells.declared
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import compose, impute, neighbors, pipeline, preprocessing, tree
 
-from .._data import learn_table
+from .._data import fit_schema
 from .._runtime import thread_count
 from . import models, report, trials
 from .datasets import Dataset
@@ -40,7 +40,7 @@ class Peer:
     """A scikit-learn model on our encoding of the table: codes for its tree, scaled one-hot for its kNN."""
 
     def __init__(self, name: str, trial: trials.Trial, rows: Dataset) -> None:
-        self._schema, table = learn_table(rows.X)
+        self._schema, table = fit_schema(rows.X)
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         given = models.given_parameters(trial.options)
         if name == "sklearn-tree":

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._data import Schema
-from .._data.cells import Cells, Coded, Numbers, cells_of
-from .._data.column import as_coded
-from .._data.sources import Source
+from .._data.column import as_dictionary
+from .._data.containers import RawInput
+from .._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
 from . import report
 from .columns import Words, declared, is_missing, judge, take
 from .files import held_in_memory, open_sheet
@@ -31,7 +31,7 @@ _FEWEST_ROWS_TO_JUDGE = 10
 class Dataset:
     """Labelled rows."""
 
-    features: dict[str, Cells]
+    features: dict[str, RawColumn]
     target: Target
     recipe: Recipe
     groups: np.ndarray | None = None
@@ -42,9 +42,9 @@ class Dataset:
         return len(self.target.values)
 
     @property
-    def X(self) -> Source:
+    def X(self) -> RawInput:
         shape = (len(self), len(self.features))
-        return Source(shape, tuple(self.features), columns=list(self.features.values()))
+        return RawInput(shape, tuple(self.features), columns=list(self.features.values()))
 
     @property
     def task(self) -> str:
@@ -132,7 +132,7 @@ def target_column(sheet: Sheet, target: str | None) -> str:
 def group_numbers(raw: np.ndarray, sheet: Sheet, name: str) -> np.ndarray:
     """Rows without a group are one group."""
     text = Words(raw, sheet, name) if raw.dtype == object else None
-    return declared(text.cells(text.words) if text else as_coded(cells_of(raw))).codes
+    return declared(text.cells(text.words) if text else as_dictionary(read_column(raw))).codes
 
 
 def _from_label_file(
@@ -165,7 +165,7 @@ def _from_label_file(
         return (target or "target") if named_by_user else name, read(raw[name], sheet, name)
 
 
-def leave_out_ids(features: dict[str, Cells], insisted: Sequence[str]) -> dict[str, str]:
+def leave_out_ids(features: dict[str, RawColumn], insisted: Sequence[str]) -> dict[str, str]:
     """Remove the columns that only say which row it is, unless there are no others."""
     reasons = {name: _kind_of_id(name, cells) for name, cells in features.items() if name not in insisted}
     left_out = {name: reason for name, reason in reasons.items() if reason}
@@ -179,12 +179,12 @@ def leave_out_ids(features: dict[str, Cells], insisted: Sequence[str]) -> dict[s
     return left_out
 
 
-def _kind_of_id(name: str, cells: Cells) -> str | None:
+def _kind_of_id(name: str, cells: RawColumn) -> str | None:
     n_present = int(np.count_nonzero(~is_missing(cells)))
     named_as_id = bool(_ID_NAME.fullmatch(name))
     if n_present < (3 if named_as_id else _FEWEST_ROWS_TO_JUDGE):
         return None
-    if isinstance(cells, Coded):
+    if isinstance(cells, DictionaryColumn):
         n_words = len({level for level in cells.levels if isinstance(level, str)})
         return "ids" if n_words >= (0.9 if named_as_id else 0.99) * n_present else None
     values = cells.values
@@ -219,8 +219,8 @@ def _describe(dataset: Dataset, guessed: bool) -> None:
     )
 
 
-def is_categorical(cells: Cells) -> bool:
-    return not isinstance(cells, Numbers) and (
+def is_categorical(cells: RawColumn) -> bool:
+    return not isinstance(cells, NumericColumn) and (
         cells.declared or any(isinstance(v, str) for v in cells.levels)
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import nearwood
 
-from .._data import learn_table
+from .._data import fit_schema
 from . import models, report
 from .datasets import read_held_out, read_training
 from .files import held_in_memory
@@ -37,7 +37,7 @@ def fit(
     models.choose_defaults(estimator, algorithm, dataset, parameters, report.note, bool(validation))
     extra = {}
     if validation:
-        held = read_held_out(validation, file, dataset, learn_table(dataset.X)[0])
+        held = read_held_out(validation, file, dataset, fit_schema(dataset.X)[0])
         extra = {"X_val": held.X, "y_val": held.target.labels()}
     began = time.perf_counter()
     with held_in_memory(*dataset.X.shape), report.working("Fitting"):

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.cells import Cells, Coded, Numbers
-from .._data.column import as_coded
-from .._data.values import in_order, plain
+from .._data.column import as_dictionary
+from .._data.readers import DictionaryColumn, NumericColumn, RawColumn
+from .._data.scalars import in_order, to_builtin
 from . import report, words
 from .columns import Words, is_missing, judge, typed_cells
 from .sheets import Sheet
@@ -35,7 +35,7 @@ def read_target(
     cells = text.cells(text.words) if text and task == "classification" else judge(raw, sheet, name)
     if is_missing(cells).all():
         raise ValueError(f"Column {name!r} of {sheet.label} holds no values, so there is nothing to learn.")
-    if isinstance(cells, Numbers) and cells.kind == "number":
+    if isinstance(cells, NumericColumn) and cells.kind == "number":
         if task == "regression" or (task is None and not _are_classes(cells.values, classes_only)):
             if np.isinf(cells.values).any():
                 raise ValueError(
@@ -72,8 +72,8 @@ def _class_values(text: Words) -> list[Any]:
     return text.words
 
 
-def _classes(cells: Cells) -> Target:
-    coded = as_coded(cells)
+def _classes(cells: RawColumn) -> Target:
+    coded = as_dictionary(cells)
     levels = [_label(level) for level in coded.levels]
     if any(isinstance(level, str) for level in levels):
         levels = [level if level is None else str(level) for level in levels]
@@ -92,7 +92,7 @@ def _array(classes: list[Any]) -> np.ndarray:
     return np.array(classes, None if all(isinstance(label, int) for label in classes) else object)
 
 
-def _positions(cells: Coded, classes: list[Any]) -> np.ndarray:
+def _positions(cells: DictionaryColumn, classes: list[Any]) -> np.ndarray:
     position = {label: code for code, label in enumerate(classes)}
     return np.array([*map(position.get, cells.levels), None], float).take(cells.codes)
 
@@ -103,13 +103,13 @@ def read_like(raw: np.ndarray, sheet: Sheet, name: str, known: Target) -> Target
         return read_target(raw, sheet, name, "regression")
     own = read_target(raw, sheet, name, "classification")
     assert own.classes is not None
-    classes = [plain(label) for label in known.classes]
+    classes = [to_builtin(label) for label in known.classes]
     by_meaning = {_meaning(label): label for label in classes}
-    matched = [c if c in classes else by_meaning.get(_meaning(c), c) for c in map(plain, own.classes)]
+    matched = [c if c in classes else by_meaning.get(_meaning(c), c) for c in map(to_builtin, own.classes)]
     if new := [label for label in matched if label not in classes]:
         report.note(f"{sheet.label} has labels that the training rows lack: {report.listing(new)}.")
     codes = np.nan_to_num(own.values, nan=-1).astype(np.intp)
-    return Target(_positions(Coded(codes, matched), classes + new), _array(classes + new))
+    return Target(_positions(DictionaryColumn(codes, matched), classes + new), _array(classes + new))
 
 
 def _meaning(label: Any) -> Any:

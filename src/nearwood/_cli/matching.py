@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Schema
-from .._data.cells import Cells, Coded
+from .._data.readers import DictionaryColumn, RawColumn
 from . import report
 from .columns import conform, is_missing
 from .delimited import TextSheet
@@ -100,7 +100,7 @@ class Matcher:
     def as_text(self, names: list[str]) -> set[str]:
         return {name for name, column in zip(names, self._schema.columns, strict=True) if column.categories}
 
-    def features(self, raw: Raw, sheet: Sheet, names: list[str], first_row: int = 0) -> Iterator[Cells]:
+    def features(self, raw: Raw, sheet: Sheet, names: list[str], first_row: int = 0) -> Iterator[RawColumn]:
         if not first_row:
             self._empty = set(names)
         for name, column in zip(names, self._schema.columns, strict=True):
@@ -113,7 +113,7 @@ class Matcher:
                     row = unseen.argmax()
                     example = (
                         cells.levels[cells.codes[row]]
-                        if isinstance(cells, Coded)
+                        if isinstance(cells, DictionaryColumn)
                         else cells.values[row].item()
                     )
                     n_before, example = self._unseen.get(name, (0, example))

@@ -11,8 +11,8 @@ import numpy as np
 
 import nearwood
 
-from .._data.sources import Source
-from .._data.values import plain
+from .._data.containers import RawInput
+from .._data.scalars import to_builtin
 from . import report
 from .matching import Matcher, Recipe
 from .options import FileOptions
@@ -42,7 +42,7 @@ def predict(
         names, kept = matcher.locate(sheet), sheet.require_all(keep)
         for raw in sheet.batches(list(dict.fromkeys(names + kept)), {*kept, *matcher.as_text(names)}):
             cells = list(matcher.features(raw, sheet, names, n_rows))
-            X = Source((len(raw[names[0]]), len(names)), model.schema_.names, columns=cells)
+            X = RawInput((len(raw[names[0]]), len(names)), model.schema_.names, columns=cells)
             answers = _answers(model, X, recipe.target, proba)
             if not n_rows:
                 copied = [f"{name}_given" if name in answers else name for name in kept]
@@ -62,7 +62,7 @@ def predict(
         report.note(f"Wrote {report.count(n_rows, 'prediction')} to {output}.")
 
 
-def _answers(model: Any, X: Source, target: str, proba: bool) -> dict[str, np.ndarray]:
+def _answers(model: Any, X: RawInput, target: str, proba: bool) -> dict[str, np.ndarray]:
     predicted = model.predict(X).reshape(len(X), -1)
     names = [target] if predicted.shape[1] == 1 else [f"{target}{i + 1}" for i in range(predicted.shape[1])]
     answers = dict(zip(names, predicted.T, strict=True))
@@ -75,7 +75,7 @@ def _texts(column: np.ndarray) -> Sequence[Any]:
     """Values as the CSV writer should see them; it writes None as nothing."""
     if column.dtype.kind in "biuf":
         return column.tolist()
-    values = column.tolist() if column.dtype.kind in "OU" else list(map(plain, column))
+    values = column.tolist() if column.dtype.kind in "OU" else list(map(to_builtin, column))
     safe = {value: inert(value) if isinstance(value, str) else value for value in set(values)}
     return list(map(safe.__getitem__, values))
 

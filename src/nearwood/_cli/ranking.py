@@ -7,8 +7,8 @@ import numpy as np
 import nearwood
 
 from .._data import Column
-from .._data.cells import Cells
-from .._data.sources import Source
+from .._data.containers import RawInput
+from .._data.readers import RawColumn
 from . import report
 from .datasets import read_training
 from .options import ColumnOptions, FileOptions
@@ -31,9 +31,9 @@ def rank(data: str, columns: ColumnOptions, file: FileOptions, json: bool) -> No
         report.table(headings, [[row[key] for key in ("column", *measures, "split")] for row in rows])
 
 
-def _score_for_classes(cells: Cells, y: np.ndarray) -> dict[str, Any]:
+def _score_for_classes(cells: RawColumn, y: np.ndarray) -> dict[str, Any]:
     """The measures of ID3's split: a branch for each category, or the two sides of the best threshold."""
-    X = Source((len(y), 1), columns=[cells])
+    X = RawInput((len(y), 1), columns=[cells])
     stump = nearwood.ID3Classifier(max_depth=1).fit(X, y)
     column, groups = stump.schema_.columns[0], stump.schema_.read(X).columns[0]
     if column.categories is None:
@@ -46,9 +46,9 @@ def _score_for_classes(cells: Cells, y: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _score_for_numbers(cells: Cells, y: np.ndarray) -> dict[str, Any]:
+def _score_for_numbers(cells: RawColumn, y: np.ndarray) -> dict[str, Any]:
     """The share of the variance that CART's one split explains."""
-    X = Source((len(y), 1), columns=[cells])
+    X = RawInput((len(y), 1), columns=[cells])
     stump = nearwood.DecisionTreeRegressor(max_depth=1).fit(X, y)
     return {"r2": max(float(stump.score(X, y)), 0.0), "split": _split(stump.schema_.columns[0], stump)}
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import event
 from sklearn import metrics, model_selection
 
-from .._data import learn_table
+from .._data import fit_schema
 from . import models, report
 from .datasets import Dataset, read_held_out, read_training
 from .labels import Target
@@ -68,7 +68,7 @@ def prepare(
 ) -> Trial:
     dataset = read_training(data, columns, file, group, algorithm in models.CLASSIFIERS_ONLY)
     if test is not None:
-        held = read_held_out(test, file, dataset, learn_table(dataset.X)[0])
+        held = read_held_out(test, file, dataset, fit_schema(dataset.X)[0])
         return Trial(dataset, options, [], held, f"{report.count(len(held), 'row')} of {test}")
     n_units, unit = (len(dataset), "row") if dataset.groups is None else (len(set(dataset.groups)), "group")
     if n_units < n_folds:

@@ -1,14 +1,14 @@
 """Users' tables, labels and weights, as checked numeric arrays."""
 
 from .column import Column
-from .schema import Schema, learn_table, record_features
+from .schema import Schema, fit_schema, record_features
 from .table import Table
 from .targets import (
     apply_class_weight,
     encode_labels,
+    fit_labels,
     group_codes,
     is_flat,
-    learn_labels,
     read_numbers,
     read_weights,
     warn_if_column_vector,
@@ -22,8 +22,8 @@ __all__ = [
     "encode_labels",
     "group_codes",
     "is_flat",
-    "learn_labels",
-    "learn_table",
+    "fit_labels",
+    "fit_schema",
     "read_numbers",
     "read_weights",
     "record_features",

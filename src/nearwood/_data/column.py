@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .cells import Cells, Coded, Numbers, distinct
-from .values import EPOCH, Kind, in_order, kind_of, plain, seconds_of
+from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct
+from .scalars import EPOCH, Kind, in_order, kind_of, seconds_of, to_builtin
 
 _HOLDS = {"number": "numbers", "boolean": "booleans", "datetime": "dates", "duration": "durations"}
 # More distinct numbers than this beside text is a numeric column with a stray word, not a set of categories.
@@ -65,7 +65,7 @@ class Column:
                 return cell
         elif type(cell) is str and cell in self._code_of:
             return self._code_of[cell]
-        value = plain(cell)
+        value = to_builtin(cell)
         if value is None:
             return math.nan
         if self.categories is not None:
@@ -115,14 +115,14 @@ class Column:
                 "Give a time zone to all dates, at fit and at predict, or to none."
             )
 
-    def encode(self, cells: Cells) -> np.ndarray:
+    def encode(self, cells: RawColumn) -> np.ndarray:
         """The numbers for a whole column."""
-        if isinstance(cells, Numbers):
+        if isinstance(cells, NumericColumn):
             if self.categories is None:
                 if (cells.kind, cells.zoned) != (self.kind, self.zoned) and not np.isnan(cells.values).all():
                     self._check_kind(cells.kind, cells.zoned, _HOLDS[cells.kind])
                 return cells.values
-            cells = as_coded(cells)
+            cells = as_dictionary(cells)
         narrow = self.kind == "boolean" or (self.categories is not None and len(self.categories) <= 2**24)
         numbers = [*map(self.encode_cell, cells.levels), math.nan]
         return np.array(numbers, np.float32 if narrow else np.float64).take(cells.codes)
@@ -133,30 +133,32 @@ def _key(value: Any) -> Any:
     return value if isinstance(value, str | int | float | bytes) else (kind_of(value), seconds_of(value))
 
 
-def as_coded(cells: Cells) -> Coded:
-    if isinstance(cells, Coded):
+def as_dictionary(cells: RawColumn) -> DictionaryColumn:
+    if isinstance(cells, DictionaryColumn):
         return cells
     found, codes = distinct(cells.values)
     if cells.kind == "number":
-        return Coded(codes, [plain(level) for level in found.tolist()])
-    return Coded(codes, list(map(Column(None, cells.kind, zoned=cells.zoned).decode, found.tolist())))
+        return DictionaryColumn(codes, [to_builtin(level) for level in found.tolist()])
+    return DictionaryColumn(
+        codes, list(map(Column(None, cells.kind, zoned=cells.zoned).decode, found.tolist()))
+    )
 
 
-def learn_column(
-    name: str | int | None, cells: Cells, categorical: bool | None, whole_number_levels: int
+def fit_column(
+    name: str | int | None, cells: RawColumn, categorical: bool | None, whole_number_levels: int
 ) -> tuple[Column, np.ndarray]:
     """Decide what a column is, and encode it. `categorical` is None where the user has not said."""
-    if isinstance(cells, Coded) and not categorical:
+    if isinstance(cells, DictionaryColumn) and not categorical:
         column = _column_of_levels(name, cells, categorical)
         if column is not None:
-            cells = Numbers(column.encode(cells), column.kind, column.zoned)
+            cells = NumericColumn(column.encode(cells), column.kind, column.zoned)
             if column.from_text:
                 return column, cells.values
-    if isinstance(cells, Numbers) and not categorical:
+    if isinstance(cells, NumericColumn) and not categorical:
         countable = categorical is None and cells.kind in ("number", "boolean")
         if not (countable and has_few_whole_values(cells.values, whole_number_levels)):
             return Column(name, cells.kind, zoned=cells.zoned), cells.values
-    cells = as_coded(cells)
+    cells = as_dictionary(cells)
     present = [level for level in cells.levels if level is not None]
     if set(map(type, present)) == {str} and len(set(present)) == len(present):
         # Distinct text, the usual case, needs no call for each of what may be a million levels.
@@ -172,7 +174,9 @@ def learn_column(
     return column, column.encode(cells)
 
 
-def _column_of_levels(name: str | int | None, cells: Coded, categorical: bool | None) -> Column | None:
+def _column_of_levels(
+    name: str | int | None, cells: DictionaryColumn, categorical: bool | None
+) -> Column | None:
     """The column that these values make, or None if they are categories."""
     examples = {type(level): level for level in cells.levels if level is not None}
     if categorical is None and (cells.declared or not examples):  # An empty column may hold anything later.

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from .._runtime import parallel_map, thread_count
-from . import values
-from .cells import Coded, Numbers, cells_of, library_of
-from .column import Column, learn_column
-from .sources import Name, Source, as_frame, cell_of, is_sequence, names_of, open_source
+from . import scalars
+from .column import Column, fit_column
+from .containers import Name, RawInput, as_frame, cell_of, is_sequence, names_of, open_input
+from .readers import DictionaryColumn, NumericColumn, library_of, read_column
 from .table import Table
 
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ class Schema:
                     return self._read_rows(frame.rows())
                 if library_of(frame) == "pyarrow" and not self._has_times:
                     return self._read_rows(list(zip(*frame.to_pydict().values(), strict=True)))
-        source = open_source(X, as_numbers=self._numeric)
+        source = open_input(X, as_numbers=self._numeric)
         self._check_columns(source, "nearwood" if owner is None else type(owner).__name__)
         if source.matrix is not None and self._numeric:
             return Table(source.matrix)
@@ -79,7 +79,7 @@ class Schema:
             return self._read_rows(list(zip(*parts, strict=True)))
 
         def encode(index: int) -> np.ndarray:
-            return self.columns[index].encode(cells_of(parts[index]))
+            return self.columns[index].encode(read_column(parts[index]))
 
         return Table(_each_column(encode, source, getattr(owner, "n_jobs", None)))
 
@@ -102,7 +102,7 @@ class Schema:
         for index, column in enumerate(self.columns):
             span = slice(matrix.indptr[index], matrix.indptr[index + 1])
             try:
-                numbers = column.encode(Numbers(_stored_and_zero(matrix, index)))
+                numbers = column.encode(NumericColumn(_stored_and_zero(matrix, index)))
             except ValueError as error:
                 raise _about_column(error, self.names, index) from None
             stored, at = numbers[: span.stop - span.start], matrix.indices[span]
@@ -115,7 +115,7 @@ class Schema:
         offsets = np.cumsum([0, *map(len, rows)])
         return sparse.csc_array((np.concatenate(data), np.concatenate(rows), offsets), shape=matrix.shape)
 
-    def _check_columns(self, source: Source, owner: str) -> None:
+    def _check_columns(self, source: RawInput, owner: str) -> None:
         if self.names is not None and source.names is not None:
             if source.names != self.names:
                 raise ValueError(_name_mismatch(self.names, source.names))
@@ -139,7 +139,7 @@ class Schema:
                 continue
             entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
             if column.categories is not None:
-                entry["categories"] = [values.to_json(category) for category in column.categories]
+                entry["categories"] = [scalars.to_json(category) for category in column.categories]
             stored.append(entry | {flag: True for flag in ("zoned", "from_text") if getattr(column, flag)})
         return stored
 
@@ -159,18 +159,18 @@ class Schema:
 def _column_from_json(
     name: Any, kind: Any, categories: Any = None, zoned: Any = False, from_text: Any = False
 ) -> Column:
-    if not isinstance(name, str | int | None) or kind not in get_args(values.Kind):
+    if not isinstance(name, str | int | None) or kind not in get_args(scalars.Kind):
         raise ValueError(f"no column can be named {name!r} and be of kind {kind!r}")
     if not isinstance(categories, list if kind == "category" else type(None)):
         raise ValueError(f"the categories of column {name!r} do not fit its kind")
     if categories is not None:
-        categories = tuple(map(values.from_json, categories))
+        categories = tuple(map(scalars.from_json, categories))
         if len(set(categories)) != len(categories):
             raise ValueError(f"column {name!r} repeats a category")
     return Column(name, kind, categories, bool(zoned), bool(from_text))
 
 
-def learn_table(
+def fit_schema(
     X: Any, categorical_features: Any = "auto", *, whole_number_levels: int = 0, n_jobs: int | None = None
 ) -> tuple[Schema, Table]:
     """Decide what each column of X is, and encode it.
@@ -178,7 +178,7 @@ def learn_table(
     Under "auto", text and categorical columns are categories, and so are columns of booleans or whole numbers
     with at most `whole_number_levels` values.
     """
-    source = open_source(X)
+    source = open_input(X)
     n_columns = source.shape[1]
     if source.names is not None and len(set(source.names)) < n_columns:
         repeated = [name for name, count in Counter(source.names).items() if count > 1]
@@ -186,7 +186,7 @@ def learn_table(
     names: Sequence[Name | None] = source.names or [None] * n_columns
     chosen = _chosen_columns(categorical_features, source)
     from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    kind: values.Kind = "boolean" if source.boolean else "number"
+    kind: scalars.Kind = "boolean" if source.boolean else "number"
     if source.matrix is not None and not any(chosen) and not (whole_number_levels and chosen[0] is None):
         columns = [Column(name, kind) for name in names] if source.names else [Column(None, kind)] * n_columns
         return Schema(columns), Table(source.matrix)
@@ -194,11 +194,15 @@ def learn_table(
     parts = _columns_of(source) if by_column is None else ()
 
     def learn(index: int) -> tuple[Column, np.ndarray]:
-        cells = cells_of(parts[index]) if by_column is None else Numbers(_stored_and_zero(by_column, index))
-        if source.boolean and isinstance(cells, Numbers):
+        cells = (
+            read_column(parts[index])
+            if by_column is None
+            else NumericColumn(_stored_and_zero(by_column, index))
+        )
+        if source.boolean and isinstance(cells, NumericColumn):
             cells = cells._replace(kind="boolean")
-        categorical = chosen[index] or (from_dtype and isinstance(cells, Coded) and cells.declared)
-        return learn_column(
+        categorical = chosen[index] or (from_dtype and isinstance(cells, DictionaryColumn) and cells.declared)
+        return fit_column(
             names[index], cells, None if chosen[index] is None else categorical, whole_number_levels
         )
 
@@ -220,7 +224,7 @@ def record_features(estimator: Any, schema: Schema) -> None:
         vars(estimator).pop("feature_names_in_", None)
 
 
-def _chosen_columns(categorical_features: Any, source: Source) -> Sequence[bool | None]:
+def _chosen_columns(categorical_features: Any, source: RawInput) -> Sequence[bool | None]:
     """For each column, whether the user made it categorical; None where the cells decide."""
     n_columns = source.shape[1]
     if categorical_features is None:
@@ -252,7 +256,7 @@ def _chosen_columns(categorical_features: Any, source: Source) -> Sequence[bool 
     return chosen
 
 
-def _columns_of(source: Source) -> Sequence[Any]:
+def _columns_of(source: RawInput) -> Sequence[Any]:
     return source.columns if source.matrix is None else list(source.matrix.T)
 
 
@@ -262,7 +266,7 @@ def _stored_and_zero(matrix: Any, index: int) -> np.ndarray:
     return stored if len(stored) == matrix.shape[0] else np.append(stored, stored.dtype.type(0))
 
 
-def _each_column(task: Callable[[int], Result], source: Source, n_jobs: int | None) -> list[Result]:
+def _each_column(task: Callable[[int], Result], source: RawInput, n_jobs: int | None) -> list[Result]:
     def named(index: int) -> Result:
         try:
             return task(index)

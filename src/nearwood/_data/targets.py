@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .cells import Cells, Coded, Numbers, cells_of, distinct, library_of
-from .column import Column, as_coded, learn_column
-from .sources import as_frame, is_sequence, open_source
-from .values import in_order, plain
+from .column import Column, as_dictionary, fit_column
+from .containers import as_frame, is_sequence, open_input
+from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, library_of, read_column
+from .scalars import in_order, to_builtin
 
 
 def is_flat(y: Any) -> bool:
@@ -52,7 +52,7 @@ def _outputs(y: Any, n_rows: int | None) -> Sequence[Any]:
         )
     if is_flat(y):
         return [y]
-    source = open_source(y)
+    source = open_input(y)
     if source.matrix is None:
         return source.columns
     matrix = source.matrix.toarray() if sparse.issparse(source.matrix) else source.matrix
@@ -70,21 +70,21 @@ def _check_finite(numbers: np.ndarray) -> None:
         raise ValueError("Input y contains infinity or a value too large for dtype('float64').")
 
 
-def learn_labels(y: Any, n_rows: int | None) -> tuple[list[np.ndarray], np.ndarray]:
+def fit_labels(y: Any, n_rows: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """Each output's sorted classes, and each row's position among them as int32 (rows, outputs)."""
     learned = [_learn_output(output) for output in _outputs(y, n_rows)]
     return [classes for classes, _ in learned], _side_by_side([codes for _, codes in learned], np.int32)
 
 
 def _learn_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
-    cells = cells_of(output)
-    if isinstance(cells, Numbers) and cells.kind in ("number", "boolean"):
+    cells = read_column(output)
+    if isinstance(cells, NumericColumn) and cells.kind in ("number", "boolean"):
         _check_finite(cells.values)
         classes, codes = distinct(cells.values)
         classes = classes.astype(bool) if cells.kind == "boolean" else classes
     else:
-        classes, codes = _learn_levels(as_coded(cells))
-        if isinstance(cells, Numbers):
+        classes, codes = _learn_levels(as_dictionary(cells))
+        if isinstance(cells, NumericColumn):
             classes = np.asarray(output)[np.unique(codes, return_index=True)[1]]
         elif isinstance(output, np.ndarray) and output.dtype.kind in "US":
             classes = classes.astype(output.dtype)
@@ -100,7 +100,7 @@ def _learn_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
-def _learn_levels(cells: Coded) -> tuple[np.ndarray, np.ndarray]:
+def _learn_levels(cells: DictionaryColumn) -> tuple[np.ndarray, np.ndarray]:
     codes = cells.codes.astype(np.intp) + 1  # Missing becomes 0.
     levels = [None, *cells.levels]
     used = {levels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
@@ -115,12 +115,14 @@ def _learn_levels(cells: Coded) -> tuple[np.ndarray, np.ndarray]:
 
 def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = None) -> np.ndarray:
     """Positions in `classes` as int32 (rows, outputs); -1 for a label that is not among them."""
-    found, codes = learn_labels(y, n_rows)
+    found, codes = fit_labels(y, n_rows)
     if len(found) != len(classes):
         raise ValueError(f"y has {len(found)} outputs, but the model was fitted on {len(classes)}.")
     for output, (labels, known) in enumerate(zip(found, classes, strict=True)):
-        position = {plain(label): code for code, label in enumerate(known)}
-        codes[:, output] = np.array([position.get(plain(label), -1) for label in labels])[codes[:, output]]
+        position = {to_builtin(label): code for code, label in enumerate(known)}
+        codes[:, output] = np.array([position.get(to_builtin(label), -1) for label in labels])[
+            codes[:, output]
+        ]
     return codes
 
 
@@ -129,19 +131,21 @@ def group_codes(x: Any) -> tuple[np.ndarray, int]:
     outputs = _outputs(x, None)
     if len(outputs) != 1:
         raise ValueError(f"Expected one column, got {len(outputs)}.")
-    column, codes = learn_column(None, cells_of(outputs[0]), True, 0)
+    column, codes = fit_column(None, read_column(outputs[0]), True, 0)
     return np.nan_to_num(codes, nan=-1).astype(np.int32), len(column.categories or ())
 
 
 def read_numbers(y: Any, n_rows: int | None) -> np.ndarray:
     """Finite regression targets as a new float64 array (rows, outputs)."""
-    numbers = _side_by_side([_numbers(cells_of(output), "y") for output in _outputs(y, n_rows)], np.float64)
+    numbers = _side_by_side(
+        [_numbers(read_column(output), "y") for output in _outputs(y, n_rows)], np.float64
+    )
     if not np.isfinite(numbers).all():
         _check_finite(np.abs(numbers).max(axis=1))
     return numbers
 
 
-def _numbers(cells: Cells, name: str) -> np.ndarray:
+def _numbers(cells: RawColumn, name: str) -> np.ndarray:
     try:
         return Column(name, "number", from_text=True).encode(cells)
     except ValueError as error:
@@ -163,7 +167,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         sample_weight = np.full(n_rows, sample_weight)
     if not is_flat(sample_weight):
         raise ValueError("Sample weights must be 1D array or scalar.")
-    weight = np.array(_numbers(cells_of(sample_weight), "sample_weight"), np.float64)
+    weight = np.array(_numbers(read_column(sample_weight), "sample_weight"), np.float64)
     if len(weight) != n_rows:
         raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(n_rows,)}: one weight a row.")
     return _checked(weight, "sample_weight")
@@ -198,20 +202,21 @@ def apply_class_weight(
         raise ValueError(f"class_weight needs a list with one dict for each of the {len(classes)} outputs.")
     result = np.ones(len(codes)) if weight is None else weight.copy()
     for rule, labels, column in zip(rules, classes, codes.T, strict=True):
-        result *= _class_factors(rule, labels, column, weight)[column]
+        result *= class_factors(rule, labels, column, weight)[column]
     return _checked(result, "class_weight")
 
 
-def _class_factors(
-    rule: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
-) -> np.ndarray:
+def class_factors(rule: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     if isinstance(rule, str) and rule == "balanced":
         totals = np.bincount(codes, weight, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
         return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
     if not isinstance(rule, Mapping):
         raise ValueError(f'class_weight={rule!r} is not valid. Use None, "balanced" or {{label: weight}}.')
-    given, labels = {plain(label): factor for label, factor in rule.items()}, list(map(plain, classes))
+    given, labels = (
+        {to_builtin(label): factor for label, factor in rule.items()},
+        list(map(to_builtin, classes)),
+    )
     # A fold may lack a class, so a spare key is a mistake only beside a class that has no weight.
     if (spare := given.keys() - set(labels)) and (unweighted := [c for c in labels if c not in given]):
         raise ValueError(

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Table
-from .._data.sources import as_frame, is_sequence
-from .._data.values import plain
+from .._data.containers import as_frame, is_sequence
+from .._data.scalars import to_builtin
 from .._neighbors.base import NeighborsBase
 from .._tree.base import BaseTree
 from .explain_neighbors import neighbor_steps
@@ -79,14 +79,14 @@ def _answer(model: Any, X: Any) -> tuple[Any, Any]:
     if not hasattr(model, "predict_proba"):
         numbers = model.predict(X).ravel().tolist()
         return (numbers[0] if len(numbers) == 1 else tuple(numbers)), None
-    predicted = tuple(map(plain, model.predict(X).ravel()))
+    predicted = tuple(map(to_builtin, model.predict(X).ravel()))
     if len(predicted) == 1:
         return predicted[0], _by_class(model.classes_, model.predict_proba(X))
     return predicted, tuple(map(_by_class, model.classes_, model.predict_proba(X)))
 
 
 def _by_class(classes: np.ndarray, shares: np.ndarray) -> dict[Any, float]:
-    return dict(zip(map(plain, classes), shares[0].tolist(), strict=True))
+    return dict(zip(map(to_builtin, classes), shares[0].tolist(), strict=True))
 
 
 def _verdict(prediction: Any, shares: Any) -> str:

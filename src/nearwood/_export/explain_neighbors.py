@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Table
-from .._data.values import plain
+from .._data.scalars import to_builtin
 from .._neighbors.predicting import Predictor
 from .._neighbors.vote import Poll, Voters, elect
 from .wording import answer_text, count_text, percent_text, short_number_text
@@ -47,7 +47,7 @@ def _targets(model: Any, rows: np.ndarray) -> list[Any]:
     outputs = list(model._voters.targets[rows].T)
     if hasattr(model, "classes_"):
         outputs = [labels[codes] for labels, codes in zip(model._classes, outputs, strict=True)]
-    plain_outputs = [list(map(plain, output)) for output in outputs]
+    plain_outputs = [list(map(to_builtin, output)) for output in outputs]
     return plain_outputs[0] if len(outputs) == 1 else list(zip(*plain_outputs, strict=True))
 
 

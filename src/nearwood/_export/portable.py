@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Column
-from .._data.values import kind_of, seconds_of
+from .._data.scalars import kind_of, seconds_of
 from .._tree.nodes import SPREAD, Nodes
 from .._tree.shape import parents, sum_of_children
 from .view import TreeView

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.values import kind_of
+from .._data.scalars import kind_of
 from .portable import category_numbers, heaviest_for_missing, spread_shares
 from .view import TreeView
 

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import date, timedelta
 from typing import Any
 
-from .._data.values import kind_of, seconds_of
+from .._data.scalars import kind_of, seconds_of
 from .portable import category_numbers, check_text
 from .view import TreeView
 

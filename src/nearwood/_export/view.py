@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Column
-from .._data.values import plain
+from .._data.scalars import to_builtin
 from .._tree.base import BaseTree
 from .._tree.multiway import MultiwayClassifier
 from .._tree.nodes import SPREAD
@@ -33,7 +33,7 @@ class TreeView:
         self.tree = model._fitted_tree()
         self.nodes = self.tree.nodes
         self.columns: Sequence[Column] = model.schema_.columns
-        self.classes = [list(map(plain, labels)) for labels in model._classes]
+        self.classes = [list(map(to_builtin, labels)) for labels in model._classes]
         self.is_named = feature_names is not None or model.schema_.names is not None
         self.keys: Sequence[Any] = model.schema_.names or range(len(self.columns))
         if feature_names is not None:
@@ -98,7 +98,7 @@ class TreeView:
         if not self.classes:
             raise ValueError(f"{parameter} names a class, but this is a regression tree.")
         try:
-            return self.classes[output].index(plain(label))
+            return self.classes[output].index(to_builtin(label))
         except ValueError:
             raise ValueError(
                 f"{parameter}={label!r} is not one of the classes {self.classes[output]}."

@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Schema, Table, learn_table, record_features
+from .._data import Schema, Table, fit_schema, record_features
 from .._runtime import Progress, chunk_ranges, thread_count
 from .found import Neighbors
 from .index import Index
@@ -94,12 +94,12 @@ class NeighborsBase(BaseEstimator):
         self._check_parameters()
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
         check_graph_format(name, X)
-        schema, table = learn_table(X, self.categorical_features, n_jobs=self.n_jobs)
+        schema, table = fit_schema(X, self.categorical_features, n_jobs=self.n_jobs)
         has_categories = any(column.kind == "category" for column in schema.columns)
         if has_categories and name not in MIXED_METRICS and isinstance(self.categorical_features, str):
             levels = (level for column in schema.columns for level in column.categories or ())
             if all(isinstance(level, Real) for level in levels):  # Numbers, though of a categorical dtype.
-                schema, table = learn_table(X, None, n_jobs=self.n_jobs)
+                schema, table = fit_schema(X, None, n_jobs=self.n_jobs)
         space = Space(name, params, schema)
         check_metric(space)
         return space, table

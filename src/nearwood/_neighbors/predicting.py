@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from .._data import (
     Table,
     apply_class_weight,
+    fit_labels,
     is_flat,
-    learn_labels,
     read_numbers,
     read_weights,
     warn_if_column_vector,
@@ -101,7 +101,7 @@ class Classifier(ClassifierMixin, Predictor):
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
     def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        classes, codes = learn_labels(y, n_rows)
+        classes, codes = fit_labels(y, n_rows)
         warn_if_column_vector(y, len(classes))
         self._set_classes(classes)
         return codes, apply_class_weight(self.class_weight, classes, codes, weights)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import values
+from .._data import scalars
 from .container import PLAIN_DTYPE
 
 # The only classes that a file can make us construct, beside the estimators and NumPy's generators.
@@ -37,7 +37,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return {"$value": {"float": "nan"}}
     if isinstance(value, _SINGLE):
-        stored = values.to_json(values.plain(value))
+        stored = scalars.to_json(scalars.to_builtin(value))
         return {"$value": stored} if isinstance(stored, dict) else stored
     if isinstance(value, list | tuple | range):
         plain = _JSON_TYPES.issuperset(map(type, value))
@@ -105,7 +105,7 @@ def decode(stored: Any, arrays: dict[int, np.ndarray]) -> Any:
             shape, items = content
             return np.fromiter(_single_values(items), object, len(items)).reshape(shape)
         case "$value":
-            return values.from_json(content)
+            return scalars.from_json(content)
         case "$tuple":
             return tuple(content)
         case "$dict":

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, metadata_routing
 
-from .._data import Schema, Table, learn_table, read_weights, record_features
+from .._data import Schema, Table, fit_schema, read_weights, record_features
 from .checking import checked_nodes, require
 from .nodes import Nodes
 from .parameters import NONE, RULES, Rule, check, feature_count, one_of, seeds, whole
@@ -104,7 +104,7 @@ class BaseTree(BaseEstimator):
         """
         self._check_parameters()
         self._check_validation_arguments(X_val, y_val, sample_weight_val, groups)
-        schema, table = learn_table(
+        schema, table = fit_schema(
             X, self.categorical_features, whole_number_levels=self._whole_number_levels, n_jobs=self.n_jobs
         )
         classes, targets = self._learn_targets(y, read_weights(sample_weight, table.n_rows), table.n_rows)

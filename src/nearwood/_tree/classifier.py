@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import metadata_routing
 
-from .._data import apply_class_weight, encode_labels, learn_labels
+from .._data import apply_class_weight, encode_labels, fit_labels
 from .base import BaseTree
 from .nodes import Nodes
 from .parameters import NONE, one_of, rules_for
@@ -29,7 +29,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
     confidence: float
 
     def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
-        classes, codes = learn_labels(y, n_rows)
+        classes, codes = fit_labels(y, n_rows)
         weight = apply_class_weight(self.class_weight, classes, codes, weight)
         return classes, Targets(codes, tuple(map(len, classes)), weight)
 

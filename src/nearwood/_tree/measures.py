@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import group_codes, learn_labels, learn_table, read_numbers, read_weights
+from .._data import fit_labels, fit_schema, group_codes, read_numbers, read_weights
 from .._runtime import kernel, thread_count
 from .growing import score_columns
 from .growing.criteria import class_impurity
@@ -107,8 +107,8 @@ def score_features(
         raise ValueError(f"criterion={criterion!r} is not one of {(*_CLASS_CRITERIA, 'squared_error')}.")
     classify = criterion in _CLASS_CRITERIA
     levels = ID3Classifier._whole_number_levels if classify else 0
-    schema, table = learn_table(X, categorical_features, whole_number_levels=levels, n_jobs=n_jobs)
-    classes, values = learn_labels(y, table.n_rows) if classify else ([], read_numbers(y, table.n_rows))
+    schema, table = fit_schema(X, categorical_features, whole_number_levels=levels, n_jobs=n_jobs)
+    classes, values = fit_labels(y, table.n_rows) if classify else ([], read_numbers(y, table.n_rows))
     if values.shape[1] != 1:
         raise ValueError(f"y has {values.shape[1]} columns. Score the features against one at a time.")
     targets = Targets(values, tuple(map(len, classes)), read_weights(sample_weight, table.n_rows))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data import Table, learn_table
+from .._data import Table, fit_schema
 from .checking import DTYPES
 from .nodes import Nodes
 from .predicting import Pieces, Predictor, path_matrix
@@ -165,7 +165,7 @@ class Tree:
         return pieces.row[is_first], sums.reshape(-1, self.n_outputs, self.max_n_classes)
 
     def _table(self, X: Any) -> Table:
-        table = X if isinstance(X, Table) else learn_table(X, None)[1]
+        table = X if isinstance(X, Table) else fit_schema(X, None)[1]
         if table.n_columns != self.n_features:
             raise ValueError(f"X has {table.n_columns} features, but this tree expects {self.n_features}.")
         return table

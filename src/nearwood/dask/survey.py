@@ -11,15 +11,15 @@ from .._data import (
     Schema,
     apply_class_weight,
     encode_labels,
-    learn_labels,
-    learn_table,
+    fit_labels,
+    fit_schema,
     read_numbers,
     read_weights,
 )
-from .._data.cells import Coded, Numbers, cells_of, distinct
-from .._data.column import has_few_whole_values, learn_column
-from .._data.sources import open_source
-from .._data.targets import _class_factors
+from .._data.column import fit_column, has_few_whole_values
+from .._data.containers import open_input
+from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
+from .._data.targets import class_factors
 
 
 class Reading(NamedTuple):
@@ -70,15 +70,13 @@ def read_partition(X: Any, y: Any, weight: Any, reading: Reading) -> Partition |
         )
     if len(X) == 0:
         return None
-    schema, table = learn_table(X, reading.categorical_features, n_jobs=1)
-    classes, targets = (
-        learn_labels(y, len(X)) if reading.classify else ([np.empty(0)], read_numbers(y, len(X)))
-    )
+    schema, table = fit_schema(X, reading.categorical_features, n_jobs=1)
+    classes, targets = fit_labels(y, len(X)) if reading.classify else ([np.empty(0)], read_numbers(y, len(X)))
     if targets.shape[1] > 1:
         raise ValueError(f"y has {targets.shape[1]} columns, but several outputs are not supported on Dask.")
     if weight is not None:  # Only all partitions together need a positive weight.
         weight = read_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
-    sources = open_source(X).columns if schema.n_levels.any() else ()
+    sources = open_input(X).columns if schema.n_levels.any() else ()
     declared = [j for j, cells in enumerate(sources) if schema.n_levels[j] and _is_declared(cells)]
     may_count = reading.whole_number_levels if str(reading.categorical_features) == "auto" else 0
     few_values = {
@@ -96,8 +94,8 @@ def read_partition(X: Any, y: Any, weight: Any, reading: Reading) -> Partition |
 
 
 def _is_declared(column: Any) -> bool:
-    cells = cells_of(column[:1])
-    return isinstance(cells, Coded) and cells.declared
+    cells = read_column(column[:1])
+    return isinstance(cells, DictionaryColumn) and cells.declared
 
 
 def merge_surveys(surveys: Sequence[Survey], reading: Reading) -> Common:
@@ -112,13 +110,13 @@ def merge_surveys(surveys: Sequence[Survey], reading: Reading) -> Common:
         return Common(schema, [], None)
     labels = [survey.classes for survey in surveys]
     mixed = len({found.dtype.kind in "iuf" for found in labels}) > 1  # NumPy would turn numbers into text.
-    classes, codes = learn_labels(np.concatenate(labels, dtype=object if mixed else None), None)
+    classes, codes = fit_labels(np.concatenate(labels, dtype=object if mixed else None), None)
     if reading.class_weight is None:
         return Common(schema, classes, None)
     totals = np.concatenate([survey.class_weights for survey in surveys])
     apply_class_weight(reading.class_weight, classes, codes, totals)  # It refuses what it would in memory.
     rule = reading.class_weight[0] if isinstance(reading.class_weight, list) else reading.class_weight
-    return Common(schema, classes, _class_factors(rule, classes[0], codes[:, 0], totals))
+    return Common(schema, classes, class_factors(rule, classes[0], codes[:, 0], totals))
 
 
 def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column:
@@ -127,8 +125,10 @@ def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column
     first, kinds = columns[0], {(column.kind, column.zoned) for column in columns}
     if kinds == {("category", False)}:
         levels = [level for column in columns for level in column.categories or ()]
-        cells = Coded(np.empty(0, np.intp), levels, all(j in survey.declared for survey in surveys))
-        return learn_column(first.name, cells, True, 0)[0]
+        cells = DictionaryColumn(
+            np.empty(0, np.intp), levels, all(j in survey.declared for survey in surveys)
+        )
+        return fit_column(first.name, cells, True, 0)[0]
     if len(kinds) > 1 and {kind for kind, _ in kinds} != {"number", "boolean"}:
         raise ValueError(
             f"Column {j if first.name is None else first.name!r} differs between partitions: "
@@ -138,8 +138,8 @@ def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column
     kind = first.kind if len(kinds) == 1 else "number"
     from_text = any(column.from_text for column in columns)
     if not from_text and all(j in survey.few_values for survey in surveys):
-        values = Numbers(np.concatenate([survey.few_values[j] for survey in surveys]), kind)
-        return learn_column(first.name, values, None, reading.whole_number_levels)[0]
+        values = NumericColumn(np.concatenate([survey.few_values[j] for survey in surveys]), kind)
+        return fit_column(first.name, values, None, reading.whole_number_levels)[0]
     return Column(first.name, kind, zoned=first.zoned, from_text=from_text)
 
 
@@ -160,5 +160,5 @@ def conform(part: Partition, common: Common) -> Partition:
 
 def _recode(cells: np.ndarray, own: Column, common: Column) -> np.ndarray:
     if own.categories is None:
-        return common.encode(Numbers(cells, own.kind, own.zoned))
-    return common.encode(Coded(np.nan_to_num(cells, nan=-1).astype(np.intp), list(own.categories)))
+        return common.encode(NumericColumn(cells, own.kind, own.zoned))
+    return common.encode(DictionaryColumn(np.nan_to_num(cells, nan=-1).astype(np.intp), list(own.categories)))

@@ -27,7 +27,7 @@ _KINDS: dict[type, Kind] = {
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def plain(cell: Any) -> Any:
+def to_builtin(cell: Any) -> Any:
     """The cell as a built-in type, or None if it is missing. Nanoseconds stay NumPy's."""
     if type(cell) is str or type(cell) is int or cell is None:
         return cell
@@ -67,7 +67,7 @@ def _plain_from_library(cell: Any) -> Any:
         if isinstance(cell, pandas.Timestamp) and cell.tzinfo is not None:
             return cell if cell.nanosecond else cell.to_pydatetime()
         if isinstance(cell, pandas.Timestamp | pandas.Timedelta):
-            return plain(cell.to_numpy())
+            return to_builtin(cell.to_numpy())
     if isinstance(cell, datetime):
         return datetime.combine(cell.date(), cell.timetz())
     raise unusable(cell)

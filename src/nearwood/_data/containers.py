@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .cells import library_of, native_numbers
+from .readers import library_of, native_numbers
 
 Name = str | int
 
@@ -15,8 +15,8 @@ _SHORT_COLUMN = 2_000  # rows: quicker to copy than to get out of pandas as a Se
 
 
 @dataclass
-class Source:
-    """Has either `matrix`, numeric and perhaps sparse, or `columns`, each fit for `cells_of`."""
+class RawInput:
+    """Has either `matrix`, numeric and perhaps sparse, or `columns`, each fit for `read_column`."""
 
     shape: tuple[int, int]
     names: tuple[Name, ...] | None = None
@@ -28,7 +28,7 @@ class Source:
         return self.shape[0]
 
 
-def open_source(X: Any, as_numbers: bool = False) -> Source:
+def open_input(X: Any, as_numbers: bool = False) -> RawInput:
     """`as_numbers` says that every cell will be compared as float64, so columns need not keep their types."""
     source = _open(X, as_numbers)
     for size, what in zip(source.shape, ("sample", "feature"), strict=True):
@@ -39,10 +39,10 @@ def open_source(X: Any, as_numbers: bool = False) -> Source:
     return source
 
 
-def _open(X: Any, as_numbers: bool) -> Source:
+def _open(X: Any, as_numbers: bool) -> RawInput:
     if isinstance(X, np.ndarray):
         return _from_array(X)
-    if isinstance(X, Source):
+    if isinstance(X, RawInput):
         return X
     if sparse.issparse(X):
         return _from_sparse(X)
@@ -58,14 +58,14 @@ def _open(X: Any, as_numbers: bool) -> Source:
     library, names = library_of(frame), names_of(frame)
     if library == "pandas":
         return _from_pandas(frame, names, as_numbers)
-    return Source(frame.shape, names, columns=frame.get_columns() if library == "polars" else frame.columns)
+    return RawInput(frame.shape, names, columns=frame.get_columns() if library == "polars" else frame.columns)
 
 
 def as_frame(X: Any) -> Any:
     """X as a data frame of pandas, polars or Arrow, or None if it is no data frame."""
     if type(X).__name__ == "LazyFrame":
         raise TypeError("A lazy frame has no rows yet. Call .collect() on it first.")
-    if not hasattr(type(X), "columns") or isinstance(X, Source):
+    if not hasattr(type(X), "columns") or isinstance(X, RawInput):
         return None
     if library_of(X):
         return X
@@ -99,21 +99,21 @@ def _check_two_dimensions(shape: tuple[int, ...]) -> None:
         )
 
 
-def _from_array(array: np.ndarray) -> Source:
+def _from_array(array: np.ndarray) -> RawInput:
     if array.dtype.names and array.ndim == 1:
         names = array.dtype.names
-        return Source((len(array), len(names)), names, columns=[array[name] for name in names])
+        return RawInput((len(array), len(names)), names, columns=[array[name] for name in names])
     _check_two_dimensions(array.shape)
     shape = (array.shape[0], array.shape[1])
     if np.ma.is_masked(array):
-        return Source(shape, columns=list(array.T))
+        return RawInput(shape, columns=list(array.T))
     array = np.asarray(array)
     if array.dtype.kind not in "biufc":
-        return Source(shape, columns=list(array.T))
-    return Source(shape, matrix=native_numbers(array), boolean=array.dtype.kind == "b")
+        return RawInput(shape, columns=list(array.T))
+    return RawInput(shape, matrix=native_numbers(array), boolean=array.dtype.kind == "b")
 
 
-def _from_sparse(matrix: Any) -> Source:
+def _from_sparse(matrix: Any) -> RawInput:
     _check_two_dimensions(matrix.shape)
     layout = sparse.csc_array if matrix.format == "csc" else sparse.csr_array
     own = layout(matrix)  # Shares the arrays but not the flags, which SciPy caches and may be stale.
@@ -121,14 +121,14 @@ def _from_sparse(matrix: Any) -> Source:
         own.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"The sparse matrix is malformed: {error}.") from None
-    return Source(matrix.shape, matrix=native_numbers(own), boolean=matrix.dtype.kind == "b")
+    return RawInput(matrix.shape, matrix=native_numbers(own), boolean=matrix.dtype.kind == "b")
 
 
 def is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and np.iterable(value)
 
 
-def _from_mapping(X: Mapping[Any, Any]) -> Source:
+def _from_mapping(X: Mapping[Any, Any]) -> RawInput:
     """Named columns, or one row of named cells."""
     columns = list(X.values())
     if not all(map(is_sequence, columns)):
@@ -136,10 +136,10 @@ def _from_mapping(X: Mapping[Any, Any]) -> Source:
     lengths = dict(zip(X, map(len, columns), strict=True))
     if len(set(lengths.values())) > 1:
         raise ValueError(f"The columns have different lengths: {lengths}.")
-    return Source((len(columns[0]) if columns else 0, len(columns)), _plain_names(list(X)), columns=columns)
+    return RawInput((len(columns[0]) if columns else 0, len(columns)), _plain_names(list(X)), columns=columns)
 
 
-def _from_rows(rows: Sequence[Any]) -> Source:
+def _from_rows(rows: Sequence[Any]) -> RawInput:
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
         return _from_mapping({name: [cell_of(row, name) for row in rows] for name in names})
@@ -156,7 +156,7 @@ def _from_rows(rows: Sequence[Any]) -> Source:
             return _from_array(array)
     if width and is_sequence(next(iter(rows[0]))):
         _check_two_dimensions((len(rows), width, 0))
-    return Source((len(rows), width), columns=list(zip(*rows, strict=True)))
+    return RawInput((len(rows), width), columns=list(zip(*rows, strict=True)))
 
 
 def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
@@ -165,7 +165,7 @@ def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
     return row[name]
 
 
-def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> Source:
+def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> RawInput:
     dtypes = set(frame.dtypes.tolist())
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return replace(_from_sparse(frame.sparse.to_coo()), names=names)
@@ -176,7 +176,7 @@ def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> Sourc
         return replace(_from_array(frame.to_numpy()), names=names)
     if numeric and as_numbers and small:
         return replace(_from_array(frame.to_numpy(np.float64)), names=names)
-    return Source(frame.shape, names, columns=[series for _, series in frame.items()])
+    return RawInput(frame.shape, names, columns=[series for _, series in frame.items()])
 
 
 def _is_one_block(frame: Any) -> bool:

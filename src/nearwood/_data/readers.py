@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .scalars import Kind, seconds, to_builtin, unusable
 from .short_text import number_text
-from .values import Kind, plain, seconds, unusable
 
 _MOST_COUNTED = 1 << 16
 _PROBED = 1000
 _ROWS_FOR_KERNEL = 5_000
 
 
-class Numbers(NamedTuple):
+class NumericColumn(NamedTuple):
     """Numbers, booleans as 0 and 1, or times in seconds. NaN is missing."""
 
     values: np.ndarray
@@ -23,7 +23,7 @@ class Numbers(NamedTuple):
     zoned: bool = False  # dates that came with a time zone
 
 
-class Coded(NamedTuple):
+class DictionaryColumn(NamedTuple):
     """Row i holds `levels[codes[i]]`, a plain value. Levels may repeat; None and code -1 are missing."""
 
     codes: np.ndarray
@@ -31,14 +31,14 @@ class Coded(NamedTuple):
     declared: bool = False  # the column's type lists these categories in this order, used or not
 
 
-Cells = Numbers | Coded
+RawColumn = NumericColumn | DictionaryColumn
 
 
-def cells_of(source: Any) -> Cells:
+def read_column(source: Any) -> RawColumn:
     """Read a list, a 1-D array, or a column of pandas, polars or Arrow."""
     if isinstance(source, np.ndarray):
         return _from_numpy(source)
-    if isinstance(source, Numbers | Coded):
+    if isinstance(source, NumericColumn | DictionaryColumn):
         return source
     if isinstance(source, list | tuple):
         return _from_objects(np.fromiter(source, object, len(source)))
@@ -83,39 +83,43 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, found.searchsorted(values)
 
 
-def _from_numpy(array: np.ndarray) -> Cells:
+def _from_numpy(array: np.ndarray) -> RawColumn:
     if isinstance(array, np.ma.MaskedArray):
         return _with_missing(_from_numpy(array.data), np.ma.getmaskarray(array))
     kind = array.dtype.kind
     if kind in "biufc":
-        return Numbers(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
+        return NumericColumn(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
     if kind in "Mm":
-        return Numbers(seconds(array), "datetime" if kind == "M" else "duration")
+        return NumericColumn(seconds(array), "datetime" if kind == "M" else "duration")
     return _from_objects(array) if kind == "O" else _coded(array.tolist())
 
 
-def _with_missing(cells: Cells, missing: np.ndarray) -> Cells:
+def _with_missing(cells: RawColumn, missing: np.ndarray) -> RawColumn:
     if not missing.any():
         return cells
-    if isinstance(cells, Coded):
+    if isinstance(cells, DictionaryColumn):
         return cells._replace(codes=np.where(missing, -1, cells.codes))
     values = cells.values
     if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
         found, codes = distinct(
             np.where(missing, values[missing.argmin()], values)
         )  # Floats would merge long ids.
-        return Coded(np.where(missing, -1, codes), found.tolist())
+        return DictionaryColumn(np.where(missing, -1, codes), found.tolist())
     return cells._replace(values=np.where(missing, np.float32("nan"), values))
 
 
-def _from_objects(array: np.ndarray) -> Cells:
+def _from_objects(array: np.ndarray) -> RawColumn:
     if len(array) and not isinstance(array[0], str):
         types = set(map(type, array))
         if types <= {float, int, type(None), np.float64, np.float32} and types - {int, type(None)}:
             numbers = array.astype(np.float64)
-            return Coded(np.full(len(array), -1), []) if np.isnan(numbers).all() else Numbers(numbers)
+            return (
+                DictionaryColumn(np.full(len(array), -1), [])
+                if np.isnan(numbers).all()
+                else NumericColumn(numbers)
+            )
         if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
-            return Numbers(whole)
+            return NumericColumn(whole)
     elif len(array) > 2 * _PROBED and (pandas := sys.modules.get("pandas")):
         # Readers let equal cells share one object, and addresses are much quicker to hash than text.
         addresses = np.frombuffer(array.tobytes(), np.intp)
@@ -124,20 +128,20 @@ def _from_objects(array: np.ndarray) -> Cells:
             example = np.empty(len(objects), np.intp)
             example[object_of_row] = np.arange(len(array))
             codes, levels, _ = _coded(array[example].tolist())
-            return Coded(codes.take(object_of_row), levels)
+            return DictionaryColumn(codes.take(object_of_row), levels)
     return _coded(array.tolist())
 
 
-def _coded(cells: list[Any]) -> Coded:
+def _coded(cells: list[Any]) -> DictionaryColumn:
     position: dict[Any, int] = defaultdict(count().__next__)
     try:
         codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
     except TypeError:
         raise unusable(next((cell for cell in cells if cell.__hash__ is None), cells[0])) from None
-    return Coded(codes, [plain(cell) for cell in position])
+    return DictionaryColumn(codes, [to_builtin(cell) for cell in position])
 
 
-def _from_pandas(series: Any) -> Cells:
+def _from_pandas(series: Any) -> RawColumn:
     import pandas as pd
 
     dtype = series.dtype
@@ -145,18 +149,20 @@ def _from_pandas(series: Any) -> Cells:
         return _from_numpy(np.asarray(series.values if hasattr(series, "values") else series))
     array = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Coded(array.codes, [plain(level) for level in dtype.categories.tolist()], declared=True)
+        return DictionaryColumn(
+            array.codes, [to_builtin(level) for level in dtype.categories.tolist()], declared=True
+        )
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Numbers(seconds(array.tz_convert(None).to_numpy()), "datetime", zoned=True)
+        return NumericColumn(seconds(array.tz_convert(None).to_numpy()), "datetime", zoned=True)
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _with_missing(_from_numpy(filled), array.isna())
     return _from_numpy(np.asarray(array))
 
 
-def _from_arrow(array: Any) -> Cells:
+def _from_arrow(array: Any) -> RawColumn:
     import pyarrow as pa
 
     types, dtype = pa.types, array.type
@@ -165,7 +171,7 @@ def _from_arrow(array: Any) -> Cells:
     if types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
         return _coded(array.to_pylist())
     if types.is_temporal(dtype):
-        cells = cells_of(array.to_numpy(zero_copy_only=False))
+        cells = read_column(array.to_numpy(zero_copy_only=False))
         return cells._replace(zoned=True) if getattr(dtype, "tz", None) else cells  # type: ignore[call-arg]
     if types.is_primitive(dtype):
         if not array.null_count or types.is_floating(dtype):
@@ -174,17 +180,19 @@ def _from_arrow(array: Any) -> Cells:
         return _with_missing(_from_numpy(filled), array.is_null().to_numpy(zero_copy_only=False))
     is_text = types.is_string(dtype) or types.is_large_string(dtype)
     if is_text and len(array) >= _ROWS_FOR_KERNEL and (numbered := number_text(array)):
-        return Coded(*numbered)
+        return DictionaryColumn(*numbered)
     declared = types.is_dictionary(dtype)
     encoded = array if declared else array.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
     codes = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
     levels = encoded.dictionary.to_pylist()
-    return Coded(codes.to_numpy(), [plain(level) for level in levels] if declared else levels, declared)
+    return DictionaryColumn(
+        codes.to_numpy(), [to_builtin(level) for level in levels] if declared else levels, declared
+    )
 
 
-def _from_polars(series: Any) -> Cells:
+def _from_polars(series: Any) -> RawColumn:
     import polars as pl
 
     dtype = series.dtype
@@ -192,11 +200,11 @@ def _from_polars(series: Any) -> Cells:
         if dtype != pl.Enum:  # A Categorical has no order of its own.
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Coded(codes, series.dtype.categories.to_list(), declared=dtype != pl.String)
+        return DictionaryColumn(codes, series.dtype.categories.to_list(), declared=dtype != pl.String)
     if dtype == pl.Decimal:
         return _from_polars(series.cast(pl.String).cast(pl.Float64))
     if dtype == pl.Datetime:
-        return Numbers(seconds(series.to_numpy()), "datetime", zoned=dtype.time_zone is not None)
+        return NumericColumn(seconds(series.to_numpy()), "datetime", zoned=dtype.time_zone is not None)
     if dtype.is_float() or dtype == pl.Date or dtype == pl.Duration:
         return _from_numpy(series.to_numpy())
     if dtype == pl.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
