@@ -59,18 +59,18 @@ def fit(
     if str(output) == "-":
         raise ValueError("A model cannot go to standard output. Name a file with -o.")
     if memory_limit is None and scheduler is None:
-        from . import fitting
+        from .commands import fit as command
 
-        fitting.fit(data, output, model, columns, validation, group, parameters, file, json)
+        command.fit(data, output, model, columns, validation, group, parameters, file, json)
     elif validation or group or file != FileOptions():
         raise ValueError(
             "--validation, --group and the options for reading text, such as --missing, cannot be used with "
             "--memory-limit or --scheduler."
         )
     else:
-        from . import partitioned
+        from .commands import fit_dask
 
-        partitioned.fit(data, output, model, columns, parameters, memory_limit, scheduler, json)
+        fit_dask.fit(data, output, model, columns, parameters, memory_limit, scheduler, json)
 
 
 @app.command()
@@ -85,9 +85,9 @@ def predict(
     file: FileOptions,
 ) -> None:
     """Write one prediction for each row."""
-    from . import predicting
+    from .commands import predict as command
 
-    predicting.predict(model, data, output, proba, keep, file)
+    command.predict(model, data, output, proba, keep, file)
 
 
 @app.command()
@@ -105,11 +105,10 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model on rows that it has not seen."""
-    from . import evaluating, trials
+    from .commands import evaluate as command
+    from .commands import scoring
 
-    evaluating.evaluate(
-        trials.prepare(data, columns, file, model, folds, group, test, parameters), model, json
-    )
+    command.evaluate(scoring.prepare(data, columns, file, model, folds, group, test, parameters), model, json)
 
 
 @app.command()
@@ -130,11 +129,12 @@ def compare(
     json: Json = False,
 ) -> None:
     """Race our models and scikit-learn's on the same folds."""
-    from . import comparing, trials
+    from .commands import compare as command
+    from .commands import scoring
 
-    names = comparing.check_request(models, plot, [data, columns.labels, test])
-    comparing.compare(
-        trials.prepare(data, columns, file, None, folds, group, test, parameters), names, plot, json
+    names = command.check_request(models, plot, [data, columns.labels, test])
+    command.compare(
+        scoring.prepare(data, columns, file, None, folds, group, test, parameters), names, plot, json
     )
 
 
@@ -150,15 +150,15 @@ def show(
     ] = None,
 ) -> None:
     """Print a model, draw it, or turn it into code."""
-    from . import showing
+    from .commands import show as command
 
-    showing.show(model, format and str(format), output, max_depth, of_class)
+    command.show(model, format and str(format), output, max_depth, of_class)
 
 
 @app.command()
 @with_groups
 def rank(data: Data, *, columns: ColumnOptions, file: FileOptions, json: Json = False) -> None:
     """Score each column by how well it splits the target."""
-    from . import ranking
+    from .commands import rank as command
 
-    ranking.rank(data, columns, file, json)
+    command.rank(data, columns, file, json)

@@ -71,7 +71,7 @@ def test_options_reach_the_estimator(nearwood, penguins):
 
 
 def test_predict_matches_by_name_and_streams_in_order(nearwood, penguins, model, monkeypatch):
-    monkeypatch.setattr("nearwood._cli.sheets._BATCH_CELLS", 1)
+    monkeypatch.setattr("nearwood._cli.io.readers._BATCH_CELLS", 1)
     many = penguins.sample(5000, replace=True, random_state=0).assign(tag=[f"{i:05}" for i in range(5000)])
     many[many.columns[::-1]].to_csv("many.csv", index=False, sep=";", decimal=",")
     many.to_parquet("many.parquet")
@@ -127,7 +127,7 @@ def test_units_and_empty_columns_are_reported_at_predict(nearwood, refused, peng
 
 def test_a_large_table_is_pruned_on_the_first_folds(nearwood, monkeypatch):
     curves = []
-    monkeypatch.setattr("nearwood._cli.models._ENOUGH_ROWS_SCORED", 100)
+    monkeypatch.setattr("nearwood._cli.commands.defaults._ENOUGH_ROWS_SCORED", 100)
     for options in "", "--cv 5":
         said = nearwood(f"fit penguins.csv --target target -o m {options}").err
         assert ("2 of the 5 folds" in said) == (not options)

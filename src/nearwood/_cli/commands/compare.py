@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from sklearn import compose, impute, neighbors, pipeline, preprocessing, tree
 
-from .._data import fit_schema
-from .._runtime import thread_count
-from . import models, report, trials
-from .datasets import Dataset
-from .output import check_output, write_output
+from ..._data import fit_schema
+from ..._runtime import thread_count
+from .. import console
+from ..io.datasets import Dataset
+from ..io.output import check_output, write_output
+from . import defaults, scoring
 
 NAMES = ("cart", "id3", "c45", "knn", "sklearn-tree", "sklearn-knn")
 _MOST_ONE_HOT_LEVELS = 50
@@ -26,7 +27,7 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
     for name in names:
         if name not in NAMES:
             raise ValueError(
-                f"--models takes {', '.join(NAMES)}, not {name!r}.{report.suggestion(name, NAMES)}"
+                f"--models takes {', '.join(NAMES)}, not {name!r}.{console.suggestion(name, NAMES)}"
             )
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -39,10 +40,10 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
 class Peer:
     """A scikit-learn model on our encoding of the table: codes for its tree, scaled one-hot for its kNN."""
 
-    def __init__(self, name: str, trial: trials.Trial, rows: Dataset) -> None:
+    def __init__(self, name: str, trial: scoring.Trial, rows: Dataset) -> None:
         self._schema, table = fit_schema(rows.X)
         kind = "Regressor" if rows.task == "regression" else "Classifier"
-        given = models.given_parameters(trial.options)
+        given = defaults.given_parameters(trial.options)
         if name == "sklearn-tree":
             limits = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split", "ccp_alpha")
             self.last = getattr(tree, f"DecisionTree{kind}")(random_state=trial.options.seed)
@@ -73,24 +74,24 @@ class Peer:
         return self._model.predict_proba(self._schema.read(X).dense())
 
 
-def compare(trial: trials.Trial, names: list[str], plot: Path | None, json: bool) -> None:
+def compare(trial: scoring.Trial, names: list[str], plot: Path | None, json: bool) -> None:
     regression = trial.dataset.task == "regression"
-    names = names or [name for name in NAMES if not (regression and name in models.CLASSIFIERS_ONLY)]
+    names = names or [name for name in NAMES if not (regression and name in defaults.CLASSIFIERS_ONLY)]
     trainers = {name: _trainer(trial, name) for name in names}
     results = [_result(trial, name, train) for name, train in trainers.items()]
     if all("error" in result for result in results):
         raise ValueError("No model could be fitted.")
-    baseline = trials.scores(trial.truth, trials.baseline(trial))
+    baseline = scoring.scores(trial.truth, scoring.baseline(trial))
     scored = [result for result in results if "error" not in result]
     if plot:
         _draw(scored, baseline, trial.description, plot)
     if json:
-        report.as_json(
+        console.as_json(
             {"data": trial.dataset.facts(), "on": trial.description, "baseline": baseline, "models": results}
         )
         return
     print(
-        report.printable(f"On {trial.description}{'; times are for one fold' * bool(trial.folds)}"),
+        console.printable(f"On {trial.description}{'; times are for one fold' * bool(trial.folds)}"),
         end="\n\n",
     )
     first = next(iter(baseline))
@@ -106,7 +107,7 @@ def compare(trial: trials.Trial, names: list[str], plot: Path | None, json: bool
         for result in scored
     ]
     rows.append(["mean" if regression else "commonest class", baseline[first], *[""] * 5])
-    report.table(["model", trials.TITLES[first], "fit ms", "predict ms", "leaves", "kB", "compile s"], rows)
+    console.table(["model", scoring.TITLES[first], "fit ms", "predict ms", "leaves", "kB", "compile s"], rows)
 
 
 def _label(result: dict[str, Any]) -> str:
@@ -114,27 +115,27 @@ def _label(result: dict[str, Any]) -> str:
     return str(result["model"]) + " (CV-pruned)" * (result["pruning"] == "cross_validated")
 
 
-def _trainer(trial: trials.Trial, name: str) -> Callable[[Dataset], Any]:
+def _trainer(trial: scoring.Trial, name: str) -> Callable[[Dataset], Any]:
     if name.startswith("sklearn"):
         return lambda rows: Peer(name, trial, rows)
-    return trials.ours(trial, name, strict=False)
+    return scoring.ours(trial, name, strict=False)
 
 
-def _result(trial: trials.Trial, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
+def _result(trial: scoring.Trial, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
     try:
-        outcome = trials.run(trial, name, train)
+        outcome = scoring.run(trial, name, train)
     except ValueError as error:  # One model's refusal should not cost the others their race.
-        report.note(f"{name} could not run: {str(error).splitlines()[0]}")
+        console.note(f"{name} could not run: {str(error).splitlines()[0]}")
         return {"model": name, "error": str(error)}
     model = outcome.model.last if isinstance(outcome.model, Peer) else outcome.model
     return {
         "model": name,
         "pruning": getattr(model, "pruning", None),
-        "scores": trials.scores(trial.truth, outcome),
+        "scores": scoring.scores(trial.truth, outcome),
         "fit_seconds": outcome.fit_seconds,
         "predict_seconds": outcome.predict_seconds,
         "compile_seconds": outcome.compile_seconds,
-        "leaves": models.size_of(model).get("leaves"),
+        "leaves": defaults.size_of(model).get("leaves"),
         "bytes": len(pickle.dumps(model, pickle.HIGHEST_PROTOCOL)),
     }
 
@@ -145,7 +146,7 @@ def _draw(results: list[dict[str, Any]], baseline: dict[str, float], title: str,
     figure = Figure(figsize=(11, 1.4 + 0.4 * len(results)), layout="constrained")
     first, names = next(iter(baseline)), [_label(result) for result in results]
     panels = {
-        trials.TITLES[first]: ([result["scores"][first] for result in results], "{:.3f}"),
+        scoring.TITLES[first]: ([result["scores"][first] for result in results], "{:.3f}"),
         "fit (ms)": ([1000 * result["fit_seconds"] for result in results], "{:,.1f}"),
         "predict (ms)": ([1000 * result["predict_seconds"] for result in results], "{:,.1f}"),
         "size (kB)": ([result["bytes"] / 1000 for result in results], "{:,.0f}"),
@@ -159,7 +160,7 @@ def _draw(results: list[dict[str, Any]], baseline: dict[str, float], title: str,
     all_axes[0].axvline(baseline[first], color="black", linestyle=":")
     all_axes[0].set_xlabel("dotted: the trivial baseline")
     all_axes[0].invert_yaxis()
-    figure.suptitle(report.printable(title), parse_math=False)
+    figure.suptitle(console.printable(title), parse_math=False)
     picture = io.BytesIO()
     figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
     write_output(path, [picture.getvalue()])

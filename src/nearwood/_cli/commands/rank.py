@@ -6,12 +6,12 @@ import numpy as np
 
 import nearwood
 
-from .._data import Column
-from .._data.containers import RawInput
-from .._data.readers import RawColumn
-from . import report
-from .datasets import read_training
-from .options import ColumnOptions, FileOptions
+from ..._data import Column
+from ..._data.containers import RawInput
+from ..._data.readers import RawColumn
+from .. import console
+from ..io.datasets import read_training
+from ..options import ColumnOptions, FileOptions
 
 _TITLES = {"gain": "gain", "gain_ratio": "gain ratio", "gini_index": "Gini index", "r2": "R²"}
 
@@ -20,15 +20,15 @@ def rank(data: str, columns: ColumnOptions, file: FileOptions, json: bool) -> No
     dataset = read_training(data, columns, file)
     y = dataset.target.values
     score = _score_for_numbers if dataset.task == "regression" else _score_for_classes
-    with report.working("Scoring columns"):
+    with console.working("Scoring columns"):
         rows = [{"column": name, **score(cells, y)} for name, cells in dataset.features.items()]
     measures = [name for name in _TITLES if name in rows[0]]
     rows.sort(key=lambda row: -row[measures[0]])
     if json:
-        report.as_json({"data": dataset.facts(), "columns": rows})
+        console.as_json({"data": dataset.facts(), "columns": rows})
     else:
         headings = ["column", *(_TITLES[name] for name in measures), "split"]
-        report.table(headings, [[row[key] for key in ("column", *measures, "split")] for row in rows])
+        console.table(headings, [[row[key] for key in ("column", *measures, "split")] for row in rows])
 
 
 def _score_for_classes(cells: RawColumn, y: np.ndarray) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _score_for_numbers(cells: RawColumn, y: np.ndarray) -> dict[str, Any]:
 
 def _split(column: Column, stump: Any) -> str:
     if column.categories is not None:
-        return report.count(len(column.categories), "value")
+        return console.count(len(column.categories), "value")
     threshold = stump.tree_.nodes.threshold[0]
     if not np.isfinite(threshold):
         return "none" if np.isnan(threshold) else "missing or not"

@@ -8,8 +8,9 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from . import report, words
-from .options import FileOptions
+from .. import console
+from ..options import FileOptions
+from . import parsing
 
 Raw = dict[str, np.ndarray]
 
@@ -35,8 +36,8 @@ class Sheet:
 
     def __init__(self, data: str, database: duckdb.DuckDBPyConnection, options: FileOptions) -> None:
         self.label, self._database = "standard input" if data == "-" else data, database
-        missing = frozenset((*words.MISSING, *map(words.tidy, options.missing or ())))
-        self.notation = words.Notation(options.decimal, bool(options.decimal), options.date_format, missing)
+        missing = frozenset((*parsing.MISSING, *map(parsing.tidy, options.missing or ())))
+        self.notation = parsing.Notation(options.decimal, bool(options.decimal), options.date_format, missing)
         self.remarks: list[str] = []
 
     def read(self, names: Sequence[str], as_text: Collection[str], meanwhile: Callable[[], object]) -> Raw:
@@ -52,19 +53,19 @@ class Sheet:
         raise NotImplementedError
 
     def describe(self, n_rows: int) -> None:
-        size = f"{report.count(n_rows, 'row')}, {report.count(len(self.names), 'column')}"
-        report.note(f"Read {self.label}: {'; '.join([size, *self.remarks])}.")
+        size = f"{console.count(n_rows, 'row')}, {console.count(len(self.names), 'column')}"
+        console.note(f"Read {self.label}: {'; '.join([size, *self.remarks])}.")
 
     def find(self, name: str) -> str | None:
         """The column of this name, or the only one that differs from it just in case or spacing."""
         if name in self.names:
             return name
-        alike = [own for own in self.names if words.simplified(own) == words.simplified(name)]
+        alike = [own for own in self.names if parsing.simplified(own) == parsing.simplified(name)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            hint = report.suggestion(name, self.names) or f" It has {report.listing(self.names)}."
+            hint = console.suggestion(name, self.names) or f" It has {console.listing(self.names)}."
             raise ValueError(f"{self.label} has no column {name!r}.{hint}")
         return found
 
@@ -114,7 +115,7 @@ class ParquetSheet(Sheet):
         self.names = [name for name in self.types if not name.startswith("__index_level_")]
         self.zoned = {name for name, kind in self.types.items() if kind == "TIMESTAMP WITH TIME ZONE"}
         if len(files) > 1:
-            self.remarks.append(report.count(len(files), "file"))
+            self.remarks.append(console.count(len(files), "file"))
 
     def _selection(self, names: Sequence[str]) -> str:
         parts = []

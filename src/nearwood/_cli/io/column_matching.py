@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Schema
-from .._data.readers import DictionaryColumn, RawColumn
-from . import report
-from .columns import conform, is_missing
-from .delimited import TextSheet
+from ..._data import Schema
+from ..._data.readers import DictionaryColumn, RawColumn
+from .. import console
+from ..options import FileOptions
+from .csv import TextSheet
 from .files import open_sheet
-from .options import FileOptions
-from .sheets import Raw, Sheet
+from .readers import Raw, Sheet
+from .type_inference import conform, is_missing
 
 
 @dataclass
@@ -63,15 +63,15 @@ class Matcher:
         if not self._wanted:
             if len(sheet.names) != len(self._schema.columns):
                 raise ValueError(
-                    f"The model was fitted on {report.count(len(self._schema.columns), 'unnamed column')}, "
+                    f"The model was fitted on {console.count(len(self._schema.columns), 'unnamed column')}, "
                     f"but {sheet.label} has {len(sheet.names)}."
                 )
             return sheet.names
         present = set(sheet.names)
         absent = [name for name in self._wanted if name not in present and sheet.find(name) is None]
         if absent:
-            hint = report.suggestion(absent[0], present - set(self._wanted))
-            raise ValueError(f"{sheet.label} lacks {report.listing(absent)}, which the model needs.{hint}")
+            hint = console.suggestion(absent[0], present - set(self._wanted))
+            raise ValueError(f"{sheet.label} lacks {console.listing(absent)}, which the model needs.{hint}")
         return [name if name in present else sheet.require(name) for name in self._wanted]
 
     def _name_by_position(self, sheet: TextSheet) -> None:
@@ -87,7 +87,7 @@ class Matcher:
             ]
             if not fitting:
                 raise ValueError(
-                    f"{sheet.label} has no header and {report.count(len(sheet.names), 'column')}, but "
+                    f"{sheet.label} has no header and {console.count(len(sheet.names), 'column')}, but "
                     f"the training file had {len(whole)}. Give it a header, or the same columns in order."
                 )
             names = fitting[0]
@@ -122,9 +122,9 @@ class Matcher:
 
     def note_gaps(self) -> None:
         if self._empty:
-            report.note(f"There are no values in {report.listing(sorted(self._empty))}.")
+            console.note(f"There are no values in {console.listing(sorted(self._empty))}.")
         for name, (n_cells, example) in self._unseen.items():
-            report.note(
-                f"Column {name!r} has {report.count(n_cells, 'cell')} of a category not seen in training, "
+            console.note(
+                f"Column {name!r} has {console.count(n_cells, 'cell')} of a category not seen in training, "
                 f"such as {example!r}; they count as missing."
             )

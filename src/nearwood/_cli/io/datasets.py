@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Schema
-from .._data.column import as_dictionary
-from .._data.containers import RawInput
-from .._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
-from . import report
-from .columns import Words, declared, is_missing, judge, take
+from ..._data import Schema
+from ..._data.column import as_dictionary
+from ..._data.containers import RawInput
+from ..._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
+from .. import console
+from ..options import ColumnOptions, FileOptions
+from .column_matching import Matcher, Recipe
 from .files import held_in_memory, open_sheet
-from .labels import Target, read_like, read_target
-from .matching import Matcher, Recipe
-from .options import ColumnOptions, FileOptions
-from .sheets import Raw, Sheet
+from .readers import Raw, Sheet
+from .target import Target, read_like, read_target
+from .type_inference import Words, declared, is_missing, judge, take
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|index|idx)|id[\W_].*|row[\W_]?(number|num|no|names?)?|no\.?|#|unnamed.*)|.*[a-z]I[Dd]|编号|序号"
@@ -59,7 +59,7 @@ class Dataset:
         unlabelled = np.isnan(self.target.values)
         if not unlabelled.any():
             return self
-        report.note(f"Skipped {report.count(int(unlabelled.sum()), 'row')} without a label.")
+        console.note(f"Skipped {console.count(int(unlabelled.sum()), 'row')} without a label.")
         return dataclasses.replace(self.take(np.flatnonzero(~unlabelled)), n_unlabelled=int(unlabelled.sum()))
 
     def facts(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def read_training(
     if columns.target is None and columns.labels is None:
         raise ValueError("Say what to predict: --target COLUMN, or --labels FILE.")
     known = [columns.target] if columns.target not in (None, "first", "last") and not columns.labels else []
-    with report.working(f"Reading {data}"), open_sheet(data, file, list(map(str, known))) as sheet:
+    with console.working(f"Reading {data}"), open_sheet(data, file, list(map(str, known))) as sheet:
         target = None if columns.labels else target_column(sheet, columns.target)
         group = group and sheet.require(group)
         dropped, categorical = sheet.require_all(columns.drop), sheet.require_all(columns.categorical)
@@ -115,7 +115,7 @@ def read_training(
     if len(empty) == len(features):
         raise ValueError("Apart from the target, no column holds any values.")
     if empty:
-        report.note(f"Left out {report.listing(empty)} (no values).")
+        console.note(f"Left out {console.listing(empty)} (no values).")
         features = {name: cells for name, cells in features.items() if name not in empty}
     left_out = dict.fromkeys(empty, "no values") | leave_out_ids(features, insisted)
     dataset = Dataset(features, labels, recipe, groups, left_out).labelled()
@@ -148,7 +148,7 @@ def _from_label_file(
         if sheet.has_header and len(candidates) == 2 and candidates[0] == "column1":
             del candidates[0]  # An index without a name.
         if target is None and len(candidates) > 1:
-            raise ValueError(f"{path} has columns {report.listing(sheet.names)}. Choose one with --target.")
+            raise ValueError(f"{path} has columns {console.listing(sheet.names)}. Choose one with --target.")
         named_by_user = not sheet.has_header and len(sheet.names) == 1
         name = candidates[0] if target is None or named_by_user else target_column(sheet, target)
         raw = sheet.read(sheet.names, [name], lambda: None)
@@ -156,7 +156,7 @@ def _from_label_file(
         n_rows = len(next(iter(rows.values())))
         if len(raw[name]) != n_rows:
             raise ValueError(
-                f"{path} has {report.count(len(raw[name]), 'label')} for {report.count(n_rows, 'row')}. "
+                f"{path} has {console.count(len(raw[name]), 'label')} for {console.count(n_rows, 'row')}. "
                 "It needs one for each row, in the same order."
             )
         for shared in raw.keys() & rows.keys() - {name} if sheet.has_header else ():
@@ -175,7 +175,7 @@ def leave_out_ids(features: dict[str, RawColumn], insisted: Sequence[str]) -> di
         del features[name]
     if left_out:
         listed = ", ".join(f"{name!r} ({reason})" for name, reason in list(left_out.items())[:12])
-        report.note(f"Left out {listed}{', ...' * (len(left_out) > 12)}. --use COLS keeps a column.")
+        console.note(f"Left out {listed}{', ...' * (len(left_out) > 12)}. --use COLS keeps a column.")
     return left_out
 
 
@@ -204,18 +204,18 @@ def _kind_of_id(name: str, cells: RawColumn) -> str | None:
 def _describe(dataset: Dataset, guessed: bool) -> None:
     classes, name = dataset.target.classes, dataset.recipe.target
     if classes is None:
-        report.note(f"Task: regression on {name!r}." + " --task classification overrides." * guessed)
+        console.note(f"Task: regression on {name!r}." + " --task classification overrides." * guessed)
     else:
         hint = " --task regression overrides." * (guessed and classes.dtype.kind == "i")
-        listed = report.listing(classes.tolist(), 5)
-        report.note(
-            f"Task: classification of {name!r} into {report.count(len(classes), 'class')} ({listed}).{hint}"
+        listed = console.listing(classes.tolist(), 5)
+        console.note(
+            f"Task: classification of {name!r} into {console.count(len(classes), 'class')} ({listed}).{hint}"
         )
     n_missing = sum(int(np.count_nonzero(is_missing(cells))) for cells in dataset.features.values())
     n_categorical = sum(map(is_categorical, dataset.features.values()))
-    report.note(
-        f"Using {report.count(len(dataset.features), 'column')}, {n_categorical} of them categorical, "
-        f"with {report.count(n_missing, 'missing cell')}."
+    console.note(
+        f"Using {console.count(len(dataset.features), 'column')}, {n_categorical} of them categorical, "
+        f"with {console.count(n_missing, 'missing cell')}."
     )
 
 
@@ -228,7 +228,7 @@ def is_categorical(cells: RawColumn) -> bool:
 def read_held_out(data: str, file: FileOptions, training: Dataset, schema: Schema) -> Dataset:
     """Read test or validation rows as the training rows were read."""
     matcher = Matcher(schema, training.recipe)
-    with report.working(f"Reading {data}"), matcher.open(data, file) as sheet:
+    with console.working(f"Reading {data}"), matcher.open(data, file) as sheet:
         names = matcher.locate(sheet)
         target = sheet.require(training.recipe.target)
         raw = sheet.read([*names, target], {target, *matcher.as_text(names)}, lambda: None)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._store.atomic import replacing
+from ..._store.atomic import replacing
 from .files import parquet_files
 
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from . import models, report
-from .columns import judge
-from .datasets import is_categorical, leave_out_ids, target_column
-from .files import open_sheet, parquet_files
-from .fitting import finish
-from .labels import MOST_NUMBERED_CLASSES, read_target
-from .matching import Recipe
-from .options import ColumnOptions, FileOptions, ModelOptions
-from .output import check_output
-from .sheets import ParquetSheet
+from .. import console
+from ..io.column_matching import Recipe
+from ..io.datasets import is_categorical, leave_out_ids, target_column
+from ..io.files import open_sheet, parquet_files
+from ..io.output import check_output
+from ..io.readers import ParquetSheet
+from ..io.target import MOST_NUMBERED_CLASSES, read_target
+from ..io.type_inference import judge
+from ..options import ColumnOptions, FileOptions, ModelOptions
+from . import defaults
+from .fit import finish
 
 _SECONDS_TO_CONNECT = 10
 
@@ -39,7 +40,7 @@ def fit(
     import dask.dataframe
     from dask.utils import parse_bytes
 
-    from .. import dask as on_dask
+    from ... import dask as on_dask
 
     limit = _bytes(memory_limit, parse_bytes)
     with open_sheet(data, FileOptions()) as sheet:
@@ -60,15 +61,15 @@ def fit(
     if not n_labelled:
         raise ValueError(f"Column {target!r} of {data} holds no values, so there is nothing to learn.")
     if n_labelled < n_rows:
-        report.note(f"Skipped {report.count(n_rows - n_labelled, 'row')} without a label.")
-    report.note(f"Task: {task} on {target!r}.")
-    estimator = models.configured(algorithm, task, parameters)
+        console.note(f"Skipped {console.count(n_rows - n_labelled, 'row')} without a label.")
+    console.note(f"Task: {task} on {target!r}.")
+    estimator = defaults.configured(algorithm, task, parameters)
     if declared:
         estimator.set_params(categorical_features=[is_categorical(cells) for cells in sample.values()])
     if parameters.pruning is None and parameters.ccp_alpha is None:
-        report.note("Not pruning: limit the tree with --min-samples-leaf, --max-depth or --ccp-alpha.")
+        console.note("Not pruning: limit the tree with --min-samples-leaf, --max-depth or --ccp-alpha.")
     began = time.perf_counter()
-    with _cluster(scheduler), report.working("Fitting"):
+    with _cluster(scheduler), console.working("Fitting"):
         rows = dask.dataframe.read_parquet(
             [str(file.absolute()) for file in sheet.files],
             columns=[*sample, target],
@@ -98,7 +99,7 @@ def _bytes(text: str | None, parse: Any) -> int | None:
 
 
 def _task(sheet: ParquetSheet, target: str, algorithm: str) -> str:
-    if algorithm in models.CLASSIFIERS_ONLY:
+    if algorithm in defaults.CLASSIFIERS_ONLY:
         return "classification"
     some = sheet.distinct(target, MOST_NUMBERED_CLASSES + 1)
     # In a table of this size every class returns often, as the rule for small tables demands.

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.column import as_dictionary
-from .._data.readers import DictionaryColumn, NumericColumn, RawColumn
-from .._data.scalars import in_order, to_builtin
-from . import report, words
-from .columns import Words, is_missing, judge, typed_cells
-from .sheets import Sheet
+from ..._data.column import as_dictionary
+from ..._data.readers import DictionaryColumn, NumericColumn, RawColumn
+from ..._data.scalars import in_order, to_builtin
+from .. import console
+from . import parsing
+from .readers import Sheet
+from .type_inference import Words, is_missing, judge, typed_cells
 
 MOST_NUMBERED_CLASSES = 30
 
@@ -43,7 +44,7 @@ def read_target(
                 )
             return Target(cells.values.astype(float), None)
     elif task == "regression":
-        example = next((word for word in text.words if not words.is_value(word)), None) if text else None
+        example = next((word for word in text.words if not parsing.is_value(word)), None) if text else None
         raise ValueError(
             f"Regression needs numbers, but column {name!r} holds {example or 'other values'!r}."
         )
@@ -60,12 +61,12 @@ def _are_classes(values: np.ndarray, classes_only: bool) -> bool:
 
 def _class_values(text: Words) -> list[Any]:
     """Labels stay as they are written, but 1 is a number, and 1 beside 1.0 is one class."""
-    found = [words.number(word, text.sheet.notation.decimal or ".") for word in text.words]
-    if text.sheet.typed or words.has_leading_zeros(text.words):
+    found = [parsing.number(word, text.sheet.notation.decimal or ".") for word in text.words]
+    if text.sheet.typed or parsing.has_leading_zeros(text.words):
         return text.words
     if text.strays(found) or not any(value is not None for value in found):
         spelling: dict[str, str] = {}
-        return [spelling.setdefault(w.lower(), w) if w.lower() in words.BOOLEANS else w for w in text.words]
+        return [spelling.setdefault(w.lower(), w) if w.lower() in parsing.BOOLEANS else w for w in text.words]
     whole = [int(value) if value is not None and value.is_integer() else None for value in found]
     if [str(value) for value in whole] == text.words or (None not in whole and len(set(whole)) < len(whole)):
         return whole if all(abs(value or 0) < 2**53 for value in whole) else text.words
@@ -107,12 +108,12 @@ def read_like(raw: np.ndarray, sheet: Sheet, name: str, known: Target) -> Target
     by_meaning = {_meaning(label): label for label in classes}
     matched = [c if c in classes else by_meaning.get(_meaning(c), c) for c in map(to_builtin, own.classes)]
     if new := [label for label in matched if label not in classes]:
-        report.note(f"{sheet.label} has labels that the training rows lack: {report.listing(new)}.")
+        console.note(f"{sheet.label} has labels that the training rows lack: {console.listing(new)}.")
     codes = np.nan_to_num(own.values, nan=-1).astype(np.intp)
     return Target(_positions(DictionaryColumn(codes, matched), classes + new), _array(classes + new))
 
 
 def _meaning(label: Any) -> Any:
     word = str(label)
-    value = words.BOOLEANS.get(word.lower(), words.number(word, "."))
+    value = parsing.BOOLEANS.get(word.lower(), parsing.number(word, "."))
     return word if value is None else value

@@ -8,8 +8,8 @@ from typing import Any
 
 import nearwood
 
-from . import report
-from .output import check_output, write_output
+from .. import console
+from ..io.output import check_output, write_output
 
 _BY_EXTENSION = {".py": "python", ".gv": "dot"} | {
     f".{name}": name for name in ("dot", "png", "svg", "sql", "c", "onnx")
@@ -41,7 +41,7 @@ def show(
 def _class_named(model: Any, name: str) -> Any:
     labels = {str(label): label for label in getattr(model, "classes_", ())}
     if name not in labels:
-        raise ValueError(f"The model has no class {name!r}.{report.suggestion(name, labels)}")
+        raise ValueError(f"The model has no class {name!r}.{console.suggestion(name, labels)}")
     return labels[name]
 
 
@@ -86,5 +86,5 @@ def _summary(model: Any) -> str:
         for index, column in enumerate(model.schema_.columns)
     ]
     return "\n".join(
-        map(report.printable, (" ".join(line.split()) if "\n" in line else line for line in lines))
+        map(console.printable, (" ".join(line.split()) if "\n" in line else line for line in lines))
     )

@@ -13,10 +13,11 @@ from typing import IO, Any
 
 import duckdb
 
-from . import report, words
-from .layout import NAMES, NO_SEPARATOR, SPACES, find_layout, fits, rows_of, tab_separated
-from .options import FileOptions
-from .sheets import Raw, Sheet, batch_rows, path_literal, quoted
+from .. import console
+from ..options import FileOptions
+from . import parsing
+from .readers import Raw, Sheet, batch_rows, path_literal, quoted
+from .sniffing import NAMES, NO_SEPARATOR, SPACES, find_layout, fits, rows_of, tab_separated
 
 _SAMPLE_CHARACTERS = 1 << 17
 _BLOCK_CHARACTERS = 1 << 17
@@ -83,7 +84,7 @@ class TextSheet(Sheet):
                 copy.write(block[1:].encode())
                 block = ""
         if n_empty and self._layout.width > 1:
-            self.remarks.append(f"{report.count(n_empty, 'empty row')} ignored")
+            self.remarks.append(f"{console.count(n_empty, 'empty row')} ignored")
 
     def _cut_footer(self, footer: int | None) -> None:
         with self._copy.open("r+b") as copy:
@@ -108,7 +109,7 @@ class TextSheet(Sheet):
         self.all_names = [name or f"column{index + 1}" for index, name in enumerate(given)]
         if repeated := [name for name, times in Counter(self.all_names).items() if times > 1]:
             raise ValueError(
-                f"{self.label} has more than one column named {report.listing(repeated)}. Rename one."
+                f"{self.label} has more than one column named {console.listing(repeated)}. Rename one."
             )
         while (
             len(given) > 1
@@ -121,9 +122,9 @@ class TextSheet(Sheet):
         if layout.separator != NO_SEPARATOR:
             found.insert(0, f"{NAMES.get(layout.separator, repr(layout.separator))}-separated")
         if layout.title:
-            found.append(f"{report.count(len(layout.title), 'title line')} ignored")
+            found.append(f"{console.count(len(layout.title), 'title line')} ignored")
         if len(given) < layout.width:
-            found.append(f"{report.count(layout.width - len(given), 'empty column')} ignored")
+            found.append(f"{console.count(layout.width - len(given), 'empty column')} ignored")
         self.remarks[:0] = found
 
     def n_rows(self) -> int:
@@ -141,7 +142,7 @@ class TextSheet(Sheet):
         seen = [set(column) - notation.missing for column in zip(*self._layout.sample, strict=True)]
         if notation.decimal is None:
             marked = {word for column in seen for word in column if re.fullmatch(r"\W?[\d ]*[.,]\d.*", word)}
-            notation.decimal = words.decimal_mark(marked)
+            notation.decimal = parsing.decimal_mark(marked)
             doubtful = "[.,]" if self._layout.separator == ";" else ","
             if notation.decimal is None and not any(re.search(doubtful, word) for word in marked):
                 notation.decimal = "."
@@ -213,7 +214,7 @@ class TextSheet(Sheet):
                     )
                 if not fits(cells, layout.width):
                     raise ValueError(
-                        f"{where} has {report.count(len(cells), 'field')}, but the table has "
+                        f"{where} has {console.count(len(cells), 'field')}, but the table has "
                         f"{layout.width}. Mend it (a value that holds the separator needs quotes), or use "
                         "--footer for closing lines."
                     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nearwood._cli.datasets import read_training
+from nearwood._cli.io.datasets import read_training
 from nearwood._cli.options import ColumnOptions, FileOptions
 from nearwood._data import fit_schema
 

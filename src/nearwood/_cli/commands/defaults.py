@@ -9,11 +9,11 @@ import numpy as np
 
 import nearwood
 
-from .._tree.pruning.folds import Fold, cross_validation_folds
-from .._tree.settings import Targets
-from .columns import is_missing
-from .datasets import Dataset, is_categorical
-from .options import ModelOptions
+from ..._tree.pruning.folds import Fold, cross_validation_folds
+from ..._tree.settings import Targets
+from ..io.datasets import Dataset, is_categorical
+from ..io.type_inference import is_missing
+from ..options import ModelOptions
 
 CLASSIFIERS_ONLY = ("id3", "c45")
 _CLASSES = {

@@ -11,11 +11,11 @@ from typing import Any
 
 import duckdb
 
-from .._store.container import MAGIC
-from .._tree.settings import bytes_to_grow
-from .delimited import TextSheet
-from .options import FileOptions
-from .sheets import ParquetSheet, Sheet
+from ..._store.container import MAGIC
+from ..._tree.settings import bytes_to_grow
+from ..options import FileOptions
+from .csv import TextSheet
+from .readers import ParquetSheet, Sheet
 
 
 def parquet_files(data: str) -> list[Path]:

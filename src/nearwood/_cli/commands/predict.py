@@ -11,13 +11,13 @@ import numpy as np
 
 import nearwood
 
-from .._data.containers import RawInput
-from .._data.scalars import to_builtin
-from . import report
-from .matching import Matcher, Recipe
-from .options import FileOptions
-from .output import check_output, inert, write_output
-from .sheets import Sheet
+from ..._data.containers import RawInput
+from ..._data.scalars import to_builtin
+from .. import console
+from ..io.column_matching import Matcher, Recipe
+from ..io.output import check_output, inert, write_output
+from ..io.readers import Sheet
+from ..options import FileOptions
 
 
 def predict(
@@ -54,12 +54,12 @@ def predict(
         if not n_rows:
             raise ValueError(f"{sheet.label} has no data rows.")
 
-    with report.working(f"Predicting {data}", output is not None), matcher.open(data, file) as sheet:
+    with console.working(f"Predicting {data}", output is not None), matcher.open(data, file) as sheet:
         write_output(output, lines(sheet))
     sheet.describe(n_rows)
     matcher.note_gaps()
     if output:
-        report.note(f"Wrote {report.count(n_rows, 'prediction')} to {output}.")
+        console.note(f"Wrote {console.count(n_rows, 'prediction')} to {output}.")
 
 
 def _answers(model: Any, X: RawInput, target: str, proba: bool) -> dict[str, np.ndarray]:

@@ -87,7 +87,7 @@ def test_what_cannot_work_is_refused(refused, table, options, message):
 
 
 def test_a_scheduler_that_does_not_answer(refused, table, monkeypatch):
-    monkeypatch.setattr("nearwood._cli.partitioned._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("nearwood._cli.commands.fit_dask._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -7,13 +7,14 @@ from typing import Any
 
 import nearwood
 
-from .._data import fit_schema
-from . import models, report
-from .datasets import read_held_out, read_training
-from .files import held_in_memory
-from .matching import Recipe
-from .options import ColumnOptions, FileOptions, ModelOptions
-from .output import check_output
+from ..._data import fit_schema
+from .. import console
+from ..io.column_matching import Recipe
+from ..io.datasets import read_held_out, read_training
+from ..io.files import held_in_memory
+from ..io.output import check_output
+from ..options import ColumnOptions, FileOptions, ModelOptions
+from . import defaults
 
 
 def fit(
@@ -32,17 +33,17 @@ def fit(
         algorithm == "knn" or parameters.pruning not in (None, "reduced_error", "post", "pre")
     ):
         raise ValueError("--validation serves trees with --pruning reduced_error, post or pre.")
-    dataset = read_training(data, columns, file, group, algorithm in models.CLASSIFIERS_ONLY)
-    estimator = models.configured(algorithm, dataset.task, parameters)
-    models.choose_defaults(estimator, algorithm, dataset, parameters, report.note, bool(validation))
+    dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)
+    estimator = defaults.configured(algorithm, dataset.task, parameters)
+    defaults.choose_defaults(estimator, algorithm, dataset, parameters, console.note, bool(validation))
     extra = {}
     if validation:
         held = read_held_out(validation, file, dataset, fit_schema(dataset.X)[0])
         extra = {"X_val": held.X, "y_val": held.target.labels()}
     began = time.perf_counter()
-    with held_in_memory(*dataset.X.shape), report.working("Fitting"):
-        models.train(estimator, dataset, **extra)
-    models.make_storable(estimator)
+    with held_in_memory(*dataset.X.shape), console.working("Fitting"):
+        defaults.train(estimator, dataset, **extra)
+    defaults.make_storable(estimator)
     finish(estimator, output, dataset.recipe, dataset.facts(), time.perf_counter() - began, json)
 
 
@@ -51,9 +52,9 @@ def finish(
 ) -> None:
     """Save the model and say what it is."""
     nearwood.save(estimator, output, metadata={"command": dataclasses.asdict(recipe)})
-    name, size = type(estimator).__name__, models.size_of(estimator)
+    name, size = type(estimator).__name__, defaults.size_of(estimator)
     if json:
-        report.as_json({"data": facts, "model": name, **size, "fit_seconds": seconds, "output": str(output)})
+        console.as_json({"data": facts, "model": name, **size, "fit_seconds": seconds, "output": str(output)})
     else:
         described = ", ".join(f"{key} {value:,}" for key, value in size.items())
-        print(report.printable(f"Saved {output}: {name}, {described}, fitted in {seconds:.2f} s."))
+        print(console.printable(f"Saved {output}: {name}, {described}, fitted in {seconds:.2f} s."))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Column
-from .._data.column import as_dictionary
-from .._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
-from .._data.scalars import in_order, kind_of
-from . import report, words
-from .sheets import Sheet
+from ..._data import Column
+from ..._data.column import as_dictionary
+from ..._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
+from ..._data.scalars import in_order, kind_of
+from .. import console
+from . import parsing
+from .readers import Sheet
 
 # With more distinct values than this, or with fractions, a column of numbers is not a list of codes.
 _MOST_CODES = 8
@@ -42,7 +43,7 @@ class Words:
     def strays(self, values: Sequence[Any]) -> list[str]:
         """The words that were not understood and do not mean "no value"."""
         pairs = zip(self.words, values, strict=True)
-        return [word for word, value in pairs if value is None and word.casefold() not in words.NO_VALUE]
+        return [word for word, value in pairs if value is None and word.casefold() not in parsing.NO_VALUE]
 
     def rows_with(self, some: Sequence[str]) -> np.ndarray:
         wanted = set(some)
@@ -59,7 +60,7 @@ class Words:
     def naming_doubts(self) -> Iterator[None]:
         try:
             yield
-        except words.Ambiguous as doubt:
+        except parsing.Ambiguous as doubt:
             raise ValueError(f"Column {self.name!r} of {self.sheet.label} {doubt}") from None
 
 
@@ -78,10 +79,10 @@ def judge(raw: np.ndarray, sheet: Sheet, name: str, categorical: bool = False) -
         return declared(as_dictionary(cells)) if categorical else cells
     text = Words(raw, sheet, name)
     if categorical:
-        values = [words.number(word, sheet.notation.decimal or ".") for word in text.words]
+        values = [parsing.number(word, sheet.notation.decimal or ".") for word in text.words]
         exact = not sheet.typed and all(value is not None and abs(value) < 2**53 for value in values)
         return declared(
-            text.cells(values if exact and not words.has_leading_zeros(text.words) else text.words)
+            text.cells(values if exact and not parsing.has_leading_zeros(text.words) else text.words)
         )
     if not sheet.typed and text.words:
         with text.naming_doubts():
@@ -102,25 +103,25 @@ def declared(cells: DictionaryColumn) -> DictionaryColumn:
 
 
 def _as_booleans(text: Words) -> RawColumn | None:
-    values = [words.BOOLEANS.get(word.lower()) for word in text.words]
+    values = [parsing.BOOLEANS.get(word.lower()) for word in text.words]
     return None if None in values else text.cells(values)
 
 
 def _as_numbers(text: Words) -> RawColumn | None:
     notation = text.sheet.notation
-    if words.has_leading_zeros(text.words) and all(word.isalnum() for word in text.words):
+    if parsing.has_leading_zeros(text.words) and all(word.isalnum() for word in text.words):
         if len(text.words) <= _MOST_CODES:
             return None
         if len({len(word) for word in text.words if word.isdigit()}) == 1:
-            report.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
+            console.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
             return None
-    values = words.numbers(text.words, notation)
-    if not any(value is not None for value in values) and (split := words.without_unit(text.words)):
-        values = words.numbers(split[0], notation)
+    values = parsing.numbers(text.words, notation)
+    if not any(value is not None for value in values) and (split := parsing.without_unit(text.words)):
+        values = parsing.numbers(split[0], notation)
         if not _are_quantities(values):
             return None
         notation.styles[text.name] = split[1]
-        report.note(f"Column {text.name!r} has numbers in {split[1]!r}.")
+        console.note(f"Column {text.name!r} has numbers in {split[1]!r}.")
     return text.numbers(values) if _accept(text, values, "numbers", _are_quantities(values)) else None
 
 
@@ -130,7 +131,7 @@ def _are_quantities(values: Sequence[float | None]) -> bool:
 
 
 def _as_dates(text: Words) -> RawColumn | None:
-    values, order = words.dates(text.words, text.sheet.notation, None)
+    values, order = parsing.dates(text.words, text.sheet.notation, None)
     if not _accept(text, values, "dates", len(values) - values.count(None) > 2):
         return None
     if order:
@@ -147,7 +148,7 @@ def _accept(text: Words, values: Sequence[Any], holds: str, many: bool) -> bool:
     if many and (len(strays) <= 3 or 10 * n_stray_rows <= len(text.rows_with(text.words))):
         raise text.refuse(strays[0], holds, f", or --categorical {text.name!r}")
     if n_understood >= len(strays):
-        report.note(
+        console.note(
             f"Column {text.name!r} mixes {holds} with text such as {strays[0]!r}, so it holds categories."
         )
     return False
@@ -156,8 +157,8 @@ def _accept(text: Words, values: Sequence[Any], holds: str, many: bool) -> bool:
 def _note_lookalikes(text: Words) -> None:
     first: dict[str, str] = {}
     for word in text.words[:1000]:
-        if (other := first.setdefault(words.simplified(word), word)) != word:
-            report.note(f"Column {text.name!r} holds both {other!r} and {word!r}; they count as different.")
+        if (other := first.setdefault(parsing.simplified(word), word)) != word:
+            console.note(f"Column {text.name!r} holds both {other!r} and {word!r}; they count as different.")
             return
 
 
@@ -173,20 +174,20 @@ def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row:
         return coded._replace(levels=spelt)
     text = Words(raw, sheet, name, first_row)
     if "category" in kinds:
-        spelling = {words.tidy(str(category)): category for category in column.categories or ()}
+        spelling = {parsing.tidy(str(category)): category for category in column.categories or ()}
         return text.cells(
             [spelling.get(word, word) for word in text.words], frozenset(column.categories or ())
         )
     styles, key = sheet.notation.styles, str(column.name)
     with text.naming_doubts():
         if kinds <= {"number", "boolean"}:
-            found = words.numbers(_in_known_unit(text, key), sheet.notation)
+            found = parsing.numbers(_in_known_unit(text, key), sheet.notation)
             values: list[Any] = [
-                words.BOOLEANS.get(w.lower(), v) for w, v in zip(text.words, found, strict=True)
+                parsing.BOOLEANS.get(w.lower(), v) for w, v in zip(text.words, found, strict=True)
             ]
             holds = "true or false" if kinds == {"boolean"} else "numbers"
         else:
-            values, order = words.dates(text.words, sheet.notation, styles.get(key))
+            values, order = parsing.dates(text.words, sheet.notation, styles.get(key))
             if order:
                 styles[key] = order
             holds = "dates" if "datetime" in kinds else "times"
@@ -198,10 +199,10 @@ def conform(raw: np.ndarray, sheet: Sheet, name: str, column: Column, first_row:
 def _in_known_unit(text: Words, key: str) -> list[str]:
     """The words without their unit. Another unit than the training file's stays, and so is refused."""
     styles = text.sheet.notation.styles
-    bare, unit = words.without_unit(text.words) or (text.words, None)
+    bare, unit = parsing.without_unit(text.words) or (text.words, None)
     if unit and key not in styles:
         styles[key] = unit
-        report.note(f"Column {text.name!r} has numbers in {unit!r}; the training file named no unit.")
+        console.note(f"Column {text.name!r} has numbers in {unit!r}; the training file named no unit.")
     return bare if unit == styles.get(key) else text.words
 
 

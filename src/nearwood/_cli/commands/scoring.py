@@ -10,11 +10,12 @@ import numpy as np
 from numba.core import event
 from sklearn import metrics, model_selection
 
-from .._data import fit_schema
-from . import models, report
-from .datasets import Dataset, read_held_out, read_training
-from .labels import Target
-from .options import ColumnOptions, FileOptions, ModelOptions
+from ..._data import fit_schema
+from .. import console
+from ..io.datasets import Dataset, read_held_out, read_training
+from ..io.target import Target
+from ..options import ColumnOptions, FileOptions, ModelOptions
+from . import defaults
 
 TITLES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 TITLES |= {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
@@ -66,13 +67,13 @@ def prepare(
     test: str | None,
     options: ModelOptions,
 ) -> Trial:
-    dataset = read_training(data, columns, file, group, algorithm in models.CLASSIFIERS_ONLY)
+    dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)
     if test is not None:
         held = read_held_out(test, file, dataset, fit_schema(dataset.X)[0])
-        return Trial(dataset, options, [], held, f"{report.count(len(held), 'row')} of {test}")
+        return Trial(dataset, options, [], held, f"{console.count(len(held), 'row')} of {test}")
     n_units, unit = (len(dataset), "row") if dataset.groups is None else (len(set(dataset.groups)), "group")
     if n_units < n_folds:
-        raise ValueError(f"{n_folds} folds cannot be made of {report.count(n_units, unit)}. Lower --folds.")
+        raise ValueError(f"{n_folds} folds cannot be made of {console.count(n_units, unit)}. Lower --folds.")
     values = dataset.target.values
     stratify = dataset.task == "classification" and np.bincount(values.astype(np.intp)).max() >= n_folds
     if dataset.groups is None:
@@ -92,7 +93,7 @@ def run(trial: Trial, label: str, train: Callable[[Dataset], Any]) -> Outcome:
     classes = trial.truth.classes
     outcomes = []
     for index, (training, held) in enumerate(trial.rounds()):
-        with report.working(f"{label}, fold {index + 1} of {len(trial.folds)}" if trial.folds else label):
+        with console.working(f"{label}, fold {index + 1} of {len(trial.folds)}" if trial.folds else label):
             with event.install_recorder("numba:compiler_lock") as compiled:
                 outcome = _round(train, training, held, classes)
             if compiled.buffer:  # Code was compiled or loaded, so these times are not the model's.
@@ -130,9 +131,9 @@ def _round(train: Callable[[Dataset], Any], training: Dataset, held: Dataset, cl
 
 
 def ours(trial: Trial, algorithm: str, strict: bool) -> Callable[[Dataset], Any]:
-    estimator = models.configured(algorithm, trial.dataset.task, trial.options, strict)
-    models.choose_defaults(estimator, algorithm, trial.dataset, trial.options, report.note)
-    return lambda rows: models.train(estimator, rows)
+    estimator = defaults.configured(algorithm, trial.dataset.task, trial.options, strict)
+    defaults.choose_defaults(estimator, algorithm, trial.dataset, trial.options, console.note)
+    return lambda rows: defaults.train(estimator, rows)
 
 
 def baseline(trial: Trial) -> Outcome:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .options import FileOptions
-from .words import MISSING, is_value, simplified, tidy
+from ..options import FileOptions
+from .parsing import MISSING, is_value, simplified, tidy
 
 SPACES = " "  # runs of spaces and tabs
 NO_SEPARATOR = "\x1f"
