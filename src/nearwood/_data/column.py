@@ -26,6 +26,7 @@ class Column:
     categories: tuple[Any, ...] | None = None
     zoned: bool = False  # dates came with a time zone
     from_text: bool = False  # numbers came as text at fit, so they may at predict
+    redacted_kinds: tuple[Kind, ...] = ()  # the kinds of the categories that a saved tree has left out
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:
@@ -33,7 +34,7 @@ class Column:
 
     @cached_property
     def _category_kinds(self) -> set[Kind]:
-        return {kind_of(category) for category in self.categories or ()}
+        return {kind_of(category) for category in self.categories or ()} | set(self.redacted_kinds)
 
     def decode(self, number: float) -> Any:
         """The user's value for an encoded cell or a threshold; None for NaN.

@@ -140,6 +140,8 @@ class Schema:
             entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
             if column.categories is not None:
                 entry["categories"] = [scalars.to_json(category) for category in column.categories]
+            if column.redacted_kinds:
+                entry["redacted_kinds"] = list(column.redacted_kinds)
             stored.append(entry | {flag: True for flag in ("zoned", "from_text") if getattr(column, flag)})
         return stored
 
@@ -157,7 +159,12 @@ class Schema:
 
 
 def _column_from_json(
-    name: Any, kind: Any, categories: Any = None, zoned: Any = False, from_text: Any = False
+    name: Any,
+    kind: Any,
+    categories: Any = None,
+    zoned: Any = False,
+    from_text: Any = False,
+    redacted_kinds: Any = (),
 ) -> Column:
     if not isinstance(name, str | int | None) or kind not in get_args(scalars.Kind):
         raise ValueError(f"no column can be named {name!r} and be of kind {kind!r}")
@@ -167,7 +174,9 @@ def _column_from_json(
         categories = tuple(map(scalars.from_json, categories))
         if len(set(categories)) != len(categories):
             raise ValueError(f"column {name!r} repeats a category")
-    return Column(name, kind, categories, bool(zoned), bool(from_text))
+    if not set(redacted_kinds) <= set(get_args(scalars.Kind)):
+        raise ValueError(f"column {name!r} has left out categories of an unknown kind")
+    return Column(name, kind, categories, bool(zoned), bool(from_text), tuple(redacted_kinds))
 
 
 def fit_schema(

@@ -11,12 +11,14 @@ from sklearn.utils import Bunch, metadata_routing
 
 from .._data import Schema, Table, fit_schema, read_weights, record_features
 from .checking import checked_nodes, require
+from .class_row_weights import class_row_weights
 from .nodes import Nodes
 from .parameters import NONE, RULES, Rule, check, feature_count, one_of, seeds, whole
 from .pruning.cost_complexity import prune_at, pruning_path
 from .pruning.cross_validation import choose_alpha
 from .pruning.folds import cross_validation_folds, hold_out
 from .pruning.validation import HOLDOUT_METHODS, Sample, prune_by_validation
+from .redaction import redact
 from .settings import Settings, Targets, bytes_to_grow
 from .tree import Tree
 from .trimming import best_first
@@ -38,6 +40,7 @@ class BaseTree(BaseEstimator):
     _whole_number_levels = 0
     _spreads = False
     _tie_margin = 0.0
+    _class_row_weights: np.ndarray | None
 
     categorical_features: Any
     ccp_alpha: float
@@ -133,7 +136,7 @@ class BaseTree(BaseEstimator):
             nodes = self._prune_pessimistically(grow(rows), rows)
         else:
             nodes = grow(rows).nodes
-        return self._adopt(schema, classes, nodes, chosen)
+        return self._adopt(schema, classes, nodes, chosen, class_row_weights(rows.targets))
 
     def _check_parameters(self) -> None:
         for name, rule in self._rules.items():
@@ -177,15 +180,27 @@ class BaseTree(BaseEstimator):
         return prune_at(nodes, self.ccp_alpha)
 
     def _adopt(
-        self, schema: Schema, classes: list[np.ndarray], nodes: Nodes, chosen: tuple[float, Any] | None = None
+        self,
+        schema: Schema,
+        classes: list[np.ndarray],
+        nodes: Nodes,
+        chosen: tuple[float, Any] | None = None,
+        row_weights: np.ndarray | None = None,
     ) -> Self:
-        """Become the fitted model of these nodes. `chosen` is cross-validation's alpha and curve."""
+        """Become the fitted model of these nodes. `chosen` is cross-validation's alpha and curve.
+
+        `row_weights` is what `class_row_weights` gives.
+        """
         n_features, n_outputs = len(schema.columns), nodes.value.shape[1]
         tree = Tree(nodes, n_features, list(map(len, classes)) or [1] * n_outputs, self._tie_margin)
+        is_categorical = schema.n_levels > 0
+        if not schema._numeric:
+            is_categorical |= [bool(column.redacted_kinds) for column in schema.columns]
         fitted = Bunch(
             n_outputs_=n_outputs,
             max_features_=feature_count(getattr(self, "max_features", None), n_features),
-            is_categorical_=schema.n_levels > 0 if schema.n_levels.any() else None,
+            is_categorical_=is_categorical if is_categorical.any() else None,
+            _class_row_weights=row_weights,
             tree_=tree,
         )
         record_features(fitted, schema)
@@ -277,7 +292,7 @@ class BaseTree(BaseEstimator):
         if max_leaves is not None:
             nodes = best_first(nodes, max_leaves)
         pruned = copy.deepcopy(self, {id(tree): tree, id(self.schema_): self.schema_})  # Neither can change.
-        return pruned._adopt(self.schema_, pruned._classes, nodes)
+        return pruned._adopt(self.schema_, pruned._classes, nodes, None, self._class_row_weights)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its `impurities` then."""
@@ -320,9 +335,23 @@ class BaseTree(BaseEstimator):
         """Each column's share of the impurity that the tree removes."""
         return self._fitted_tree().compute_feature_importances()
 
+    def _redacted(self) -> tuple[Schema, Tree]:
+        """The schema and the tree as they may leave the process: without names that no split uses."""
+        tree = self._fitted_tree()
+        schema, nodes = redact(self.schema_, tree.nodes)
+        return schema, tree if nodes is tree.nodes else tree.with_nodes(nodes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "tree_" in state:
+            state["schema_"], state["tree_"] = self._redacted()
+        return state
+
     def _get_state(self) -> dict[str, Any]:
-        nodes = self._fitted_tree().nodes
-        state = {"schema": self.schema_.to_json(), "classes": self._classes, "nodes": nodes._asdict()}
+        schema, tree = self._redacted()
+        state = {"schema": schema.to_json(), "classes": self._classes, "nodes": tree.nodes._asdict()}
+        if self._class_row_weights is not None:
+            state["class_row_weights"] = self._class_row_weights
         if hasattr(self, "cv_results_"):
             state |= {"ccp_alpha": vars(self)["ccp_alpha_"], "cv_results": self.cv_results_}
         return state
@@ -343,7 +372,16 @@ class BaseTree(BaseEstimator):
             alpha, curve = chosen = state.get("ccp_alpha"), state["cv_results"]
             require(isinstance(alpha, float) and alpha >= 0, "its alpha is not a number")
             require(isinstance(curve, dict) and set(curve) == set(_CURVE), "its curve is incomplete")
-        self._adopt(schema, classes, nodes, chosen)  # type: ignore[arg-type]
+        row_weights = state.get("class_row_weights")
+        if row_weights is not None:
+            shape = (len(classes[0]) if classes else 1,)
+            require(
+                isinstance(row_weights, np.ndarray) and row_weights.shape == shape, "its weights are no list"
+            )
+            require(
+                row_weights.dtype == np.float64 and not (row_weights <= 0).any(), "a weight is not positive"
+            )
+        self._adopt(schema, classes, nodes, chosen, row_weights)  # type: ignore[arg-type]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """In a notebook, a fitted model shows its tree."""

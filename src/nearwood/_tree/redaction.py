@@ -1,0 +1,83 @@
+"""Leaving out of a tree the names and ids that it does not need, before it is saved or exported.
+
+A schema lists every category of the training table, which for a column of e-mail addresses is personal data.
+A category that is left out counts as unseen, and so as missing. That changes no answer as long as every
+split sends it where it sends missing cells.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from .._data import Column, Schema
+from .._data.scalars import kind_of
+from .nodes import Nodes
+
+MAX_PLAIN_CATEGORIES = 10  # A column with more may hold names or ids. The grower draws the same line.
+
+
+def redact(schema: Schema, nodes: Nodes) -> tuple[Schema, Nodes]:
+    """A schema without the unused categories of its long columns, and the nodes renumbered to match.
+
+    If there is nothing to leave out, the arguments come back as they are.
+    """
+    needed = {
+        index: _needed_categories(schema.columns[index], index, nodes)
+        for index in np.flatnonzero(schema.n_levels > MAX_PLAIN_CATEGORIES).tolist()
+    }
+    needed = {index: is_needed for index, is_needed in needed.items() if not is_needed.all()}
+    if not needed:
+        return schema, nodes
+
+    columns = list(schema.columns)
+    threshold = nodes.threshold.copy()
+    route_code = nodes.route_code.copy()
+    route_column = _route_columns(nodes)
+    for index, is_needed in needed.items():
+        columns[index] = _keep_categories(columns[index], is_needed)
+        new_code = np.cumsum(is_needed) - 1
+        routes = route_column == index
+        route_code[routes] = new_code[route_code[routes]]
+        cuts = (nodes.feature == index) & np.isfinite(threshold)
+        last_left = _last_code_on_left(threshold[cuts], len(is_needed))
+        threshold[cuts] += new_code[last_left] - last_left
+    return Schema(columns), nodes._replace(threshold=threshold, route_code=route_code)
+
+
+def _needed_categories(column: Column, index: int, nodes: Nodes) -> np.ndarray:
+    """For each category, whether some split names it, or sends it elsewhere than a missing cell."""
+    categories = column.categories or ()
+    is_needed = np.zeros(len(categories), bool)
+    is_needed[nodes.route_code[_route_columns(nodes) == index]] = True
+
+    # A column of names is split in its order, at a threshold between two codes.
+    cuts = (nodes.feature == index) & ~np.isnan(nodes.threshold)
+    last_left = _last_code_on_left(nodes.threshold[cuts], len(categories))
+    missing_branch = nodes.missing_branch[cuts]
+    is_needed[last_left] = True  # The test reads "name <= this one".
+    is_needed[: last_left[missing_branch != 0].max(initial=-1) + 1] = True
+    is_needed[last_left[missing_branch != 1].min(initial=len(categories)) :] = True
+
+    # A sparse column stays sparse only while zero is its first category.
+    is_needed[0] |= categories[0] == 0
+    return is_needed
+
+
+def _last_code_on_left(thresholds: np.ndarray, n_categories: int) -> np.ndarray:
+    return thresholds.clip(0, n_categories - 1).astype(np.intp)
+
+
+def _route_columns(nodes: Nodes) -> np.ndarray:
+    """The column that each route belongs to."""
+    return np.repeat(nodes.feature, np.diff(nodes.route_offsets))
+
+
+def _keep_categories(column: Column, is_needed: np.ndarray) -> Column:
+    kept = []
+    redacted_kinds = set(column.redacted_kinds)
+    for category, needed in zip(column.categories or (), is_needed.tolist(), strict=True):
+        if needed:
+            kept.append(category)
+        else:
+            redacted_kinds.add(kind_of(category))
+    return dataclasses.replace(column, categories=tuple(kept), redacted_kinds=tuple(sorted(redacted_kinds)))
