@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data import Schema, Table, fit_schema, record_features
 from .._runtime import Progress, chunk_ranges, thread_count
+from .engine import MOST_PAIRS
 from .found import Neighbors
 from .index import Index
 from .pairwise import check_graph_format, check_metric
@@ -238,7 +239,13 @@ class RadiusSearch(NeighborsBase):
                 own_rows = own if own is None else own[part]
                 found = self._index.within(queries[part], some, threads, job - done, own_rows)
                 hits = sum(len(neighbors.rows) for neighbors in found)
-                done, size = part.stop, max(2 * threads, min(32 * size, (len(some) << 22) // (hits + 1)))
+                answered = sum(len(neighbors.starts) - 1 for neighbors in found)
+                if answered:
+                    growth = 32 if answered == len(some) else 1
+                    size = max(2 * threads, min(growth * size, answered * MOST_PAIRS // (hits + 1)))
+                else:
+                    size = max(len(some) // 8, 1)
+                done += answered
                 yield from found
 
     def radius_neighbors(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, r2_score
 
 from .._data import Table
 from .base import KSearch
@@ -151,4 +151,9 @@ class KNeighborsRegressor(Regressor, KPredictor):
         self._keep_parameters(locals())
 
     def _plain_score(self, weights: np.ndarray | None) -> float:
-        return float(self.score(None, self._voters.targets, weights))
+        targets = self._voters.targets
+        exponent = np.frexp(np.abs(targets).max(axis=0))[1]  # In this unit no square leaves float64's range.
+        predicted = self.predict(None).reshape(targets.shape)
+        return float(
+            r2_score(np.ldexp(targets, -exponent), np.ldexp(predicted, -exponent), sample_weight=weights)
+        )

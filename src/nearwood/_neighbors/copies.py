@@ -4,20 +4,37 @@ import functools
 
 import numpy as np
 
-from .._runtime import chunk_ranges, kernel, parallel_map
+from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from .._runtime.simd.vector import reinterpret
 from .lens import spread_over
-from .rows import Rows, cell
+from .rows import Rows, cell, extent
 
 
 @kernel
 def _hash(rows: Rows, chosen: np.ndarray, salts: np.ndarray, hashes: np.ndarray) -> None:
     for at in range(len(chosen)):
         summed = np.uint64(0)
-        for column in range(rows.width):
-            word = reinterpret(cell(rows, chosen[at] * rows.width + column), np.uint64)
+        start, stop = extent(rows, np.int64(chosen[at]))
+        for offset in range(start, stop):
+            word = reinterpret(cell(rows, offset), np.uint64)
+            column = rows.columns[offset] if rows.sparse else offset - start
             summed += (word ^ word >> np.uint64(31)) * salts[column]
         hashes[at] = (summed ^ summed >> np.uint64(29)) * salts[0]
+
+
+@inline_subkernel
+def _are_equal(rows: Rows, row: int, other: int) -> bool:
+    start, stop = extent(rows, row)
+    other_start, other_stop = extent(rows, other)
+    if stop - start != other_stop - other_start:
+        return False
+    differences = 0
+    for step in range(stop - start):
+        x, y = cell(rows, start + step), cell(rows, other_start + step)
+        differences |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
+        if rows.sparse:
+            differences |= rows.columns[start + step] ^ rows.columns[other_start + step]
+    return differences == 0
 
 
 @kernel
@@ -28,14 +45,9 @@ def _link(
     for row in range(stop - 1, start - 1, -1):
         slot = np.int64(hashes[row] >> np.uint64(32)) & len(table) - 1
         while table[slot] >= 0:
-            other = table[slot]
-            if hashes[other] == hashes[row]:
-                differences = 0
-                for column in range(rows.width):
-                    x, y = cell(rows, row * rows.width + column), cell(rows, other * rows.width + column)
-                    differences |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
-                if not differences:
-                    break
+            other = np.int64(table[slot])
+            if hashes[other] == hashes[row] and _are_equal(rows, row, other):
+                break
             slot = slot + 1 & len(table) - 1
         next_copy[row], table[slot] = table[slot], row
 
@@ -58,7 +70,8 @@ def group_copies(rows: Rows, threads: int) -> tuple[Rows, np.ndarray]:
     repeats = np.unique(hashes[: len(sample)], return_counts=True)[1]
     if repeats @ (repeats - 1) < 2 * 32:
         return rows, everything
-    spans = chunk_ranges(rows.count, max(1, 2**19 // rows.width))
+    row_cells = len(rows.columns) // rows.count + 1 if rows.sparse else rows.width
+    spans = chunk_ranges(rows.count, 2**19 // row_cells)
     parallel_map(
         lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime import chunk_ranges, parallel_map
 from .distance import Metric, as_queries
-from .found import DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
+from .found import DEFERRED, DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
 from .rows import Rows
 
 Span = tuple[int, int]
@@ -16,6 +16,7 @@ _LONGEST, _WORTH_A_THREAD = 2e8, 1.5e5
 _NEIGHBOR_COST = 60
 QUERY_BYTES = 200_000  # A block of narrow queries stays in the second-level cache while the rows stream past.
 _MOST_RESULTS = 1 << 18  # Of one task, so that they stay in the cache.
+MOST_PAIRS = 1 << 22  # The results that one search by radius aims to hold at once.
 
 
 class Engine:
@@ -90,24 +91,32 @@ class Engine:
         return *best_of(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k), status.max(axis=1)
 
     def within(self, queries: Any, radii: np.ndarray, threads: int) -> tuple[list[Neighbors], np.ndarray]:
-        """All rows within each query's radius, block by block, and the status of each query."""
+        """All rows within each query's radius, block by block, and the status of each query.
+
+        Blocks whose results would take too much memory are DEFERRED. A single query never is.
+        """
         blocks, (span,), threads = self._plan(len(radii), self._usual_hits, threads, False)
+        capacity = max(8 * _MOST_RESULTS, self.block_step * self.rows.count)
+        sizes: list[float] = []  # The pairs of each finished block.
 
         def task(block: Span) -> tuple[Neighbors, np.ndarray]:
-            some = as_queries(self.metric, queries[slice(*block)])
-            # Pages that are never written to cost nothing.
-            pairs = min(some.count * self.rows.count, 8 * _MOST_RESULTS)
-            while True:
-                found = new_found(some.count, 0, radii[slice(*block)], pairs)
-                self.scan(some, found, span)
+            n_queries = block[1] - block[0]
+            if block == blocks[0] or sum(sizes) < 1.5 * MOST_PAIRS:
+                # Pages that are never written to cost nothing.
+                pairs = min(n_queries * self.rows.count, capacity)
+                found = new_found(n_queries, 0, radii[slice(*block)], pairs)
+                self.scan(as_queries(self.metric, queries[slice(*block)]), found, span)
                 if found.counters[-1, SIZE] <= pairs:
-                    break
-                pairs = int(found.counters[-1, SIZE])
-            neighbors, status = listed(found), found.counters[:-1, STATUS]
-            if status.any():
-                neighbors = neighbors.keeping(status[neighbors.owners()] == DONE)
-            return neighbors, status
+                    sizes.append(found.counters[-1, SIZE])
+                    neighbors, status = listed(found), found.counters[:-1, STATUS]
+                    if status.any():
+                        neighbors = neighbors.keeping(status[neighbors.owners()] == DONE)
+                    return neighbors, status
+            sizes.append(np.inf)
+            nothing = Neighbors(np.zeros(n_queries + 1, np.int64), np.empty(0), np.empty(0, np.int64))
+            return nothing, np.full(n_queries, DEFERRED)
 
-        parts, status = zip(*parallel_map(task, blocks, threads), strict=True)
-        self._usual_hits = sum(len(part.rows) for part in parts) // len(radii)
-        return list(parts), np.concatenate(status)
+        parts, statuses = zip(*parallel_map(task, blocks, threads), strict=True)
+        status = np.concatenate(statuses)
+        self._usual_hits = sum(len(part.rows) for part in parts) // max(np.count_nonzero(status == DONE), 1)
+        return list(parts), status

@@ -16,6 +16,7 @@ ANY_ROW = np.iinfo(np.int64).max
 # What became of a query: answered, left open, or given up by a filter that saw too coarsely.
 DONE, UNANSWERED, BLURRED, NOT_DONE = range(4)  # The last is a mask for both kinds of failure.
 TIED = 4  # Given up as no filter could help: too many rows are at the same distance.
+DEFERRED = 8  # Put off, as its rows within the radius would not fit in memory with the others'.
 KEPT, FAR, TIE = range(3)  # What became of a row. A perfect filter would have spared the far ones.
 
 
@@ -65,7 +66,7 @@ class Found(Struct):
     k: int
     distances: np.ndarray
     rows: np.ndarray
-    owners: np.ndarray  # The list's queries. It counts on when it is full.
+    owners: np.ndarray  # The list's queries. Its length is one more than this once it has overflowed.
     limits: np.ndarray
     spare: np.ndarray  # For sorting: int64 (6, the longest run), which is also room for its buckets.
     counters: np.ndarray  # For each query: size, last row, status; then the length of the list.
@@ -129,9 +130,11 @@ def offer(found: Found, query: int, distance: float, row: int, room: int) -> boo
     size, top = state[SIZE], query * found.k
     if found.k == 0:
         at = found.counters[-1, SIZE]
-        if at < len(found.owners):
-            found.owners[at] = query
-            _put(found, at, distance, row)
+        if at >= len(found.owners):  # The list will be thrown away. A limit of 0 ends the search soon.
+            found.counters[-1, SIZE], found.limits[query] = len(found.owners) + 1, 0.0
+            return False
+        found.owners[at] = query
+        _put(found, at, distance, row)
         found.counters[-1, SIZE], state[SIZE] = at + 1, size + 1
         return True
     if size < room:
@@ -304,16 +307,16 @@ def _select(found: Found, distances: np.ndarray, rows: np.ndarray) -> None:
     for query in range(len(distances)):
         for at in range(distances.shape[1]):
             value = distances[query, at]
-            if not value > found.limits[query]:
+            if value <= found.limits[query]:
                 row = rows[query, at] if len(rows) else at
-                offer(found, query, value if value == value else np.inf, row, found.k)
+                offer(found, query, value, row, found.k)
         close(found, query)
 
 
 def best_of(distances: np.ndarray, rows: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The first k by (distance, row) of each line of candidates, such as the results of several searches.
 
-    Without `rows`, a candidate's row is its column. NaN counts as infinity.
+    Without `rows`, a candidate's row is its column.
     """
     found = new_found(len(distances), k)
     rows = np.empty((0, 0), np.int64) if rows is None else rows

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._runtime import chunk_ranges, parallel_map
 from .distance import measured
-from .found import NOT_DONE, Neighbors
+from .found import DEFERRED, NOT_DONE, Neighbors
 from .pairwise import Pairwise, edges_of, first_edges
 from .postings import SparseSearch
 from .space import Space
@@ -80,7 +80,7 @@ class Index:
     def _steps(self, n_queries: int, job: int, k: int, threads: int) -> Iterable[Step]:
         searcher = self.searcher(threads)
         if self.is_sparse:
-            return [(NOT_DONE, lambda: searcher)]
+            return itertools.repeat((NOT_DONE, lambda: searcher))  # It takes up where it left off.
         searcher.served += n_queries
         return searcher.steps(max(job, n_queries), k, threads)
 
@@ -115,7 +115,10 @@ class Index:
     def within(
         self, queries: Any, radii: np.ndarray, threads: int, job: int = 0, own: np.ndarray | None = None
     ) -> list[Neighbors]:
-        """The rows at no more than each query's radius, for one run of queries after another."""
+        """The rows at no more than each query's radius, for one run of queries after another.
+
+        To keep memory bounded this may answer only the first of the queries, or none if there are several.
+        """
         if self._is_graph(queries):
             edges = edges_of(queries, self.kept)
             return [_without(edges.keeping(edges.distances <= radii[edges.owners()]), own)]
@@ -124,7 +127,7 @@ class Index:
             parts = [part._replace(rows=self.kept[part.rows]) for part in parts]
         if own is None:
             return parts
-        owns = np.split(own, np.cumsum([len(part.starts) - 1 for part in parts[:-1]], dtype=int))
+        owns = np.split(own, np.cumsum([len(part.starts) - 1 for part in parts], dtype=int))[:-1]
         return parallel_map(lambda pair: _without(*pair), zip(parts, owns, strict=True), threads)
 
     def _within(self, queries: Any, radii: np.ndarray, threads: int, job: int) -> list[Neighbors]:
@@ -132,14 +135,29 @@ class Index:
             return self.searcher().within(queries, radii, threads)
         steps = iter(self._steps(len(radii), job, 0, threads))
         parts, status = next(steps)[1]().within(queries, radii, threads)
-        while status.any():
+        while True:
+            if len(deferred := np.flatnonzero(status == DEFERRED)):
+                status = status[: deferred[0]]
+                parts = _first(parts, len(status))
+            if not status.any():
+                break
             wanted, engine = next(steps)
             if len(left := np.flatnonzero(status & wanted)):
                 more, status[left] = engine().within(queries[left], radii[left], threads)
                 parts = _merged(parts, more, left)
-        if not self.is_sparse:
-            self.searcher().share_within = sum(len(part.rows) for part in parts) / (len(radii) * self.n_kept)
+        if parts and not self.is_sparse:
+            self.searcher().share_within = sum(len(part.rows) for part in parts) / (len(status) * self.n_kept)
         return parts
+
+
+def _first(parts: list[Neighbors], n_queries: int) -> list[Neighbors]:
+    """The results of the first so many queries."""
+    first = []
+    for part in parts:
+        if size := min(len(part.starts) - 1, n_queries):
+            first.append(part.between(0, size))
+        n_queries -= size
+    return first
 
 
 def _merged(found: list[Neighbors], more: list[Neighbors], queries: np.ndarray) -> list[Neighbors]:

@@ -41,6 +41,7 @@ from .rows import Rows, prefetch_row
 
 _RUN = 16  # Entries of the shortlist that are sorted in registers. LLVM takes other lengths apart in a loop.
 _LONGEST_SHORTLIST = 15 * _RUN
+_LONGEST_CALL = 1e9  # Nanoseconds by a generous estimate, after which Ctrl-C must have its chance.
 _NO_CHILD = np.int32(2**31 - 1)
 _POSITION = 2**31 - 1  # An entry is a float64 sum whose low bits are replaced by a position.
 
@@ -167,7 +168,7 @@ def _measure_shortlist(
 def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows, found: Found) -> float:
     """Answer queries until they prove too costly. Return the cost of the visits."""
     lens, point, trail, shortlist = tree.lens, walk.point, walk.trail, walk.shortlist
-    visits = wasted = 0
+    visits = wasted = measured = 0
     for query in range(queries.count):
         project(lens, queries, query, point, int64(0), int64(1))
         stretch, slack = allowances(lens, point, int64(0), int64(1))
@@ -225,6 +226,7 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                     while mask:
                         row = int64(load_scalar(tree.order, first + count_trailing_zeros(mask)))
                         wasted += consider(metric, rows, row, queries, query, found, found.k) == FAR
+                        measured += 1
                         mask &= mask - 1
                     most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
             if not listing:
@@ -236,7 +238,12 @@ def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows,
                 break
             found.limits[query], listing = limit, False
         walking, in_vain = visits * walk.visit_cost, wasted * walk.row_cost
-        if in_vain > walk.patience * (walking + 20_000) or walking + in_vain > walk.budget * (query + 4):
+        is_late = walking + measured * walk.row_cost > _LONGEST_CALL
+        if (
+            in_vain > walk.patience * (walking + 20_000)
+            or walking + in_vain > walk.budget * (query + 4)
+            or is_late
+        ):
             for rest in range(query + 1, queries.count):
                 found.counters[rest, STATUS] = BLURRED if in_vain > walk.patience * walking else UNANSWERED
             break

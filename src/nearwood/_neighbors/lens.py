@@ -43,6 +43,7 @@ MOST_WHOLE = 2**15 - 1
 _SAMPLE_CELLS = 1 << 15
 _HIGHEST_POWER = 8  # Beyond this float32 has too little range, and the largest gap is nearly the distance.
 _MANTISSA = (1 << 23) - 1
+_LARGEST_EXPONENT = 95.0  # Powers are cut off here, so that a sum over 2**31 columns still fits a float32.
 
 
 class Lens(Struct):
@@ -182,7 +183,8 @@ def _rough_power(gaps: Any, p: float) -> Any:
     word = reinterpret(convert(gaps, np.float32), np.int32)
     part = convert(word & _MANTISSA, np.float32)
     logarithm = convert(word - (127 << 23), np.float32) + part * (2.0**23 - part) * (0.3466 / 2**23)
-    word = convert(minimum(maximum(logarithm * p, -125.0 * 2**23), 125.0 * 2**23), np.int32) + (127 << 23)
+    logarithm = minimum(maximum(logarithm * p, -125.0 * 2**23), _LARGEST_EXPONENT * 2**23)
+    word = convert(logarithm, np.int32) + (127 << 23)
     part = convert(word & _MANTISSA, np.float32)
     word -= convert(part * (2.0**23 - part) * (0.34 / 2**23), np.int32)
     return convert(reinterpret(word, np.float32), gaps)

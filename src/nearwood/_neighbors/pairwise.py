@@ -10,11 +10,15 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
 from .._runtime import chunk_ranges, kernel, parallel_map
+from .engine import MOST_PAIRS
 from .found import Neighbors, best_of, in_order
 from .space import Space
 
 _BLOCK_CELLS = 1 << 21
 _NEEDS = {"mahalanobis": "VI"}  # Without it SciPy would estimate another one for every block.
+
+
+_UNDEFINED_FOR_ZEROS = ("braycurtis", "dice", "sokalsneath")  # SciPy gives 0 / 0 for two rows of zeros.
 
 
 def check_metric(space: Space) -> None:
@@ -75,6 +79,19 @@ class Pairwise:
         if self.name == "mahalanobis" and "V" in self.params:
             self.params["VI"] = np.linalg.inv(self.params.pop("V"))
 
+    def _checked_distances(self, queries: Any) -> np.ndarray:
+        distances = self._distances(queries)
+        if not np.isnan(distances.min()):
+            return distances
+        if self.name in _UNDEFINED_FOR_ZEROS:
+            return np.where(np.isnan(distances), 0.0, distances)
+        row = int(np.isnan(distances).any(axis=0).argmax())
+        raise ValueError(
+            f"metric={self.name!r} gave NaN as the distance to training row "
+            f"{row if self.kept is None else self.kept[row]}, so the rows cannot be put in order. Make the "
+            "metric return a number for every pair, or infinity for rows that cannot be compared."
+        )
+
     def _distances(self, queries: Any) -> np.ndarray:
         if self.name == "precomputed":
             return queries if self.kept is None else queries[:, self.kept]
@@ -103,7 +120,7 @@ class Pairwise:
         size = min(_BLOCK_CELLS // max(self.matrix.shape), max(64, -(-queries.shape[0] // threads)))
 
         def on_block(span: tuple[int, int]) -> Any:
-            return task(self._distances(queries[slice(*span)]), slice(*span))
+            return task(self._checked_distances(queries[slice(*span)]), slice(*span))
 
         # The user's function may not be safe on threads.
         return parallel_map(
@@ -123,7 +140,7 @@ class Pairwise:
                 Neighbors.of_counts(near.sum(axis=1), distances[near].astype(np.float64), columns)
             )
 
-        return self._each_block(select, queries, threads)
+        return self._each_block(select, queries[: max(threads, MOST_PAIRS // self.matrix.shape[0])], threads)
 
 
 def edges_of(graph: Any, kept: np.ndarray | None) -> Neighbors:

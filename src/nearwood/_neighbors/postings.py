@@ -23,16 +23,23 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .distance import DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
+from .copies import group_copies
+from .distance import ABSOLUTE, DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
 from .engine import Engine, Span
-from .found import SIZE, Found, close, consider
+from .found import LAST_ROW, STATUS, UNANSWERED, Found, close, consider
 from .rows import LANES, Rows, cell
 
 _UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes back to.
 _FULL = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.
 
 
+_LONGEST_CALL = 1e8  # Nanoseconds of exact distances, after which Ctrl-C must have its chance.
+
+
 class Postings(Struct):
+    order: np.ndarray  # The row at each position. Of equal rows, the index holds only the first.
+    row_cost: float  # Nanoseconds for an exact distance.
+    is_whole: int  # Whether the rows and the metric give whole sums for a query of whole numbers.
     starts: np.ndarray  # The rows, times their scales, as CSC. A full column has only values.
     rows: np.ndarray
     values: np.ndarray
@@ -61,25 +68,41 @@ def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
 
 
 @kernel
-def _count(rows: Rows, start: int, stop: int, counts: np.ndarray) -> None:
-    for at in range(rows.starts[start], rows.starts[stop]):
-        counts[rows.columns[at]] += 1
+def _count(rows: Rows, chosen: np.ndarray, counts: np.ndarray) -> None:
+    for row in chosen:
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            counts[rows.columns[at]] += 1
+
+
+@inline_subkernel
+def _is_whole(rows: Rows, start: int, stop: int) -> bool:
+    """Whether these rows hold only whole numbers."""
+    at = rows.starts[start]
+    while at < rows.starts[stop] and cell(rows, at) == np.floor(cell(rows, at)):
+        at += 1
+    return at == rows.starts[stop]
+
+
+@kernel
+def _all_whole(rows: Rows) -> bool:
+    return _is_whole(rows, int64(0), rows.count)
 
 
 @kernel
 def _post(metric: Metric, rows: Rows, start: int, stop: int, places: np.ndarray, postings: Postings) -> None:
     """Enter some rows. `places` says where each column goes on, or is negative for a full column."""
-    for row in range(start, stop):
-        postings.own[row] = _own_sum(metric, rows, row, postings.rounding)
+    for position in range(start, stop):
+        row = int64(postings.order[position])
+        postings.own[position] = _own_sum(metric, rows, row, postings.rounding)
         scale = rows.scales[row] if len(rows.scales) else 1.0
         for at in range(rows.starts[row], rows.starts[row + 1]):
             column = int64(load_scalar(rows.columns, at))
             place = int64(load_scalar(places, column))
             if place < 0:
-                place = postings.starts[column] + row
+                place = postings.starts[column] + position
             else:
                 store(places, column, place + 1)
-                store(postings.rows, place, row)
+                store(postings.rows, place, position)
             store(postings.values, place, cell(rows, at) * scale)
 
 
@@ -138,34 +161,43 @@ def _search(
     postings: Postings, metric: Metric, rows: Rows, queries: Rows, found: Found, savings: np.ndarray
 ) -> None:
     early = stack_array(np.int32, LANES)
+    count, measured = len(postings.order), 0
     for query in range(queries.count):
+        if measured * postings.row_cost > _LONGEST_CALL:
+            found.counters[query, STATUS] = UNANSWERED
+            continue
+        is_whole = postings.is_whole != 0 and _is_whole(queries, query, query + 1)
         _add_overlaps(postings, metric, queries, query, savings)
         # Measuring likely rows first sets a limit that few others pass.
-        store(early, 0, _likeliest(postings, savings, rows.count if 0 < found.k <= LANES else 0))
+        store(early, 0, _likeliest(postings, savings, count if 0 < found.k <= LANES else 0))
         for lane in range(LANES):
             if early[lane] >= 0:
-                consider(metric, rows, int64(early[lane]), queries, query, found, found.k)
+                consider(metric, rows, int64(postings.order[early[lane]]), queries, query, found, found.k)
         own = _own_sum(metric, queries, query, postings.rounding)
         most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
-        for first in range(0, rows.count, LANES):
+        for first in range(0, count, LANES):
             saved = load(savings, first, LANES)
             store(savings, first, splat(-0.0, LANES))
             mask = (
                 ~movemask(load(postings.own, first, LANES) - saved > most)
-                & (1 << min(rows.count - first, LANES)) - 1
+                & (1 << min(count - first, LANES)) - 1
             )
             if not mask:
                 continue
             mask &= movemask(load(early, 0, LANES) != iota(LANES) + first)
-            is_full = 0 < found.k == found.counters[query, SIZE]
-            if metric.term == UNIT_SQUARES and is_full and found.limits[query] <= 1:
+            loses_ties = postings.order[first] > found.counters[query, LAST_ROW]
+            if metric.term == UNIT_SQUARES and loses_ties and found.limits[query] <= 1:
                 mask &= movemask(
                     reinterpret(saved, np.int64) != _UNTOUCHED
                 )  # The others are at 1, and too late.
             while mask:
-                consider(metric, rows, first + count_trailing_zeros(mask), queries, query, found, found.k)
+                row = int64(postings.order[first + count_trailing_zeros(mask)])
+                consider(metric, rows, row, queries, query, found, found.k)
                 mask &= mask - 1
+                measured += 1
             most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
+            if is_whole and postings.order[first] > found.counters[query, LAST_ROW]:
+                most -= 0.5  # Later rows lose a tie, so they need a sum that is smaller by a whole 1.
         close(found, query)
 
 
@@ -174,20 +206,28 @@ class SparseSearch(Engine):
     most_queries = 256
 
     def __init__(self, metric: Metric, rows: Rows, threads: int) -> None:
-        self.metric, self.rows, self.count = metric, rows, rows.count
+        rows, order = group_copies(rows, threads)
+        self.metric, self.rows, self.count = metric, rows, len(order)
         n_parts = max(1, min(threads, len(rows.columns) // (2**15 + 4 * rows.width)))
-        parts = list(enumerate(chunk_ranges(rows.count, -(-rows.count // n_parts))))
+        parts = list(enumerate(chunk_ranges(self.count, -(-self.count // n_parts))))
         counts = np.zeros((len(parts), rows.width), np.int64)
-        parallel_map(lambda part: _count(rows, *part[1], counts[part[0]]), parts, threads)
-        shares = (lengths := counts.sum(axis=0)) / rows.count
+        parallel_map(lambda part: _count(rows, order[slice(*part[1])], counts[part[0]]), parts, threads)
+        shares = (lengths := counts.sum(axis=0)) / self.count
         is_full = (shares > _FULL) & (metric.term in (SQUARES, UNIT_SQUARES))
-        starts = np.concatenate([[0], np.cumsum(np.where(is_full, rows.count, lengths))])
+        starts = np.concatenate([[0], np.cumsum(np.where(is_full, self.count, lengths))])
         places = np.where(is_full, -1, starts[:-1] + np.cumsum(counts, axis=0) - counts)
         self.postings = Postings(
             starts=starts,
             rows=np.empty(starts[-1], np.int32),
             values=np.zeros(starts[-1] + LANES),
-            own=np.zeros(rows.count + LANES),
+            own=np.zeros(self.count + LANES),
+            order=order,
+            row_cost=30 + 8 * float(shares.sum()),
+            is_whole=int(
+                metric.term in (SQUARES, ABSOLUTE, DIFFERENT)
+                and (metric.factors == 1).all()
+                and _all_whole(rows)
+            ),
             rounding=(rows.width + 64) * 2.0**-50,
         )
         parallel_map(

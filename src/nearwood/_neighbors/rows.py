@@ -71,6 +71,14 @@ def cells(rows: Rows, offset: int) -> Any:
 
 
 @inline_subkernel
+def extent(rows: Rows, row: int) -> tuple[int, int]:
+    """The offsets at which a row's stored cells start and stop."""
+    if rows.sparse:
+        return rows.starts[row], rows.starts[row + 1]
+    return row * rows.width, (row + 1) * rows.width
+
+
+@inline_subkernel
 def following_copy(rows: Rows, row: int) -> int:
     return int64(load_scalar(rows.next_copy, row)) if len(rows.next_copy) else -1
 

@@ -120,6 +120,9 @@ class Space:
         self.metric = self._compiled()
         self.moves_cells = scaling is not None and (self.metric is None or name in ("cosine", "correlation"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self.name, self.params, self.schema, self.scaling)
+
     def _label(self, column: Any) -> str:
         return repr(self.schema.names[column] if self.schema.names else int(column))
 
@@ -170,6 +173,22 @@ class Space:
 
     def check(self, matrix: Any) -> None:
         """Refuse cells that the metric has no meaning for."""
+        self.check_values(matrix)
+        if self.name == "haversine" and isinstance(matrix, np.ndarray):
+            self._check_radians(matrix)
+
+    def _check_radians(self, matrix: np.ndarray) -> None:
+        largest = np.abs(matrix, dtype=np.float64).max(axis=0, initial=0)
+        for column, (what, limit) in enumerate([("latitude", np.pi / 2), ("longitude", 2 * np.pi)]):
+            if largest[column] > limit * 1.001:  # Rounding, even to float16, may take a pole this far out.
+                raise ValueError(
+                    f'metric="haversine" needs latitude and then longitude, in radians, but column '
+                    f"{self._label(column)} holds a {what} of size {largest[column]:g}. Convert degrees with "
+                    "numpy.radians(X), and check the order of the columns."
+                )
+
+    def check_values(self, matrix: Any) -> None:
+        """Refuse infinity, and NaN or negative cells where the metric cannot take them."""
         is_dense = isinstance(matrix, np.ndarray)
         values = matrix if is_dense else matrix.data
         if self.name == "precomputed" and values.size and values.min() < 0:

@@ -85,7 +85,7 @@ def index_from_state(state: dict[str, Any], metric: Any, algorithm: str) -> Inde
     matrix = _matrix(state["rows"], width)
     n_rows = matrix.shape[0]
     require(n_rows > 0 and (name != "precomputed" or n_rows == width), "the number of rows is wrong")
-    space.check(matrix)
+    space.check_values(matrix)
     if kept is not None:
         kept = array_of(kept, "q", (None,), "the list of weighted rows")
         require(kept[0] >= 0 and kept[-1] < n_rows and is_rising(kept), "a weighted row is out of range")

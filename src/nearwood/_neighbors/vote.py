@@ -16,6 +16,13 @@ class Voters(Struct):
     targets: np.ndarray  # (row, output): int32 class codes, or float64 values.
     weights: np.ndarray  # Each row's own weight; empty if all are 1.
 
+    def __init__(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(targets=targets, weights=weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A plain call of the class, which is the only form that skops stores."""
+        return Voters, (self.targets, self.weights)
+
 
 def voters(targets: np.ndarray, weights: np.ndarray | None) -> Voters:
     # A power of two changes no result, and keeps the sums in range.
@@ -37,6 +44,13 @@ def poll(neighbors: Neighbors, weights: Any, shaped: Any) -> Poll:
     """`shaped()` gives the distances as a weight function expects them."""
     given = _call_weights(weights, shaped(), neighbors) if callable(weights) else NO_FLOATS
     starts, distances, rows = neighbors
+    if weights == "distance" and (least := distances.min(initial=0)) < 0:
+        if least < -1e-6:  # Above this it is rounding, as in one minus the cosine of equal rows.
+            raise ValueError(
+                f'The metric gave a negative distance, {least:g}, which weights="distance" cannot invert. '
+                'Use weights="uniform", or a function of the distances.'
+            )
+        distances = np.maximum(distances, 0)
     return Poll(
         starts=starts, distances=distances, rows=rows, by_distance=int(weights == "distance"), given=given
     )
