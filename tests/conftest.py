@@ -1,7 +1,19 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+import stress
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stress_on_request():
+    """NEARWOOD_TEST_STRESS=1 runs every test with junk in fresh arrays, and with too many threads."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if os.environ.get("NEARWOOD_TEST_STRESS") == "1":
+            stress.fill_fresh_arrays_with_junk(monkeypatch)
+            stress.share_small_fits(monkeypatch)
+        yield
 
 
 @pytest.fixture(scope="session")

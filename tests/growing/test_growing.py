@@ -3,11 +3,12 @@
 import naive_splits as naive
 import numpy as np
 import pytest
+import stress
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearwood._data import Table
-from nearwood._tree.growing import coding, grow, job, schedule, sorting, workers
+from nearwood._tree.growing import coding, grow, job, sorting
 from nearwood._tree.settings import Settings, Targets
 
 TASKS = [
@@ -90,25 +91,6 @@ def test_skipped_blocks_hide_no_better_cut(criterion, n_classes, n_outputs, weig
     assert_best_splits(nodes, X, targets, [False] * 2, criterion, 1, 0.05 * total, most_nodes=4)
 
 
-class Dirty:
-    """NumPy, but what `empty` returns is never zero by luck."""
-
-    def __getattr__(self, name):
-        return getattr(np, name)
-
-    def empty(self, *shape_and_type):
-        array = np.empty(*shape_and_type)
-        raw = array.reshape(-1).view(np.uint8)
-        raw[:] = np.random.default_rng(len(raw)).integers(256, size=len(raw), dtype=np.uint8)
-        return array
-
-
-def share_all_work(monkeypatch):
-    monkeypatch.setattr(job, "_SMALLEST_THREADED", 0)
-    for name, cells in ("SMALLEST_SHARED", 500), ("SMALLEST_HANDED_OVER", 50), ("_SHORT_TURN", 300):
-        monkeypatch.setattr(schedule, name, cells)
-
-
 ALL_KINDS = [dict(criterion=c, n_classes=k, n_outputs=m) for c, k, m in TASKS] + [
     dict(criterion="gini", n_classes=2, n_outputs=1, max_features=2),
     dict(criterion="squared_error", n_classes=0, n_outputs=1, random_splits=True),
@@ -125,13 +107,13 @@ def test_layout_counting_and_threads_change_nothing(kind, weights, monkeypatch):
     X, targets = make(5, 700, settings.pop("n_classes"), settings.pop("n_outputs"), weights, missing=True)
     plain = fit(X, targets, LEVELS, **settings)
     assert len(plain.feature) > 20
-    monkeypatch.setattr(workers, "np", Dirty())
+    stress.fill_fresh_arrays_with_junk(monkeypatch)
     assert_same_tree(plain, fit(sparse.csr_array(X), targets, LEVELS, **settings))
     monkeypatch.setattr(sorting, "FEWEST_TO_THIN", 0)
     assert_same_tree(plain, fit(X, targets, LEVELS, **settings))
     monkeypatch.setattr(coding, "FEWEST_ROWS", 0)
     assert_same_tree(plain, fit(np.asfortranarray(X), targets, LEVELS, **settings))
-    share_all_work(monkeypatch)
+    stress.share_small_fits(monkeypatch)
     assert_same_tree(plain, fit(X, targets, LEVELS, threads=3, **settings))
 
 
@@ -149,9 +131,9 @@ def test_columns_sorted_at_the_node_give_the_same_tree(
     monkeypatch.setattr(job, "_fetches", lambda *_: False)
     kept_in_order = fit(X, targets, **settings)
     monkeypatch.setattr(job, "_fetches", lambda *_: True)
-    monkeypatch.setattr(workers, "np", Dirty())
+    stress.fill_fresh_arrays_with_junk(monkeypatch)
     assert_same_tree(kept_in_order, fit(X, targets, **settings))
-    share_all_work(monkeypatch)
+    stress.share_small_fits(monkeypatch)
     assert_same_tree(kept_in_order, fit(sparse.csr_array(X), targets, threads=3, **settings))
     assert_same_tree(kept_in_order, fit(X, targets, threads=3, **settings))
 

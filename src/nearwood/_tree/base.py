@@ -19,7 +19,7 @@ from .pruning.cross_validation import choose_alpha
 from .pruning.folds import cross_validation_folds, hold_out
 from .pruning.validation import HOLDOUT_METHODS, Sample, prune_by_validation
 from .redaction import redact
-from .settings import Settings, Targets, bytes_to_grow
+from .settings import Settings, Targets
 from .tree import Tree
 from .trimming import best_first
 
@@ -162,15 +162,7 @@ class BaseTree(BaseEstimator):
         y, n_classes, weight = rows.targets
         n_rows = len(y) if weight is None else int(np.count_nonzero(weight))
         settings = self._settings(schema, n_rows, n_classes, y.shape[1], both_seeds)
-        try:
-            nodes = self._trim(grow(rows.table, schema.n_levels, rows.targets, settings))
-        except MemoryError:
-            n_cells = rows.table.matrix.nnz if rows.table.is_sparse else n_rows * rows.table.n_columns
-            raise MemoryError(
-                f"Not enough memory: a tree on {n_rows:,} rows of {rows.table.n_columns:,} columns needs "
-                f"about {bytes_to_grow(n_rows, n_cells) / 1e9:.2g} GB beside the data. "
-                "nearwood.dask.fit grows the same CART or ID3 tree from partitions, in less."
-            ) from None
+        nodes = self._trim(grow(rows.table, schema.n_levels, rows.targets, settings))
         return Tree(nodes, len(schema.columns), n_classes or [1] * y.shape[1], self._tie_margin)
 
     def _trim(self, nodes: Nodes) -> Nodes:

@@ -10,6 +10,7 @@ from .assembly import assemble
 from .grower import COUNT_BINS, SEARCH, SETTLE, START
 from .job import Job, prepare
 from .kinds import column_values
+from .memory import NoRoomForNodes, explain_memory
 from .schedule import Schedule
 from .state import WEIGHT
 from .workers import Task
@@ -18,7 +19,11 @@ from .workers import Task
 def grow(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> Nodes:
     """Grow a tree, unpruned. With `max_leaf_nodes`, a tree that contains the best-first one."""
     with Progress("Growing the tree", table.n_rows, settings.verbose) as progress:
-        return grow_job(prepare(table, n_levels, targets, settings), settings, progress)
+        try:
+            return grow_job(prepare(table, n_levels, targets, settings), settings, progress)
+        except MemoryError as error:
+            n_nodes = error.n_nodes if isinstance(error, NoRoomForNodes) else None
+            raise MemoryError(explain_memory(table, targets, settings, n_nodes)) from None
 
 
 def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
@@ -28,7 +33,11 @@ def grow_job(job: Job, settings: Settings, progress: Progress) -> Nodes:
     del schedule, root
     # Nothing points into it any more, and assembly needs the memory.
     job.rows.entries.resize(0, refcheck=False)
-    nodes = assemble(pages, job.value_shape, job.threads)
+    n_nodes = sum(len(page["parent"]) for page in pages)
+    try:
+        nodes = assemble(pages, job.value_shape, job.threads)
+    except MemoryError:
+        raise NoRoomForNodes(n_nodes) from None
     restore_scales(nodes, job, settings)
     if settings.algorithm == "c45":
         _snap_thresholds(nodes, job, len(job.rows.origin))
@@ -67,8 +76,8 @@ def score_columns(table: Table, n_levels: np.ndarray, targets: Targets, settings
     if frame["open"]:
         schedule.share_columns([root], SEARCH)
         offers = root.stack.offers[: frame["n_spans"]]
-        per_gain = (frame["step"] * job.target_scale) ** 2 / (np.log(2) if job.rules.logarithmic else 1)
         with np.errstate(all="ignore"):
+            per_gain = (frame["step"] * job.target_scale) ** 2 / (np.log(2) if job.rules.logarithmic else 1)
             found = offers["score"] * (
                 1 / offers["split_info"] if job.rules.ratio else per_gain / root.stack.totals[0, WEIGHT]
             )

@@ -10,6 +10,24 @@ Page = dict[str, np.ndarray]
 _AS_THEY_ARE = "feature", "threshold", "n_children", "missing_branch", "n_rows", "weight", "impurity"
 PAGE_FIELDS = "parent", "branch", "n_routes", *_AS_THEY_ARE
 _FEWEST_THREADED = 2**14  # nodes
+_MOST_DENSE_VALUES = 64  # a node
+
+
+def pack_values(values: np.ndarray) -> Page:
+    """Of many classes a node holds few, so a page keeps only those, and where they lie."""
+    if values.shape[1] <= _MOST_DENSE_VALUES:
+        return {"value": values.copy()}
+    places = np.flatnonzero(values != 0)
+    return {"value": values.take(places), "value_place": places}
+
+
+def _unpack_values(pages: list[Page], offsets: np.ndarray, order: np.ndarray, n_values: int) -> np.ndarray:
+    values, number = np.zeros((len(order), n_values)), np.empty_like(order)
+    number[order] = np.arange(len(order))
+    for page, offset in zip(pages, offsets.tolist(), strict=False):
+        node, place = np.divmod(page.pop("value_place"), n_values)
+        values[number[offset + node], place] = page.pop("value")
+    return values
 
 
 @kernel
@@ -56,9 +74,13 @@ def assemble(pages: list[Page], value_shape: tuple[int, int], threads: int) -> N
         n_routes.cumsum(out=route_offsets[1:])
         routes = routes.take(np.repeat(old_starts - route_offsets[:-1], n_routes) + np.arange(len(routes)), 0)
     names, threads = ("value", *_AS_THEY_ARE), min(threads, 4) if n_nodes >= _FEWEST_THREADED else 1
-    fields = dict(
-        zip(names, parallel_map(lambda name: join(name).take(order, 0), names, threads), strict=True)
-    )
+
+    def in_order(name: str) -> np.ndarray:
+        if name == "value" and "value_place" in pages[0]:
+            return _unpack_values(pages, offsets, order, value_shape[0] * value_shape[1])
+        return join(name).take(order, 0)
+
+    fields = dict(zip(names, parallel_map(in_order, names, threads), strict=True))
     value, n_children = fields.pop("value"), fields["n_children"]
     if not fields["n_rows"].all():
         empty = np.flatnonzero(fields["n_rows"] == 0)

@@ -1,7 +1,7 @@
 """Columns of categories: their groups of rows, and the best way to divide those in two.
 
-A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k; or SUBSET plus one bit a
-group.
+A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k; or that plus ZEROS_AND_ONE,
+the groups whose sum k is zero and the one at place n; or SUBSET plus one bit a group.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ from .state import (
     signed,
 )
 
-SUBSET = 1 << 62
+SUBSET, ZEROS_AND_ONE = 1 << 62, 1 << 61
 MOST_EXHAUSTIVE = 11  # Groups: ten levels and the missing cells.
 _MOST_ORDERS = 16
 
@@ -160,6 +160,18 @@ def _next_heaviest(g: Grower, previous: int) -> int:
 
 
 @cold_subkernel
+def _try_zeros_and_one(g: Grower, n_groups: int, k: int) -> None:
+    """Poisson cannot give the groups of zeros a side of their own. Any one other group may join them best."""
+    groups, order, left = g.scratch.groups, g.scratch.order, g.scratch.left
+    assign(g, left, g.scratch.total, 0.0)
+    for j in range(n_groups):
+        add(g, left, groups[order[j]], 1.0)
+        if groups[order[j], k] > 0:
+            consider(g, ZEROS_AND_ONE | k << 32 | j)
+            add(g, left, groups[order[j]], -1.0)
+
+
+@cold_subkernel
 def search_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
     """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
 
@@ -182,6 +194,8 @@ def search_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
                 add(g, left, groups[g.scratch.order[j - 1]], 1.0)
                 if only == 0 or only == j:
                     consider(g, k << 32 | j)
+            if not g.classify and g.rules.logarithmic and g.scratch.keys[0] == 0 and not g.rules.random:
+                _try_zeros_and_one(g, n_groups, k)
     if n_groups <= MOST_EXHAUSTIVE and (n_orders > 1 or goal.blocked) and not g.rules.random:
         assign(g, left, g.scratch.total, 0.0)
         for step in range(1, 1 << (n_groups - 1)):  # In Gray code, one group changes sides at each step.

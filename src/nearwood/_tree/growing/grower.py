@@ -40,6 +40,12 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
         # On a tie CART goes right, as scikit-learn does, and ID3 takes the first branch.
         if lead > 0 or (lead == 0 and (frame.branch > frames[heaviest].branch) != g.multiway):
             heaviest = child
+    any_open = 0
+    for child in range(f, last + 1):
+        any_open |= frames[child].open
+    if not (any_open or g.absolute):  # No columns are handed down to leaves, so they must not list any.
+        for child in range(f, last + 1):
+            frames[child].n_spans = 0
     frames[f].fresh = frames[f + 1].fresh = frames[f].fresh | frames[f + 1].fresh
     if g.rules.c45:
         record["missing_branch"] = SPREAD
@@ -120,7 +126,7 @@ def advance(g: Grower, steps: int, first: int, last: int, go_on: bool) -> int:
         n_children = _decide(g, f) if steps & DECIDE else 2
         if n_children < 0:
             return NEEDS_ROOM
-        if steps & DEAL and n_children and not g.rules.fetches:
+        if steps & DEAL and n_children and frame.n_spans and not g.rules.fetches:
             if g.multiway and g.stack.branches[PLAN, N_BRANCHES]:
                 spread_columns(g, f, first, min(last, frame.n_spans))
             else:

@@ -148,8 +148,6 @@ def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
 def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
     """Share out spans[first:last] between the children that `halve_rows` left at f and f + 1."""
     larger, smaller, spans = g.stack.frames[f], g.stack.frames[f + 1], g.stack.spans
-    if not (larger.open or smaller.open or g.absolute):
-        return
     moved = g.rows.moved[larger.start : smaller.stop]
     for position in range(first, last):
         span = spans[f, position]

@@ -102,8 +102,17 @@ def _rules(
 
 
 def scale_of_targets(largest: float) -> float:
-    """The power of two to take out of targets of this size, if their squares would leave float64's range."""
-    return 1.0 if largest == 0 or 1e-100 < largest < 1e100 else math.ldexp(0.5, math.frexp(largest)[1])
+    """The power of two to take out of targets of this size, if their squares would leave float64's range.
+
+    Huge targets come down only to 1e100, so that small ones beside them do not vanish.
+    """
+    if largest == 0 or 1e-100 < largest < 1e100:
+        return 1.0
+    return math.ldexp(0.5, math.frexp(largest / 1e100 if largest > 1 else largest)[1])
+
+
+def _thread_count(settings: Settings, n_cells: int) -> int:
+    return settings.threads if n_cells >= _SMALLEST_THREADED else 1
 
 
 def _scale_targets(y: np.ndarray, whole: Whole | None) -> tuple[np.ndarray, float]:
@@ -240,7 +249,7 @@ def prepare(
     n_rows, n_outputs = labels.shape
     source, cells = open_source(table, kept)
     n_cells = len(source.indices) if table.is_sparse else n_rows * table.n_columns
-    threads = settings.threads if n_cells >= _SMALLEST_THREADED else 1
+    threads = _thread_count(settings, n_cells)
     if whole:
         weights, kinds, total_weight = whole.weights(weight), whole.kinds, whole.total_weight
     else:

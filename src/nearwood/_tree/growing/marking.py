@@ -6,7 +6,7 @@ In C4.5, rows that miss the cell get one more than the last branch.
 import numpy as np
 
 from ..._runtime import cold_subkernel, subkernel
-from .categories import SUBSET, arrange, code_of, gather_groups
+from .categories import SUBSET, ZEROS_AND_ONE, arrange, code_of, gather_groups
 from .criteria import aim
 from .histograms import bins_of, known_bins_stop
 from .scan import landmarks
@@ -95,9 +95,12 @@ def mark_nominal(g: Grower, f: int, position: int, record: np.void) -> None:
             for group in range(n_groups):
                 branch[group] = 1 - (cut >> group & 1)
         else:
-            arrange(g, f, position, n_groups, cut >> 32)
+            arrange(g, f, position, n_groups, (cut & ~ZEROS_AND_ONE) >> 32)
             for j in range(n_groups):
-                branch[g.scratch.order[j]] = j >= cut & 0xFFFFFFFF
+                if cut & ZEROS_AND_ONE:
+                    branch[g.scratch.order[j]] = g.scratch.keys[j] > 0 and j != cut & 0xFFFFFFFF
+                else:
+                    branch[g.scratch.order[j]] = j >= cut & 0xFFFFFFFF
 
     routes, edges, n_routes = g.ledger.routes[g.ledger.used[1] :], g.scratch.edges, 0
     record["missing_branch"] = UNDECIDED

@@ -134,8 +134,7 @@ class Schedule:
 
         self._for_each(tasks, decide)
         self.progress.advance(max(before - sum(int(task.sizes.sum()) for task in split), 0))
-        absolute = self.job.flags["absolute"]
-        self.share_columns([task for task in split if task.frames["open"].any() or absolute], DEAL)
+        self.share_columns(split, DEAL)
         for task in split:
             # Drop the smaller child's constant columns before they are copied, unless that takes counting.
             if not (task.frames[-1]["fresh"] and counts):

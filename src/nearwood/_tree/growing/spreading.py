@@ -145,11 +145,9 @@ def spread_rows(g: Grower, f: int, n_branches: int, used: int) -> bool:
 @subkernel
 def spread_columns(g: Grower, f: int, first: int, last: int) -> None:
     """Share out spans[first:last] among the children that `spread_rows` left from f on."""
-    spans, table, cursors, any_open = g.stack.spans, g.stack.branches, g.scratch.edges, 0
+    spans, table, cursors = g.stack.spans, g.stack.branches, g.scratch.edges
     n_branches = table[PLAN, N_BRANCHES]
-    for child in range(f, f + n_branches):
-        any_open |= g.stack.frames[child].open
-    for position in range(first, last if any_open else first):
+    for position in range(first, last):
         span, entry = spans[f, position], g.stack.offers[position].place
         start, stop, is_sorted = span.start, span.stop, span.slot < 0
         if is_sorted:

@@ -73,7 +73,8 @@ def _describe_numbers(g: Grower, f: int) -> bool:
             for i in range(frame.start, frame.stop):
                 value = y[origin[i]]
                 if value > 0 and low < high:
-                    impurity += weight_of(g, np.uint64(i)) * value * math.log(value / mean) / weight
+                    ratio = max(value / mean, 1e-300)  # It can underflow, where the term is negligible.
+                    impurity += weight_of(g, np.uint64(i)) * value * math.log(ratio) / weight
         g.stack.values[f, output] = mean
         frame.impurity += max(impurity, 0.0) / len(rules.y)
         centres[output] = 0.0 if rules.logarithmic else low / 2 + high / 2

@@ -48,6 +48,9 @@ def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
         return Weights(None)
     lightest, heaviest = float(weight.min()), float(weight.max())
     if c45:  # Its weights count as cases.
+        if heaviest > 1e100:  # Products of such weights would overflow.
+            scale = math.ldexp(0.5, math.frexp(heaviest / 1e100)[1])
+            return Weights(weight / scale, scale)
         mean = float(weight.mean())
         return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
     scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))

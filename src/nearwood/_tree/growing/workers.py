@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .assembly import PAGE_FIELDS, Page
+from .assembly import PAGE_FIELDS, Page, pack_values
 from .coding import MOST_BINS
 from .grower import DONE, NEEDS_LEDGER, NEEDS_STACK, advance
 from .histograms import NARROW_BINS
@@ -172,7 +172,8 @@ class Worker:
         """Copy the ledger to a page, field by field while it is in cache, and start it afresh."""
         ledger, (n_records, n_routes) = self.ledger, self.ledger.used.tolist()
         page = {name: ledger.records[name][:n_records].copy() for name in PAGE_FIELDS}
-        page["value"], page["routes"] = ledger.values[:n_records].copy(), ledger.routes[:n_routes].copy()
+        page |= pack_values(ledger.values[:n_records])
+        page["routes"] = ledger.routes[:n_routes].copy()
         self.crew.pages[ledger.first_id >> 32] = page
         if not last:
             ledger.used[:] = 0
