@@ -1,18 +1,20 @@
 """What every kernel needs: compilation, its cache, and threads."""
 
 from .jit.decorators import cold_subkernel, inline_subkernel, kernel, subkernel, view_subkernel
-from .progress import Progress
+from .progress import Progress, announce_compiling, work_clock
 from .threads import chunk_ranges, parallel_map, run_workers, thread_count
 
 __all__ = [
     "Progress",
+    "announce_compiling",
+    "chunk_ranges",
     "cold_subkernel",
-    "run_workers",
     "inline_subkernel",
     "kernel",
-    "subkernel",
     "parallel_map",
-    "chunk_ranges",
+    "run_workers",
+    "subkernel",
     "thread_count",
     "view_subkernel",
+    "work_clock",
 ]

@@ -5,15 +5,17 @@ import sys
 
 import numba
 import pytest
+from numba.core import event
 
 from nearwood._runtime.jit import cache
 
 SOURCE = """
 from nearwood._runtime import kernel, subkernel
+from nearwood._tree.nodes import LEAF
 
 @subkernel
 def step():
-    return {step}
+    return {step} + LEAF + 1
 
 @kernel
 def bump(value):
@@ -43,21 +45,30 @@ def entries(tmp_path):
     return [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def hits(dispatcher):
-    return sum(dispatcher.stats.cache_hits.values())
+def compiles(call):
+    with event.install_recorder("numba:compile") as compilations:
+        call()
+    return bool(compilations.buffer)
 
 
 def test_each_signature_is_one_file_and_is_found_again(fresh, tmp_path):
     first = fresh()
-    assert (first(1), first(0.5), hits(first)) == (2, 1.5, 0)
+    assert compiles(lambda: first(1)) and compiles(lambda: first(0.5))
     assert len(entries(tmp_path)) == 2
     second = fresh()
-    assert (second(0.5), second(1), hits(second)) == (1.5, 2, 2)
+    assert not compiles(lambda: (second(0.5), second(1)))
+    assert (second(0.5), second(1)) == (1.5, 2)
 
 
 def test_an_edit_to_a_callee_is_noticed(fresh):
     assert fresh(step=1)(1) == 2
     assert fresh(step=5)(1) == 6
+
+
+def test_a_new_value_of_another_modules_constant_is_noticed(fresh, monkeypatch):
+    assert fresh()(1) == 2
+    monkeypatch.setattr("nearwood._tree.nodes.LEAF", 9)
+    assert fresh()(1) == 12
 
 
 @pytest.mark.parametrize(
@@ -73,24 +84,20 @@ def test_a_damaged_file_is_a_miss_and_is_replaced(fresh, tmp_path, damage):
     fresh()(1)
     (entry,) = entries(tmp_path)
     entry.write_bytes(damage(entry.read_bytes()))
-    for expected_hits in (0, 1):
-        bump = fresh()
-        assert (bump(1), hits(bump)) == (2, expected_hits)
+    assert [compiles(lambda: fresh()(1)) for _ in range(2)] == [True, False]
+    assert fresh()(1) == 2
 
 
 def test_code_with_and_without_bounds_checks_is_kept_apart(fresh, monkeypatch):
     fresh()(1)
     monkeypatch.setattr(numba.config, "BOUNDSCHECK", not numba.config.BOUNDSCHECK)
-    bump = fresh()
-    assert (bump(1), hits(bump)) == (2, 0)
+    assert compiles(lambda: fresh()(1))
 
 
 def test_an_unwritable_folder_is_passed_over(fresh, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr(cache, "cache_folders", lambda: [tmp_path / "file" / "below", tmp_path / "cache"])
-    assert fresh()(1) == 2
-    bump = fresh()
-    assert (bump(1), hits(bump)) == (2, 1)
+    assert [compiles(lambda: fresh()(1)) for _ in range(2)] == [True, False]
 
 
 def test_nowhere_to_write_only_costs_a_compilation(fresh, tmp_path):

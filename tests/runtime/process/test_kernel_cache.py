@@ -1,5 +1,6 @@
 """The kernel cache as deployments meet it. Predicting compiles quickly, so that is the job here."""
 
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -90,3 +91,42 @@ def test_a_read_only_install_with_no_home_works(python, tmp_path):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], tmp_path / "home")
     assert python.run(PREDICT, "float64", NUMBA_CACHE_DIR=None, **homes) == "compiled"
     assert not [*tmp_path.rglob("*.bin"), *tmp_path.rglob("*.tmp")]
+
+
+def test_numbas_jit_may_be_switched_off_for_another_library(python, tmp_path):
+    script = PREDICT + "import numba\nprint(numba.config.DISABLE_JIT)"
+    settings = {"NUMBA_CACHE_DIR": tmp_path / "cache", "NUMBA_DISABLE_JIT": 1}
+    printed = [python.run(script, "float64", **settings).split() for _ in range(2)]
+    assert printed == [["compiled", "1"], ["cached", "1"]]
+
+
+def test_two_versions_in_zip_files_keep_their_kernels_apart(python, tmp_path):
+    package = tmp_path / "source" / "nearwood"
+    shutil.copytree(Path(nearwood.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    old = shutil.make_archive(tmp_path / "old", "zip", package.parent)
+    for file in (package / "_tree").rglob("*.py"):
+        file.write_bytes(file.read_bytes() + b"# Edited.\n")
+    new = shutil.make_archive(tmp_path / "new", "zip", package.parent)
+    cache = tmp_path / "cache"
+    printed = [python.run(PREDICT, "float64", NUMBA_CACHE_DIR=cache, PYTHONPATH=at) for at in (old, new, old)]
+    assert printed == ["compiled", "compiled", "cached"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_while_another_thread_compiles_works(python, tmp_path):
+    script = """
+    import os, pickle, signal, threading
+    from llvmlite.binding import ffi
+
+    with open("case.pickle", "rb") as file:
+        model, X, y = pickle.load(file)
+    busy = threading.Event()
+    ffi.register_lock_callback(lambda: busy.is_set() or busy.set(), lambda: None)
+    threading.Thread(target=model.predict, args=[X]).start()
+    busy.wait()
+    if os.fork() == 0:
+        signal.alarm(300)
+        os._exit(0 if (model.predict(X.astype("float32")) == y).all() else 1)
+    print(os.wait()[1])
+    """
+    assert python.run(script, NUMBA_CACHE_DIR=tmp_path / "cache") == "0"

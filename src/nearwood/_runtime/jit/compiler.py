@@ -1,15 +1,17 @@
-"""Two changes to Numba's compiler that keep first calls short.
+"""From Python to LLVM code, with two changes to Numba's compiler that keep it quick.
 
 Flags of a `Struct` become constants before type inference, so the branches that they rule out are never
-compiled. And subkernels stay unoptimised LLVM code until a kernel links them: Numba would optimise and
-assemble each of them again at every level of the call tree.
+compiled. And functions stay unoptimised until a whole kernel is linked: Numba would optimise and assemble
+each of them again at every level of the call tree.
 """
 
+import contextlib
 import gc
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import ir
+from numba.core import config, ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
@@ -40,27 +42,8 @@ class FoldFlags(FunctionPass):
         return True
 
 
-class KernelCompiler(CompilerBase):
-    def compile_extra(self, func: Any) -> Any:
-        stop_if_abandoned()
-        # Compiling makes millions of objects, and the collector would keep going through all of them.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(func)
-        finally:
-            if collecting:
-                gc.enable()
-
-    def define_pipelines(self) -> list[Any]:
-        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(FoldFlags, InlineClosureLikes)
-        passes.finalize()
-        return [passes]
-
-
 class _LinkOnlyLibrary(JITCodeLibrary):
-    """Code that can be linked into a kernel, but has no machine code of its own."""
+    """LLVM code that can be linked, but has no machine code of its own."""
 
     @property
     def codegen(self) -> Any:
@@ -89,13 +72,33 @@ class _ColdLibrary(_LinkOnlyLibrary):
         super().add_ir_module(module)
 
 
-class SubkernelCompiler(KernelCompiler):
+class Compiler(CompilerBase):
     library = _LinkOnlyLibrary
 
     def define_pipelines(self) -> list[Any]:
+        stop_if_abandoned()
         self.state.library = self.library(self.state.targetctx.codegen(), "subkernel")
-        return super().define_pipelines()
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(FoldFlags, InlineClosureLikes)
+        passes.finalize()
+        return [passes]
 
 
-class ColdCompiler(SubkernelCompiler):
+class ColdCompiler(Compiler):
     library = _ColdLibrary
+
+
+@contextlib.contextmanager
+def compiler_settings() -> Iterator[None]:
+    """Two settings of the whole process, changed only while a kernel compiles."""
+    collecting = gc.isenabled()
+    gc.disable()  # Compiling makes millions of objects, and the collector would keep going through them all.
+    config.reload_config()
+    jit_disabled = config.DISABLE_JIT
+    config.DISABLE_JIT = False  # Kernels cannot run as Python, and Numba compiles its own `min` with `jit`.
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = jit_disabled
+        if collecting:
+            gc.enable()

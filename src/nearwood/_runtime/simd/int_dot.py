@@ -8,10 +8,9 @@ import functools
 from typing import Any, NamedTuple
 
 import llvmlite.binding
-import numba
 from llvmlite import ir
-from numba.core.codegen import get_host_cpu_features
 
+from ..jit.levels import cpu_features
 from ..jit.struct import Struct
 from .vector import I32, call, shuffle, vector_intrinsic
 
@@ -38,14 +37,6 @@ DOTS = {  # Fastest first.
     # 64 * 2 * 4,095 ** 2 is just below 2 ** 31.
     "avx2_int16": Dot(frozenset({"avx2"}), 4095, 0, 64, False, columns=2),
 }
-
-
-@functools.cache
-def cpu_features() -> frozenset[str]:
-    """The features that Numba compiles for, which its settings can hold below those of this CPU."""
-    listed = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-    listed = get_host_cpu_features() if listed is None else listed
-    return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
 
 
 def available_dots() -> list[str]:

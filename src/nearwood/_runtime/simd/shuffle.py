@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .int_dot import cpu_features
+from ..jit.levels import cpu_features
 from .vector import I32, I64, Vector, call, vector_intrinsic
 
 HAS_PARTITION = "avx2" in cpu_features()  # Where this is false, a call to `partition` must not be compiled.
