@@ -71,6 +71,10 @@ def test_neighbours_stay_on_the_workers(client, data):
     spread = nearwood.dask.fit(KNeighborsClassifier(), cut(X), cut(y))
     expected = KNeighborsClassifier().fit(X, y).predict_proba(-X)
     assert_array_equal(nearwood.dask.predict_proba(spread, cut(-X)).compute(), expected)
+    table = cut(pd.DataFrame(-X))
+    assert_array_equal(
+        table.assign(p=nearwood.dask.predict_proba(spread, table).iloc[:, 1])["p"].compute(), expected[:, 1]
+    )
 
 
 def test_a_worker_that_dies_in_the_middle_changes_nothing(client, data, caplog):

@@ -61,11 +61,15 @@ class PartitionedNeighbors:
     references: list[Delayed]
     n_rows: int  # Of positive weight.
 
-    def search(self, partitions: list[Delayed], k: int | None) -> list[Delayed]:
-        """The `Hits` of each partition of queries."""
+    def checked_count(self, k: int | None) -> int:
+        """The number of neighbours to find: `k`, or by default the estimator's."""
         k = check_count("n_neighbors", self.estimator.n_neighbors if k is None else k)
         if k > self.n_rows:
             raise ValueError(f"n_neighbors={k}, but fit saw n_samples={self.n_rows}. Use at most that many.")
+        return k
+
+    def search(self, partitions: list[Delayed], k: int) -> list[Delayed]:
+        """The `Hits` of each partition of queries."""
         space = once(self.space)
         queries = [delayed(_encode)(space, partition) for partition in partitions]
         return [

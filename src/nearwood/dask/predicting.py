@@ -4,13 +4,13 @@ import copy
 from typing import Any
 
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .cluster import once
+from .expression import map_partitions_by_graph
 from .neighbors import PartitionedNeighbors, vote
 from .partitions import check_table, partitions_of
 
@@ -36,8 +36,9 @@ def kneighbors(model: PartitionedNeighbors, X: Any, n_neighbors: int | None = No
     if not isinstance(model, PartitionedNeighbors):
         raise TypeError(f"Expected a neighbours model from nearwood.dask.fit, not {type(model).__name__}.")
     check_table(X)
-    hits = model.search(partitions_of(X), n_neighbors)
-    shape = 0, n_neighbors or model.estimator.n_neighbors
+    k = model.checked_count(n_neighbors)
+    hits = model.search(partitions_of(X), k)
+    shape = 0, k
     return (
         _as_array([part.distances for part in hits], X, np.empty(shape)),
         _as_array([part.rows for part in hits], X, np.empty(shape, np.int64)),
@@ -53,25 +54,23 @@ def _lazily(method: str, model: Any, X: Any) -> Any:
     if hasattr(estimator, "n_jobs"):
         estimator.n_jobs = 1  # Dask's threads take a partition each.
     shared, columns = once(estimator), list(estimator.classes_) if method == "predict_proba" else None
-    if isinstance(X, dd.DataFrame) and not is_spread:  # Dask then knows that the answers line up with X.
-        meta = _as_frame(nothing, X._meta, columns)
-        return X.map_partitions(
-            _answer_frame, shared, method, nothing, columns, meta=meta, enforce_metadata=False
-        )
-    partitions = partitions_of(X)
-    hits = model.search(partitions, None) if is_spread else [None] * len(partitions)
-    parts = [
-        delayed(_answer)(shared, method, *given, nothing) for given in zip(partitions, hits, strict=True)
-    ]
+    k = model.checked_count(None) if is_spread else 0
+    neighbors = model if is_spread else None
+
+    def answers(partitions: list[Delayed]) -> list[Delayed]:
+        hits = neighbors.search(partitions, k) if neighbors else [None] * len(partitions)
+        return [
+            delayed(_answer)(shared, method, *given, nothing) for given in zip(partitions, hits, strict=True)
+        ]
+
+    def frames(partitions: list[Delayed]) -> list[Delayed]:
+        return [
+            delayed(_as_frame)(*given, columns) for given in zip(answers(partitions), partitions, strict=True)
+        ]
+
     if isinstance(X, da.Array):
-        return _as_array(parts, X, nothing)
-    frames = [delayed(_as_frame)(*given, columns) for given in zip(parts, partitions, strict=True)]
-    return dd.from_delayed(
-        frames,
-        _as_frame(nothing, X._meta, columns),
-        X.divisions if X.known_divisions else None,
-        verify_meta=False,
-    )
+        return _as_array(answers(partitions_of(X)), X, nothing)
+    return map_partitions_by_graph(X, frames, _as_frame(nothing, X._meta, columns))
 
 
 def _no_answers(estimator: Any, method: str) -> np.ndarray:
@@ -97,10 +96,6 @@ def _answer(estimator: Any, method: str, X: Any, hits: Any, nothing: np.ndarray)
     if X.shape[0] == 0:
         return nothing
     return getattr(estimator, method)(X) if hits is None else vote(estimator, method, hits)
-
-
-def _answer_frame(X: Any, estimator: Any, method: str, nothing: np.ndarray, columns: list[Any] | None) -> Any:
-    return _as_frame(_answer(estimator, method, X, None, nothing), X, columns)
 
 
 def _as_frame(answers: np.ndarray, X: Any, columns: list[Any] | None) -> Any:
