@@ -12,10 +12,11 @@ from sklearn.utils import Bunch, metadata_routing
 from .._data import Schema, Table, fit_schema, read_weights, record_features
 from .checking import checked_nodes, require
 from .class_row_weights import class_row_weights
+from .impurity import times_power_of_two, weighted_impurity
 from .nodes import Nodes
 from .parameters import NONE, RULES, Rule, check, feature_count, one_of, seeds, whole
 from .pruning.cost_complexity import prune_at, pruning_path
-from .pruning.cross_validation import choose_alpha
+from .pruning.cross_validation import prune_by_cross_validation
 from .pruning.folds import cross_validation_folds, hold_out
 from .pruning.validation import HOLDOUT_METHODS, Sample, prune_by_validation
 from .redaction import redact
@@ -129,9 +130,10 @@ class BaseTree(BaseEstimator):
             nodes = self._prune_by_validation(grow(rows), held, self.pruning, self.scoring)
         elif self.pruning == "cross_validated":
             folds = cross_validation_folds(self.cv, X, targets, groups, both_seeds[1])
-            tree = grow(rows)
-            alpha, curve = choose_alpha(tree, rows, folds, grow, self.scoring, self.n_jobs)
-            nodes, chosen = prune_at(tree.nodes, alpha), (max(alpha, float(self.ccp_alpha)), curve)
+            nodes, alpha, curve = prune_by_cross_validation(
+                grow(rows), rows, folds, grow, self.scoring, self.n_jobs
+            )
+            chosen = max(alpha, float(self.ccp_alpha)), curve
         elif self.pruning == "pessimistic":
             nodes = self._prune_pessimistically(grow(rows), rows)
         else:
@@ -162,14 +164,19 @@ class BaseTree(BaseEstimator):
         y, n_classes, weight = rows.targets
         n_rows = len(y) if weight is None else int(np.count_nonzero(weight))
         settings = self._settings(schema, n_rows, n_classes, y.shape[1], both_seeds)
-        nodes = self._trim(grow(rows.table, schema.n_levels, rows.targets, settings))
-        return Tree(nodes, len(schema.columns), n_classes or [1] * y.shape[1], self._tie_margin)
+        nodes = grow(rows.table, schema.n_levels, rows.targets, settings)
+        return self._trim(self._new_tree(nodes, schema, n_classes))
 
-    def _trim(self, nodes: Nodes) -> Nodes:
+    def _new_tree(self, nodes: Nodes, schema: Schema, n_classes: tuple[int, ...]) -> Tree:
+        is_variance = getattr(self, "criterion", None) in ("squared_error", "friedman_mse")
+        n_values = n_classes or [1] * nodes.value.shape[1]
+        return Tree(nodes, len(schema.columns), n_values, self._tie_margin, is_variance)
+
+    def _trim(self, tree: Tree) -> Tree:
         """Apply the limits that the grower leaves to us."""
         if self.max_leaf_nodes is not None:
-            nodes = best_first(nodes, self.max_leaf_nodes)
-        return prune_at(nodes, self.ccp_alpha)
+            tree = tree.with_nodes(best_first(tree, self.max_leaf_nodes))
+        return tree.with_nodes(prune_at(tree, self.ccp_alpha))
 
     def _adopt(
         self,
@@ -184,7 +191,7 @@ class BaseTree(BaseEstimator):
         `row_weights` is what `class_row_weights` gives.
         """
         n_features, n_outputs = len(schema.columns), nodes.value.shape[1]
-        tree = Tree(nodes, n_features, list(map(len, classes)) or [1] * n_outputs, self._tie_margin)
+        tree = self._new_tree(nodes, schema, tuple(map(len, classes)))
         is_categorical = schema.n_levels > 0
         if not schema._numeric:
             is_categorical |= [bool(column.redacted_kinds) for column in schema.columns]
@@ -280,17 +287,21 @@ class BaseTree(BaseEstimator):
             nodes = self._prune_by_validation(tree, rows, method, scoring or self.scoring)
         elif ccp_alpha is None and max_leaves is None:
             raise ValueError("Say how to prune: pass X_val and y_val, ccp_alpha or max_leaves.")
-        nodes = prune_at(nodes, ccp_alpha or 0.0)
+        nodes = prune_at(tree.with_nodes(nodes), ccp_alpha or 0.0)
         if max_leaves is not None:
-            nodes = best_first(nodes, max_leaves)
+            nodes = best_first(tree.with_nodes(nodes), max_leaves)
         pruned = copy.deepcopy(self, {id(tree): tree, id(self.schema_): self.schema_})  # Neither can change.
         return pruned._adopt(self.schema_, pruned._classes, nodes, None, self._class_row_weights)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its `impurities` then."""
         grown = clone(self).set_params(ccp_alpha=0.0, pruning=None).fit(X, y, sample_weight)
-        path = pruning_path(grown.tree_.nodes)
-        return Bunch(ccp_alphas=path.alphas, impurities=path.impurities)
+        path = pruning_path(grown.tree_)
+        at_leaves = weighted_impurity(grown.tree_.nodes)[grown.tree_.n_children == 0].sum()
+        return Bunch(
+            ccp_alphas=times_power_of_two(path.alphas, path.exponent),
+            impurities=at_leaves + times_power_of_two(path.added_impurity, path.exponent),
+        )
 
     def _locate(self, X: Any) -> tuple[Tree, Table, int]:
         """The tree, X as a table, and its leaf if X is one row that reaches one leaf; otherwise -1."""

@@ -1,13 +1,15 @@
 """The impurity measures on their own, and a score for each column of a table."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .._data import fit_labels, fit_schema, group_codes, read_numbers, read_weights
+from .._data import Table, fit_labels, fit_schema, group_codes, read_numbers, read_weights
 from .._runtime import kernel, thread_count
 from .growing import score_columns
 from .growing.criteria import class_impurity
+from .impurity import times_power_of_two
 from .multiway import ID3Classifier
 from .settings import Settings, Targets
 
@@ -113,4 +115,21 @@ def score_features(
         raise ValueError(f"y has {values.shape[1]} columns. Score the features against one at a time.")
     targets = Targets(values, tuple(map(len, classes)), read_weights(sample_weight, table.n_rows))
     settings = Settings("id3" if classify else "cart", criterion, threads=thread_count(n_jobs))
-    return score_columns(table, schema.n_levels, targets, settings)
+    if classify:
+        return score_columns(table, schema.n_levels, targets, settings)
+    return _variance_scores(table, schema.n_levels, targets, settings)
+
+
+def _variance_scores(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> np.ndarray:
+    """Score targets scaled to about 1, to see whether float64 can hold the true scores and so their order."""
+    y = targets.y if targets.weight is None else np.where(targets.weight[:, None] > 0, targets.y, 0.0)
+    largest = float(np.abs(y).max())
+    exponent = math.frexp(largest)[1]
+    scaled = score_columns(table, n_levels, targets._replace(y=times_power_of_two(y, -exponent)), settings)
+    scores = times_power_of_two(scaled, 2 * exponent)
+    if scaled.any() and not np.finfo(np.float64).smallest_normal <= scores.max() < np.inf:
+        raise ValueError(
+            f"y reaches {largest:.3g}, so its variance is beyond the range of float64. Divide y by that: "
+            "the columns keep their order."
+        )
+    return scores

@@ -142,8 +142,8 @@ class C45Classifier(MultiwayClassifier):
             self, *seeds, algorithm="c45", criterion="gain_ratio", min_cases=float(self.min_cases)
         )
 
-    def _trim(self, nodes: Nodes) -> Nodes:
-        return super()._trim(collapse(nodes))
+    def _trim(self, tree: Tree) -> Tree:
+        return super()._trim(tree.with_nodes(collapse(tree.nodes)))
 
     def _prune_pessimistically(self, tree: Tree, rows: Sample) -> Nodes:
         if self.subtree_raising:

@@ -50,15 +50,3 @@ def _add_children(parent: np.ndarray, total: np.ndarray) -> None:
     for node in range(len(parent) - 1, 0, -1):
         for column in range(total.shape[1]):
             total[parent[node], column] += total[node, column]
-
-
-def risks(nodes: Nodes) -> np.ndarray:
-    """Each node's impurity times its share of the training weight."""
-    return nodes.weight / nodes.weight[0] * nodes.impurity
-
-
-def impurity_decreases(nodes: Nodes, parent: np.ndarray) -> np.ndarray:
-    """The risk that each node's own split removes; 0 at leaves, and never negative by rounding."""
-    risk = risks(nodes)
-    with np.errstate(invalid="ignore"):  # The variance of targets near 1e200 is infinite.
-        return np.where(nodes.n_children > 0, np.fmax(risk - sum_of_children(parent, risk), 0.0), 0.0)

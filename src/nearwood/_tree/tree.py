@@ -9,9 +9,10 @@ from scipy import sparse
 
 from .._data import Table, fit_schema
 from .checking import DTYPES
+from .impurity import Decreases, impurity_decreases, times_power_of_two
 from .nodes import Nodes
 from .predicting import Pieces, Predictor, path_matrix
-from .shape import impurity_decreases, parents, sum_over_path
+from .shape import parents, sum_over_path
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
 
@@ -42,13 +43,22 @@ class Tree:
 
     Node 0 is the root, and the children of node `i` are `first_child[i] + range(n_children[i])`.
     `n_classes` has one count an output (1 for regression). Class shares within `tie_margin` count as tied.
+    `impurity_is_variance` says that the criterion was squared error.
     """
 
-    def __init__(self, nodes: Nodes, n_features: int, n_classes: Any, tie_margin: float = 0.0) -> None:
+    def __init__(
+        self,
+        nodes: Nodes,
+        n_features: int,
+        n_classes: Any,
+        tie_margin: float = 0.0,
+        impurity_is_variance: bool = False,
+    ) -> None:
         self.nodes = Nodes(*map(_frozen, nodes, DTYPES))
         self.n_features = n_features
         self.n_classes = _frozen(n_classes, np.intp)
         self.tie_margin = tie_margin
+        self.impurity_is_variance = impurity_is_variance
         self.node_count, self.n_outputs, self.max_n_classes = self.nodes.value.shape
         self.capacity = self.node_count
         self.first_child, self.n_children = self.nodes.first_child, self.nodes.n_children
@@ -56,10 +66,12 @@ class Tree:
         self.impurity, self.value = self.nodes.impurity, self.nodes.value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self.nodes, self.n_features, self.n_classes, self.tie_margin)
+        return Tree, (self.nodes, self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance)
 
     def with_nodes(self, nodes: Nodes) -> "Tree":
-        return Tree(nodes, self.n_features, self.n_classes, self.tie_margin)
+        if nodes is self.nodes:
+            return self
+        return Tree(nodes, self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -107,11 +119,14 @@ class Tree:
         """The number of nodes from the root to each node, both included."""
         return sum_over_path(parents(self.nodes), np.ones(self.node_count)).astype(np.int64)
 
+    def compute_impurity_decreases(self) -> Decreases:
+        return impurity_decreases(self.nodes, self.impurity_is_variance)
+
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The impurity that the splits on each column remove."""
-        decrease = impurity_decreases(self.nodes, parents(self.nodes))
+        decrease, exponent = self.compute_impurity_decreases()
         total = np.bincount(np.maximum(self.nodes.feature, 0), decrease, minlength=self.n_features)
-        return total / total.sum() if normalize and total.sum() > 0 else total
+        return total / total.sum() if normalize and total.sum() > 0 else times_power_of_two(total, exponent)
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The leaf of each row of a numeric matrix, in which categories are codes."""

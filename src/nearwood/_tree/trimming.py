@@ -5,7 +5,8 @@ import heapq
 import numpy as np
 
 from .nodes import LEAF, Nodes
-from .shape import impurity_decreases, parents, ranges, sum_over_path
+from .shape import parents, ranges, sum_over_path
+from .tree import Tree
 
 
 def keep_splits(nodes: Nodes, keep: np.ndarray) -> Nodes:
@@ -45,14 +46,15 @@ def rebuild(nodes: Nodes, kept: np.ndarray, tests: np.ndarray) -> Nodes:
     )
 
 
-def best_first(nodes: Nodes, max_leaves: int) -> Nodes:
+def best_first(tree: Tree, max_leaves: int) -> Nodes:
     """Starting from the root, keep the available split that lowers impurity most, up to `max_leaves`.
 
     A multiway split that would pass the limit is skipped. Of equal splits the earlier node goes first.
     """
-    if np.count_nonzero(nodes.n_children == 0) <= max_leaves:
+    nodes = tree.nodes
+    if tree.n_leaves <= max_leaves:
         return nodes
-    decrease = impurity_decreases(nodes, parents(nodes)).item
+    decrease = tree.compute_impurity_decreases().scaled.item
     first_child, n_children = nodes.first_child.item, nodes.n_children.item
     keep = np.zeros(len(nodes.feature), bool)
     frontier = [(0.0, 0)]

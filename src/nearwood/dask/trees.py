@@ -65,7 +65,7 @@ def _fit_tree(fit: str, estimator: Any, cluster: Cluster, parts: list[tuple[Any,
         top = Top(rows, settings, *take_census(rows, settings))
         top.grow(most_rows, memory / cluster.threads)
         nodes = top.decide_missing(*graft(top.nodes(), grow_subtrees(top, most_rows)))
-    nodes = estimator._trim(nodes)
+    nodes = estimator._trim(estimator._new_tree(nodes, schema, tuple(map(len, classes)))).nodes
     if estimator.pruning == "pessimistic":
         nodes = prune_pessimistically(nodes, estimator.confidence)
     return estimator._adopt(schema, classes, nodes)

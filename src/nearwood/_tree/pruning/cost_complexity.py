@@ -10,26 +10,33 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import kernel, subkernel
+from ..impurity import times_power_of_two
 from ..nodes import Nodes
-from ..shape import impurity_decreases, parents, risks
+from ..shape import parents
+from ..tree import Tree
 from ..trimming import keep_splits
 
 _NONE = -1
 
 
 class Path(NamedTuple):
-    """The nested trees that pruning passes through: the whole tree, then one more for each weakest link."""
+    """The nested trees that pruning passes through: the whole tree, then one more for each weakest link.
+
+    Alphas and impurities are in units of `2**exponent`.
+    """
 
     alphas: np.ndarray
-    impurities: np.ndarray  # the total risk of each tree's leaves
+    added_impurity: np.ndarray  # the weighted impurity of each tree's leaves, less that of the whole tree's
     n_leaves: np.ndarray
     node_alpha: np.ndarray  # for each node, the least alpha at which its split is gone; 0 at leaves
+    exponent: int
 
 
-def pruning_path(nodes: Nodes) -> Path:
+def pruning_path(tree: Tree) -> Path:
+    nodes = tree.nodes
     parent = parents(nodes)
     inner = nodes.n_children > 0
-    gain = impurity_decreases(nodes, parent)
+    gain, exponent = tree.compute_impurity_decreases()
     leaves = np.where(inner, nodes.n_children - 1.0, 0.0)
     alpha, heads_group = np.zeros(len(parent)), inner.copy()
     _group_splits(parent, gain, leaves, alpha, heads_group, np.full((len(parent), 3), _NONE, np.intp))
@@ -37,15 +44,19 @@ def pruning_path(nodes: Nodes) -> Path:
     heads = heads[np.argsort(alpha[heads], kind="stable")]
     return Path(
         alphas=np.append(0.0, alpha[heads]),
-        impurities=np.cumsum(np.append(risks(nodes)[~inner].sum(), gain[heads])),
+        added_impurity=np.cumsum(np.append(0.0, gain[heads])),
         n_leaves=np.cumsum(np.append(np.count_nonzero(~inner), -leaves[heads])).astype(np.intp),
         node_alpha=alpha,
+        exponent=exponent,
     )
 
 
-def prune_at(nodes: Nodes, alpha: float) -> Nodes:
+def prune_at(tree: Tree, alpha: float) -> Nodes:
     """The smallest tree of least risk + alpha * leaves. As in scikit-learn, 0 prunes nothing."""
-    return keep_splits(nodes, pruning_path(nodes).node_alpha > alpha) if alpha > 0 else nodes
+    if alpha == 0:
+        return tree.nodes
+    path = pruning_path(tree)
+    return keep_splits(tree.nodes, path.node_alpha > times_power_of_two(alpha, -path.exponent))
 
 
 # Groups wait in skew heaps, strongest on top. A node links to its two subheaps and its subtree's heap.

@@ -13,11 +13,12 @@ from .bottom_up import prune_bottom_up
 
 EPSILON = 1e-6  # Weights closer than this are equal.
 MARGIN = 0.1 + EPSILON  # The larger tree must promise this many errors fewer.
+ROUNDING = 1e-11  # A smaller share of a node's cases may be rounding. This matters only with huge weights.
 
 
-def cases_per_weight(nodes: Nodes) -> float:
+def weight_per_case(nodes: Nodes) -> float:
     """Weights count as cases, after weights with a mean below 1 are scaled up to it."""
-    return max(1.0, float(nodes.n_rows[0] / nodes.weight[0]))
+    return min(1.0, float(nodes.weight[0] / nodes.n_rows[0]))
 
 
 def confidence_terms(confidence: float) -> tuple[float, float]:
@@ -29,9 +30,10 @@ def confidence_terms(confidence: float) -> tuple[float, float]:
 def collapse(nodes: Nodes) -> Nodes:
     """Remove each subtree that makes no fewer training errors than its root alone."""
     parent = parents(nodes)
-    errors = _cases_and_errors(nodes)[1].mean(axis=1)
+    cases, errors = _cases_and_errors(nodes)
+    errors = errors.mean(axis=1)
     saved = np.where(nodes.n_children > 0, errors - sum_of_children(parent, errors), 0.0)
-    return keep_splits(nodes, sum_over_subtree(parent, saved) > 1e-3)
+    return keep_splits(nodes, sum_over_subtree(parent, saved) > np.maximum(1e-3, ROUNDING * cases))
 
 
 def prune_pessimistically(nodes: Nodes, confidence: float) -> Nodes:
@@ -41,11 +43,11 @@ def prune_pessimistically(nodes: Nodes, confidence: float) -> Nodes:
     _estimate_each(cases, errors, *confidence_terms(confidence))
     estimate = errors.mean(axis=1)
     gain = np.where(nodes.n_children > 0, estimate - sum_of_children(parent, estimate), 0.0)
-    return prune_bottom_up(nodes, parent, gain, MARGIN)
+    return prune_bottom_up(nodes, parent, gain, np.maximum(MARGIN, ROUNDING * cases))
 
 
 def _cases_and_errors(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
-    cases = nodes.weight * cases_per_weight(nodes)
+    cases = nodes.weight / weight_per_case(nodes)
     return cases, cases[:, None] * (1 - nodes.value.max(axis=2)).clip(min=0)
 
 

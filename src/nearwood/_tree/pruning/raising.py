@@ -19,7 +19,7 @@ from ..predicting.router import Router, next_node
 from ..shape import parents, sum_over_path
 from ..tree import Tree
 from ..trimming import rebuild
-from .pessimistic import EPSILON, MARGIN, cases_per_weight, confidence_terms, estimated_errors
+from .pessimistic import EPSILON, MARGIN, ROUNDING, confidence_terms, estimated_errors, weight_per_case
 from .validation import Sample
 
 _NEW, _NO_TRIAL = -1, -1
@@ -77,7 +77,7 @@ def prune_and_raise(tree: Tree, training: Sample, confidence: float) -> Nodes:
     y, (n_classes,), weight = training.targets
     weight = np.ones(len(y)) if weight is None else weight / weight.max()
     rows = np.flatnonzero(weight)
-    scale = cases_per_weight(nodes)
+    scale = 1 / weight_per_case(nodes)
     router, cells, incomplete = _cells(tree, training.table)
     visits = np.zeros(tree.node_count, _VISIT)
     visits["test"] = np.where(nodes.n_children > 0, np.arange(tree.node_count), LEAF)
@@ -329,9 +329,10 @@ def _decide(router: Router, walk: Walk, node: int) -> bool:
         return False
     raised = visit.as_leaf if heavy.test == LEAF else cursor.trial_errors
     cursor.trial_of = _NO_TRIAL
-    if visit.as_leaf - as_subtree < MARGIN and visit.as_leaf - raised < MARGIN:
+    margin = max(MARGIN, ROUNDING * (visit.complete + visit.incomplete))
+    if visit.as_leaf - as_subtree < margin and visit.as_leaf - raised < margin:
         visit.test = LEAF
-    elif raised - as_subtree < MARGIN:
+    elif raised - as_subtree < margin:
         visit.test, heavy.test, visit.step = heavy.test, LEAF, _NEW
         return False
     else:

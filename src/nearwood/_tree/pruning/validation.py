@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data import Table
+from ..impurity import exponent_for_squares, times_power_of_two
 from ..nodes import Nodes
 from ..predicting import Pieces
 from ..settings import Targets
@@ -35,9 +36,9 @@ class Sample(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Higher is better. A pruned tree scores `root` plus the `gain` of each split that it keeps."""
+    """Higher is better. A pruned tree scores `unpruned` less the `gain` of each split that it lacks."""
 
-    root: float
+    unpruned: float
     gain: np.ndarray
     noise: np.ndarray  # for each node, the most that rounding could add to gains at and below it
 
@@ -45,15 +46,26 @@ class Scores(NamedTuple):
 def prune_by_validation(
     tree: Tree, rows: Sample, method: str, scoring: str | None, n_jobs: int | None
 ) -> Nodes:
-    _, gain, noise = score_splits(tree, rows, scoring, n_jobs)
+    _, gain, noise = score_splits(tree, rows, scoring, n_jobs, target_exponent(tree, rows.targets))
     if method == "pre":  # Splits are chosen on training rows, so cutting from the top equals stopping early.
         return keep_splits(tree.nodes, gain > noise)
     bar = -noise if method == "post" else np.nextafter(noise, np.inf)
     return prune_bottom_up(tree.nodes, parents(tree.nodes), gain, bar)
 
 
-def score_splits(tree: Tree, rows: Sample, scoring: str | None, n_jobs: int | None) -> Scores:
-    """A row that spreads counts at each node with the share that arrives. Outputs are averaged."""
+def target_exponent(tree: Tree, targets: Targets) -> int:
+    """The power of two to divide targets and predictions by, so that squared errors stay in range."""
+    y, n_classes, weight = targets
+    return 0 if n_classes else exponent_for_squares(tree.value, y if weight is None else y[weight > 0])
+
+
+def score_splits(
+    tree: Tree, rows: Sample, scoring: str | None, n_jobs: int | None, y_exponent: int
+) -> Scores:
+    """A row that spreads counts at each node with the share that arrives. Outputs are averaged.
+
+    Squared errors are those of targets in units of `2**y_exponent`.
+    """
     y, n_classes, weight = rows.targets
     weight = np.ones(len(y)) if weight is None else weight / weight.max()
     row, leaf, share = _pieces(tree, rows.table, n_jobs)
@@ -65,8 +77,10 @@ def score_splits(tree: Tree, rows: Sample, scoring: str | None, n_jobs: int | No
             for output in range(tree.n_outputs)
         ]
     else:
+        value = times_power_of_two(tree.value[:, :, 0], -y_exponent)
+        y = times_power_of_two(np.where(weight[:, None] > 0, y[row], 0.0), -y_exponent)
         outputs = [
-            _score_numbers(tree.value[:, output, 0], parent, leaf, y[row, output], weight)
+            _score_numbers(value[:, output], parent, leaf, y[:, output], weight)
             for output in range(tree.n_outputs)
         ]
     return Scores._make(np.sum(field, axis=0) for field in zip(*outputs, strict=True))
@@ -120,7 +134,9 @@ def _score_classes(
         return (2 * np.einsum("nc,nc->n", shares, counts) - squares) / (2 if n_classes == 2 else 1)
 
     own = score_as(every)
-    return Scores(own[0], sum_of_children(parent, own - score_as(parent)), _ROUNDING * arrived)
+    return Scores(
+        own[tree.n_children == 0].sum(), sum_of_children(parent, own - score_as(parent)), _ROUNDING * arrived
+    )
 
 
 def _score_numbers(
@@ -135,5 +151,6 @@ def _score_numbers(
     arrived = sum_over_subtree(parent, at_leaves(weight))
     errors = sum_over_subtree(parent, at_leaves(weight * error) + sum_of_children(parent, arrived * shift))
     gain = sum_of_children(parent, shift * (2 * errors + arrived * shift))
-    squares = sum_over_subtree(parent, at_leaves(weight * error**2) + gain)
-    return Scores(-squares[0], gain, _ROUNDING * np.abs(squares))
+    squares_at_leaves = at_leaves(weight * error**2)
+    squares = sum_over_subtree(parent, squares_at_leaves + gain)
+    return Scores(-squares_at_leaves.sum(), gain, _ROUNDING * np.abs(squares))
