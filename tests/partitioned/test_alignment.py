@@ -2,6 +2,7 @@
 
 import traceback
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -93,7 +94,8 @@ def test_arrays_of_neighbours_land_on_their_own_rows_or_are_refused(table):
         found = result.compute()
         assert_array_equal(fitted_rows[found["nearest"]], found["row"])
 
-    with_nearest(table.optimize())
+    with dask.config.set({"optimization.tune.active": False}):
+        with_nearest(table)
     try:
         with_nearest(table)
     except (
