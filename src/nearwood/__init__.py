@@ -20,12 +20,12 @@ _HOMES: dict[str, str] = {
     "gini_index": "._tree.measures",
     "score_features": "._tree.measures",
     # Neighbours
-    "NearestNeighbors": "._neighbors.unsupervised",
-    "KNeighborsTransformer": "._neighbors.unsupervised",
-    "KNeighborsClassifier": "._neighbors.by_count",
-    "KNeighborsRegressor": "._neighbors.by_count",
-    "RadiusNeighborsClassifier": "._neighbors.by_radius",
-    "RadiusNeighborsRegressor": "._neighbors.by_radius",
+    "NearestNeighbors": "._neighbors.estimators.unsupervised",
+    "KNeighborsTransformer": "._neighbors.estimators.unsupervised",
+    "KNeighborsClassifier": "._neighbors.estimators.kneighbors",
+    "KNeighborsRegressor": "._neighbors.estimators.kneighbors",
+    "RadiusNeighborsClassifier": "._neighbors.estimators.radius",
+    "RadiusNeighborsRegressor": "._neighbors.estimators.radius",
     # Exports
     "export_text": "._export.text",
     "export_dict": "._export.text",

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from ._data import fit_schema
-from ._neighbors.base import NeighborsBase
-from ._neighbors.by_count import KNeighborsClassifier, KNeighborsRegressor
-from ._neighbors.by_radius import RadiusNeighborsClassifier
+from ._neighbors.estimators.base import NeighborsBase
+from ._neighbors.estimators.kneighbors import KNeighborsClassifier, KNeighborsRegressor
+from ._neighbors.estimators.radius import RadiusNeighborsClassifier
 from ._runtime.jit.cache import cache_folders
 from ._tree.base import BaseTree
 from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor

@@ -11,8 +11,10 @@ from sklearn.base import clone
 
 import nearwood
 from nearwood import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from nearwood._neighbors import base, engine, kdtree, pairwise, postings
-from nearwood._neighbors.index import Index
+from nearwood._neighbors.estimators import base
+from nearwood._neighbors.metrics import fallback
+from nearwood._neighbors.search import engine, inverted_index, kdtree
+from nearwood._neighbors.search.index import Index
 
 PARIS, VERSAILLES, ROME = [48.9, 2.35], [48.8, 2.13], [41.9, 12.5]
 
@@ -119,7 +121,7 @@ def test_far_queries_before_near_ones_hold_few_pairs_at_once(search, rng, monkey
         model = fitted(X, search, n_jobs=2)
     expected = model.radius_neighbors_graph(queries, radius, mode="distance")
 
-    for module in base, engine, pairwise:
+    for module in base, engine, fallback:
         monkeypatch.setattr(module, "MOST_PAIRS", 4000)
     monkeypatch.setattr(engine, "_MOST_RESULTS", 250)
     held, within = [], Index.within
@@ -137,7 +139,7 @@ def test_far_queries_before_near_ones_hold_few_pairs_at_once(search, rng, monkey
 def exact_distances_allowed(model, count):
     """Make the sparse search stop after so many exact distances, and list the blocks that it is given."""
     search, blocks = model._index.searcher(), []
-    search.postings = search.postings.replace(row_cost=postings._LONGEST_CALL / count)
+    search.postings = search.postings.replace(row_cost=inverted_index._LONGEST_CALL / count)
     scan = search.scan
     search.scan = lambda queries, *rest: (blocks.append(queries.count), scan(queries, *rest))
     return blocks

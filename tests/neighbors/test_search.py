@@ -16,8 +16,8 @@ from neighbors.slow_neighbors import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import KNeighborsClassifier, NearestNeighbors
-from nearwood._neighbors import brute, direct, engine, index
-from nearwood._neighbors.found import best_of
+from nearwood._neighbors.results.topk import best_of
+from nearwood._neighbors.search import brute, engine, exhaustive, index
 
 
 def with_rows(X, rng, factor):
@@ -159,9 +159,9 @@ def test_a_wrong_guess_of_the_limit_is_noticed(rng):
 def test_rows_abreast_get_the_bits_of_single_pairs(settings, width, rng, monkeypatch):
     for table in "float32", "bytes", "0.1 grid", "denormal", "huge", "every size":
         X, queries = np.split(TABLES[table](rng.normal(size=(533, width)), rng), [513])
-        monkeypatch.setattr(direct, "_FEWEST_PAIRS", np.inf)
+        monkeypatch.setattr(exhaustive, "_FEWEST_PAIRS", np.inf)
         distances = all_distances(X, queries, **settings)
-        monkeypatch.setattr(direct, "_FEWEST_PAIRS", 0)
+        monkeypatch.setattr(exhaustive, "_FEWEST_PAIRS", 0)
         model, radii = fitted(X, "direct", **settings), np.sort(distances)[:, 200]
         assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
         assert_within(model.radius_neighbors(queries, radii), distances, radii)

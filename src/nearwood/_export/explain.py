@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Table
 from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
-from .._neighbors.base import NeighborsBase
+from .._neighbors.estimators.base import NeighborsBase
 from .._tree.base import BaseTree
 from .explain_neighbors import neighbor_steps
 from .explain_tree import tree_steps

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._data import Table
 from .._data.scalars import to_builtin
-from .._neighbors.predicting import Predictor
-from .._neighbors.vote import Poll, Voters, elect
+from .._neighbors.estimators.supervised import SupervisedNeighbors
+from .._neighbors.voting import TrainingTargets, WeightedNeighbors, majority_vote
 from .wording import answer_text, count_text, percent_text, short_number_text
 
 _MOST_LINES = 50
@@ -22,10 +22,10 @@ class Neighbor(NamedTuple):
 
 def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], list[str]]:
     is_number = not hasattr(model, "classes_")
-    if isinstance(model, Predictor):
-        (poll,) = model._polls(table, 1)
+    if isinstance(model, SupervisedNeighbors):
+        (poll,) = model._weighted_neighbors(table, 1)
         rows, distances = poll.rows, poll.distances
-        targets, votes = _targets(model, rows), _votes(poll, model._voters)
+        targets, votes = _targets(model, rows), _votes(poll, model._targets)
     else:
         by_radius = model.n_neighbors is None
         (distances,), (rows,) = model.radius_neighbors(X) if by_radius else model.kneighbors(X)
@@ -44,18 +44,20 @@ def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], li
 
 
 def _targets(model: Any, rows: np.ndarray) -> list[Any]:
-    outputs = list(model._voters.targets[rows].T)
+    outputs = list(model._targets.targets[rows].T)
     if hasattr(model, "classes_"):
         outputs = [labels[codes] for labels, codes in zip(model._classes, outputs, strict=True)]
     plain_outputs = [list(map(to_builtin, output)) for output in outputs]
     return plain_outputs[0] if len(outputs) == 1 else list(zip(*plain_outputs, strict=True))
 
 
-def _votes(poll: Poll, voters: Voters) -> list[Any]:
+def _votes(poll: WeightedNeighbors, voters: TrainingTargets) -> list[Any]:
     """Hold the model's own election, with each neighbour as a class of its own."""
     count = len(poll.rows)
     if count == 0:
         return []
     alone = np.zeros((len(voters.targets), 1), np.int32)
     alone[poll.rows, 0] = np.arange(count)
-    return elect(poll, Voters(targets=alone, weights=voters.weights), 0, count, False, True, 1)[0].tolist()
+    return majority_vote(
+        poll, TrainingTargets(targets=alone, weights=voters.weights), 0, count, False, True, 1
+    )[0].tolist()

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .. import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
-from .._neighbors.by_count import KPredictor
-from .._neighbors.unsupervised import NearestNeighbors
+from .._neighbors.estimators.kneighbors import SupervisedKNeighbors
+from .._neighbors.estimators.unsupervised import NearestNeighbors
 from .cluster import Cluster
 from .neighbors import check_neighbors, fit_neighbors
 from .partitions import beside, check_table, partitions_of
@@ -30,7 +30,7 @@ def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, mem
     `PartitionedNeighbors`, whose rows stay where they are.
     """
     is_tree = isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | ID3Classifier)
-    if not (is_tree or isinstance(estimator, KPredictor | NearestNeighbors)):
+    if not (is_tree or isinstance(estimator, SupervisedKNeighbors | NearestNeighbors)):
         raise ValueError(
             f"{type(estimator).__name__} cannot be fitted on Dask. These of nearwood's can: "
             "DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, NearestNeighbors, "

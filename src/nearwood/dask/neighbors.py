@@ -10,11 +10,11 @@ from dask.sizeof import sizeof
 from sklearn.base import clone, is_classifier
 
 from .._data import Table, record_features
-from .._neighbors.base import check_count
-from .._neighbors.index import Index
-from .._neighbors.pairwise import check_metric
-from .._neighbors.space import Space, learn_scale, resolve_metric
-from .._neighbors.vote import voters
+from .._neighbors.estimators.base import check_count
+from .._neighbors.metrics.fallback import check_metric
+from .._neighbors.metrics.metric_space import MetricSpace, fit_scaling, resolve_metric
+from .._neighbors.search.index import Index
+from .._neighbors.voting import training_targets
 from .cluster import Cluster, once, reduce
 from .survey import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
 
@@ -57,7 +57,7 @@ class PartitionedNeighbors:
     """What `fit` makes of a neighbours estimator. Pass it to `predict`, `predict_proba` or `kneighbors`."""
 
     estimator: Any  # With its parameters, schema and classes, but without rows.
-    space: Space
+    space: MetricSpace
     references: list[Delayed]
     n_rows: int  # Of positive weight.
 
@@ -93,7 +93,7 @@ def fit_neighbors(
     read = [part for part, survey in zip(read, surveys, strict=True) if survey]
     surveys = list(filter(None, surveys))
     common = merge_surveys(surveys, reading)
-    space = Space(name, params, common.schema)
+    space = MetricSpace(name, params, common.schema)
     check_metric(space)
     shared, plain = once(common), once(space)
     extremes, counts = zip(
@@ -102,7 +102,7 @@ def fit_neighbors(
     if not any(counts):
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
     if estimator.scale or name == "gower":
-        space = Space(name, params, common.schema, learn_scale(np.concatenate(extremes), "range"))
+        space = MetricSpace(name, params, common.schema, fit_scaling(np.concatenate(extremes), "range"))
     scaled, starts = once(space), np.cumsum([0, *(survey.n_rows for survey in surveys)]).tolist()
     references = [
         delayed(_reference)(part, shared, scaled, estimator.algorithm, start)
@@ -132,7 +132,7 @@ def _survey(part: Partition | None) -> Survey | None:
     return part.survey if part else None
 
 
-def _extremes(part: Partition, common: Common, space: Space) -> tuple[np.ndarray, int]:
+def _extremes(part: Partition, common: Common, space: MetricSpace) -> tuple[np.ndarray, int]:
     """Each column's least and greatest cell among the rows of positive weight, and how many those are."""
     cells, _, weight, _ = conform(part, common)
     space.check(cells)
@@ -140,14 +140,16 @@ def _extremes(part: Partition, common: Common, space: Space) -> tuple[np.ndarray
     return np.array([end.reduce(cells, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)]), len(cells)
 
 
-def _reference(part: Partition, common: Common, space: Space, algorithm: str, first_row: int) -> Reference:
+def _reference(
+    part: Partition, common: Common, space: MetricSpace, algorithm: str, first_row: int
+) -> Reference:
     cells, y, weight, _ = conform(part, common)
     weight = np.ones(len(y)) if weight is None else weight
     kept = None if weight.all() else np.flatnonzero(weight)
     return Reference(Index(space, space.copy_of(Table(cells), 1), algorithm, kept), first_row, y, weight)
 
 
-def _encode(space: Space, X: Any) -> np.ndarray:
+def _encode(space: MetricSpace, X: Any) -> np.ndarray:
     if X.shape[0] == 0:
         return np.empty(X.shape)
     table = space.schema.read(X)
@@ -156,7 +158,7 @@ def _encode(space: Space, X: Any) -> np.ndarray:
 
 def _search(reference: Reference, queries: np.ndarray, k: int) -> Hits:
     index, n_queries = reference.index, queries.shape[0]
-    k = min(k, index.n_kept)
+    k = min(k, index.n_active)
     distances, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
     for start, stop in index.blocks(n_queries, k, False):
         distances[start:stop], rows[start:stop] = index.nearest(queries[start:stop], k, 1, n_queries - start)
@@ -174,6 +176,6 @@ def vote(estimator: Any, method: str, hits: Hits) -> np.ndarray:
     """The estimator's own `predict` or `predict_proba`, with these hits as its only rows."""
     model = copy.copy(estimator)
     model._index, model._is_flat = None, True
-    model._voters = voters(hits.y.reshape(-1, 1), hits.weight.ravel())
+    model._targets = training_targets(hits.y.reshape(-1, 1), hits.weight.ravel())
     model._left_out = hits.distances, np.arange(hits.y.size).reshape(hits.y.shape)
     return getattr(model, method)(None)

@@ -88,7 +88,7 @@ def _no_answers(estimator: Any, method: str) -> np.ndarray:
     if classes is not None:
         return classes[:0]
     if not getattr(estimator, "_is_flat", True):
-        return np.empty((0, estimator._voters.targets.shape[1]))
+        return np.empty((0, estimator._targets.targets.shape[1]))
     return np.empty((0, estimator.n_outputs_) if getattr(estimator, "n_outputs_", 1) > 1 else 0)
 
 

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.int_dot import DOTS
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.int_dot import DOTS
+from ..._runtime.simd.vector import (
     absolute,
     convert,
     int64,
@@ -38,8 +38,8 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .lens import Lens, aligned, project
-from .rows import LANES, Rows, prefetch_row
+from ..metrics.lower_bounds import Lens, aligned, project
+from ..metrics.row_matrix import LANES, Rows, prefetch_row
 
 # Two vectors of this length have a dot product that fits 16 bits, even after each of 64 codes is rounded up.
 _SHORT_LENGTH = 181 - 4

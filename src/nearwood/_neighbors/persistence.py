@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Schema
-from .index import Index
-from .pairwise import check_metric
-from .space import Space
+from .metrics.fallback import check_metric
+from .metrics.metric_space import MetricSpace
+from .search.index import Index
 
 
 @contextlib.contextmanager
@@ -80,7 +80,7 @@ def index_from_state(state: dict[str, Any], metric: Any, algorithm: str) -> Inde
         require(np.isfinite(scaling).all() and scaling[1].min() >= 0, "the scaling is out of range")
     name = state["metric"]
     require(isinstance(name, str) or (name is None and not isinstance(metric, str)), "the metric is unknown")
-    space = Space(metric if name is None else name, dict(state["metric_params"]), schema, scaling)
+    space = MetricSpace(metric if name is None else name, dict(state["metric_params"]), schema, scaling)
     check_metric(space)
     matrix = _matrix(state["rows"], width)
     n_rows = matrix.shape[0]

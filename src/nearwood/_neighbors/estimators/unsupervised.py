@@ -4,17 +4,17 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .base import KSearch, RadiusSearch, check_count
+from .base import KNeighborsMixin, RadiusNeighborsMixin, check_count
 
 
-class Unsupervised(KSearch):
+class Unsupervised(KNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
         self._adopt(self._new_index(*self._read_training(X)))
         return self
 
 
-class NearestNeighbors(Unsupervised, RadiusSearch):
+class NearestNeighbors(Unsupervised, RadiusNeighborsMixin):
     """Exact search for the nearest rows, or for those within a radius.
 
     Parameters

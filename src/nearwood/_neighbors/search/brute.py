@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.int_dot import DOTS, Instruction, instruction
-from .._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
-from .codes import encode, set_terms, typical_row
-from .direct import abreast_share
-from .distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
+from ..._runtime import chunk_ranges, inline_subkernel, kernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.int_dot import DOTS, Instruction, instruction
+from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
+from ..metrics.distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
+from ..metrics.lower_bounds import Lens, allowances, as_sum, projected, reach, spread_over
+from ..metrics.row_matrix import Rows, prefetch_row
+from ..results.topk import BLURRED, DONE, FAR, STATUS, TIE, TIED, Found, close, consider
 from .engine import QUERY_BYTES, Engine, Span
-from .found import BLURRED, DONE, FAR, STATUS, TIE, TIED, Found, close, consider
-from .lens import Lens, allowances, as_sum, projected, reach, spread_over
-from .rows import Rows, prefetch_row
+from .exhaustive import abreast_share
+from .quantize import encode, set_terms, typical_row
 from .tiles import POINTS, QUERIES, code_tile, gap_tile
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, parallel_map
-from .distance import Metric, as_queries
-from .found import DEFERRED, DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
-from .rows import Rows
+from ..._runtime import chunk_ranges, parallel_map
+from ..metrics.distance import Metric, as_queries
+from ..metrics.row_matrix import Rows
+from ..results.topk import DEFERRED, DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
 
 Span = tuple[int, int]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import (
     absolute,
     load,
     load_scalar,
@@ -24,7 +24,7 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .rows import LANES, Rows, as_rows, cell, cells
+from .row_matrix import LANES, Rows, as_rows, cell, cells
 
 _CODES: Any = np.arange(10)  # For each plain integer Numba would compile a routine that takes it again.
 EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, HAVERSINE = _CODES[:5]

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import check_scoring, r2_score
 
-from .._data import Table
-from .base import KSearch
-from .found import Neighbors
-from .index import Index
-from .predicting import Classifier, Predictor, Regressor
-from .state import array_of, require
-from .vote import Poll, poll
+from ..._data import Table
+from ..persistence import array_of, require
+from ..results.topk import Neighbors
+from ..search.index import Index
+from ..voting import WeightedNeighbors, poll
+from .base import KNeighborsMixin
+from .supervised import Classifier, Regressor, SupervisedNeighbors
 
 
-class KPredictor(Predictor, KSearch):
+class SupervisedKNeighbors(SupervisedNeighbors, KNeighborsMixin):
     max_neighbors: int
     scoring: Any
     _left_out: tuple[np.ndarray, np.ndarray] | None = None  # While k is chosen: the answer to X=None.
@@ -27,7 +27,7 @@ class KPredictor(Predictor, KSearch):
     def _k(self) -> Any:
         return self.n_neighbors_ if self._chooses_k() else self.n_neighbors
 
-    def _polls(self, table: Table | None, threads: int) -> Iterator[Poll]:
+    def _weighted_neighbors(self, table: Table | None, threads: int) -> Iterator[WeightedNeighbors]:
         known = self._left_out if table is None else None
         for distances, rows in [known] if known else self._nearest(table, None, threads):
             yield poll(Neighbors.of_matrices(distances, rows), self.weights, distances.copy)
@@ -41,12 +41,12 @@ class KPredictor(Predictor, KSearch):
         self.n_neighbors_ = self.n_neighbors
         if not self._chooses_k():
             return
-        if self._index.n_kept < 2:
+        if self._index.n_active < 2:
             raise ValueError('n_neighbors="auto" needs two rows or more, but got n_samples = 1.')
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         # The k nearest are the first k of the most, so one search serves every k.
-        most = min(self.max_neighbors, self._index.n_kept - 1)
+        most = min(self.max_neighbors, self._index.n_active - 1)
         distances, rows = self.kneighbors(None, most)
         trial, scores = copy.copy(self), np.empty(most)
         for k in range(1, most + 1):
@@ -72,7 +72,7 @@ class KPredictor(Predictor, KSearch):
         require(not isinstance(self.n_neighbors_, str), "the chosen n_neighbors is missing")
 
 
-class KNeighborsClassifier(Classifier, KPredictor):
+class KNeighborsClassifier(Classifier, SupervisedKNeighbors):
     """A vote among the k nearest training rows.
 
     Parameters
@@ -120,11 +120,11 @@ class KNeighborsClassifier(Classifier, KPredictor):
         self._keep_parameters(locals())
 
     def _plain_score(self, weights: np.ndarray | None) -> float:
-        right = np.column_stack(self._elect(None, False)) == self._voters.targets
+        right = np.column_stack(self._elect(None, False)) == self._targets.targets
         return float(np.average(right.all(axis=1), weights=weights))
 
 
-class KNeighborsRegressor(Regressor, KPredictor):
+class KNeighborsRegressor(Regressor, SupervisedKNeighbors):
     """The mean target of the k nearest training rows.
 
     Parameters and attributes are those of `KNeighborsClassifier`, without the ones about classes. The default
@@ -151,7 +151,7 @@ class KNeighborsRegressor(Regressor, KPredictor):
         self._keep_parameters(locals())
 
     def _plain_score(self, weights: np.ndarray | None) -> float:
-        targets = self._voters.targets
+        targets = self._targets.targets
         exponent = np.frexp(np.abs(targets).max(axis=0))[1]  # In this unit no square leaves float64's range.
         predicted = self.predict(None).reshape(targets.shape)
         return float(

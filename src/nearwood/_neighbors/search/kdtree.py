@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import (
     convert,
     count_trailing_zeros,
     int64,
@@ -31,13 +31,13 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .direct import direct_cost
-from .distance import PLAIN_TERMS, SQUARES, Metric, as_queries, distance
+from ..metrics.distance import PLAIN_TERMS, SQUARES, Metric, as_queries, distance
+from ..metrics.lower_bounds import Lens, add_gaps, allowances, as_sum, project, reach
+from ..metrics.row_matrix import Rows, prefetch_row
+from ..results.topk import BLURRED, FAR, STATUS, UNANSWERED, Found, close, consider, keep_in_order
 from .engine import Engine, Span
-from .found import BLURRED, FAR, STATUS, UNANSWERED, Found, close, consider, keep_in_order
+from .exhaustive import direct_cost
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
-from .lens import Lens, add_gaps, allowances, as_sum, project, reach
-from .rows import Rows, prefetch_row
 
 _RUN = 16  # Entries of the shortlist that are sorted in registers. LLVM takes other lengths apart in a loop.
 _LONGEST_SHORTLIST = 15 * _RUN

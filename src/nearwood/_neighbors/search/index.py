@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._runtime import chunk_ranges, parallel_map
-from .distance import measured
-from .found import DEFERRED, NOT_DONE, Neighbors
-from .pairwise import Pairwise, edges_of, first_edges
-from .postings import SparseSearch
-from .space import Space
-from .strategy import Step, Strategy
+from ..._runtime import chunk_ranges, parallel_map
+from ..metrics.distance import measured
+from ..metrics.fallback import Pairwise, edges_of, first_edges
+from ..metrics.metric_space import MetricSpace
+from ..results.topk import DEFERRED, NOT_DONE, Neighbors
+from .inverted_index import SparseSearch
+from .planner import Step, Strategy
 
 BLOCK_CELLS = 1 << 23  # Of queries, and of results, that are worked on at once.
 
@@ -29,7 +29,7 @@ class Index:
     """
 
     def __init__(
-        self, space: Space, matrix: Any, algorithm: str = "auto", kept: np.ndarray | None = None
+        self, space: MetricSpace, matrix: Any, algorithm: str = "auto", kept: np.ndarray | None = None
     ) -> None:
         if max(matrix.shape) >= 2**31 - 64:
             raise ValueError(
@@ -38,7 +38,7 @@ class Index:
         self.is_sparse = sparse.issparse(matrix)
         self.space, self.algorithm, self.kept = space, algorithm, kept
         self.matrix: Any = matrix if self.is_sparse else np.ascontiguousarray(matrix)
-        self.n_kept = matrix.shape[0] if kept is None else len(kept)
+        self.n_active = matrix.shape[0] if kept is None else len(kept)
         self._searcher: Any = None
         if self.is_sparse:
             space.placed(matrix)  # Some metrics refuse.
@@ -146,7 +146,9 @@ class Index:
                 more, status[left] = engine().within(queries[left], radii[left], threads)
                 parts = _merged(parts, more, left)
         if parts and not self.is_sparse:
-            self.searcher().share_within = sum(len(part.rows) for part in parts) / (len(status) * self.n_kept)
+            self.searcher().share_within = sum(len(part.rows) for part in parts) / (
+                len(status) * self.n_active
+            )
         return parts
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import (
     absolute,
     convert,
     int64,
@@ -36,7 +36,7 @@ from .distance import (
     Metric,
     as_length,
 )
-from .rows import LANES, Rows, cell, cells, prefetch_row
+from .row_matrix import LANES, Rows, cell, cells, prefetch_row
 
 _HUGE = 1e15  # A hundred million squares of this still fit a float32.
 MOST_WHOLE = 2**15 - 1

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import (
     count_trailing_zeros,
     int64,
     iota,
@@ -23,11 +23,21 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .copies import group_copies
-from .distance import ABSOLUTE, DIFFERENT, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric, add_term, as_length
+from ..metrics.distance import (
+    ABSOLUTE,
+    DIFFERENT,
+    LARGEST,
+    POWER,
+    SQUARES,
+    UNIT_SQUARES,
+    Metric,
+    add_term,
+    as_length,
+)
+from ..metrics.row_matrix import LANES, Rows, cell
+from ..results.topk import LAST_ROW, STATUS, UNANSWERED, Found, close, consider
+from .duplicates import group_copies
 from .engine import Engine, Span
-from .found import LAST_ROW, STATUS, UNANSWERED, Found, close, consider
-from .rows import LANES, Rows, cell
 
 _UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes back to.
 _FULL = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.

@@ -10,14 +10,14 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Schema, Table, fit_schema, record_features
-from .._runtime import Progress, chunk_ranges, thread_count
-from .engine import MOST_PAIRS
-from .found import Neighbors
-from .index import Index
-from .pairwise import check_graph_format, check_metric
-from .space import MISSING_METRICS, MIXED_METRICS, Space, learn_scale, resolve_metric
-from .state import index_from_state, index_to_state, reading_state
+from ..._data import Schema, Table, fit_schema, record_features
+from ..._runtime import Progress, chunk_ranges, thread_count
+from ..metrics.fallback import check_graph_format, check_metric
+from ..metrics.metric_space import MISSING_METRICS, MIXED_METRICS, MetricSpace, fit_scaling, resolve_metric
+from ..persistence import index_from_state, index_to_state, reading_state
+from ..results.topk import Neighbors
+from ..search.engine import MOST_PAIRS
+from ..search.index import Index
 
 _CHOICES = {
     "algorithm": ("auto", "brute", "kd_tree", "ball_tree"),
@@ -90,7 +90,7 @@ class NeighborsBase(BaseEstimator):
     def _chooses_k(self) -> bool:
         return False
 
-    def _read_training(self, X: Any) -> tuple[Space, Table]:
+    def _read_training(self, X: Any) -> tuple[MetricSpace, Table]:
         """Check the parameters and X. The space has no scaling yet."""
         self._check_parameters()
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
@@ -101,11 +101,11 @@ class NeighborsBase(BaseEstimator):
             levels = (level for column in schema.columns for level in column.categories or ())
             if all(isinstance(level, Real) for level in levels):  # Numbers, though of a categorical dtype.
                 schema, table = fit_schema(X, None, n_jobs=self.n_jobs)
-        space = Space(name, params, schema)
+        space = MetricSpace(name, params, schema)
         check_metric(space)
         return space, table
 
-    def _new_index(self, space: Space, table: Table, weights: np.ndarray | None = None) -> Index:
+    def _new_index(self, space: MetricSpace, table: Table, weights: np.ndarray | None = None) -> Index:
         """Copy the rows and learn their scale. Those of weight zero take no part."""
         matrix = space.copy_of(table, thread_count(self.n_jobs))
         if space.name == "precomputed" and table.n_rows != table.n_columns:
@@ -114,8 +114,8 @@ class NeighborsBase(BaseEstimator):
             )
         kept = None if weights is None or weights.all() else np.flatnonzero(weights)
         if scale := self.scale or ("range" if space.name == "gower" else None):
-            scaling = learn_scale(matrix if kept is None else matrix[kept], scale)
-            space = Space(space.name, space.params, space.schema, scaling)
+            scaling = fit_scaling(matrix if kept is None else matrix[kept], scale)
+            space = MetricSpace(space.name, space.params, space.schema, scaling)
         return Index(space, matrix, self.algorithm, kept)
 
     def _adopt(self, index: Index) -> None:
@@ -165,14 +165,14 @@ class NeighborsBase(BaseEstimator):
         return layout((values, found.rows.astype(small), found.starts.astype(small)), shape=shape)
 
 
-class KSearch(NeighborsBase):
+class KNeighborsMixin(NeighborsBase):
     n_neighbors: Any
 
     def _k(self) -> Any:
         return self.n_neighbors
 
     def _nearest(self, table: Table | None, k: Any, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        k, n_rows = check_count("n_neighbors", self._k() if k is None else k), self._index.n_kept
+        k, n_rows = check_count("n_neighbors", self._k() if k is None else k), self._index.n_active
         if k > (most := n_rows - (table is None)):
             sign, note = "<" if table is None else "<=", "" if self._index.kept is None else " with a weight"
             raise ValueError(
@@ -220,7 +220,7 @@ def ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.fromiter(map(values.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1)
 
 
-class RadiusSearch(NeighborsBase):
+class RadiusNeighborsMixin(NeighborsBase):
     radius: Any
 
     def _within(self, table: Table | None, radius: Any, threads: int) -> Iterator[Neighbors]:

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from .._runtime.simd.vector import reinterpret
-from .lens import spread_over
-from .rows import Rows, cell, extent
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.simd.vector import reinterpret
+from ..metrics.lower_bounds import spread_over
+from ..metrics.row_matrix import Rows, cell, extent
 
 
 @kernel

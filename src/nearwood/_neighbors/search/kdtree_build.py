@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.memory import prefetch
-from .._runtime.simd.vector import (
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.memory import prefetch
+from ..._runtime.simd.vector import (
     count_trailing_zeros,
     int64,
     load,
@@ -25,8 +25,8 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
-from .lens import Lens, aligned, projected
-from .rows import Rows
+from ..metrics.lower_bounds import Lens, aligned, projected
+from ..metrics.row_matrix import Rows
 
 FANOUT, LEAF = 16, 32
 _GROWTH = 10  # The ratio of the largest sizes on two levels. Cuts are uneven, so this fills most nodes.

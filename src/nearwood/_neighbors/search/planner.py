@@ -12,18 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.simd.int_dot import DOTS, available_dots
+from ..._runtime.simd.int_dot import DOTS, available_dots
+from ..metrics.distance import (
+    ABSOLUTE,
+    LARGEST,
+    PLAIN_TERMS,
+    POWER,
+    SQUARES,
+    UNIT_SQUARES,
+    Metric,
+    as_queries,
+)
+from ..metrics.lower_bounds import Lens, learn_lens, narrowed, projected, spread_over
+from ..metrics.row_matrix import Rows
+from ..results.topk import BLURRED, NOT_DONE, TIED, UNANSWERED, new_found
 from .brute import Screen, build_panels, screen_cost
-from .copies import group_copies
-from .direct import Direct, FullSort, abreast_share, direct_cost
-from .distance import ABSOLUTE, LARGEST, PLAIN_TERMS, POWER, SQUARES, UNIT_SQUARES, Metric, as_queries
+from .brute_small import RANKING_COST, Ranked, ranking_pays
+from .duplicates import group_copies
 from .engine import Engine
-from .found import BLURRED, NOT_DONE, TIED, UNANSWERED, new_found
+from .exhaustive import Direct, FullSort, abreast_share, direct_cost
 from .kdtree import TreeSearch
 from .kdtree_build import KDTree, build_tree
-from .lens import Lens, learn_lens, narrowed, projected, spread_over
-from .ranked import RANKING_COST, Ranked, ranking_pays
-from .rows import Rows
 
 Step = tuple[int, Callable[[], Engine]]  # A mask for the status of the queries that an engine takes on.
 Tile = tuple[str | None, type]  # A name in `DOTS`, or None for gaps; and the precision of the lens.

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Table
-from .base import RadiusSearch, ragged
-from .index import Index
-from .predicting import Classifier, Predictor, Regressor
-from .vote import NOBODY, Poll, poll
+from ..._data import Table
+from ..search.index import Index
+from ..voting import NO_NEIGHBORS, WeightedNeighbors, poll
+from .base import RadiusNeighborsMixin, ragged
+from .supervised import Classifier, Regressor, SupervisedNeighbors
 
 
-class RadiusPredictor(Predictor, RadiusSearch):
-    def _polls(self, table: Table | None, threads: int) -> Iterator[Poll]:
+class SupervisedRadiusNeighbors(SupervisedNeighbors, RadiusNeighborsMixin):
+    def _weighted_neighbors(self, table: Table | None, threads: int) -> Iterator[WeightedNeighbors]:
         for found in self._within(table, None, threads):
             yield poll(found, self.weights, functools.partial(_own_ragged, found.distances, found.starts))
 
@@ -24,7 +24,7 @@ def _own_ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return ragged(values.copy(), starts)
 
 
-class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
+class RadiusNeighborsClassifier(Classifier, SupervisedRadiusNeighbors):
     """A vote among the training rows within a radius.
 
     Parameters
@@ -63,8 +63,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         label, classes = self.outlier_label, self._classes
         self.outlier_label_: list[Any] | None = None
         if isinstance(label, str) and label == "most_frequent":
-            weights = self._voters.weights if len(self._voters.weights) else None
-            commonest = (np.bincount(codes, weights).argmax() for codes in self._voters.targets.T)
+            weights = self._targets.weights if len(self._targets.weights) else None
+            commonest = (np.bincount(codes, weights).argmax() for codes in self._targets.targets.T)
             self.outlier_label_ = [labels[code] for labels, code in zip(classes, commonest, strict=True)]
         elif label is not None:
             self.outlier_label_ = list(label) if np.ndim(label) else [label] * len(classes)
@@ -95,7 +95,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         return self.outlier_label_
 
     def _labels(self, winners: list[np.ndarray]) -> list[np.ndarray]:
-        labels, alone = super()._labels(winners), winners[0] == NOBODY
+        labels, alone = super()._labels(winners), winners[0] == NO_NEIGHBORS
         if not alone.any():
             return labels
         pairs = zip(self._outlier_labels(alone), labels, strict=True)
@@ -116,7 +116,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         return shares
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
+class RadiusNeighborsRegressor(Regressor, SupervisedRadiusNeighbors):
     """The mean target of the training rows within a radius; NaN, with a warning, where there are none.
 
     Parameters are those of `RadiusNeighborsClassifier`, without the ones about classes.

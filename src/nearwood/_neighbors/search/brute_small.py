@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline_subkernel, kernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import (
+from ..._runtime import inline_subkernel, kernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import (
     count_trailing_zeros,
     int64,
     load,
@@ -22,12 +22,12 @@ from .._runtime.simd.vector import (
     store,
     where,
 )
+from ..metrics.distance import Metric, distance
+from ..metrics.row_matrix import Rows, prefetch_row
+from ..results.topk import BLURRED, STATUS, Found, keep_in_order
 from .brute import Block, Panels, Screen, set_test
-from .direct import direct_cost
-from .distance import Metric, distance
 from .engine import Span
-from .found import BLURRED, STATUS, Found, keep_in_order
-from .rows import Rows, prefetch_row
+from .exhaustive import direct_cost
 from .tiles import POINTS, QUERIES, closeness, code_dots, is_close
 
 _LARGEST_K, _MOST_ROWS = 40, 1 << 13

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
-from .._runtime import chunk_ranges, kernel, parallel_map
-from .engine import MOST_PAIRS
-from .found import Neighbors, best_of, in_order
-from .space import Space
+from ..._runtime import chunk_ranges, kernel, parallel_map
+from ..results.topk import Neighbors, best_of, in_order
+from ..search.engine import MOST_PAIRS
+from .metric_space import MetricSpace
 
 _BLOCK_CELLS = 1 << 21
 _NEEDS = {"mahalanobis": "VI"}  # Without it SciPy would estimate another one for every block.
@@ -21,7 +21,7 @@ _NEEDS = {"mahalanobis": "VI"}  # Without it SciPy would estimate another one fo
 _UNDEFINED_FOR_ZEROS = ("braycurtis", "dice", "sokalsneath")  # SciPy gives 0 / 0 for two rows of zeros.
 
 
-def check_metric(space: Space) -> None:
+def check_metric(space: MetricSpace) -> None:
     name = space.name
     if not isinstance(name, str) or space.metric is not None:
         return
@@ -72,7 +72,7 @@ _SOONER = {"jaccard": _jaccard, "canberra": _canberra}
 class Pairwise:
     """Picks neighbours from blocks of the full matrix of distances to the `kept` rows."""
 
-    def __init__(self, space: Space, matrix: Any, kept: np.ndarray | None) -> None:
+    def __init__(self, space: MetricSpace, matrix: Any, kept: np.ndarray | None) -> None:
         self.name, self.params, self.kept = space.name, dict(space.params), kept
         self.is_boolean = all(column.kind == "boolean" for column in space.schema.columns)
         self.matrix = matrix if kept is None or self.name == "precomputed" else matrix[kept]

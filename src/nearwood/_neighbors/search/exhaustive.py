@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._runtime import inline_subkernel, kernel
-from .._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
-from .distance import ABREAST, RISING_CODES, SQUARES, UNIT_SQUARES, Metric, finished, fold_abreast
+from ..._runtime import inline_subkernel, kernel
+from ..._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
+from ..metrics.distance import ABREAST, RISING_CODES, SQUARES, UNIT_SQUARES, Metric, finished, fold_abreast
+from ..metrics.lower_bounds import aligned
+from ..metrics.row_matrix import LANES, Rows, cell, cells, prefetch_row
+from ..results.topk import Found, close, consider, listed, new_found, offer
 from .engine import QUERY_BYTES, Engine, Span
-from .found import Found, close, consider, listed, new_found, offer
-from .lens import aligned
-from .rows import LANES, Rows, cell, cells, prefetch_row
 
 _LINED_UP_CELLS = 2048
 _FEWEST_PAIRS = 1 << 15  # Smaller searches are spared the set-up, and a compilation.

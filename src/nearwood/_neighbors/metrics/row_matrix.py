@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline_subkernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.memory import prefetch
-from .._runtime.simd.vector import convert, int64, load, load_scalar
+from ..._runtime import inline_subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.memory import prefetch
+from ..._runtime.simd.vector import convert, int64, load, load_scalar
 
 LANES = 16
 NO_INDEX, NO_FLOATS = np.empty(0, np.int32), np.empty(0)

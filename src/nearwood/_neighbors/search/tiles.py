@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import inline_subkernel
-from .._runtime.simd.int_dot import Instruction, code_dot, cpu_features, widen
-from .._runtime.simd.vector import convert, int64, load, load_scalar, movemask, multiply_add, splat
-from .codes import BIAS, ERROR, SCALE, Codes
-from .lens import Lens, add_gaps
+from ..._runtime import inline_subkernel
+from ..._runtime.simd.int_dot import Instruction, code_dot, cpu_features, widen
+from ..._runtime.simd.vector import convert, int64, load, load_scalar, movemask, multiply_add, splat
+from ..metrics.lower_bounds import Lens, add_gaps
+from .quantize import BIAS, ERROR, SCALE, Codes
 
 # Twelve sums in the CPU's widest registers keep its multipliers busy and leave room for the operands.
 POINTS = 32 if "avx512f" in cpu_features() else 16

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from .._data import (
+from ..._data import (
     Table,
     apply_class_weight,
     fit_labels,
@@ -16,20 +16,20 @@ from .._data import (
     read_weights,
     warn_if_column_vector,
 )
-from .._runtime import thread_count
+from ..._runtime import thread_count
+from ..persistence import array_of, require
+from ..search.index import Index
+from ..voting import TrainingTargets, WeightedNeighbors, average, majority_vote, training_targets
 from .base import NeighborsBase, check_choice
-from .index import Index
-from .state import array_of, require
-from .vote import Poll, Voters, average, elect, voters
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-class Predictor(MultiOutputMixin, NeighborsBase):
+class SupervisedNeighbors(MultiOutputMixin, NeighborsBase):
     weights: Any
-    _voters: Voters
+    _targets: TrainingTargets
 
     def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
         """Note what predictions must look like, and return the targets and the weights of the rows."""
@@ -38,7 +38,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _restore_targets(self, state: dict[str, Any], n_rows: int) -> np.ndarray:
         raise NotImplementedError
 
-    def _polls(self, table: Table | None, threads: int) -> Iterator[Poll]:
+    def _weighted_neighbors(self, table: Table | None, threads: int) -> Iterator[WeightedNeighbors]:
         raise NotImplementedError
 
     def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
@@ -54,18 +54,18 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         sample_weight = read_weights(sample_weight, table.n_rows)
         targets, weights = draft._learn_targets(y, table.n_rows, sample_weight)
         draft._adopt(draft._new_index(space, table, weights))
-        draft._voters = voters(targets, weights)
+        draft._targets = training_targets(targets, weights)
         draft._complete(y, sample_weight)
         self.__dict__ = draft.__dict__
         return self
 
-    def _ask(self, X: Any) -> tuple[Iterator[Poll], int]:
+    def _ask(self, X: Any) -> tuple[Iterator[WeightedNeighbors], int]:
         table, threads = self._read(X), thread_count(self.n_jobs)
         check_choice("weights", self.weights)
-        return self._polls(table, threads), threads
+        return self._weighted_neighbors(table, threads), threads
 
     def _get_state(self) -> dict[str, Any]:
-        targets, weights = self._voters.targets, self._voters.weights
+        targets, weights = self._targets.targets, self._targets.weights
         return super()._get_state() | {"targets": targets, "weights": weights if len(weights) else None}
 
     def _set_state(self, state: dict[str, Any]) -> None:
@@ -80,10 +80,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             require(weights.min() >= 0 and 0 < weights.max() < np.inf, "a weight is out of range")
         targets = self._restore_targets(state, self.n_samples_fit_)
         require(targets.shape[1] > 0, "there are no targets")
-        self._voters = voters(targets, weights)
+        self._targets = training_targets(targets, weights)
 
 
-class Classifier(ClassifierMixin, Predictor):
+class Classifier(ClassifierMixin, SupervisedNeighbors):
     class_weight: Any
     tie_break: str
 
@@ -124,7 +124,7 @@ class Classifier(ClassifierMixin, Predictor):
         to_nearest, sizes = self.tie_break == "nearest", list(enumerate(map(len, self._classes)))
         blocks = [
             [
-                elect(poll, self._voters, output, size, to_nearest, with_shares, threads)
+                majority_vote(poll, self._targets, output, size, to_nearest, with_shares, threads)
                 for output, size in sizes
             ]
             for poll in polls
@@ -151,7 +151,7 @@ class Classifier(ClassifierMixin, Predictor):
         return shares if self.outputs_2d_ else shares[0]
 
 
-class Regressor(RegressorMixin, Predictor):
+class Regressor(RegressorMixin, SupervisedNeighbors):
     def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
         targets = read_numbers(y, n_rows)
         self._is_flat = is_flat(y)
@@ -167,5 +167,5 @@ class Regressor(RegressorMixin, Predictor):
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean of the neighbours' targets. With X=None, for each training row without itself."""
         polls, threads = self._ask(X)
-        means = _joined([average(poll, self._voters, threads) for poll in polls])
+        means = _joined([average(poll, self._targets, threads) for poll in polls])
         return means[:, 0] if self._is_flat else means

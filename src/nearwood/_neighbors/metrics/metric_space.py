@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data import Schema, Table
-from .._runtime import chunk_ranges, parallel_map
+from ..._data import Schema, Table
+from ..._runtime import chunk_ranges, parallel_map
 from . import distance
 from .distance import Metric
 
@@ -66,7 +66,7 @@ def resolve_metric(metric: Any, p: Any, given: Any) -> tuple[Any, dict[str, Any]
     )
 
 
-def learn_scale(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
+def fit_scaling(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
     """Each column's (minimum, range) or (mean, standard deviation), over its known cells."""
     is_sparse = sparse.issparse(matrix)
     if is_sparse:
@@ -96,7 +96,7 @@ def learn_scale(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.sqrt(mean_power(mean, 2)) * unit
 
 
-class Space:
+class MetricSpace:
     """Turns tables into the matrices that an index holds and is asked about.
 
     `scaling` is None, or each column's (shift, spread). Most metrics apply it to gaps, not to cells.
@@ -121,7 +121,7 @@ class Space:
         self.moves_cells = scaling is not None and (self.metric is None or name in ("cosine", "correlation"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self.name, self.params, self.schema, self.scaling)
+        return MetricSpace, (self.name, self.params, self.schema, self.scaling)
 
     def _label(self, column: Any) -> str:
         return repr(self.schema.names[column] if self.schema.names else int(column))

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime import inline_subkernel, kernel, subkernel
-from .._runtime.jit.struct import Struct
-from .._runtime.simd.vector import int64, load_scalar, maximum, minimum, reinterpret, store
-from .distance import Metric, distance
-from .rows import Rows, following_copy
+from ..._runtime import inline_subkernel, kernel, subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import int64, load_scalar, maximum, minimum, reinterpret, store
+from ..metrics.distance import Metric, distance
+from ..metrics.row_matrix import Rows, following_copy
 
 _SHORT_RUN = 24
 _MOST_BUCKETS = 2048

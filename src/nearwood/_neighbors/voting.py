@@ -6,13 +6,13 @@ import numpy as np
 
 from .._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from .._runtime.jit.struct import Struct
-from .found import Neighbors
-from .rows import NO_FLOATS
+from .metrics.row_matrix import NO_FLOATS
+from .results.topk import Neighbors
 
-NOBODY = -1
+NO_NEIGHBORS = -1
 
 
-class Voters(Struct):
+class TrainingTargets(Struct):
     targets: np.ndarray  # (row, output): int32 class codes, or float64 values.
     weights: np.ndarray  # Each row's own weight; empty if all are 1.
 
@@ -21,16 +21,16 @@ class Voters(Struct):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A plain call of the class, which is the only form that skops stores."""
-        return Voters, (self.targets, self.weights)
+        return TrainingTargets, (self.targets, self.weights)
 
 
-def voters(targets: np.ndarray, weights: np.ndarray | None) -> Voters:
+def training_targets(targets: np.ndarray, weights: np.ndarray | None) -> TrainingTargets:
     # A power of two changes no result, and keeps the sums in range.
     scaled = NO_FLOATS if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
-    return Voters(targets=np.ascontiguousarray(targets), weights=scaled)
+    return TrainingTargets(targets=np.ascontiguousarray(targets), weights=scaled)
 
 
-class Poll(Struct):
+class WeightedNeighbors(Struct):
     """The neighbours of some queries, and how much each has to say."""
 
     starts: np.ndarray
@@ -40,7 +40,7 @@ class Poll(Struct):
     given: np.ndarray  # From the user's function; empty without one.
 
 
-def poll(neighbors: Neighbors, weights: Any, shaped: Any) -> Poll:
+def poll(neighbors: Neighbors, weights: Any, shaped: Any) -> WeightedNeighbors:
     """`shaped()` gives the distances as a weight function expects them."""
     given = _call_weights(weights, shaped(), neighbors) if callable(weights) else NO_FLOATS
     starts, distances, rows = neighbors
@@ -51,7 +51,7 @@ def poll(neighbors: Neighbors, weights: Any, shaped: Any) -> Poll:
                 'Use weights="uniform", or a function of the distances.'
             )
         distances = np.maximum(distances, 0)
-    return Poll(
+    return WeightedNeighbors(
         starts=starts, distances=distances, rows=rows, by_distance=int(weights == "distance"), given=given
     )
 
@@ -82,7 +82,7 @@ def _call_weights(function: Any, distances: np.ndarray, neighbors: Neighbors) ->
 
 
 @inline_subkernel
-def _say(poll: Poll, voters: Voters, first: int, at: int) -> float:
+def _say(poll: WeightedNeighbors, voters: TrainingTargets, first: int, at: int) -> float:
     """The weight of one neighbour in the vote of a query whose nearest is at `first`."""
     weight = voters.weights[poll.rows[at]] if len(voters.weights) else 1.0
     if len(poll.given):
@@ -94,8 +94,8 @@ def _say(poll: Poll, voters: Voters, first: int, at: int) -> float:
 
 @kernel
 def _tally(
-    poll: Poll,
-    voters: Voters,
+    poll: WeightedNeighbors,
+    voters: TrainingTargets,
     output: int,
     start: int,
     stop: int,
@@ -110,7 +110,7 @@ def _tally(
             say = _say(poll, voters, first, at)
             votes[voters.targets[poll.rows[at], output]] += say
             cast += say
-        winner, most = NOBODY, -1.0
+        winner, most = NO_NEIGHBORS, -1.0
         for at in range(first, last):
             label = voters.targets[poll.rows[at], output]
             wins = (votes[label] > most) | ((votes[label] == most) & (label < winner) & (not to_nearest))
@@ -122,15 +122,21 @@ def _tally(
         winners[query] = winner
 
 
-def _in_spans(task: Any, poll: Poll, threads: int) -> None:
+def _in_spans(task: Any, poll: WeightedNeighbors, threads: int) -> None:
     n_queries = len(poll.starts) - 1
     parallel_map(task, chunk_ranges(n_queries, (n_queries << 16) // max(len(poll.rows), 1)), threads)
 
 
-def elect(
-    poll: Poll, voters: Voters, output: int, n_classes: int, to_nearest: bool, with_shares: bool, threads: int
+def majority_vote(
+    poll: WeightedNeighbors,
+    voters: TrainingTargets,
+    output: int,
+    n_classes: int,
+    to_nearest: bool,
+    with_shares: bool,
+    threads: int,
 ) -> np.ndarray:
-    """Each query's class code, or NOBODY without neighbours; or else the share of each class in its vote."""
+    """Each query's class code, or NO_NEIGHBORS; or else the share of each class in its vote."""
     winners = np.empty(len(poll.starts) - 1, np.int64)
     shares = np.zeros((len(winners) if with_shares else 0, n_classes))
 
@@ -142,7 +148,9 @@ def elect(
 
 
 @kernel
-def _average(poll: Poll, voters: Voters, start: int, stop: int, means: np.ndarray) -> None:
+def _average(
+    poll: WeightedNeighbors, voters: TrainingTargets, start: int, stop: int, means: np.ndarray
+) -> None:
     for query in range(start, stop):
         first, last = poll.starts[query], poll.starts[query + 1]
         for output in range(means.shape[1]):
@@ -153,7 +161,7 @@ def _average(poll: Poll, voters: Voters, start: int, stop: int, means: np.ndarra
             means[query, output] = summed / cast
 
 
-def average(poll: Poll, voters: Voters, threads: int) -> np.ndarray:
+def average(poll: WeightedNeighbors, voters: TrainingTargets, threads: int) -> np.ndarray:
     """Weighted means as (query, output); NaN without neighbours."""
     means = np.empty((len(poll.starts) - 1, voters.targets.shape[1]))
     _in_spans(lambda span: _average(poll, voters, span[0], span[1], means), poll, threads)

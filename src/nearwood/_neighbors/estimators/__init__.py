@@ -1,0 +1,1 @@
+"""The six scikit-learn estimators: parameters, tables in, and answers out."""

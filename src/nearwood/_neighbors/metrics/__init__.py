@@ -1,0 +1,1 @@
+"""What near means: the exact distances, and cheap lower bounds on them."""

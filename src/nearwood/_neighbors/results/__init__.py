@@ -1,0 +1,1 @@
+"""Collecting each query's rows: the top-k, or all within a radius."""

@@ -1,0 +1,1 @@
+"""The algorithms that decide which rows are worth an exact distance."""
