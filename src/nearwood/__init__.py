@@ -8,10 +8,10 @@ __version__ = "0.1.0"
 # Public name -> the module that defines it. Loading on first use keeps `import nearwood` instant.
 _HOMES: dict[str, str] = {
     # Trees
-    "DecisionTreeClassifier": "._tree.cart",
-    "DecisionTreeRegressor": "._tree.cart",
-    "ID3Classifier": "._tree.multiway",
-    "C45Classifier": "._tree.multiway",
+    "DecisionTreeClassifier": "._tree.estimators.cart",
+    "DecisionTreeRegressor": "._tree.estimators.cart",
+    "ID3Classifier": "._tree.estimators.id3_c45",
+    "C45Classifier": "._tree.estimators.id3_c45",
     # Measures
     "entropy": "._tree.measures",
     "gini": "._tree.measures",

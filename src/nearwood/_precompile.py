@@ -15,10 +15,10 @@ from ._neighbors.estimators.base import NeighborsBase
 from ._neighbors.estimators.kneighbors import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.estimators.radius import RadiusNeighborsClassifier
 from ._runtime.jit.cache import cache_folders
-from ._tree.base import BaseTree
-from ._tree.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from ._tree.estimators.base import BaseTree
+from ._tree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from ._tree.estimators.id3_c45 import C45Classifier, ID3Classifier, MultiwayClassifier
 from ._tree.measures import gain_ratio
-from ._tree.multiway import C45Classifier, ID3Classifier, MultiwayClassifier
 
 _ROWS = 10_000  # Enough for the paths that only larger tables take.
 # Metrics that need a table or parameters of their own, and for each a plain one that runs the same kernels.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tree.shape import parents, sum_over_path
+from .._tree.topology import parents, sum_over_path
 from .portable import category_numbers, category_texts, distinct_texts, heaviest_for_missing, spread_shares
 from .view import TreeView
 

@@ -12,7 +12,7 @@ from .._data import Table
 from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
 from .._neighbors.estimators.base import NeighborsBase
-from .._tree.base import BaseTree
+from .._tree.estimators.base import BaseTree
 from .explain_neighbors import neighbor_steps
 from .explain_tree import tree_steps
 from .view import TreeView

@@ -6,15 +6,15 @@ import numpy as np
 
 from .._data import Column
 from .._data.scalars import kind_of, seconds_of
-from .._tree.nodes import SPREAD, Nodes
-from .._tree.shape import parents, sum_of_children
+from .._tree.nodes import ALL_BRANCHES, Nodes
+from .._tree.topology import parents, sum_of_children
 from .view import TreeView
 
 
 def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     """`missing_branch`, with the first of the heaviest branches where a row would spread, as in `apply`."""
     branch = nodes.missing_branch.copy()
-    for node in np.flatnonzero(branch == SPREAD).tolist():
+    for node in np.flatnonzero(branch == ALL_BRANCHES).tolist():
         first = nodes.first_child[node]
         branch[node] = nodes.weight[first : first + nodes.n_children[node]].argmax()
     return branch

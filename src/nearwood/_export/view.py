@@ -9,9 +9,9 @@ import numpy as np
 
 from .._data import Column
 from .._data.scalars import to_builtin
-from .._tree.base import BaseTree
-from .._tree.multiway import MultiwayClassifier
-from .._tree.nodes import SPREAD
+from .._tree.estimators.base import BaseTree
+from .._tree.estimators.id3_c45 import MultiwayClassifier
+from .._tree.nodes import ALL_BRANCHES
 from .wording import Share, printable
 
 
@@ -46,7 +46,7 @@ class TreeView:
     @cached_property
     def spreads(self) -> bool:
         """Whether a row with a missing cell can take several branches."""
-        return bool(self.nodes.missing_branch.min() == SPREAD)
+        return bool(self.nodes.missing_branch.min() == ALL_BRANCHES)
 
     @cached_property
     def tested(self) -> list[int]:

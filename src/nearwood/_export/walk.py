@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tree.nodes import Nodes
-from .._tree.shape import ranges
+from .._tree.topology import ranges
 
 
 class Walk(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .nodes import Nodes
-from .shape import parents, sum_of_children
+from .topology import parents, sum_of_children
 
 # The largest number is brought near 2**480. Sums of squares then stay finite, and a difference 1e-290 times
 # as large still has a square.

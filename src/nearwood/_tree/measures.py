@@ -7,10 +7,10 @@ import numpy as np
 
 from .._data import Table, fit_labels, fit_schema, group_codes, read_numbers, read_weights
 from .._runtime import kernel, thread_count
+from .estimators.id3_c45 import ID3Classifier
 from .growing import score_columns
 from .growing.criteria import class_impurity
 from .impurity import times_power_of_two
-from .multiway import ID3Classifier
 from .settings import Settings, Targets
 
 _CLASS_CRITERIA = "entropy", "gain_ratio", "gini"

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEAF = -1
-SPREAD = -1
+LEAF = -1  # The `feature` and `first_child` of a leaf.
+ALL_BRANCHES = -1  # The `missing_branch` of a C4.5 test.
 
 
 class Nodes(NamedTuple):
@@ -13,8 +13,8 @@ class Nodes(NamedTuple):
 
     A row at an inner node takes branch `b` to node `first_child + b`:
 
-    - a missing cell (NaN) takes `missing_branch`. If that is SPREAD, as in C4.5, the row takes every branch
-      with that child's share of the children's `weight`;
+    - a missing cell (NaN) takes `missing_branch`. If that is ALL_BRANCHES, as in C4.5, the row takes every
+      branch with that child's share of the children's `weight`;
     - at a node with routes, the cell is a category code. It takes the branch listed for that code, and counts
       as missing if there is none;
     - otherwise it takes branch 0 if `cell <= threshold`, else branch 1. The cell may be a category code here

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from .._data import Table, fit_schema
-from .checking import DTYPES
 from .impurity import Decreases, impurity_decreases, times_power_of_two
+from .node_checks import DTYPES
 from .nodes import Nodes
 from .predicting import Pieces, Predictor, path_matrix
-from .shape import parents, sum_over_path
+from .topology import parents, sum_over_path
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
 

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 if not (find_spec("dask") and find_spec("distributed")):
     raise ImportError('nearwood.dask needs Dask: pip install "nearwood[dask]".', name="distributed")
 
-from .fitting import fit
+from .api import fit
 from .neighbors import PartitionedNeighbors
-from .predicting import kneighbors, predict, predict_proba
+from .prediction import kneighbors, predict, predict_proba
 
 __all__ = ["PartitionedNeighbors", "fit", "kneighbors", "predict", "predict_proba"]

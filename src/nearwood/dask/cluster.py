@@ -17,7 +17,7 @@ from .._runtime import thread_count
 _FAN_IN = 4
 
 
-def once(value: Any) -> Delayed:
+def broadcast(value: Any) -> Delayed:
     """A value as a task of its own, which each worker fetches one time however many tasks use it."""
     return delayed(_Opaque(value), traverse=False)()
 
@@ -32,9 +32,9 @@ class _Opaque:
         return self.value
 
 
-def at_home(home: str) -> AbstractContextManager[None]:
+def on_worker(location: str) -> AbstractContextManager[None]:
     """Tasks made within prefer this worker. Dask would scatter many tasks that share few inputs."""
-    return dask.annotate(workers=[home], allow_other_workers=True) if home else nullcontext()
+    return dask.annotate(workers=[location], allow_other_workers=True) if location else nullcontext()
 
 
 def reduce(merge: Callable[..., Any], parts: list[Delayed]) -> Delayed:
@@ -80,7 +80,7 @@ class Cluster:
         """Persist on workers, which can spill. Without any, the tasks run again whenever they are needed."""
         return self.persist(tasks) if self.client else tasks
 
-    def homes(self, parts: list[Delayed]) -> list[str]:
+    def locations(self, parts: list[Delayed]) -> list[str]:
         """The worker that holds each persisted part, once it is done; empty without a client."""
         if self.client is None:
             return [""] * len(parts)
@@ -88,17 +88,17 @@ class Cluster:
         holders = self.client.who_has(futures)
         return [min(holders.get(part.key, ()), default="") for part in parts]
 
-    def lanes(self, parts: list[Delayed], sizes: list[int], share: float) -> list[list[Delayed]]:
+    def batches(self, parts: list[Delayed], sizes: list[int], share: float) -> list[list[Delayed]]:
         """Lists of one worker's parts, as many for each of its threads, of about this share of memory."""
         held = defaultdict(list)
-        for home, part, size in zip(self.homes(parts), parts, sizes, strict=True):
-            held[home].append((part, size))
-        lanes = []
+        for location, part, size in zip(self.locations(parts), parts, sizes, strict=True):
+            held[location].append((part, size))
+        batches = []
         for own in held.values():
             each = sum(size for _, size in own) / self.threads
-            n_lanes = self.threads * (math.ceil(each / (share * self.memory)) if self.client else 1)
-            lanes += [[part for part, _ in own[at::n_lanes]] for at in range(min(n_lanes, len(own)))]
-        return lanes
+            n_batches = self.threads * (math.ceil(each / (share * self.memory)) if self.client else 1)
+            batches += [[part for part, _ in own[at::n_batches]] for at in range(min(n_batches, len(own)))]
+        return batches
 
     def everywhere(self, function: Callable[[str], None], argument: str) -> None:
         if self.client is not None and self.client.status == "running":

@@ -15,8 +15,8 @@ from .._neighbors.metrics.fallback import check_metric
 from .._neighbors.metrics.metric_space import MetricSpace, fit_scaling, resolve_metric
 from .._neighbors.search.index import Index
 from .._neighbors.voting import training_targets
-from .cluster import Cluster, once, reduce
-from .survey import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
+from .cluster import Cluster, broadcast, reduce
+from .schema_merge import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
 
 _REFUSED = {
     ("n_neighbors", "auto"): "Choose k on a sample that fits in memory.",
@@ -29,7 +29,7 @@ _REFUSED = {
 
 
 @dataclass
-class Reference:
+class IndexShard:
     """One partition, ready to be searched."""
 
     index: Index
@@ -38,12 +38,12 @@ class Reference:
     weight: np.ndarray
 
 
-@sizeof.register(Reference)
-def _size(reference: Reference) -> int:
-    return sizeof([reference.index.matrix, reference.y, reference.weight])
+@sizeof.register(IndexShard)
+def _size(shard: IndexShard) -> int:
+    return sizeof([shard.index.matrix, shard.y, shard.weight])
 
 
-class Hits(NamedTuple):
+class ShardResults(NamedTuple):
     """Each is (queries, k). Targets and weights travel along, so that no process needs those of all rows."""
 
     distances: np.ndarray
@@ -58,7 +58,7 @@ class PartitionedNeighbors:
 
     estimator: Any  # With its parameters, schema and classes, but without rows.
     space: MetricSpace
-    references: list[Delayed]
+    shards: list[Delayed]
     n_rows: int  # Of positive weight.
 
     def checked_count(self, k: int | None) -> int:
@@ -69,13 +69,11 @@ class PartitionedNeighbors:
         return k
 
     def search(self, partitions: list[Delayed], k: int) -> list[Delayed]:
-        """The `Hits` of each partition of queries."""
-        space = once(self.space)
+        """The `ShardResults` of each partition of queries."""
+        space = broadcast(self.space)
         queries = [delayed(_encode)(space, partition) for partition in partitions]
         return [
-            reduce(
-                lambda *hits: _nearest(hits, k), [delayed(_search)(part, some, k) for part in self.references]
-            )
+            reduce(lambda *hits: _nearest(hits, k), [delayed(_search)(part, some, k) for part in self.shards])
             for some in queries
         ]
 
@@ -87,7 +85,7 @@ def fit_neighbors(
     reading = Reading(
         estimator.categorical_features, 0, is_classifier(estimator), getattr(estimator, "class_weight", None)
     )
-    how = once(reading)
+    how = broadcast(reading)
     read = cluster.keep([delayed(_read)(*part, how) for part in parts])
     surveys = cluster.compute([delayed(_survey)(part) for part in read])
     read = [part for part, survey in zip(read, surveys, strict=True) if survey]
@@ -95,7 +93,7 @@ def fit_neighbors(
     common = merge_surveys(surveys, reading)
     space = MetricSpace(name, params, common.schema)
     check_metric(space)
-    shared, plain = once(common), once(space)
+    shared, plain = broadcast(common), broadcast(space)
     extremes, counts = zip(
         *cluster.compute([delayed(_extremes)(part, shared, plain) for part in read]), strict=True
     )
@@ -103,9 +101,9 @@ def fit_neighbors(
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
     if estimator.scale or name == "gower":
         space = MetricSpace(name, params, common.schema, fit_scaling(np.concatenate(extremes), "range"))
-    scaled, starts = once(space), np.cumsum([0, *(survey.n_rows for survey in surveys)]).tolist()
-    references = [
-        delayed(_reference)(part, shared, scaled, estimator.algorithm, start)
+    scaled, starts = broadcast(space), np.cumsum([0, *(survey.n_rows for survey in surveys)]).tolist()
+    shards = [
+        delayed(_build_shard)(part, shared, scaled, estimator.algorithm, start)
         for part, start, count in zip(read, starts, counts, strict=False)
         if count
     ]
@@ -114,7 +112,7 @@ def fit_neighbors(
     voter.effective_metric_, voter.effective_metric_params_ = name, params
     if common.classes:
         voter._set_classes(common.classes)
-    return PartitionedNeighbors(voter, space, cluster.keep(references), sum(counts))
+    return PartitionedNeighbors(voter, space, cluster.keep(shards), sum(counts))
 
 
 def check_neighbors(estimator: Any) -> None:
@@ -140,13 +138,13 @@ def _extremes(part: Partition, common: Common, space: MetricSpace) -> tuple[np.n
     return np.array([end.reduce(cells, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)]), len(cells)
 
 
-def _reference(
+def _build_shard(
     part: Partition, common: Common, space: MetricSpace, algorithm: str, first_row: int
-) -> Reference:
+) -> IndexShard:
     cells, y, weight, _ = conform(part, common)
     weight = np.ones(len(y)) if weight is None else weight
     kept = None if weight.all() else np.flatnonzero(weight)
-    return Reference(Index(space, space.copy_of(Table(cells), 1), algorithm, kept), first_row, y, weight)
+    return IndexShard(Index(space, space.copy_of(Table(cells), 1), algorithm, kept), first_row, y, weight)
 
 
 def _encode(space: MetricSpace, X: Any) -> np.ndarray:
@@ -156,23 +154,23 @@ def _encode(space: MetricSpace, X: Any) -> np.ndarray:
     return space.queries(table, 0, table.n_rows)
 
 
-def _search(reference: Reference, queries: np.ndarray, k: int) -> Hits:
-    index, n_queries = reference.index, queries.shape[0]
+def _search(shard: IndexShard, queries: np.ndarray, k: int) -> ShardResults:
+    index, n_queries = shard.index, queries.shape[0]
     k = min(k, index.n_active)
     distances, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
     for start, stop in index.blocks(n_queries, k, False):
         distances[start:stop], rows[start:stop] = index.nearest(queries[start:stop], k, 1, n_queries - start)
-    return Hits(distances, rows + reference.first_row, reference.y[rows], reference.weight[rows])
+    return ShardResults(distances, rows + shard.first_row, shard.y[rows], shard.weight[rows])
 
 
-def _nearest(parts: tuple[Hits, ...], k: int) -> Hits:
+def _nearest(parts: tuple[ShardResults, ...], k: int) -> ShardResults:
     """The parts come in the order of their rows, so a stable sort by distance leaves ties in that order."""
     joined = [np.hstack(field) for field in zip(*parts, strict=True)]
     order = np.argsort(joined[0], axis=1, kind="stable")[:, :k]
-    return Hits(*(np.take_along_axis(field, order, axis=1) for field in joined))
+    return ShardResults(*(np.take_along_axis(field, order, axis=1) for field in joined))
 
 
-def vote(estimator: Any, method: str, hits: Hits) -> np.ndarray:
+def vote(estimator: Any, method: str, hits: ShardResults) -> np.ndarray:
     """The estimator's own `predict` or `predict_proba`, with these hits as its only rows."""
     model = copy.copy(estimator)
     model._index, model._is_flat = None, True

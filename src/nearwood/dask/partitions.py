@@ -8,7 +8,7 @@ import numpy as np
 from dask import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 
-from .cluster import once
+from .cluster import broadcast
 
 
 def check_table(X: Any) -> None:
@@ -50,14 +50,14 @@ def beside(X: Any, values: Any, name: str) -> list[Delayed | None]:
             return list(parts)
         values = _as_array(values)
     elif np.ndim(values) == 0:
-        return [once(values)] * n_partitions
+        return [broadcast(values)] * n_partitions
     lengths = _lengths(X)
     if len(values) != sum(lengths):
         raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(values)}.")
     if isinstance(values, da.Array):
         return list(partitions_of(values.rechunk({0: lengths})))
     rows, stops = getattr(values, "iloc", values), np.cumsum(lengths).tolist()
-    return [once(rows[stop - length : stop]) for stop, length in zip(stops, lengths, strict=True)]
+    return [broadcast(rows[stop - length : stop]) for stop, length in zip(stops, lengths, strict=True)]
 
 
 def _knows_lengths(collection: Any) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._runtime import cold_subkernel, kernel
-from ..nodes import LEAF, SPREAD
+from ..nodes import ALL_BRANCHES, LEAF
 from .criteria import gain_scale
 from .fetching import fetch
 from .halving import halve_columns, halve_rows
@@ -48,7 +48,7 @@ def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
             frames[child].n_spans = 0
     frames[f].fresh = frames[f + 1].fresh = frames[f].fresh | frames[f + 1].fresh
     if g.rules.c45:
-        record["missing_branch"] = SPREAD
+        record["missing_branch"] = ALL_BRANCHES
     elif record["missing_branch"] == UNDECIDED:
         record["missing_branch"] = frames[heaviest].branch
 

@@ -1,6 +1,6 @@
 """Finding the leaves that rows reach."""
 
-from .paths import path_matrix
+from .decision_path import path_matrix
 from .predictor import Pieces, Predictor
 
 __all__ = ["Pieces", "Predictor", "path_matrix"]

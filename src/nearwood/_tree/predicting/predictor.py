@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._data import Table
 from ..._runtime import chunk_ranges, kernel, parallel_map, thread_count
-from ..nodes import SPREAD, Nodes
-from .chains import Chains, hop, hopping_pays, link_chains
-from .descent import BLOCK, descend, descend_one
-from .router import TEST, Router, pack
-from .spreading import Spreading, spread
+from ..nodes import ALL_BRANCHES, Nodes
+from .fractional import Spreading, spread
+from .packed_tree import TEST, Router, pack
+from .sparse_traverse import Chains, hop, hopping_pays, link_chains
+from .traverse import BLOCK, descend, descend_one
 
 _MOST_ROWS, _FEWEST_ROWS = 30_000, 3_000  # In a thread's chunk. Powers of two would crowd a few cache sets.
 _MOST_CELLS = 1 << 21  # In a copy of some rows.
@@ -45,7 +45,7 @@ class Predictor:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self.router = pack(nodes)
-        self.spreads = not self.router.plain and bool(nodes.missing_branch.min() == SPREAD)
+        self.spreads = not self.router.plain and bool(nodes.missing_branch.min() == ALL_BRANCHES)
 
     @cached_property
     def narrow(self) -> tuple[np.ndarray, Router]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..nodes import Nodes
-from ..trimming import keep_splits
+from .collapse import keep_splits
 
 
 def prune_bottom_up(nodes: Nodes, parent: np.ndarray, gain: np.ndarray, bar: np.ndarray | float) -> Nodes:

@@ -12,9 +12,9 @@ import numpy as np
 from ..._runtime import kernel, subkernel
 from ..impurity import times_power_of_two
 from ..nodes import Nodes
-from ..shape import parents
+from ..topology import parents
 from ..tree import Tree
-from ..trimming import keep_splits
+from .collapse import keep_splits
 
 _NONE = -1
 

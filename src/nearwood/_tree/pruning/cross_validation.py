@@ -7,10 +7,10 @@ import numpy as np
 from ..impurity import times_power_of_two
 from ..nodes import Nodes
 from ..tree import Tree
-from ..trimming import keep_splits
+from .collapse import keep_splits
 from .cost_complexity import pruning_path
 from .folds import Fold
-from .validation import Sample, score_splits, target_exponent
+from .holdout import Sample, score_splits, target_exponent
 
 
 def prune_by_cross_validation(

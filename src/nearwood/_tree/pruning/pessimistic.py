@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._runtime import kernel, subkernel
 from ..nodes import Nodes
-from ..shape import parents, sum_of_children, sum_over_subtree
-from ..trimming import keep_splits
+from ..topology import parents, sum_of_children, sum_over_subtree
 from .bottom_up import prune_bottom_up
+from .collapse import keep_splits
 
 EPSILON = 1e-6  # Weights closer than this are equal.
 MARGIN = 0.1 + EPSILON  # The larger tree must promise this many errors fewer.

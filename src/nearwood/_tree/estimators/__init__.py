@@ -1,0 +1,1 @@
+"""The tree estimators: scikit-learn's interface over growing, pruning and prediction."""

@@ -1,0 +1,52 @@
+"""The way in: what can be fitted on partitions, and what cannot."""
+
+from typing import Any
+
+from .. import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from .._neighbors.estimators.kneighbors import SupervisedKNeighbors
+from .._neighbors.estimators.unsupervised import NearestNeighbors
+from .cluster import Cluster
+from .neighbors import check_neighbors, fit_neighbors
+from .partitions import beside, check_table, partitions_of
+from .tree.fit import check_tree, fit_tree
+
+
+def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, memory_limit: Any = None) -> Any:
+    """Fit on Dask collections, on the current client's cluster or, without one, on this machine's threads.
+
+    Parameters
+    ----------
+    estimator : a CART or ID3 tree, `NearestNeighbors`, `KNeighborsClassifier` or `KNeighborsRegressor`
+    X : Dask array or data frame
+    y, sample_weight : Dask arrays or series, or values in memory
+        Matched with the rows of X by position.
+    memory_limit : int or str such as "4GB", default=None
+        The memory of one worker, or of this process if there is no client. It changes how a tree is grown,
+        never the tree. None is the workers' own limit, or the machine's memory.
+
+    Returns
+    -------
+    A tree estimator itself, fitted as its own `fit` would have left it. For neighbours a
+    `PartitionedNeighbors`, whose rows stay where they are.
+    """
+    is_tree = isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | ID3Classifier)
+    if not (is_tree or isinstance(estimator, SupervisedKNeighbors | NearestNeighbors)):
+        raise ValueError(
+            f"{type(estimator).__name__} cannot be fitted on Dask. These of nearwood's can: "
+            "DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, NearestNeighbors, "
+            "KNeighborsClassifier, KNeighborsRegressor."
+        )
+    (check_tree if is_tree else check_neighbors)(estimator)
+    check_table(X)
+    if isinstance(estimator, NearestNeighbors):
+        y = sample_weight = None
+    elif y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    for name, values in ("y", y), ("sample_weight", sample_weight):
+        if any(size > 1 for size in getattr(values, "shape", ())[1:]):
+            raise ValueError(
+                f"{name} has {values.shape[1]} columns, but several outputs are not supported on Dask."
+            )
+    cluster = Cluster(estimator.n_jobs, memory_limit)
+    columns = partitions_of(X), beside(X, y, "y"), beside(X, sample_weight, "sample_weight")
+    return (fit_tree if is_tree else fit_neighbors)(estimator, cluster, list(zip(*columns, strict=True)))

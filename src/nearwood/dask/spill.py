@@ -1,0 +1,128 @@
+"""Rows that wait on a worker's disk between passes, while Dask places, moves and recomputes them as usual.
+
+Dask's own spilling would write every partition out again on every pass. A shelf is written once, and read a
+block at a time, so a worker's memory does not grow with its share of the data.
+"""
+
+import shutil
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+from dask.sizeof import sizeof
+from distributed.protocol import dask_deserialize, dask_serialize, pickle
+
+_BLOCK_BYTES = 1 << 23
+_folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # By fit. Each is removed at exit, if not before.
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class SpillFile:
+    fit: str  # All files of one fit are removed together.
+    file: Path
+    dtype: np.dtype
+    extents: np.ndarray  # (first row, rows) of each stretch of the file that belongs to this shelf
+    note: Any = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.extents[:, 1].sum())
+
+    def split_into_extents(self, counts: np.ndarray) -> "SpillFile":
+        """The whole file, as stretches of these lengths."""
+        return replace(self, extents=np.column_stack([counts.cumsum() - counts, counts]))
+
+    def select_extents(self, positions: Any, period: int) -> "SpillFile":
+        """Of every `period` stretches, those at these positions."""
+        return replace(self, extents=self.extents.reshape(-1, period, 2)[:, positions].reshape(-1, 2))
+
+    def read_into(self, rows: np.ndarray) -> np.ndarray:
+        rest, width = rows.view(np.uint8), self.dtype.itemsize
+        with self.file.open("rb") as file:
+            for first, count in self.extents[self.extents[:, 1] > 0].tolist():
+                file.seek(first * width)
+                if file.readinto(rest[: count * width].data) != count * width:
+                    raise OSError(f"The temporary file {self.file} was cut short during the fit.")
+                rest = rest[count * width :]
+        return rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process may be on another machine: it gets the rows, and shelves them itself."""
+        rows = self.read_into(np.empty(self.n_rows, self.dtype)).view(np.uint8)
+        return _unpack, (self.fit, self.dtype, rows, self.extents[:, 1], self.note)
+
+
+def blocks(spill_files: list[SpillFile]) -> Iterator[np.ndarray]:
+    """The rows, a few at a time. Each block overwrites the last."""
+    buffer = np.empty(block_rows(spill_files), spill_files[0].dtype)
+    for spilled in spill_files:
+        for first, count in spilled.extents.tolist():
+            for start in range(0, count, len(buffer)):
+                block = buffer[: count - start]
+                yield replace(spilled, extents=np.array([[first + start, len(block)]])).read_into(block)
+
+
+def block_rows(spill_files: list[SpillFile]) -> int:
+    return max(
+        1, min(max(spilled.n_rows for spilled in spill_files), _BLOCK_BYTES // spill_files[0].dtype.itemsize)
+    )
+
+
+def spill(fit: str, dtype: np.dtype, blocks: Iterable[np.ndarray], note: Any = None) -> SpillFile:
+    with _lock:
+        if fit not in _folders:
+            _root().mkdir(parents=True, exist_ok=True)
+            _folders[fit] = tempfile.TemporaryDirectory(
+                prefix=f"nearwood-{fit}-", dir=_root(), ignore_cleanup_errors=True
+            )
+        path = Path(_folders[fit].name, uuid.uuid4().hex)
+    try:
+        with path.open("xb") as file:
+            size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
+    except OSError as error:
+        error.add_note(f"The fit keeps its rows in {_root()}. Dask's setting temporary-directory moves them.")
+        raise
+    return SpillFile(fit, path, dtype, np.array([[0, size // dtype.itemsize]]), note)
+
+
+def clear(fit: str) -> None:
+    """Remove a fit's files from this machine, including those of workers that died."""
+    with _lock:
+        if own := _folders.pop(fit, None):
+            own.cleanup()
+    for folder in _root().glob(f"nearwood-{fit}-*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _root() -> Path:
+    return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+
+def _unpack(fit: str, dtype: np.dtype, rows: np.ndarray, counts: np.ndarray, note: Any) -> SpillFile:
+    return spill(fit, dtype, [rows], note).split_into_extents(counts)
+
+
+@sizeof.register(SpillFile)
+def _size(spilled: SpillFile) -> int:
+    """What it costs to move, so that the scheduler sends tasks to the rows."""
+    return 1000 + spilled.n_rows * spilled.dtype.itemsize
+
+
+@dask_serialize.register(SpillFile)
+def _serialize(spilled: SpillFile, context: dict[str, Any] | None = None) -> tuple[dict[str, Any], list[Any]]:
+    """A worker that spills a shelf to its own disk need only remember where the file is."""
+    if context is not None:
+        raise NotImplementedError  # It is being sent somewhere: Dask then pickles it.
+    return {}, [pickle.dumps(vars(spilled))]
+
+
+@dask_deserialize.register(SpillFile)
+def _deserialize(header: dict[str, Any], frames: list[Any]) -> SpillFile:
+    return SpillFile(**pickle.loads(frames[0]))

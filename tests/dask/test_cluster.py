@@ -1,0 +1,109 @@
+"""The same on worker processes, which talk over loopback."""
+
+import logging
+import os
+import pickle
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, get_task_stream
+from distributed.protocol import deserialize, serialize
+from numpy.testing import assert_array_equal
+from partition_helpers import assert_same_tree, check_fit, cut
+
+import nearwood.dask
+from nearwood import DecisionTreeClassifier, KNeighborsClassifier
+from nearwood.dask import spill
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("workers")
+
+
+@pytest.fixture(scope="module")
+def client(folder):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with (
+        dask.config.set({"temporary-directory": str(folder)}),
+        Client(n_workers=2, threads_per_worker=1, **options) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.normal(size=(2000, 4))
+    return X, X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.3, len(X)) > 1
+
+
+def test_a_tree_and_its_predictions(client, folder, data):
+    model = check_fit(DecisionTreeClassifier(), *data)
+    assert not list(folder.glob("nearwood-*"))
+    for rows in cut(data[0]), cut(pd.DataFrame(data[0])):
+        with get_task_stream() as stream:
+            assert_array_equal(nearwood.dask.predict(model, rows).compute(), data[1])
+        # The model is one task for all partitions.
+        assert sum("Opaque" in str(task["key"]) for task in stream.data) == 1
+
+
+def test_a_workers_share_may_exceed_its_memory(client):
+    def set_limit(limit, dask_scheduler):
+        for worker in dask_scheduler.workers.values():
+            worker.memory_limit = limit
+
+    X = da.random.default_rng(0).normal(size=(600_000, 4), chunks=(30_000, 4))
+    y = X[:, 0] * X[:, 1] + X[:, 2] > 0
+    usual = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
+    client.run_on_scheduler(set_limit, X.nbytes // 2)
+    try:
+        found = nearwood.dask.fit(DecisionTreeClassifier(max_depth=3), X, y)
+    finally:
+        client.run_on_scheduler(set_limit, usual)
+    assert_same_tree(found, DecisionTreeClassifier(max_depth=3).fit(*dask.compute(X, y)))
+
+
+def test_neighbours_stay_on_the_workers(client, data):
+    X, y = data
+    spread = nearwood.dask.fit(KNeighborsClassifier(), cut(X), cut(y))
+    expected = KNeighborsClassifier().fit(X, y).predict_proba(-X)
+    assert_array_equal(nearwood.dask.predict_proba(spread, cut(-X)).compute(), expected)
+    table = cut(pd.DataFrame(-X))
+    assert_array_equal(
+        table.assign(p=nearwood.dask.predict_proba(spread, table).iloc[:, 1])["p"].compute(), expected[:, 1]
+    )
+
+
+def test_a_worker_that_dies_in_the_middle_changes_nothing(client, data, caplog):
+    killed = []
+
+    def kill_after_third_pass(record):
+        if record.args[0] == 3:
+            killed.append(max(client.has_what().items(), key=lambda item: len(item[1]))[0])
+            client.run(os._exit, 1, workers=killed, on_error="ignore")
+
+    logger = logging.getLogger("nearwood.dask")
+    logger.addFilter(kill_after_third_pass)
+    try:
+        with caplog.at_level(logging.DEBUG, logger.name):
+            check_fit(DecisionTreeClassifier(), *data)
+    finally:
+        logger.removeFilter(kill_after_third_pass)
+    assert killed[0] not in client.has_what()
+
+
+def test_a_spill_file_carries_its_rows_to_other_machines_but_not_to_the_spill_folder(rng):
+    rows = rng.random(100_000)
+    part = (
+        spill.spill("trip", rows.dtype, [rows]).split_into_extents(np.full(4, 25_000)).select_extents([1], 2)
+    )
+    spilled, sent, pickled = serialize(part), serialize(part, context={"recipient": {}}), pickle.dumps(part)
+    assert sum(map(len, spilled[1])) < 2000
+    assert deserialize(*spilled).file == part.file
+    spill.clear("trip")
+    for arrived in deserialize(*sent), pickle.loads(pickled):
+        assert_array_equal(arrived.select_extents([1], 2).read_into(np.empty(25_000)), rows[75_000:])
+    spill.clear("trip")
