@@ -8,7 +8,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 
-.PHONY: demo test lint wheel-check race
+.PHONY: demo test lint wheel-check bench
 
 demo: $(VENV)/has-plot
 	$(BIN)/nearwood compare examples/penguins.csv --target target
@@ -27,8 +27,8 @@ lint: $(VENV)/has-lint
 wheel-check: $(VENV)/has-lint
 	$(BIN)/python .ci/check_wheel.py
 
-race: $(VENV)/has-bench
-	$(BIN)/python -m bench.race $(ARGS)
+bench: $(VENV)/has-bench
+	$(BIN)/python -m bench.run $(ARGS)
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or newer is needed: make PYTHON=/path/to/it')"

@@ -1,1 +1,1 @@
-"""Benchmarks: `python -m bench.race` against other libraries, `pytest bench` against our own past."""
+"""Benchmarks: `python -m bench.run` against other libraries, `pytest bench` against our own past."""

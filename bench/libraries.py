@@ -22,7 +22,7 @@ ESTIMATORS = {
 }
 
 
-class Order(NamedTuple):
+class RunConfig(NamedTuple):
     """What a library is asked to build."""
 
     model: str  # A key of ESTIMATORS, or "bagging".
@@ -31,52 +31,52 @@ class Order(NamedTuple):
     data: Data
 
 
-def bag(tree: Any, order: Order) -> Any:
+def bag(tree: Any, config: RunConfig) -> Any:
     from sklearn.ensemble import BaggingClassifier
 
-    return BaggingClassifier(tree, **order.params, n_jobs=order.threads, random_state=0)
+    return BaggingClassifier(tree, **config.params, n_jobs=config.threads, random_state=0)
 
 
-def nearwood(order: Order, **extra: Any) -> Any:
+def nearwood(config: RunConfig, **extra: Any) -> Any:
     import nearwood
 
-    if order.model == "bagging":
-        return bag(nearwood.DecisionTreeClassifier(), order)
-    return getattr(nearwood, ESTIMATORS[order.model])(**order.params, **extra, n_jobs=order.threads)
+    if config.model == "bagging":
+        return bag(nearwood.DecisionTreeClassifier(), config)
+    return getattr(nearwood, ESTIMATORS[config.model])(**config.params, **extra, n_jobs=config.threads)
 
 
-def scikit_learn(order: Order) -> Any:
+def scikit_learn(config: RunConfig) -> Any:
     from sklearn import compose, model_selection, neighbors, pipeline, preprocessing, tree
 
-    if order.model == "bagging":
-        return bag(tree.DecisionTreeClassifier(), order)
-    if order.params.get("n_neighbors") == "auto":
-        grid = {"n_neighbors": range(1, order.params["max_neighbors"] + 1)}
+    if config.model == "bagging":
+        return bag(tree.DecisionTreeClassifier(), config)
+    if config.params.get("n_neighbors") == "auto":
+        grid = {"n_neighbors": range(1, config.params["max_neighbors"] + 1)}
         return model_selection.GridSearchCV(neighbors.KNeighborsClassifier(), grid)
-    if hasattr(neighbors, ESTIMATORS[order.model]):
-        return getattr(neighbors, ESTIMATORS[order.model])(**order.params, n_jobs=order.threads)
-    if order.model in ("id3", "c45"):
-        order = order._replace(model="classifier", params={"criterion": "entropy"})
-    model = getattr(tree, ESTIMATORS[order.model])(**order.params, random_state=0)
-    columns = getattr(order.data.X, "columns", ())
-    if text := [name for name in columns if np.asarray(order.data.X[name][:1]).dtype.kind in "OUT"]:
+    if hasattr(neighbors, ESTIMATORS[config.model]):
+        return getattr(neighbors, ESTIMATORS[config.model])(**config.params, n_jobs=config.threads)
+    if config.model in ("id3", "c45"):
+        config = config._replace(model="classifier", params={"criterion": "entropy"})
+    model = getattr(tree, ESTIMATORS[config.model])(**config.params, random_state=0)
+    columns = getattr(config.data.X, "columns", ())
+    if text := [name for name in columns if np.asarray(config.data.X[name][:1]).dtype.kind in "OUT"]:
         encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
         codes = compose.make_column_transformer((encoder, text), remainder="passthrough")
         return pipeline.make_pipeline(codes, model)
     return model
 
 
-def onedal(order: Order, bins: int | None = None) -> Any:
+def onedal(config: RunConfig, bins: int | None = None) -> Any:
     """Its tree is a forest of one. With a bin for every row it is exact."""
     from sklearnex import ensemble, neighbors
 
-    if order.model not in ("classifier", "regressor"):
-        return getattr(neighbors, ESTIMATORS[order.model])(**order.params, n_jobs=order.threads)
+    if config.model not in ("classifier", "regressor"):
+        return getattr(neighbors, ESTIMATORS[config.model])(**config.params, n_jobs=config.threads)
     forest = (
-        ensemble.RandomForestClassifier if order.model == "classifier" else ensemble.RandomForestRegressor
+        ensemble.RandomForestClassifier if config.model == "classifier" else ensemble.RandomForestRegressor
     )
-    one_tree = {"bootstrap": False, "max_features": None, "max_bins": bins or len(order.data.y)}
-    return forest(1, **one_tree | order.params, n_jobs=order.threads, random_state=0)
+    one_tree = {"bootstrap": False, "max_features": None, "max_bins": bins or len(config.data.y)}
+    return forest(1, **one_tree | config.params, n_jobs=config.threads, random_state=0)
 
 
 class Rounded:
@@ -93,39 +93,39 @@ class Rounded:
         return (self.model.predict(X) > 0.5).astype(int)
 
 
-def one_round(booster: Any, order: Order, **params: Any) -> Any:
-    model = booster(n_estimators=1, learning_rate=1, reg_lambda=0, n_jobs=order.threads, **params)
-    return Rounded(model) if order.model == "classifier" else model
+def one_round(booster: Any, config: RunConfig, **params: Any) -> Any:
+    model = booster(n_estimators=1, learning_rate=1, reg_lambda=0, n_jobs=config.threads, **params)
+    return Rounded(model) if config.model == "classifier" else model
 
 
-def xgboost(order: Order, method: str) -> Any:
+def xgboost(config: RunConfig, method: str) -> Any:
     from xgboost import XGBRegressor
 
-    depth, leaf = order.params.get("max_depth", 100), order.params.get("min_samples_leaf", 1)
-    return one_round(XGBRegressor, order, tree_method=method, max_depth=depth, min_child_weight=leaf)
+    depth, leaf = config.params.get("max_depth", 100), config.params.get("min_samples_leaf", 1)
+    return one_round(XGBRegressor, config, tree_method=method, max_depth=depth, min_child_weight=leaf)
 
 
-def lightgbm(order: Order) -> Any:
+def lightgbm(config: RunConfig) -> Any:
     from lightgbm import LGBMRegressor
 
-    depth, leaf = order.params.get("max_depth", -1), order.params.get("min_samples_leaf", 1)
-    leaves = order.params.get("max_leaf_nodes", 2 ** (depth if 0 < depth < 17 else 17))
+    depth, leaf = config.params.get("max_depth", -1), config.params.get("min_samples_leaf", 1)
+    leaves = config.params.get("max_leaf_nodes", 2 ** (depth if 0 < depth < 17 else 17))
     options = {"max_depth": depth, "num_leaves": leaves, "min_child_samples": leaf, "force_col_wise": True}
-    return one_round(LGBMRegressor, order, **options, verbose=-1)
+    return one_round(LGBMRegressor, config, **options, verbose=-1)
 
 
 class Ydf:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, config: RunConfig) -> None:
         import ydf
 
-        self.classifies = order.model == "classifier"
+        self.classifies = config.model == "classifier"
         self.learner = ydf.CartLearner(
             label="y",
             task=ydf.Task.CLASSIFICATION if self.classifies else ydf.Task.REGRESSION,
-            max_depth=order.params.get("max_depth", 999) + 1,
-            min_examples=order.params.get("min_samples_leaf", 1),
+            max_depth=config.params.get("max_depth", 999) + 1,
+            min_examples=config.params.get("min_samples_leaf", 1),
             validation_ratio=0.0,
-            num_threads=order.threads,
+            num_threads=config.threads,
         )
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "Ydf":
@@ -143,9 +143,9 @@ class Ydf:
 class Index:
     """A search structure of another interface. Subclasses say how to build and to ask it."""
 
-    def __init__(self, order: Order) -> None:
-        self.k, self.threads = order.params["n_neighbors"], order.threads
-        self.metric = order.params.get("metric", "euclidean")
+    def __init__(self, config: RunConfig) -> None:
+        self.k, self.threads = config.params["n_neighbors"], config.threads
+        self.metric = config.params.get("metric", "euclidean")
 
     def fit(self, X: np.ndarray, y: Any = None) -> "Index":
         self.index = self.build(X)
@@ -205,19 +205,19 @@ class Nanoflann(Index):
 class Library(NamedTuple):
     title: str
     module: str  # What must be importable; empty for a program.
-    make: Callable[[Order], Any] | None
+    make: Callable[[RunConfig], Any] | None
 
 
 LIBRARIES = {
     "nearwood": Library("nearwood", "nearwood", nearwood),
     "nearwood-1": Library("nearwood, one thread", "nearwood", nearwood),
-    "nearwood-brute": Library("brute", "nearwood", lambda order: nearwood(order, algorithm="brute")),
-    "nearwood-kd": Library("kd_tree", "nearwood", lambda order: nearwood(order, algorithm="kd_tree")),
+    "nearwood-brute": Library("brute", "nearwood", lambda config: nearwood(config, algorithm="brute")),
+    "nearwood-kd": Library("kd_tree", "nearwood", lambda config: nearwood(config, algorithm="kd_tree")),
     "sklearn": Library("scikit-learn", "sklearn", scikit_learn),
     "onedal": Library("oneDAL", "sklearnex", onedal),
-    "onedal-binned": Library("oneDAL, binned", "sklearnex", lambda order: onedal(order, 256)),
-    "xgboost": Library("XGBoost", "xgboost", lambda order: xgboost(order, "exact")),
-    "xgboost-binned": Library("XGBoost, binned", "xgboost", lambda order: xgboost(order, "hist")),
+    "onedal-binned": Library("oneDAL, binned", "sklearnex", lambda config: onedal(config, 256)),
+    "xgboost": Library("XGBoost", "xgboost", lambda config: xgboost(config, "exact")),
+    "xgboost-binned": Library("XGBoost, binned", "xgboost", lambda config: xgboost(config, "hist")),
     "lightgbm": Library("LightGBM, binned", "lightgbm", lightgbm),
     "ydf": Library("YDF", "ydf", Ydf),
     "faiss": Library("faiss", "faiss", Faiss),

@@ -64,16 +64,16 @@ def weaknesses(row: Row) -> list[str]:
         found.append(f"**slower** than {title}: {times(lead(row, peer))} its speed")
     elif lead(row, peer) < 2 and row[peer]["seconds"] > 0.1:
         found.append(f"only {times(lead(row, peer))} the speed of {title}")
-    ours, judge = row["nearwood"], "sklearn" if "sklearn" in row else peer
-    if score(ours) and score(row[judge]) and ours["score"] < row[judge]["score"] - SCORE_SLACK:
-        found.append(f"scores {score(ours)} against {score(row[judge])} for {LIBRARIES[judge].title}")
+    ours, check = row["nearwood"], "sklearn" if "sklearn" in row else peer
+    if score(ours) and score(row[check]) and ours["score"] < row[check]["score"] - SCORE_SLACK:
+        found.append(f"scores {score(ours)} against {score(row[check])} for {LIBRARIES[check].title}")
     return found
 
 
 def verdict(row: Row) -> str:
     row = finished(row)
-    rivals = [library for library in dict.fromkeys(["sklearn", fastest_peer(row)]) if library in row]
-    leads = [f"{times(lead(row, library))} {library}" for library in rivals if "nearwood" in row]
+    peers = [library for library in dict.fromkeys(["sklearn", fastest_peer(row)]) if library in row]
+    leads = [f"{times(lead(row, library))} {library}" for library in peers if "nearwood" in row]
     return "; ".join([*leads, *weaknesses(row)])
 
 
@@ -135,8 +135,8 @@ def draw(rows: dict[str, Row], file: Path) -> None:
         "scikit-learn": lambda row: "sklearn",
         "the fastest peer, exact or not": fastest_peer,
     }
-    for axes, (title, rival) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-        leads = [lead(row, rival(row)) for row in rows.values()]
+    for axes, (title, peer) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
+        leads = [lead(row, peer(row)) for row in rows.values()]
         bars = axes.barh(list(rows), leads, color=["#2e7d5b" if ratio >= 1 else "#c0392b" for ratio in leads])
         axes.bar_label(bars, [times(ratio) for ratio in leads], padding=3)
         axes.axvline(1, color="black", linewidth=0.8)

@@ -13,9 +13,9 @@ import numpy as np
 
 from . import report
 from .datasets import Data, Unavailable, classes, coded, friedman
-from .lap import watch_memory
-from .libraries import Order
-from .tasks import fitted, judge_model
+from .libraries import RunConfig
+from .measure import watch_memory
+from .tasks import fitted, score_model
 
 CASES: dict[str, tuple[Callable[[], Data], str, dict[str, int]]] = {
     "dense": (partial(classes, 500_000), "classifier", {}),
@@ -27,26 +27,26 @@ CASES: dict[str, tuple[Callable[[], Data], str, dict[str, int]]] = {
 }
 
 
-def best_times(order: Order) -> tuple[float, float]:
+def best_times(config: RunConfig) -> tuple[float, float]:
     """The seconds of the best of a few fits, by the clock and summed over its threads."""
     laps: list[tuple[float, float]] = []
     while sum(wall for wall, _ in laps) < 2:
         began, spent = time.perf_counter(), time.process_time()
-        fitted("nearwood", order)
+        fitted("nearwood", config)
         laps.append((time.perf_counter() - began, time.process_time() - spent))
     return min(laps)
 
 
 def measure(name: str) -> dict[str, str]:
     data, kind, params = CASES[name]
-    order = Order(kind, params, 2, data())
-    fitted("nearwood", order._replace(data=order.data.head(20_000)))
+    config = RunConfig(kind, params, 2, data())
+    fitted("nearwood", config._replace(data=config.data.head(20_000)))
     risen = watch_memory()
-    model = fitted("nearwood", order)
-    peak, nodes, (rows, columns) = risen(), model.tree_.nodes, order.data.X.shape
-    judge_model(model, order)
+    model = fitted("nearwood", config)
+    peak, nodes, (rows, columns) = risen(), model.tree_.nodes, config.data.X.shape
+    score_model(model, config)
     depth = np.sum(nodes.n_rows[1:]) / rows
-    (wall, work), (one_thread, _) = best_times(order), best_times(order._replace(threads=1))
+    (wall, work), (one_thread, _) = best_times(config), best_times(config._replace(threads=1))
     beyond_tree = peak and peak - sum(array.nbytes for array in nodes)
     return {
         "Table": name,

@@ -7,5 +7,5 @@ to be slower; they run on request.
 from . import deployed, headline, neighbors, trees
 
 GROUPS = headline.GROUPS | trees.GROUPS | neighbors.GROUPS | deployed.GROUPS
-ON_REQUEST = {"large", "dask"}  # Groups that a plain race leaves out.
+ON_REQUEST = {"large", "dask"}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

@@ -30,7 +30,7 @@ class Workload:
     params: dict[str, Any] = field(default_factory=dict)
     peer_task: Callable[..., Any] | None = None
     environment: tuple[tuple[str, str], ...] = ()
-    rehearse: bool = True  # Run on a few rows first, so that no library is timed while it loads.
+    warm_up: bool = True  # Run on a few rows first, so that no library is timed while it loads.
 
 
 def tree(name: str, about: str, data: Any, peers: str = "sklearn", also: str = "", **params: Any) -> Workload:
@@ -44,7 +44,7 @@ def search(name: str, about: str, data: Any, peers: str, also: str = "", **param
 
 
 def whole(name: str, about: str, task: Any, data: Any = small, **more: Any) -> Workload:
-    return Workload(name, about, data, **{"peers": "", "task": task, "rehearse": False} | more)
+    return Workload(name, about, data, **{"peers": "", "task": task, "warm_up": False} | more)
 
 
 def formed(data: Callable[[], Data], form: str) -> Callable[[], Data]:

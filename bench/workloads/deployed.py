@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from .. import programs, spread, tasks
+from .. import distributed_tasks, process_tasks, tasks
 from ..datasets import (
     classes,
     frame,
@@ -103,7 +103,7 @@ GROUPS: dict[str, list[Workload]] = {
                 f"{cache}-{name}",
                 f"{about}, {cache} kernel cache",
                 model=model,
-                task=partial(programs.first_call, cold=cache == "cold", with_predict=name == "knn"),
+                task=partial(process_tasks.first_call, cold=cache == "cold", with_predict=name == "knn"),
             )
             for name, model, about in (
                 ("tree", "classifier", "first fit"),
@@ -111,11 +111,11 @@ GROUPS: dict[str, list[Workload]] = {
             )
             for cache in ("cold", "warm")
         ),
-        whole("command-help", "`nearwood --help`", programs.command_help),
+        whole("command-help", "`nearwood --help`", process_tasks.command_help),
         whole(
             "command-fit",
             "Covertype, from CSV to a saved model, whole process",
-            programs.command_fit,
+            process_tasks.command_fit,
             partial(frame, "covertype"),
             peers="sklearn",
         ),
@@ -124,18 +124,18 @@ GROUPS: dict[str, list[Workload]] = {
         whole(
             "dask-depth8",
             "dense-depth8, two workers",
-            spread.from_memory,
+            distributed_tasks.from_memory,
             dense,
             peers="spark",
-            peer_task=spread.spark,
+            peer_task=distributed_tasks.spark,
             params={"max_depth": 8},
         ),
         *(
             whole(
                 f"{place}-{millions}m",
                 f"{millions},000,000 x 28, 100 rows a leaf, {about}",
-                partial(spread.from_parquet, rows=millions * 10**6, in_memory=place == "memory"),
-                spread.held_out,
+                partial(distributed_tasks.from_parquet, rows=millions * 10**6, in_memory=place == "memory"),
+                distributed_tasks.held_out,
                 params={"min_samples_leaf": 100},
             )
             for millions in (2, 20)
@@ -146,7 +146,7 @@ GROUPS: dict[str, list[Workload]] = {
         whole(
             "command-predict",
             "Covertype ten times over, from CSV to CSV, whole process",
-            programs.command_predict,
+            process_tasks.command_predict,
             partial(frame, "covertype"),
         ),
         tree("dense-5m", "5,000,000 x 28, full depth", partial(classes, 5_000_000), "", BINNED),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .. import programs, tasks
+from .. import process_tasks, tasks
 from ..datasets import (
     classes,
     frame,
@@ -82,7 +82,7 @@ GROUPS: dict[str, list[Workload]] = {
                 tasks.fit,
                 partial(frame, name, rows),
                 peers="weka",
-                peer_task=programs.j48,
+                peer_task=process_tasks.j48,
                 model="c45",
             )
             for name, rows in (("adult", 32_561), ("covertype", 100_000))

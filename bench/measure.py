@@ -12,13 +12,12 @@ from typing import Any
 
 from joblib.externals.loky import get_reusable_executor
 
-from .libraries import Order
+from .libraries import RunConfig
 from .tasks import Trial
 from .workloads import WORKLOADS
 
-REHEARSAL_ROWS = 2_000
-ENOUGH_SECONDS = 0.7  # A call is repeated until this much time is spent on it,
-MOST_CALLS = 2_000  # or this often.
+WARM_UP_ROWS = 2_000
+MIN_TRY_SECONDS = 0.05  # A try repeats a quicker call for this long, and counts its best time.
 
 
 def watch_memory() -> Callable[[], int | None]:
@@ -42,30 +41,27 @@ def timed(trial: Trial) -> tuple[float, Any]:
     return trial.clock(answer) if trial.clock else seconds, answer
 
 
-def lap(name: str, library: str, threads: int, repeat: bool) -> dict[str, Any]:
-    """The best time of an answer that has passed its check. A slow call is made only once."""
+def measure(name: str, library: str, threads: int, tries: int) -> dict[str, Any]:
+    """The best time, in this many tries, of an answer that has passed its check."""
     warnings.simplefilter("ignore")
     workload = WORKLOADS[name]
-    order = Order(workload.model, workload.params, threads, workload.data())
+    config = RunConfig(workload.model, workload.params, threads, workload.data())
     task = workload.task if library.startswith("nearwood") else workload.peer_task or workload.task
-    if workload.rehearse:
-        few = order.data.head(REHEARSAL_ROWS if order.data.X.shape[1] < 500 else 50)
-        with task(library, order._replace(data=few)) as trial:
+    if workload.warm_up:
+        few = config.data.head(WARM_UP_ROWS if config.data.X.shape[1] < 500 else 50)
+        with task(library, config._replace(data=few)) as trial:
             trial.run()
-    with task(library, order) as trial:
+    with task(library, config) as trial:
         gc.collect()
         risen = watch_memory()
-        began = time.perf_counter()
         best, answer = timed(trial)
-        spent, memory = time.perf_counter() - began, risen()
-        score = trial.judge(answer)
+        memory = risen()
+        score = trial.check(answer)
         del answer
-        deadline = time.perf_counter() + ENOUGH_SECONDS
-        may_have_compiled = library.startswith("nearwood") and workload.rehearse
-        for _ in range(MOST_CALLS if repeat and (spent < 2 * ENOUGH_SECONDS or may_have_compiled) else 0):
-            best = min(best, timed(trial)[0])
-            if time.perf_counter() + best > deadline:
-                break
+        for _ in range(tries - 1):
+            deadline = time.perf_counter() + MIN_TRY_SECONDS
+            while time.perf_counter() < deadline:
+                best = min(best, timed(trial)[0])
     if workload.model == "bagging":  # joblib's idle workers would keep this process alive for five minutes.
         get_reusable_executor().shutdown()
-    return {"seconds": best, "score": score, "memory": memory if workload.rehearse else None}
+    return {"seconds": best, "score": score, "memory": memory if workload.warm_up else None}

@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from .datasets import Unavailable
-from .libraries import ESTIMATORS, Order
-from .tasks import Trial, judge_model, require, task
+from .libraries import ESTIMATORS, RunConfig
+from .tasks import Trial, require, score_model, task
 
 COMMAND = [sys.executable, "-m", "nearwood"]
 
@@ -55,9 +55,9 @@ def output(*command: Any, **variables: str) -> str:
 
 
 @task
-def first_call(library: str, order: Order, cold: bool, with_predict: bool = False) -> Iterator[Trial]:
+def first_call(library: str, config: RunConfig, cold: bool, with_predict: bool = False) -> Iterator[Trial]:
     """The first call of a new process, after its imports, with an empty or a filled kernel cache."""
-    script = FIRST_CALL.format(estimator=ESTIMATORS[order.model])
+    script = FIRST_CALL.format(estimator=ESTIMATORS[config.model])
 
     def run() -> list[float]:
         with tempfile.TemporaryDirectory() as empty:
@@ -72,30 +72,30 @@ def first_call(library: str, order: Order, cold: bool, with_predict: bool = Fals
 
 
 @task
-def command_help(library: str, order: Order) -> Iterator[Trial]:
+def command_help(library: str, config: RunConfig) -> Iterator[Trial]:
     yield Trial(lambda: output(*COMMAND, "--help"), lambda text: require("predict" in text, "no commands"))
 
 
 @task
-def command_fit(library: str, order: Order, options: tuple[str, ...] = ()) -> Iterator[Trial]:
+def command_fit(library: str, config: RunConfig, options: tuple[str, ...] = ()) -> Iterator[Trial]:
     """From a CSV file to a saved model."""
     import polars as pl
 
-    def judge(_: str) -> float:
+    def check(_: str) -> float:
         import nearwood
 
-        return judge_model(pd.read_pickle(model) if library == "sklearn" else nearwood.load(model), order)
+        return score_model(pd.read_pickle(model) if library == "sklearn" else nearwood.load(model), config)
 
     with tempfile.TemporaryDirectory() as folder:
         table, model = Path(folder, "table.csv"), Path(folder, "model")
-        pl.from_pandas(order.data.X.assign(target=order.data.y)).write_csv(table)
+        pl.from_pandas(config.data.X.assign(target=config.data.y)).write_csv(table)
         ours = [*COMMAND, "fit", table, "--target", "target", "-o", model, *options]
         theirs = [sys.executable, "-c", PANDAS_SCRIPT, table, model]
-        yield Trial(lambda: output(*(theirs if library == "sklearn" else ours)), judge)
+        yield Trial(lambda: output(*(theirs if library == "sklearn" else ours)), check)
 
 
 @task
-def command_predict(library: str, order: Order) -> Iterator[Trial]:
+def command_predict(library: str, config: RunConfig) -> Iterator[Trial]:
     """From a CSV file to a CSV file, in about the memory that a tenth of the rows take."""
     import polars as pl
 
@@ -103,7 +103,7 @@ def command_predict(library: str, order: Order) -> Iterator[Trial]:
         status = output(sys.executable, "-c", WATCHED_COMMAND, "predict", model, table, "-o", answers)
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
-    def judge(peak: int) -> None:
+    def check(peak: int) -> None:
         print(f"  peak memory: {peak // 1000} MB, and {usual // 1000} MB for a tenth of the rows")
         require(pl.read_csv(answers)["target"].to_list() == 10 * expected, "other predictions")
         require(peak < 1.25 * usual, "memory grows with the file")
@@ -112,21 +112,21 @@ def command_predict(library: str, order: Order) -> Iterator[Trial]:
         raise Unavailable("needs Linux")
     with tempfile.TemporaryDirectory() as folder:
         short, long, model, answers = (Path(folder, name) for name in ("short", "long", "model", "answers"))
-        rows = pl.from_pandas(order.data.X.assign(target=order.data.y))
+        rows = pl.from_pandas(config.data.X.assign(target=config.data.y))
         rows.write_csv(short)
         pl.concat([rows] * 10).write_csv(long)
         output(*COMMAND, "fit", short, "--target", "target", "--pruning", "none", "-o", model)
         usual, expected = peak_kilobytes(short), pl.read_csv(answers)["target"].to_list()
-        yield Trial(lambda: peak_kilobytes(long), judge)
+        yield Trial(lambda: peak_kilobytes(long), check)
 
 
 @task
-def j48(library: str, order: Order) -> Iterator[Trial]:
+def j48(library: str, config: RunConfig) -> Iterator[Trial]:
     """Weka's own figure for building the model, without starting Java or reading the file."""
     jar = Path(os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar"))
     if not (jar.exists() and shutil.which("java")):
         raise Unavailable("needs java, and weka.jar at $WEKA_JAR")
-    data = order.data
+    data = config.data
     table = pd.concat([data.X.assign(target=data.y), data.X_test.assign(target=data.y_test)[:50_000]])
     header = "@relation table\n"
     for name in table:

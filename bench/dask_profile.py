@@ -1,4 +1,4 @@
-"""What a fit on Dask does at each level of the tree: `python -m bench.passes MILLIONS_OF_ROWS`."""
+"""What a fit on Dask does at each level of the tree: `python -m bench.dask_profile MILLIONS_OF_ROWS`."""
 
 import logging
 import sys
@@ -10,8 +10,8 @@ import dask.dataframe as dd
 import pandas as pd
 
 from .datasets import classes
-from .libraries import Order
-from .spread import fit_on_dask, local_client, parquet_files, warm_up
+from .distributed_tasks import fit_on_dask, local_client, parquet_files, warm_up
+from .libraries import RunConfig
 
 FIELDS = ["n", "nodes", "level", "out", "back"]  # Of the line that each pass logs.
 
@@ -26,14 +26,14 @@ def megabytes_sent(dask_worker: Any) -> float:
 
 
 def main(rows: int) -> Any:
-    order = Order("classifier", {"min_samples_leaf": 100}, 2, classes(20_000))
+    config = RunConfig("classifier", {"min_samples_leaf": 100}, 2, classes(20_000))
     table, log = dd.read_parquet(parquet_files(rows)), BufferingHandler(10**6)
-    with local_client(order.threads) as client:
-        warm_up(client, order)
+    with local_client(config.threads) as client:
+        warm_up(client, config)
         logging.getLogger("nearwood.dask").setLevel(logging.DEBUG)
         logging.getLogger("nearwood.dask").addHandler(log)
         before, began = peak_megabytes(), time.time()
-        model = fit_on_dask(order, table.drop(columns="target"), table["target"])
+        model = fit_on_dask(config, table.drop(columns="target"), table["target"])
         ended, sent, peaks = time.time(), sum(client.run(megabytes_sent).values()), client.run(peak_megabytes)
     passes = pd.DataFrame([record.args for record in log.buffer], columns=FIELDS)
     passes["ended"] = [record.created - began for record in log.buffer]

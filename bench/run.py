@@ -1,6 +1,6 @@
-"""Race nearwood against other libraries, each in a process of its own.
+"""Time nearwood beside other libraries, each in a process of its own.
 
-Results accumulate in a file, so a race can be run in parts and one library timed again alone.
+Results accumulate in a file, so a run can be made in parts and one library timed again alone.
 """
 
 import argparse
@@ -18,39 +18,39 @@ from unittest.mock import patch
 
 from . import report
 from .datasets import Unavailable
-from .lap import lap
 from .libraries import LIBRARIES
+from .measure import measure
 from .workloads import GROUPS, ON_REQUEST
 from .workloads.common import Workload
 
 THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"]
 
 
-class Lanes:
+class Processes:
     """A process for each library and environment. Thread pools that share a process slow each other down."""
 
     def __init__(self) -> None:
-        self._lanes: dict[Any, ProcessPoolExecutor] = {}
+        self._processes: dict[Any, ProcessPoolExecutor] = {}
 
-    def run(self, workload: Workload, library: str, threads: int, repeat: bool) -> dict[str, Any]:
+    def run(self, workload: Workload, library: str, threads: int, tries: int) -> dict[str, Any]:
         key = LIBRARIES[library].module, threads, workload.environment
         variables = dict.fromkeys(THREAD_VARIABLES, str(threads)) | dict(workload.environment)
-        with patch.dict(os.environ, variables):  # A lane's process starts with its first job.
-            if key not in self._lanes:
-                self._lanes[key] = ProcessPoolExecutor(1, get_context("spawn"))
-            job = self._lanes[key].submit(lap, workload.name, library, threads, repeat)
+        with patch.dict(os.environ, variables):  # A process starts with its first job.
+            if key not in self._processes:
+                self._processes[key] = ProcessPoolExecutor(1, get_context("spawn"))
+            job = self._processes[key].submit(measure, workload.name, library, threads, tries)
         try:
             return job.result()
         except Unavailable as reason:
             return {"skipped": str(reason)}
         except Exception as error:
             if isinstance(error, BrokenProcessPool):
-                del self._lanes[key]
+                del self._processes[key]
             return {"failed": f"{type(error).__name__}: {getattr(error, 'stderr', None) or error}"[-300:]}
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.run", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", help="workloads or groups, with wildcards; by default all but large and dask")
     add("-l", "--library", action="append", help="only these, with wildcards; `peers` is all but ours")
@@ -59,7 +59,8 @@ def parse() -> argparse.Namespace:
         "--data", type=Path, help="a folder of Parquet tables; without it, scikit-learn downloads what it can"
     )
     add("--threads", type=int, default=2)
-    add("--results", type=Path, default=Path("build/race.json"), help="the file that keeps the figures")
+    add("--tries", type=int, default=3, help="for every library alike; the best one counts")
+    add("--results", type=Path, default=Path("build/bench.json"), help="the file that keeps the figures")
     add("--resume", action="store_true", help="time only what has no figure yet")
     add("--prepare", action="store_true", help="make the data, fill the kernel cache, check our answers")
     add("--publish", action="store_true", help="then rewrite docs/performance.md from the results")
@@ -84,7 +85,7 @@ def chosen(names: list[str]) -> list[tuple[str, Workload]]:
     ]
 
 
-def entrants(group: str, workload: Workload, options: argparse.Namespace) -> list[str]:
+def libraries_for(group: str, workload: Workload, options: argparse.Namespace) -> list[str]:
     usual = ["nearwood", *(["nearwood-1"] if group == "headline" else []), *workload.peers.split()]
     patterns = options.library or ["nearwood*" if options.prepare else "*"]
 
@@ -100,13 +101,15 @@ def entrants(group: str, workload: Workload, options: argparse.Namespace) -> lis
 
 def main() -> None:
     options = parse()
+    for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # They would slow the peers on a newer CPU.
+        os.environ.pop(name, None)
     if options.data:
         os.environ["NEARWOOD_BENCH_DATA"] = str(options.data.resolve())
     stored = json.loads(options.results.read_text()) if options.results.exists() else {}
     results = stored.setdefault(str(options.threads), {})
-    lanes, began, faults = Lanes(), time.monotonic(), []
+    processes, began, faults = Processes(), time.monotonic(), []
     for group, workload in chosen(options.names or ["*"] * options.list):
-        libraries, row = entrants(group, workload, options), results.setdefault(workload.name, {})
+        libraries, row = libraries_for(group, workload, options), results.setdefault(workload.name, {})
         if options.list:
             print(f"{group:11}{workload.name:30}{workload.about:56}{' '.join(libraries)}")
             continue
@@ -119,7 +122,7 @@ def main() -> None:
                 result = {"skipped": "not installed"}
             else:
                 threads = 1 if library == "nearwood-1" else options.threads
-                result = lanes.run(workload, library, threads, not options.prepare)
+                result = processes.run(workload, library, threads, 1 if options.prepare else options.tries)
             print(f"  {library:16}{report.describe(result)}", flush=True)
             if "failed" in result and module == "nearwood":
                 faults.append(workload.name)

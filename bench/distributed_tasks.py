@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .datasets import CACHE, Data, classes
-from .libraries import LIBRARIES, Order
-from .tasks import Trial, judge_model, score, task
+from .libraries import LIBRARIES, RunConfig
+from .tasks import Trial, score, score_model, task
 
 ROWS_A_FILE = 250_000
 
@@ -33,7 +33,7 @@ def parquet_files(rows: int) -> list[Path]:
 
 
 def held_out() -> Data:
-    """Only enough rows to judge a model by: the training rows stay in their files."""
+    """Only enough rows to check a model by: the training rows stay in their files."""
     return classes(2_000_000).head(100_000)
 
 
@@ -45,40 +45,40 @@ def local_client(workers: int) -> Any:
     )
 
 
-def fit_on_dask(order: Order, X: Any, y: Any) -> Any:
+def fit_on_dask(config: RunConfig, X: Any, y: Any) -> Any:
     import nearwood.dask
 
-    return nearwood.dask.fit(LIBRARIES["nearwood"].make(order), X, y)
+    return nearwood.dask.fit(LIBRARIES["nearwood"].make(config), X, y)
 
 
-def warm_up(client: Any, order: Order) -> None:
+def warm_up(client: Any, config: RunConfig) -> None:
     """Make every worker import the package and load its kernels."""
     import dask.array as da
 
     import nearwood.dask
 
-    few = order.data.head(20_000)
+    few = config.data.head(20_000)
     X, y = da.from_array(few.X, 2_500), da.from_array(few.y, 2_500)
-    nearwood.dask.fit(LIBRARIES["nearwood"].make(order), X, y, memory_limit="10MB")
+    nearwood.dask.fit(LIBRARIES["nearwood"].make(config), X, y, memory_limit="10MB")
 
 
 @task
-def from_memory(library: str, order: Order) -> Iterator[Trial]:
+def from_memory(library: str, config: RunConfig) -> Iterator[Trial]:
     """The workers already hold the rows, as Spark's do."""
     import dask.array as da
 
-    with local_client(order.threads) as client:
-        warm_up(client, order)
-        parts = (np.array_split(part, order.threads) for part in order.data[:2])
+    with local_client(config.threads) as client:
+        warm_up(client, config)
+        parts = (np.array_split(part, config.threads) for part in config.data[:2])
         X, y = (
             da.concatenate([da.from_delayed(client.scatter(p), p.shape, p.dtype) for p in part])
             for part in parts
         )
-        yield Trial(lambda: fit_on_dask(order, X, y), lambda model: judge_model(model, order))
+        yield Trial(lambda: fit_on_dask(config, X, y), lambda model: score_model(model, config))
 
 
 @task
-def from_parquet(library: str, order: Order, rows: int, in_memory: bool = False) -> Iterator[Trial]:
+def from_parquet(library: str, config: RunConfig, rows: int, in_memory: bool = False) -> Iterator[Trial]:
     """Reading the files counts on Dask. In memory, only `fit` does."""
     import dask.dataframe as dd
 
@@ -86,23 +86,25 @@ def from_parquet(library: str, order: Order, rows: int, in_memory: bool = False)
     if in_memory:
         X = pd.read_parquet(files)
         y, X = X.pop("target").to_numpy(), np.ascontiguousarray(X)
-        yield Trial(lambda: LIBRARIES[library].make(order).fit(X, y), lambda model: judge_model(model, order))
+        yield Trial(
+            lambda: LIBRARIES[library].make(config).fit(X, y), lambda model: score_model(model, config)
+        )
         return
-    with local_client(order.threads) as client:
-        warm_up(client, order)
+    with local_client(config.threads) as client:
+        warm_up(client, config)
         table = dd.read_parquet(files)
         X, y = table.drop(columns="target"), table["target"]
-        yield Trial(lambda: fit_on_dask(order, X, y), lambda model: judge_model(model, order))
+        yield Trial(lambda: fit_on_dask(config, X, y), lambda model: score_model(model, config))
 
 
 @task
-def spark(library: str, order: Order) -> Iterator[Trial]:
+def spark(library: str, config: RunConfig) -> Iterator[Trial]:
     from pyspark.ml.classification import DecisionTreeClassifier
     from pyspark.ml.feature import VectorAssembler
     from pyspark.sql import SparkSession
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    builder = SparkSession.builder.master(f"local[{order.threads}]")
+    builder = SparkSession.builder.master(f"local[{config.threads}]")
     settings = {
         "driver.host": "127.0.0.1",
         "driver.memory": "4g",
@@ -123,15 +125,15 @@ def spark(library: str, order: Order) -> Iterator[Trial]:
             rows = VectorAssembler(inputCols=list(table), outputCol="features").transform(
                 session.read.parquet(str(file))
             )
-            rows = rows.select("features", "label").repartition(order.threads).cache()
+            rows = rows.select("features", "label").repartition(config.threads).cache()
             rows.count()
             return rows
 
-        def judge(model: Any) -> float:
-            rows = model.transform(cached(*order.data[2:4], "test")).select("label", "prediction").collect()
+        def check(model: Any) -> float:
+            rows = model.transform(cached(*config.data[2:4], "test")).select("label", "prediction").collect()
             return score(*np.array(rows, int).T)
 
-        train = cached(order.data.X, order.data.y, "train")
-        learner = DecisionTreeClassifier(maxDepth=order.params["max_depth"])
+        train = cached(config.data.X, config.data.y, "train")
+        learner = DecisionTreeClassifier(maxDepth=config.params["max_depth"])
         learner.fit(train)  # Java compiles as it runs, so the first fit is slow.
-        yield Trial(lambda: learner.fit(train), judge)
+        yield Trial(lambda: learner.fit(train), check)
