@@ -40,8 +40,8 @@ _HOMES: dict[str, str] = {
     "export_onnx": "._export.onnx",
     "to_sklearn": "._export.sklearn",
     # Deployment
-    "save": "._store.models",
-    "load": "._store.models",
+    "save": "._store.api",
+    "load": "._store.api",
     "precompile": "._precompile",
 }
 

@@ -13,7 +13,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import sklearn.tree
-from export.zoo import KINDS, ODD_NAME, answers, as_doubles, case, whole_rows
+from export.models import KINDS, ODD_NAME, answers, as_doubles, case, whole_rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwood as nw

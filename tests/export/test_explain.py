@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from export.zoo import KINDS, case
+from export.models import KINDS, case
 from scipy import sparse
 
 import nearwood as nw

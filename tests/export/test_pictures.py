@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from export.zoo import KINDS, ODD_NAME, case
+from export.models import KINDS, ODD_NAME, case
 from matplotlib import font_manager, pyplot
 
 import nearwood as nw

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
-from export.zoo import KINDS, case
+from export.models import KINDS, case
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 

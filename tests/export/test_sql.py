@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from export.zoo import KINDS, answers, case, full_tree, whole_rows
+from export.models import KINDS, answers, case, full_tree, whole_rows
 from numpy.testing import assert_array_equal
 
 import nearwood as nw

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from store.by_hand import pack, seal, unpack
+from store.naive_format import pack, seal, unpack
 from store.samples import FOLDER, SAMPLES, answers
 
 import nearwood as nw

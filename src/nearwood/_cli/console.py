@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .._export.wording import printable
+from .._export.formatting import printable
 
 
 def note(message: str) -> None:

@@ -1,1 +1,1 @@
-"""Reading a tree, and running it elsewhere: one walk, and one small writer for each format."""
+"""Reading a tree, and running it elsewhere: one traversal, and one small writer for each format."""

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._tree.topology import parents, sum_over_path
-from .portable import category_numbers, category_texts, distinct_texts, heaviest_for_missing, spread_shares
+from .codegen_common import (
+    branch_shares,
+    category_numbers,
+    category_texts,
+    distinct_texts,
+    heaviest_for_missing,
+)
 from .view import TreeView
 
 _BYTES = [
@@ -32,7 +38,8 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
     view = TreeView(decision_tree, feature_names)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that starts with a letter, not {name!r}.")
-    nodes, tree = view.nodes, view.tree
+    nodes = view.nodes
+    tree = view.tree
     is_leaf = nodes.n_children == 0
     columns = distinct_texts(
         [key if view.is_named else f"x{key}" for key in view.keys], "the column names", "C"
@@ -48,12 +55,12 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         "double value": _numbers(np.where(is_leaf[:, None, None], nodes.value, 0)),
         **_category_tables(view),
     }
-    most_waiting = 0
-    if view.spreads:
+    max_pending = 0
+    if view.has_fractional_rows:
         tables["int32_t n_children"] = _numbers(nodes.n_children)
-        tables["char spreads"] = _numbers((nodes.missing_branch < 0).astype(int))
-        tables["double share"] = _numbers(spread_shares(nodes))
-        most_waiting = int(sum_over_path(parents(nodes), np.maximum(nodes.n_children - 1, 0)).max()) + 1
+        tables["char is_fractional"] = _numbers((nodes.missing_branch < 0).astype(int))
+        tables["double share"] = _numbers(branch_shares(nodes))
+        max_pending = int(sum_over_path(parents(nodes), np.maximum(nodes.n_children - 1, 0)).max()) + 1
     definitions = [_array(f"const char *const {name}_columns", map(_string, columns))]
     if view.classes:
         labels = [
@@ -72,8 +79,8 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         files(__package__).joinpath("templates/model.c.in").read_text("ascii"),
         sections={
             "classifier": bool(view.classes),
-            "spreads": view.spreads,
-            "whole_rows": bool(view.classes) and not view.spreads,
+            "fractional_rows": view.has_fractional_rows,
+            "whole_rows": bool(view.classes) and not view.has_fractional_rows,
         },
         name=name,
         NAME=name.upper(),
@@ -81,7 +88,7 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         n_outputs=tree.n_outputs,
         n_classes=tree.max_n_classes,
         tie_margin=repr(tree.tie_margin),
-        most_waiting=most_waiting,
+        max_pending=max_pending,
         output_parameter=", int output" if several else "",
         output_argument=", output" if several else "",
         output="output" if several else "0",

@@ -6,44 +6,59 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .formatting import MAX_LISTED, category_text, moment_text, set_text, short_number_text
+from .preorder import Preorder
 from .view import TreeView
-from .walk import Walk
-from .wording import MOST_LISTED, category_text, moment_text, set_text, short_number_text
 
-SPREAD_NOTE = "A row with a missing cell takes every branch, in proportion to the branch's training weight."
+FRACTIONAL_ROWS_NOTE = (
+    "A row with a missing cell takes every branch, in proportion to the branch's training weight."
+)
+
+
+class DefaultBranch(NamedTuple):
+    """The branch of a split that takes missing cells, and with them every category that is not listed."""
+
+    branch: int
+    branch_of_code: dict[int, int]  # for the categories that the split lists
+
+    def takes(self, code: int) -> bool:
+        return self.branch_of_code.get(code, self.branch) == self.branch
+
+    def excluded_codes(self) -> set[int]:
+        return {code for code, branch in self.branch_of_code.items() if branch != self.branch}
 
 
 class Condition(NamedTuple):
     """The cells of one column that pass: `low < cell <= high`, and for categories only some codes.
 
-    A category that a node does not list follows the missing cells. So their branch has `forks`: its `codes`
-    are those listed for it, but every code passes that no fork lists for another branch.
+    Without `default_branches`, exactly the categories in `codes` pass. With them, a category passes if each
+    of those branches takes it, and `codes` holds only the ones that the split lists by name.
     """
 
     column: int
-    missing: bool
+    missing: bool  # whether a missing cell passes
     low: float | None = None
     high: float | None = None
     codes: Sequence[int] | None = None
-    forks: tuple[tuple[dict[int, int], int], ...] = ()  # (the branch of each listed code, our branch)
+    default_branches: tuple[DefaultBranch, ...] = ()
+
+    @property
+    def tests_a_set(self) -> bool:
+        return self.codes is not None or bool(self.default_branches)
 
     def and_then(self, later: "Condition") -> "Condition":
         """What passes this condition and a later one on the same column."""
         low = max((bound for bound in (self.low, later.low) if bound is not None), default=None)
         high = min((bound for bound in (self.high, later.high) if bound is not None), default=None)
         merged = Condition(self.column, self.missing and later.missing, low, high)
-        closed = [part.codes for part in (self, later) if part.codes is not None and not part.forks]
-        forks = self.forks + later.forks
-        if not closed:
-            return merged._replace(forks=forks)
-        codes = closed[0] if len(closed) == 1 else sorted(set(closed[0]).intersection(closed[1]))
-        return merged._replace(codes=_passing(codes, forks))
-
-
-def _passing(codes: Sequence[int], forks: tuple[tuple[dict[int, int], int], ...]) -> Sequence[int]:
-    for branch_of, branch in forks:
-        codes = [code for code in codes if branch_of.get(code, branch) == branch]
-    return codes
+        defaults = self.default_branches + later.default_branches
+        exact = [part.codes for part in (self, later) if part.codes is not None and not part.default_branches]
+        if not exact:
+            return merged._replace(default_branches=defaults)
+        codes = exact[0] if len(exact) == 1 else sorted(set(exact[0]).intersection(exact[1]))
+        for default in defaults:
+            codes = list(filter(default.takes, codes))
+        return merged._replace(codes=codes)
 
 
 def branches(view: TreeView, node: int) -> list[Condition]:
@@ -53,24 +68,31 @@ def branches(view: TreeView, node: int) -> list[Condition]:
     threshold = nodes.threshold.item(node)
     missing = nodes.missing_branch.item(node)
     if not math.isnan(threshold):
-        return [Condition(column, missing == 0, None, threshold), Condition(column, missing == 1, threshold)]
+        return [
+            Condition(column, missing == 0, high=threshold),
+            Condition(column, missing == 1, low=threshold),
+        ]
     routes = view.routes(node)
     conditions = [Condition(column, False, codes=codes) for codes in routes]
     if missing >= 0:
-        branch_of = {code: branch for branch, codes in enumerate(routes) for code in codes}
-        conditions[missing] = Condition(column, True, codes=routes[missing], forks=((branch_of, missing),))
+        branch_of_code = {code: branch for branch, codes in enumerate(routes) for code in codes}
+        default = DefaultBranch(missing, branch_of_code)
+        conditions[missing] = Condition(column, True, codes=routes[missing], default_branches=(default,))
     return conditions
 
 
-def arrivals(view: TreeView, walk: Walk) -> list[Condition]:
+def incoming_conditions(view: TreeView, visits: Preorder) -> list[Condition]:
     """The condition that leads to each visit but the first."""
-    forks = [
-        None if is_end else branches(view, node) for node, is_end in zip(walk.node, walk.is_end, strict=True)
+    outgoing = [
+        [] if is_end else branches(view, node)
+        for node, is_end in zip(visits.node, visits.is_end, strict=True)
     ]
-    return [forks[parent][branch] for parent, branch in zip(walk.parent[1:], walk.branch[1:], strict=True)]  # type: ignore[index]
+    return [
+        outgoing[parent][branch] for parent, branch in zip(visits.parent[1:], visits.branch[1:], strict=True)
+    ]
 
 
-class Phrases:
+class ConditionFormatter:
     """Conditions as text, for the thresholds of the nodes `shown`.
 
     A threshold gets more than `decimals` places if it would otherwise read like another on its column.
@@ -84,15 +106,17 @@ class Phrases:
         show_missing: bool = True,
         number_text: Callable[[float, int | None], str] = short_number_text,
     ) -> None:
-        self.columns, self.or_missing = view.columns, " or missing" if show_missing else ""
-        self.number_text, self.decimals = number_text, decimals
-        self.view, self.is_multiway = view, view.is_multiway
+        self.view = view
+        self.columns = view.columns
+        self.or_missing = " or missing" if show_missing else ""
+        self.number_text = number_text
+        self.decimals = decimals
         self.places = {} if decimals is None else _extra_places(view, np.asarray(shown, np.intp), decimals)
 
     def test(self, condition: Condition) -> str:
         """The condition without its column's name, such as "<= 3.5 or missing". It has one bound at most."""
-        column, missing, low, high, codes, forks = condition
-        if low is None and high == math.inf and codes is None and not forks:
+        column, missing, low, high, _, _ = condition
+        if low is None and high == math.inf and not condition.tests_a_set:
             return "is anything" if missing else "is not missing"
         if not self.is_range(condition):
             text = self._membership(condition)
@@ -104,9 +128,10 @@ class Phrases:
             return "is missing" if missing else "in {}"
         return text + self.or_missing if missing else text
 
-    def edges(self, walk: Walk) -> list[str]:
+    def edges(self, visits: Preorder) -> list[str]:
         """The `test` that leads to each visit but the first."""
-        nodes, inner, or_missing = self.view.nodes, walk.inner, self.or_missing
+        nodes = self.view.nodes
+        inner = visits.inner
         is_number = np.array([column.kind == "number" for column in self.columns])
         is_plain = is_number[nodes.feature[inner]] & (nodes.threshold[inner] < math.inf)
         facts = (
@@ -119,13 +144,14 @@ class Phrases:
         ):
             if plain:  # Nearly all of a large tree. Both sides share one number.
                 bound = self.bound(column, threshold)
-                texts[first], texts[first + 1] = "<= " + bound, "> " + bound
+                texts[first] = "<= " + bound
+                texts[first + 1] = "> " + bound
                 if missing >= 0:
-                    texts[first + missing] += or_missing
+                    texts[first + missing] += self.or_missing
             else:
                 for child, condition in enumerate(branches(self.view, node), first):
                     texts[child] = self.test(condition)
-        return list(map(texts.__getitem__, walk.node[1:]))
+        return list(map(texts.__getitem__, visits.node[1:]))
 
     def clause(self, name: str, condition: Condition) -> str:
         """A merged condition with its column's name, such as "2 < x <= 3.5"."""
@@ -149,24 +175,22 @@ class Phrases:
         column = self.columns[condition.column]
         if column.categories is None:
             return column.kind != "boolean"
-        return len(column.categories) > 2 * MOST_LISTED and condition.codes is None and not condition.forks
+        return len(column.categories) > 2 * MAX_LISTED and not condition.tests_a_set
 
     def _membership(self, condition: Condition) -> str:
-        column, _, low, high, codes, forks = condition
+        column, _, low, high, codes, defaults = condition
         categories = self.columns[column].categories or (False, True)
         within = code_range(len(categories), low, high)
         if codes is not None:
             codes = codes if low is None and high is None else [code for code in codes if code in within]
-        elif not forks:
+        elif not defaults:
             codes = within
         else:
-            barred = {
-                code for branch_of, ours in forks for code, branch in branch_of.items() if branch != ours
-            }
-            if len(within) == len(categories) > 2 * len(barred):
-                return f"not in {set_text(categories, sorted(barred))}"
-            codes = [code for code in within if code not in barred]
-        if len(codes) == 1 and (self.columns[column].kind == "boolean" or self.is_multiway):
+            excluded = set().union(*(default.excluded_codes() for default in defaults))
+            if len(within) == len(categories) > 2 * len(excluded):
+                return f"not in {set_text(categories, sorted(excluded))}"
+            codes = [code for code in within if code not in excluded]
+        if len(codes) == 1 and (self.columns[column].kind == "boolean" or self.view.is_multiway):
             return f"= {category_text(categories[codes[0]])}"
         return f"in {set_text(categories, codes)}" if codes else ""
 
@@ -181,17 +205,22 @@ def code_range(count: int, low: float | None, high: float | None) -> range:
 
 
 def _extra_places(view: TreeView, shown: np.ndarray, decimals: int) -> dict[tuple[int, float], int]:
+    """The decimal places for each (column, threshold) that `decimals` would not tell from its neighbours."""
     shown = shown[np.isfinite(view.nodes.threshold[shown])]
-    column, threshold = view.nodes.feature[shown], view.nodes.threshold[shown]
+    column = view.nodes.feature[shown]
+    threshold = view.nodes.threshold[shown]
     order = np.lexsort((threshold, column))
-    column, threshold = column[order], threshold[order]
+    column = column[order]
+    threshold = threshold[order]
     with np.errstate(over="ignore"):
         steps = np.diff(threshold)
     # Midpoints of different pairs of float32 values differ by rounding alone; those are one threshold.
     noise = np.minimum(np.abs(threshold[1:]) * 2.0**-22, 1e-3 * 10.0**-decimals)
     is_new = (column[1:] != column[:-1]) | (steps > noise)
-    gaps = np.concatenate([[np.inf], np.where(column[1:] == column[:-1], steps, np.inf)[is_new], [np.inf]])
-    nearest = np.minimum(gaps[:-1], gaps[1:])[np.cumsum(np.append(False, is_new))][: len(threshold)]
+    gaps = np.where(column[1:] == column[:-1], steps, np.inf)[is_new]
+    gaps = np.concatenate([[np.inf], gaps, [np.inf]])  # Distinct threshold i lies between gaps i and i + 1.
+    distinct_index = np.cumsum(np.append(False, is_new))[: len(threshold)]
+    nearest = np.minimum(gaps[:-1], gaps[1:])[distinct_index]
     close = nearest < 0.999 * 10.0**-decimals
     places = np.ceil(-np.log10(nearest[close]) - 1e-3).astype(int)
     # `number_text` counts from a small number's first digit.

@@ -15,8 +15,8 @@ from .._neighbors.estimators.base import NeighborsBase
 from .._tree.estimators.base import BaseTree
 from .explain_neighbors import neighbor_steps
 from .explain_tree import tree_steps
+from .formatting import answer_text, shares_text
 from .view import TreeView
-from .wording import answer_text, shares_text
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +51,7 @@ def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
     if not hasattr(model, "predict"):
         return Explanation(None, None, steps, "\n".join(lines))
     prediction, shares = _answer(model, X)
-    return Explanation(prediction, shares, steps, "\n".join([*lines, _verdict(prediction, shares)]))
+    return Explanation(prediction, shares, steps, "\n".join([*lines, _prediction_line(prediction, shares)]))
 
 
 def _one_row(model: Any, row: Any) -> tuple[Any, Table]:
@@ -89,7 +89,7 @@ def _by_class(classes: np.ndarray, shares: np.ndarray) -> dict[Any, float]:
     return dict(zip(map(to_builtin, classes), shares[0].tolist(), strict=True))
 
 
-def _verdict(prediction: Any, shares: Any) -> str:
+def _prediction_line(prediction: Any, shares: Any) -> str:
     text = f"Prediction: {answer_text(prediction, shares is None)}"
     outputs = [shares] if isinstance(shares, dict) else shares or []
     listed = "; ".join(shares_text(each.items()) for each in outputs)

@@ -8,9 +8,9 @@ from .._data import Table
 from .._data.scalars import to_builtin
 from .._neighbors.estimators.supervised import SupervisedNeighbors
 from .._neighbors.voting import TrainingTargets, WeightedNeighbors, majority_vote
-from .wording import answer_text, count_text, percent_text, short_number_text
+from .formatting import answer_text, count_text, percent_text, short_number_text
 
-_MOST_LINES = 50
+_MAX_LINES = 50
 
 
 class Neighbor(NamedTuple):
@@ -33,13 +33,13 @@ def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], li
     neighbors = list(map(Neighbor, rows.tolist(), distances.tolist(), targets, votes))
 
     lines = []
-    for row, distance, target, vote in neighbors[:_MOST_LINES]:
+    for row, distance, target, vote in neighbors[:_MAX_LINES]:
         says = (
             "" if vote is None else f": {answer_text(target, is_number)} ({percent_text(vote)} of the vote)"
         )
         lines.append(f"row {row} at distance {short_number_text(distance, 4)}{says}")
-    if len(neighbors) > _MOST_LINES:
-        lines.append(f"... and {count_text(len(neighbors) - _MOST_LINES, 'more neighbour')}")
+    if len(neighbors) > _MAX_LINES:
+        lines.append(f"... and {count_text(len(neighbors) - _MAX_LINES, 'more neighbour')}")
     return neighbors, lines or ["No training row is within the radius."]
 
 

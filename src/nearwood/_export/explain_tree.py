@@ -3,9 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from .conditions import Phrases, branches
-from .view import TreeView
-from .wording import (
+from .conditions import ConditionFormatter, branches
+from .formatting import (
     answer_text,
     category_text,
     count_text,
@@ -15,6 +14,7 @@ from .wording import (
     shares_text,
     short_number_text,
 )
+from .view import TreeView
 
 
 class Step(NamedTuple):
@@ -29,7 +29,9 @@ class Step(NamedTuple):
 
 
 def tree_steps(view: TreeView, cells: list[float]) -> tuple[list[Step], list[str]]:
-    nodes, steps, lines = view.nodes, [], []
+    nodes = view.nodes
+    steps = []
+    lines = []
     pending: list[tuple[Step, int]] = [(Step(None, None, "", 0, 1.0, 0), 0)]
     while pending:
         step, indent = pending.pop()
@@ -39,14 +41,16 @@ def tree_steps(view: TreeView, cells: list[float]) -> tuple[list[Step], list[str
             lines.append("  " * indent + _line(view, step))
         if not nodes.n_children[node]:
             continue
-        column, first = nodes.feature.item(node), nodes.first_child.item(node)
-        cell, conditions = cells[column], branches(view, node)
+        column = nodes.feature.item(node)
+        first = nodes.first_child.item(node)
+        cell = cells[column]
+        conditions = branches(view, node)
         taken = [
             at
             for at, (_, _, low, high, codes, _) in enumerate(conditions)
             if (cell in codes if codes is not None else cell > low if low is not None else cell <= high)  # type: ignore[operator]
         ]
-        phrases = Phrases(
+        formatter = ConditionFormatter(
             view, (), _places_to_tell_apart(cell, nodes.threshold.item(node)), show_missing=not taken
         )
         weights = nodes.weight[first : first + len(conditions)]
@@ -55,7 +59,8 @@ def tree_steps(view: TreeView, cells: list[float]) -> tuple[list[Step], list[str
         else:
             parts = {at: share for at, share in enumerate((weights / weights.sum()).tolist()) if share}
         for at, share in reversed(parts.items()):
-            value, test = view.columns[column].decode(cell), phrases.test(conditions[at])
+            value = view.columns[column].decode(cell)
+            test = formatter.test(conditions[at])
             onward = Step(view.keys[column], value, test, first + at, step.part * share, step.depth + 1)
             pending.append((onward, indent + (len(parts) > 1 or 0 < step.part < 1)))
     return steps, lines

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .boxes import Options, describe
-from .wording import printable
+from .formatting import printable
+from .node_labels import PictureOptions, describe
 
 _ENTITY = re.compile(r"&(?=#?\w*;)")  # Graphviz reads "&lt;" as "<" even in plain labels.
 
@@ -48,8 +48,9 @@ def export_graphviz(
 
     The other parameters are those of `plot_tree`, except that the whole tree is shown by default.
     """
-    picture = describe(decision_tree, Options.among(locals()))
-    visits, font = picture.walk, f"fontname={_quoted(printable(fontname))}"
+    picture = describe(decision_tree, PictureOptions.from_arguments(locals()))
+    visits = picture.visits
+    font = f"fontname={_quoted(printable(fontname))}"
     style = "filled,rounded" if rounded else "filled"
     lines = [
         "digraph Tree {",

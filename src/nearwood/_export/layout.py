@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .walk import Walk
+from .preorder import Preorder
 
 
 class Outline(NamedTuple):
@@ -16,16 +16,17 @@ class Outline(NamedTuple):
     shift: float
 
 
-def centres(walk: Walk, widths: list[float], gap: float) -> list[float]:
+def centres(visits: Preorder, widths: list[float], gap: float) -> list[float]:
     """The horizontal centre of each visit's box. The leftmost edge is 0; boxes are at least `gap` apart."""
     below: list[list[int]] = [[] for _ in widths]
-    for visit, parent in enumerate(walk.parent[1:], 1):
+    for visit, parent in enumerate(visits.parent[1:], 1):
         below[parent].append(visit)
 
     x = [0.0] * len(widths)  # from the parent's centre, at first
     outlines: dict[int, Outline] = {}
     for visit in reversed(range(len(widths))):
-        packed, middle = Outline([], [], 0.0), 0.0
+        packed = Outline([], [], 0.0)
+        middle = 0.0
         if below[visit]:
             first, *others = below[visit]
             packed = outlines.pop(first)
@@ -40,7 +41,7 @@ def centres(walk: Walk, widths: list[float], gap: float) -> list[float]:
         outlines[visit] = packed._replace(shift=shift)
 
     x[0] = -min(outlines[0].left) - outlines[0].shift
-    for visit, parent in enumerate(walk.parent[1:], 1):
+    for visit, parent in enumerate(visits.parent[1:], 1):
         x[visit] += x[parent]
     return x
 

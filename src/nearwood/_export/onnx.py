@@ -6,18 +6,20 @@ import numpy as np
 
 import nearwood
 
-from .portable import (
-    binary,
+from .codegen_common import (
     category_numbers,
     category_texts,
     distinct_texts,
-    one_way_for_missing,
+    single_branch_for_missing,
+    to_binary_tree,
 )
 from .view import TreeView
 
-_OPSET, _ML_OPSET, _IR_VERSION = 21, 5, 10
+_OPSET = 21
+_ML_OPSET = 5
+_IR_VERSION = 10
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes
-_DEEPEST = 4000  # onnxruntime loads a tree by recursion, and overflows a stack of 8 MB near 10,000 levels.
+_MAX_DEPTH = 4000  # onnxruntime loads a tree by recursion, and overflows a stack of 8 MB near 10,000 levels.
 
 
 def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str = "exact") -> Any:
@@ -36,7 +38,7 @@ def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str =
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     """
     view = TreeView(decision_tree, feature_names)
-    missing_branch = one_way_for_missing(view, missing, "ONNX's TreeEnsemble")
+    missing_branch = single_branch_for_missing(view, missing, "ONNX's TreeEnsemble")
     graph = _Graph()
     cells, position = _read_cells(graph, view)
     found = graph.add("TreeEnsemble", [cells], domain="ai.onnx.ml", **_tree(view, missing_branch, position))
@@ -48,7 +50,8 @@ def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str =
         return graph.add("Gather", [table, index], axis=0)
 
     for output in range(view.tree.n_outputs):
-        suffix, value = f"_{output}" if view.tree.n_outputs > 1 else "", view.nodes.value[:, output]
+        suffix = f"_{output}" if view.tree.n_outputs > 1 else ""
+        value = view.nodes.value[:, output]
         if not view.classes:
             graph.output("value" + suffix, look_up(value[:, 0]), value.dtype)
             continue
@@ -69,11 +72,9 @@ class _Graph:
             from onnx import helper, numpy_helper
         except ImportError as error:
             raise ImportError('export_onnx needs onnx: pip install "nearwood[onnx]".') from error
-        self.helper, self.tensor, self.type_of = (
-            helper,
-            numpy_helper.from_array,
-            helper.np_dtype_to_tensor_dtype,
-        )
+        self.helper = helper
+        self.tensor = numpy_helper.from_array
+        self.type_of = helper.np_dtype_to_tensor_dtype
         self.steps: list[Any] = []
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
@@ -125,7 +126,8 @@ class _Graph:
 
 def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
     """Declare the inputs. Return the matrix that the tree tests, and each column's position in it."""
-    columns, double = view.columns, np.dtype(np.float64)
+    columns = view.columns
+    double = np.dtype(np.float64)
     numbers = {
         at: category_numbers(column) for at, column in enumerate(columns) if column.categories is not None
     }
@@ -166,10 +168,10 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
 
 def _tree(view: TreeView, missing_branch: np.ndarray, position: np.ndarray) -> dict[str, Any]:
     """TreeEnsemble's attributes, for a tree whose answer is the number of the leaf."""
-    tree = binary(view, missing_branch)
-    if (depth := tree.depth()) > _DEEPEST:
+    tree = to_binary_tree(view, missing_branch)
+    if (depth := tree.depth()) > _MAX_DEPTH:
         raise ValueError(
-            f"The tree is {depth:,} tests deep, and more than {_DEEPEST:,} can crash onnxruntime. "
+            f"The tree is {depth:,} tests deep, and more than {_MAX_DEPTH:,} can crash onnxruntime. "
             "Prune it, or use export_c, export_python or export_sql."
         )
     is_leaf = tree.left < 0
@@ -179,7 +181,9 @@ def _tree(view: TreeView, missing_branch: np.ndarray, position: np.ndarray) -> d
     threshold = view.nodes.threshold[tree.source[tests]]
     is_set = np.isin(tests, list(tree.members))
     # A set's members take the true branch, and all else follows the missing cells down the false one.
-    swap, left, right = is_set & tree.missing_left[tests], tree.left[tests], tree.right[tests]
+    swap = is_set & tree.missing_left[tests]
+    left = tree.left[tests]
+    right = tree.right[tests]
     attributes = {
         "n_targets": 1,
         "tree_roots": [0],

@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Any
 
-from .boxes import Options, Picture, describe
-from .drawing import LINE, Drawing, Label, draw
+from .geometry import LINE, Drawing, Label, draw
+from .node_labels import Picture, PictureOptions, describe
 
 _FONT = 9.0  # points, where nothing else decides
-_LARGEST_FONT = 16.0
-_LARGEST_SIDE = 120.0  # inches
+_MAX_FONT = 16.0
+_MAX_SIDE = 120.0  # inches
 # Fonts with Chinese, Japanese and Korean letters. matplotlib's own has none.
 _WIDE_FONTS = (
     "Noto Sans CJK SC",
@@ -81,7 +81,7 @@ def plot_tree(
         raise ImportError(
             'plot_tree needs matplotlib: pip install "nearwood[plot]". export_svg does not.'
         ) from error
-    picture = describe(decision_tree, Options.among(locals()))
+    picture = describe(decision_tree, PictureOptions.from_arguments(locals()))
     family = _font_family(picture)
     probe = FontProperties(family=family, size=100)
 
@@ -133,13 +133,13 @@ def _prepare_axes(ax: Any, drawing: Drawing, fontsize: float | None) -> tuple[An
         from matplotlib import pyplot
 
         if not pyplot.get_fignums():
-            inches = min((fontsize or _FONT) / 72, _LARGEST_SIDE / max(drawing.width, drawing.height))
+            inches = min((fontsize or _FONT) / 72, _MAX_SIDE / max(drawing.width, drawing.height))
             pyplot.figure(figsize=(drawing.width * inches, drawing.height * inches)).add_axes((0, 0, 1, 1))
         ax = pyplot.gca()
     ax.clear()
     ax.set_axis_off()
     width, height = ax.bbox.size * 72 / ax.figure.dpi
-    scale = min(width / drawing.width, height / drawing.height, fontsize or _LARGEST_FONT)
+    scale = min(width / drawing.width, height / drawing.height, fontsize or _MAX_FONT)
     ax.set_xlim((drawing.width - width / scale) / 2, (drawing.width + width / scale) / 2)
     ax.set_ylim((drawing.height + height / scale) / 2, (drawing.height - height / scale) / 2)
     return ax, fontsize or max(scale, 1.0)  # matplotlib draws nothing smaller.
@@ -156,7 +156,7 @@ def _add_shapes(ax: Any, picture: Picture, drawing: Drawing, rounded: bool, font
         facecolors=picture.fills,
         edgecolors="#555555",
         linewidths=stroke,
-        linestyles=["--" if node in picture.walk.cut else "-" for node in picture.walk.node],
+        linestyles=["--" if node in picture.visits.cut else "-" for node in picture.visits.node],
     )
     bars = PolyCollection(
         [[(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h, _ in drawing.bars],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data.scalars import kind_of
-from .portable import category_numbers, heaviest_for_missing, spread_shares
+from .codegen_common import branch_shares, category_numbers, heaviest_for_missing
 from .view import TreeView
 
 
@@ -18,7 +18,8 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
     `feature_names` replace the table's column names as the keys of a row.
     """
     view = TreeView(decision_tree, feature_names)
-    nodes, tree = view.nodes, view.tree
+    nodes = view.nodes
+    tree = view.tree
     kinds: dict[int, str] = {}
     codes: dict[int, str] = {}
     for at in view.tested:
@@ -29,8 +30,9 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
             kinds[at] = "category" if numbers is None else kind_of(column.categories[0])
             keys = map(_literal, column.categories if numbers is None else numbers)
             codes[at] = "{" + ", ".join(f"{key}: {code}" for code, key in enumerate(keys)) + "}"
-    offsets, pairs = nodes.route_offsets, np.stack([nodes.route_code, nodes.route_branch], axis=1).tolist()
-    shares = spread_shares(nodes).tolist() if view.spreads else []
+    offsets = nodes.route_offsets
+    pairs = np.stack([nodes.route_code, nodes.route_branch], axis=1).tolist()
+    shares = branch_shares(nodes).tolist() if view.has_fractional_rows else []
     spreading = np.flatnonzero(nodes.missing_branch < 0).tolist()
     tables = {
         "COLUMNS": _sequence(view.keys),
@@ -46,7 +48,7 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
             node: dict(pairs[offsets[node] : offsets[node + 1]])
             for node in np.flatnonzero(np.diff(offsets)).tolist()
         },
-        "_SPREADS": {
+        "_BRANCH_SHARES": {
             node: shares[(first := nodes.first_child[node]) : first + nodes.n_children[node]]
             for node in spreading
         },

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .conditions import Condition, Phrases, arrivals
-from .view import TreeView
-from .walk import Walk, check_count, walk
-from .wording import answer_text, count_text, percent_text, shares_text
+from .._data.validation import check
+from .conditions import Condition, ConditionFormatter, incoming_conditions
+from .formatting import answer_text, count_text, percent_text, shares_text
+from .preorder import Preorder, preorder
+from .view import OPTIONAL_COUNT, TreeView
 
 
 class Rule(NamedTuple):
@@ -76,14 +77,15 @@ def export_rules(
         Say which conditions a missing cell passes.
     """
     view = TreeView(decision_tree, feature_names, class_names)
-    check_count("max_depth", max_depth)
-    check_count("decimals", decimals)
-    visits = walk(view.nodes, max_depth)
-    ends, nodes = visits.ends, view.nodes
+    check("max_depth", max_depth, OPTIONAL_COUNT, "export_rules")
+    check("decimals", decimals, OPTIONAL_COUNT, "export_rules")
+    visits = preorder(view.nodes, max_depth)
+    ends = visits.ends
+    nodes = view.nodes
     rules = Rules(
         map(
             Rule,
-            _premises(view, visits, Phrases(view, visits.inner, decimals, show_missing)),
+            _premises(view, visits, ConditionFormatter(view, visits.inner, decimals, show_missing)),
             view.predictions(ends),
             nodes.n_rows[ends].tolist(),
             (nodes.weight[ends] / nodes.weight[0]).tolist(),
@@ -102,28 +104,31 @@ def export_rules(
     return rules
 
 
-def _premises(view: TreeView, visits: Walk, phrases: Phrases) -> list[tuple[str, ...]]:
+def _premises(view: TreeView, visits: Preorder, formatter: ConditionFormatter) -> list[tuple[str, ...]]:
     names = view.names()
     merged: dict[int, Condition] = {}  # by column, for the path to the current visit
     clauses: dict[int, str] = {}
     undo: list[tuple[int, Condition | None, str]] = []
     premises: list[tuple[str, ...]] = [()] if visits.is_end[0] else []
     for condition, depth, is_end in zip(
-        arrivals(view, visits), visits.depth[1:], visits.is_end[1:], strict=True
+        incoming_conditions(view, visits), visits.depth[1:], visits.is_end[1:], strict=True
     ):
         while len(undo) >= depth:
             column, earlier, clause = undo.pop()
             if earlier is None:
                 del merged[column], clauses[column]
             else:
-                merged[column], clauses[column] = earlier, clause
-        column, earlier = condition.column, merged.get(condition.column)
+                merged[column] = earlier
+                clauses[column] = clause
+        column = condition.column
+        earlier = merged.get(condition.column)
         undo.append((column, earlier, clauses.get(column, "")))
         if earlier is not None:
             condition = earlier.and_then(condition)
-        elif condition.forks:
+        elif condition.default_branches:
             condition = condition._replace(codes=None)  # A rule also covers the unlisted categories.
-        merged[column], clauses[column] = condition, phrases.clause(names[column], condition)
+        merged[column] = condition
+        clauses[column] = formatter.clause(names[column], condition)
         if is_end:
             premises.append(tuple(clauses.values()))
     return premises

@@ -9,8 +9,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from .._data import Schema
-from .conditions import Condition, Phrases
-from .portable import Binary, binary, one_way_for_missing
+from .codegen_common import BinaryTree, single_branch_for_missing, to_binary_tree
+from .conditions import Condition, ConditionFormatter
 from .view import TreeView
 
 _SHARED_PARAMETERS = (
@@ -38,8 +38,9 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     """
     view = TreeView(decision_tree)
-    tree = binary(view, one_way_for_missing(view, missing, "a scikit-learn tree"))
-    feature, threshold = view.nodes.feature[tree.source].astype(np.intp), view.nodes.threshold[tree.source]
+    tree = to_binary_tree(view, single_branch_for_missing(view, missing, "a scikit-learn tree"))
+    feature = view.nodes.feature[tree.source].astype(np.intp)
+    threshold = view.nodes.threshold[tree.source]
     numeric = [at for at, column in enumerate(view.columns) if column.kind in ("number", "boolean")]
     if encode:
         encoder = _rewrite_tests(view, tree, numeric, feature, threshold)
@@ -57,7 +58,7 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
     return estimator
 
 
-class Question(NamedTuple):
+class BinaryTest(NamedTuple):
     """Yes for cells among `codes`, or else on one side of the threshold. No if missing."""
 
     column: int
@@ -66,13 +67,14 @@ class Question(NamedTuple):
     above: bool
 
 
-class QuestionEncoder(TransformerMixin, BaseEstimator):
-    """A table's numeric columns, then 0 or 1 for each question. It has nothing to learn in `fit`."""
+class BinaryTestEncoder(TransformerMixin, BaseEstimator):
+    """A table's numeric columns, then 0 or 1 for each binary_test. It has nothing to learn in `fit`."""
 
-    def __init__(
-        self, schema: Schema, numeric: list[int], questions: list[Question], names: list[str]
-    ) -> None:
-        self.schema, self.numeric, self.questions, self.names = schema, numeric, questions, names
+    def __init__(self, schema: Schema, numeric: list[int], tests: list[BinaryTest], names: list[str]) -> None:
+        self.schema = schema
+        self.numeric = numeric
+        self.tests = tests
+        self.names = names
 
     def fit(self, X: Any, y: Any = None) -> Self:
         return self
@@ -83,7 +85,7 @@ class QuestionEncoder(TransformerMixin, BaseEstimator):
         result = np.zeros((table.n_rows, len(self.names)), np.float32, order="F")
         for place, at in enumerate(self.numeric):
             result[:, place] = columns[at]
-        for place, (at, codes, threshold, above) in enumerate(self.questions, len(self.numeric)):
+        for place, (at, codes, threshold, above) in enumerate(self.tests, len(self.numeric)):
             if codes is not None:
                 result[:, place] = np.isin(columns[at], codes)
             else:
@@ -100,39 +102,44 @@ class QuestionEncoder(TransformerMixin, BaseEstimator):
 
 
 def _rewrite_tests(
-    view: TreeView, tree: Binary, numeric: list[int], feature: np.ndarray, threshold: np.ndarray
-) -> QuestionEncoder:
+    view: TreeView, tree: BinaryTree, numeric: list[int], feature: np.ndarray, threshold: np.ndarray
+) -> BinaryTestEncoder:
     """Change `tree`, `feature` and `threshold` to test the columns of the encoder that this returns."""
-    is_question = (feature >= 0) & ~np.isin(feature, numeric)
-    questions: dict[Question, int] = {}
+    is_binary_test = (feature >= 0) & ~np.isin(feature, numeric)
+    tests: dict[BinaryTest, int] = {}
     places = []
-    for node in np.flatnonzero(is_question).tolist():
-        column, missing_left = feature.item(node), tree.missing_left.item(node)
+    for node in np.flatnonzero(is_binary_test).tolist():
+        column = feature.item(node)
+        missing_left = tree.missing_left.item(node)
         if math.isnan(threshold[node]):
-            question = Question(column, tuple(sorted(tree.members[node])), None, False)
+            binary_test = BinaryTest(column, tuple(sorted(tree.members[node])), None, False)
         else:
-            question = Question(column, None, threshold.item(node), missing_left)
-        places.append(questions.setdefault(question, len(numeric) + len(questions)))
+            binary_test = BinaryTest(column, None, threshold.item(node), missing_left)
+        places.append(tests.setdefault(binary_test, len(numeric) + len(tests)))
         if not missing_left:  # No, and so missing, is 0 and goes left.
             tree.left[node], tree.right[node] = tree.right[node], tree.left[node]
     feature[:] = np.searchsorted(numeric, feature)
-    feature[is_question], threshold[is_question], tree.missing_left[is_question] = places, 0.5, True
+    feature[is_binary_test] = places
+    threshold[is_binary_test] = 0.5
+    tree.missing_left[is_binary_test] = True
 
     keys = [str(key) if view.is_named else f"x{key}" for key in view.keys]
-    phrases, names = Phrases(view, (), None), dict.fromkeys(keys[at] for at in numeric)
-    for column, codes, bound, above in questions:
-        test = phrases.test(
+    formatter = ConditionFormatter(view, (), None)
+    names = dict.fromkeys(keys[at] for at in numeric)
+    for column, codes, bound, above in tests:
+        test = formatter.test(
             Condition(column, False, bound if above else None, None if above else bound, codes)
         )
         name = f"{keys[column]} {test}"
         names[f"{name} #{len(names)}" if name in names else name] = None  # Long sets can be shortened alike.
-    return QuestionEncoder(view.model.schema_, numeric, list(questions), list(names) or ["nothing"])
+    return BinaryTestEncoder(view.model.schema_, numeric, list(tests), list(names) or ["nothing"])
 
 
 def _estimator(
-    view: TreeView, tree: Binary, feature: np.ndarray, threshold: np.ndarray, n_features: int
+    view: TreeView, tree: BinaryTree, feature: np.ndarray, threshold: np.ndarray, n_features: int
 ) -> Any:
-    model, n_outputs = view.model, view.tree.n_outputs
+    model = view.model
+    n_outputs = view.tree.n_outputs
     # A fit on two rows sets the private attributes, and shows the layout of nodes, of any version.
     estimator = DecisionTreeClassifier() if view.classes else DecisionTreeRegressor()
     estimator.fit(np.zeros((2, n_features)), np.ones((2, n_outputs)))
@@ -173,7 +180,7 @@ def _estimator(
     return estimator
 
 
-def _statistics(view: TreeView, tree: Binary) -> tuple[np.ndarray, ...]:
+def _statistics(view: TreeView, tree: BinaryTree) -> tuple[np.ndarray, ...]:
     """Rows, weight, impurity and value of each node. An added node pools the nodes that it leads to."""
     nodes = view.nodes
     n_rows, weight, impurity, value = (
@@ -182,7 +189,8 @@ def _statistics(view: TreeView, tree: Binary) -> tuple[np.ndarray, ...]:
     weight[weight == 0] = weight[weight > 0].min() * 1e-12  # shap refuses a tree with an empty leaf.
     for node, group in enumerate(tree.added, view.tree.node_count):
         part = slice(group.start, group.stop)
-        n_rows[node], weight[node] = n_rows[part].sum(), weight[part].sum()
+        n_rows[node] = n_rows[part].sum()
+        weight[node] = weight[part].sum()
         if n_rows[node] > 0:
             shares = value[node] = np.average(value[part], axis=0, weights=weight[part])
             terms = (

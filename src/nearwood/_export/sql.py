@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .portable import one_way_for_missing
+from .codegen_common import single_branch_for_missing
 from .sql_values import Operands, literal
 from .view import TreeView
 
 # SQLite before 3.46 has a parser stack of 100, and each nested CASE takes 6. This leaves room for the query.
-MOST_NESTED = 8
+MAX_NESTED = 8
 
 
 def export_sql(
@@ -46,7 +46,7 @@ def export_sql(
     """
     view = TreeView(decision_tree, feature_names)
     answers = _answers(view, output, of_class, target)
-    missing_branch = one_way_for_missing(
+    missing_branch = single_branch_for_missing(
         view, "heaviest" if output == "leaf" else missing, "a CASE expression"
     )
     if view.tree.node_count == 1:
@@ -101,12 +101,18 @@ class _CaseWriter:
     def __init__(
         self, view: TreeView, operands: Operands, missing_branch: list[int], answers: list[str]
     ) -> None:
-        self.view, self.operands, self.missing_branch, self.answers = view, operands, missing_branch, answers
-        self.first_child, self.n_children = view.nodes.first_child.tolist(), view.nodes.n_children.tolist()
+        self.view = view
+        self.operands = operands
+        self.missing_branch = missing_branch
+        self.answers = answers
+        self.first_child = view.nodes.first_child.tolist()
+        self.n_children = view.nodes.n_children.tolist()
         self.parts: list[str] = []
-        self.nesting, self.onward = [0] * len(answers), [0] * len(answers)
+        self.nesting = [0] * len(answers)
+        self.onward = [0] * len(answers)
         for node in reversed(np.flatnonzero(view.nodes.n_children).tolist()):
-            first, missing = self.first_child[node], missing_branch[node]
+            first = self.first_child[node]
+            missing = missing_branch[node]
             needs = self.nesting[first : first + self.n_children[node]]
             most = max(needs)
             self.onward[node] = missing if needs[missing] == most else needs.index(most)
@@ -121,10 +127,11 @@ class _CaseWriter:
         """Write an arm for each turning off the path from `node`, and return the leaf where the path ends."""
         when = f"\n{'  ' * level}WHEN "
         while self.n_children[node]:
-            first, onward = self.first_child[node], self.onward[node]
+            first = self.first_child[node]
+            onward = self.onward[node]
             for branch, test in self._tests(node, onward):
                 child = first + branch
-                if level + self.nesting[child] > MOST_NESTED:
+                if level + self.nesting[child] > MAX_NESTED:
                     child = self._arms(child, level, f"{premise}{test} AND ")
                 if self.n_children[child]:
                     self.parts.append(f"{when}{premise}{test} THEN ")
@@ -136,8 +143,10 @@ class _CaseWriter:
 
     def _tests(self, node: int, onward: int) -> list[tuple[int, str]]:
         """Each branch but `onward`, with a test that is true for exactly its rows."""
-        nodes, missing = self.view.nodes, self.missing_branch[node]
-        column, threshold = nodes.feature.item(node), nodes.threshold.item(node)
+        nodes = self.view.nodes
+        missing = self.missing_branch[node]
+        column = nodes.feature.item(node)
+        threshold = nodes.threshold.item(node)
         if math.isnan(threshold):
             routes = dict(enumerate(self.view.routes(node)))
             del routes[missing]
@@ -146,7 +155,8 @@ class _CaseWriter:
                 return tests
             not_missing = self.operands.among(column, [code for codes in routes.values() for code in codes])
         else:
-            tests, not_missing = [], self.operands.compare(column, threshold, above=missing == 0)
+            tests = []
+            not_missing = self.operands.compare(column, threshold, above=missing == 0)
             if onward == missing:
                 return [(1 - missing, not_missing)]
         return [*tests, (missing, f"({self.operands.cell[column]} IS NULL OR NOT {not_missing})")]

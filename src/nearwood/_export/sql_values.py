@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from .._data.scalars import kind_of, seconds_of
-from .portable import category_numbers, check_text
+from .codegen_common import category_numbers, check_text
 from .view import TreeView
 
 _MILLION = 10**6
@@ -52,7 +52,8 @@ class Operands:
         )
         by_threshold = set(view.nodes.feature[view.nodes.threshold == view.nodes.threshold].tolist())
         for at in view.tested:
-            name, column = names[at], view.columns[at]
+            name = names[at]
+            column = view.columns[at]
             if not name or spellings[name.encode(errors="replace").lower()] > 1:
                 raise ValueError(
                     f"SQL ignores case and needs names, so it cannot find {name!r}. Pass feature_names."
@@ -107,12 +108,14 @@ class Operands:
         return alias
 
     def _category(self, at: int, name: str, column: Any, cell: str, by_threshold: bool) -> str:
-        kinds, numbers = set(map(kind_of, column.categories)), category_numbers(column)
+        kinds = set(map(kind_of, column.categories))
+        numbers = category_numbers(column)
         if numbers is not None and kinds & {"datetime", "duration"}:
             cell = self._microseconds(name, min(kinds), cell, derive=not by_threshold)
             levels = [str(_ticks(value)) for value in column.categories]
         elif numbers is not None:
-            cell, levels = self._double(cell), list(map(literal, numbers))
+            cell = self._double(cell)
+            levels = list(map(literal, numbers))
         elif len(kinds) > 1 and (self.dialect != "sqlite" or kinds - {"number", "category"}):
             raise ValueError(
                 f"The categories of {name!r} mix types, but an SQL column has one. Convert them to text."
@@ -121,7 +124,8 @@ class Operands:
             levels = list(map(literal, column.categories))
         if by_threshold:  # One list of all categories, instead of one at each test
             arms = " ".join(f"WHEN {level} THEN {code}" for code, level in enumerate(levels))
-            cell, levels = self._derive(f"CASE {cell} {arms} END"), list(map(str, range(len(levels))))
+            cell = self._derive(f"CASE {cell} {arms} END")
+            levels = list(map(str, range(len(levels))))
         self._levels[at] = levels
         return cell
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 from html import escape
 from typing import Any
 
-from .boxes import Options, describe
-from .drawing import LINE, Label, Rectangle, draw
+from .geometry import LINE, Label, Rectangle, draw
+from .node_labels import PictureOptions, describe
 
 _FONT = 12  # pixels
 
@@ -27,9 +27,11 @@ def export_svg(
     show_missing: bool = True,
 ) -> str:
     """The tree as the text of an SVG file. The parameters are those of `plot_tree`."""
-    picture = describe(decision_tree, Options.among(locals()))
+    picture = describe(decision_tree, PictureOptions.from_arguments(locals()))
     drawing = draw(picture, _line_width)
-    width, height, cut = _px(drawing.width), _px(drawing.height), picture.walk.cut
+    width = _px(drawing.width)
+    height = _px(drawing.height)
+    cut = picture.visits.cut
     path = " ".join("M" + " L".join(f"{_px(x)},{_px(y)}" for x, y in points) for points in drawing.paths)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -39,7 +41,7 @@ def export_svg(
         f'<path d="{path}" fill="none" stroke="#777"/>',
     ]
     for node, box, content, lines in zip(
-        picture.walk.node, drawing.boxes, drawing.contents, picture.lines, strict=True
+        picture.visits.node, drawing.boxes, drawing.contents, picture.lines, strict=True
     ):
         parts.append(
             _rectangle(box, ' rx="4" stroke="#555"' + (' stroke-dasharray="4 3"' if node in cut else ""))
@@ -70,7 +72,8 @@ def _rectangle(box: Rectangle, extras: str = "") -> str:
 
 
 def _text(label: Label, bold_lines: int = 0) -> str:
-    x, parts = _px(label.x), []
+    x = _px(label.x)
+    parts = []
     for at, line in enumerate(label.text.split("\n")):
         weight = ' font-weight="bold"' if at < bold_lines else ""
         parts.append(f'<text x="{x}" y="{_px(label.top + LINE * at + 1)}"{weight}>{escape(line)}</text>')

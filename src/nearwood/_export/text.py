@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .conditions import SPREAD_NOTE, Condition, Phrases, arrivals, code_range
-from .view import TreeView
-from .walk import Walk, check_count, walk
-from .wording import Share, answer_text, count_text, number_text, shares_text
+from .._data.validation import check, integer
+from .conditions import FRACTIONAL_ROWS_NOTE, Condition, ConditionFormatter, code_range, incoming_conditions
+from .formatting import Share, answer_text, count_text, number_text, shares_text
+from .preorder import Preorder, preorder
+from .view import OPTIONAL_COUNT, TreeView
 
 
 def export_text(
@@ -42,31 +43,33 @@ def export_text(
         Mark the branch that missing cells take.
     """
     view = TreeView(decision_tree, feature_names, class_names)
-    check_count("max_depth", max_depth)
-    check_count("spacing", spacing, 1)
-    check_count("decimals", decimals)
-    visits = walk(view.nodes, None if max_depth is None else max_depth + 1)
-    phrases = Phrases(view, visits.inner, decimals, show_missing, number_text)
-    names, outcomes = view.names("feature_{}"), iter(_outcomes(view, visits, decimals, show_weights))
-    indent, marker = "|" + " " * spacing, "|" + "-" * spacing + " "
+    check("max_depth", max_depth, OPTIONAL_COUNT, "export_text")
+    check("spacing", spacing, integer(1), "export_text")
+    check("decimals", decimals, OPTIONAL_COUNT, "export_text")
+    visits = preorder(view.nodes, None if max_depth is None else max_depth + 1)
+    formatter = ConditionFormatter(view, visits.inner, decimals, show_missing, number_text)
+    names = view.names("feature_{}")
+    outcomes = iter(_outcomes(view, visits, decimals, show_weights))
+    indent = "|" + " " * spacing
+    marker = "|" + "-" * spacing + " "
 
     margins = [indent * depth + marker for depth in range(max(visits.depth) + 1)]
     columns = view.nodes.feature[visits.node][visits.parent[1:]].tolist()
     # Margins are most of a deep tree's text, so they are copied only once, by the final join.
     parts = [f"{marker}{next(outcomes)}\n"] if visits.is_end[0] else []
     for column, test, depth, is_end in zip(
-        columns, phrases.edges(visits), visits.depth[1:], visits.is_end[1:], strict=True
+        columns, formatter.edges(visits), visits.depth[1:], visits.is_end[1:], strict=True
     ):
         aligned = ">  " + test[2:] if test[0] == ">" else test
         parts += margins[depth - 1], f"{names[column]} {aligned}\n"
         if is_end:
             parts += margins[depth], next(outcomes), "\n"
-    if view.spreads and show_missing:
-        parts += SPREAD_NOTE, "\n"
+    if view.has_fractional_rows and show_missing:
+        parts += FRACTIONAL_ROWS_NOTE, "\n"
     return "".join(parts)
 
 
-def _outcomes(view: TreeView, visits: Walk, decimals: int | None, show_weights: bool) -> list[str]:
+def _outcomes(view: TreeView, visits: Preorder, decimals: int | None, show_weights: bool) -> list[str]:
     """The line for each leaf, and for each subtree that is cut off."""
 
     def numbers(values: list[float]) -> str:
@@ -77,7 +80,8 @@ def _outcomes(view: TreeView, visits: Walk, decimals: int | None, show_weights: 
         facts = [count_text(n_rows, "row"), *map(shares_text, shares if n_rows else ())]
         return f"class: {answer_text(prediction, False)} ({'; '.join(facts)})"
 
-    ends, nodes = np.array(visits.ends), view.nodes
+    ends = np.array(visits.ends)
+    nodes = view.nodes
     n_rows = nodes.n_rows[ends].tolist()
     if not view.classes:
         values = nodes.value[ends, :, 0].tolist()
@@ -104,14 +108,15 @@ def export_dict(decision_tree: Any, *, feature_names: Any = None, class_names: A
     those of a column of names or ids, which is split in its order.
     """
     view = TreeView(decision_tree, feature_names, class_names)
-    visits = walk(view.nodes)
-    phrases = Phrases(view, (), None, show_missing=False)
+    visits = preorder(view.nodes)
+    formatter = ConditionFormatter(view, (), None, show_missing=False)
 
     def key(condition: Condition) -> Any:
-        categories, codes = view.columns[condition.column].categories, condition.codes
+        categories = view.columns[condition.column].categories
+        codes = condition.codes
         is_about_missing = math.inf in (condition.low, condition.high) or codes == []
-        if categories is None or is_about_missing or phrases.is_range(condition):
-            return phrases.test(condition)
+        if categories is None or is_about_missing or formatter.is_range(condition):
+            return formatter.test(condition)
         if codes is not None and len(codes) == 1 and view.is_multiway:
             return categories[codes[0]]
         return tuple(
@@ -119,13 +124,13 @@ def export_dict(decision_tree: Any, *, feature_names: Any = None, class_names: A
         )
 
     predictions = iter(view.predictions(visits.ends))
-    forks: list[Any] = [None if is_end else {} for is_end in visits.is_end]
+    children: list[Any] = [None if is_end else {} for is_end in visits.is_end]
     subtrees = [
-        next(predictions) if fork is None else {view.keys[view.nodes.feature.item(node)]: fork}
-        for node, fork in zip(visits.node, forks, strict=True)
+        next(predictions) if by_key is None else {view.keys[view.nodes.feature.item(node)]: by_key}
+        for node, by_key in zip(visits.node, children, strict=True)
     ]
     for parent, condition, subtree in zip(
-        visits.parent[1:], arrivals(view, visits), subtrees[1:], strict=True
+        visits.parent[1:], incoming_conditions(view, visits), subtrees[1:], strict=True
     ):
-        forks[parent][key(condition)] = subtree
+        children[parent][key(condition)] = subtree
     return subtrees[0]

@@ -9,10 +9,13 @@ import numpy as np
 
 from .._data import Column
 from .._data.scalars import to_builtin
+from .._data.validation import NONE, integer
 from .._tree.estimators.base import BaseTree
 from .._tree.estimators.id3_c45 import MultiwayClassifier
 from .._tree.nodes import ALL_BRANCHES
-from .wording import Share, printable
+from .formatting import Share, printable
+
+OPTIONAL_COUNT = NONE | integer(0)
 
 
 class TreeView:
@@ -44,7 +47,7 @@ class TreeView:
             self.classes = [_one_each("class_names", class_names, len(self.classes[0]), "classes")]
 
     @cached_property
-    def spreads(self) -> bool:
+    def has_fractional_rows(self) -> bool:
         """Whether a row with a missing cell can take several branches."""
         return bool(self.nodes.missing_branch.min() == ALL_BRANCHES)
 

@@ -67,7 +67,8 @@ def _read_prelude(file: BinaryIO) -> tuple[int, int, int]:
         raise ValueError(f"its format version {version} is newer than {VERSION}. Upgrade nearwood to open it")
     if version < 1:
         raise ValueError(f"there is no format version {version}")
-    declared, size = PRELUDE.size + header_bytes + array_bytes, os.fstat(file.fileno()).st_size
+    declared = PRELUDE.size + header_bytes + array_bytes
+    size = os.fstat(file.fileno()).st_size
     if size != declared:
         fault = "truncated" if size < declared else "too long"
         raise ValueError(f"it is {fault}: it has {size:,} bytes and declares {declared:,}")

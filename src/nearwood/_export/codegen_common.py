@@ -1,5 +1,6 @@
 """What the exports that run elsewhere share: missing cells, categories as plain input, and two-way tests."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from .view import TreeView
 
 
 def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
-    """`missing_branch`, with the first of the heaviest branches where a row would spread, as in `apply`."""
+    """`missing_branch`, with the first of the heaviest branches where a row would take all, as in `apply`."""
     branch = nodes.missing_branch.copy()
     for node in np.flatnonzero(branch == ALL_BRANCHES).tolist():
         first = nodes.first_child[node]
@@ -20,11 +21,11 @@ def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     return branch
 
 
-def one_way_for_missing(view: TreeView, missing: str, target: str) -> np.ndarray:
+def single_branch_for_missing(view: TreeView, missing: str, target: str) -> np.ndarray:
     """`missing_branch` for a target in which a row reaches exactly one leaf."""
     if missing not in ("exact", "heaviest"):
         raise ValueError(f'missing must be "exact" or "heaviest", not {missing!r}.')
-    if view.spreads and missing == "exact":
+    if view.has_fractional_rows and missing == "exact":
         raise ValueError(
             f"C4.5 answers a row with a missing cell or an unseen category by blending several leaves, which "
             f'{target} cannot do. Pass missing="heaviest" to send such rows down the heaviest branch, which '
@@ -33,8 +34,8 @@ def one_way_for_missing(view: TreeView, missing: str, target: str) -> np.ndarray
     return heaviest_for_missing(view.nodes)
 
 
-def spread_shares(nodes: Nodes) -> np.ndarray:
-    """The part of a spreading row that each node takes from its parent."""
+def branch_shares(nodes: Nodes) -> np.ndarray:
+    """The fraction of a row with a missing cell that each node takes from its parent, in C4.5."""
     parent = parents(nodes)
     total = sum_of_children(parent, nodes.weight)[parent]
     is_first = nodes.first_child[parent] == np.arange(len(parent))
@@ -75,7 +76,7 @@ def check_text(text: str, what: str, target: str) -> None:
         raise ValueError(f"{target} cannot hold {what}: there is a NUL, or text that is not valid Unicode.")
 
 
-class Binary(NamedTuple):
+class BinaryTree(NamedTuple):
     """The tree with two branches at every test. Our nodes keep their numbers; multiway ones add more."""
 
     left: np.ndarray  # -1 at leaves
@@ -85,36 +86,55 @@ class Binary(NamedTuple):
     members: dict[int, list[int]]  # for a test of categories: the codes that do not go where missing cells go
     added: list[range]  # for each added node, our nodes that it leads to
 
+    def levels(self) -> Iterator[np.ndarray]:
+        """The nodes at each depth, from the root down."""
+        level = np.zeros(1, np.intp)
+        while len(level):
+            yield level
+            inner = level[self.left[level] >= 0]
+            level = np.concatenate([self.left[inner], self.right[inner]])
+
     def depth(self) -> int:
-        level, depth = np.zeros(1, np.intp), 0
-        while len(level := level[self.left[level] >= 0]):
-            level, depth = np.concatenate([self.left[level], self.right[level]]), depth + 1
-        return depth
+        return sum(1 for _ in self.levels()) - 1
 
 
-def binary(view: TreeView, missing_branch: np.ndarray) -> Binary:
+def to_binary_tree(view: TreeView, missing_branch: np.ndarray) -> BinaryTree:
     """Halve each multiway test until two branches are left, which adds only log2(branches) levels."""
-    nodes, count = view.nodes, view.tree.node_count
+    nodes = view.nodes
+    n_nodes = view.tree.node_count
     size = 2 * view.tree.n_leaves - 1
-    left = np.empty(size, np.intp)
-    right = np.empty(size, np.intp)
-    source = np.arange(size)
-    missing_left = np.empty(size, bool)
-    left[:count], right[:count] = nodes.first_child, nodes.first_child + (nodes.n_children > 0)
-    missing_left[:count] = (missing_branch == 0) & (nodes.n_children > 0)
-    members: dict[int, list[int]] = {}
-    added: list[range] = []
+    tree = BinaryTree(
+        left=np.empty(size, np.intp),
+        right=np.empty(size, np.intp),
+        source=np.arange(size),
+        missing_left=np.empty(size, bool),
+        members={},
+        added=[],
+    )
+    is_inner = nodes.n_children > 0
+    tree.left[:n_nodes] = nodes.first_child
+    tree.right[:n_nodes] = nodes.first_child + is_inner
+    tree.missing_left[:n_nodes] = (missing_branch == 0) & is_inner
+
     for node in np.flatnonzero(np.diff(nodes.route_offsets)).tolist():
-        routes, first, missing = view.routes(node), nodes.first_child.item(node), missing_branch.item(node)
-        pending = [(node, range(len(routes)))]
+        routes = view.routes(node)
+        first_child = nodes.first_child.item(node)
+        pending = [(node, range(len(routes)))]  # A node of the binary tree, and the branches below it.
         while pending:
             at, group = pending.pop()
-            halves = group[: len(group) // 2], group[len(group) // 2 :]
-            source[at], missing_left[at] = node, missing in halves[0]
-            members[at] = [code for branch in halves[missing in halves[0]] for code in routes[branch]]
-            for side, half in zip((left, right), halves, strict=True):
-                side[at] = first + half[0] if len(half) == 1 else count + len(added)
-                if len(half) > 1:
-                    pending.append((count + len(added), half))
-                    added.append(range(first + half.start, first + half.stop))
-    return Binary(left, right, source, missing_left, members, added)
+            middle = len(group) // 2
+            left_half, right_half = group[:middle], group[middle:]
+            missing_left = missing_branch.item(node) in left_half
+            other_half = right_half if missing_left else left_half
+            tree.source[at] = node
+            tree.missing_left[at] = missing_left
+            tree.members[at] = [code for branch in other_half for code in routes[branch]]
+            for side, half in ((tree.left, left_half), (tree.right, right_half)):
+                if len(half) == 1:
+                    side[at] = first_child + half[0]
+                else:
+                    new_node = n_nodes + len(tree.added)
+                    side[at] = new_node
+                    pending.append((new_node, half))
+                    tree.added.append(range(first_child + half.start, first_child + half.stop))
+    return tree

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .conditions import SPREAD_NOTE, Phrases
-from .view import TreeView
-from .walk import Walk, check_count, walk
-from .wording import (
+from .._data.validation import check, one_of
+from .._tree.topology import ranges
+from .conditions import FRACTIONAL_ROWS_NOTE, ConditionFormatter
+from .formatting import (
     Share,
     answer_text,
     count_text,
@@ -20,15 +20,18 @@ from .wording import (
     printable,
     short_number_text,
 )
+from .preorder import Preorder, preorder
+from .view import OPTIONAL_COUNT, TreeView
 
-MOST_ENDS = 40  # boxes side by side when max_depth is "auto"
+MAX_ENDS = 40  # boxes side by side when max_depth is "auto"
+_MAX_AUTO_DEPTH = 10
 _LINE_LENGTH = 20
 _MORE = re.compile(r"\.\.\. ([\d,]+) more}")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")
 
 
-class Options(NamedTuple):
+class PictureOptions(NamedTuple):
     """The parameters that scikit-learn's pictures share, and `show_missing`."""
 
     max_depth: int | str | None
@@ -44,14 +47,14 @@ class Options(NamedTuple):
     show_missing: bool
 
     @classmethod
-    def among(cls, arguments: dict[str, Any]) -> "Options":
+    def from_arguments(cls, arguments: dict[str, Any]) -> "PictureOptions":
         return cls(*(arguments[name] for name in cls._fields))
 
 
 class Picture(NamedTuple):
-    """The lists have one entry for each visit of `walk`."""
+    """The lists have one entry for each visit of `visits`."""
 
-    walk: Walk
+    visits: Preorder
     edges: list[str]  # the test that leads to a box, perhaps on several lines; empty at the root
     lines: list[list[str]]  # The first is the title: the column tested, or at a leaf the prediction.
     fills: list[str]
@@ -60,18 +63,17 @@ class Picture(NamedTuple):
     notes: list[str]
 
 
-def describe(model: Any, options: Options) -> Picture:
+def describe(model: Any, options: PictureOptions) -> Picture:
     view = TreeView(model, options.feature_names, options.class_names)
-    if options.label not in ("all", "root", "none"):
-        raise ValueError(f'label must be "all", "root" or "none", not {options.label!r}.')
-    check_count("precision", options.precision)
+    check("label", options.label, one_of("all", "root", "none"), "the picture")
+    check("precision", options.precision, OPTIONAL_COUNT, "the picture")
+    check("max_depth", options.max_depth, OPTIONAL_COUNT | one_of("auto"), "the picture")
     max_depth: Any = _legible_depth(view) if options.max_depth == "auto" else options.max_depth
-    check_count("max_depth", max_depth)
-    visits = walk(view.nodes, max_depth)
-    phrases = Phrases(view, visits.inner, options.precision, options.show_missing)
-    edges = ["", *map(_edge_text, phrases.edges(visits))]
+    visits = preorder(view.nodes, max_depth)
+    formatter = ConditionFormatter(view, visits.inner, options.precision, options.show_missing)
+    edges = ["", *map(_edge_text, formatter.edges(visits))]
 
-    notes = [SPREAD_NOTE] if view.spreads and options.show_missing else []
+    notes = [FRACTIONAL_ROWS_NOTE] if view.has_fractional_rows and options.show_missing else []
     if visits.cut:
         notes.insert(
             0,
@@ -84,23 +86,27 @@ def describe(model: Any, options: Options) -> Picture:
 
 
 def _legible_depth(view: TreeView) -> int:
-    """A depth that shows a small tree whole, and at most MOST_ENDS ends and 10 levels of any other."""
-    if view.tree.n_leaves <= MOST_ENDS:
-        return MOST_ENDS
-    nodes, level, ends = view.nodes, [0], 1
-    for depth in range(10):
-        ends += sum(max(nodes.n_children.item(node) - 1, 0) for node in level)
-        if ends > MOST_ENDS * (1 if depth else 5):  # A root alone says little.
+    """A depth that shows a small tree whole, and a larger one down to MAX_ENDS boxes side by side."""
+    if view.tree.n_leaves <= MAX_ENDS:
+        return MAX_ENDS
+    nodes = view.nodes
+    level = np.zeros(1, np.intp)
+    n_ends = 1
+    for depth in range(_MAX_AUTO_DEPTH):
+        n_children = nodes.n_children[level]
+        n_ends += n_children.sum() - np.count_nonzero(n_children)
+        if n_ends > MAX_ENDS * (
+            1 if depth else 5
+        ):  # A root alone says little, so its branches get more room.
             return depth
-        level = [nodes.first_child.item(node) + at for node in level for at in range(nodes.n_children[node])]
-    return 10
+        level = ranges(nodes.first_child[level], n_children)
+    return _MAX_AUTO_DEPTH
 
 
 def _edge_text(test: str) -> str:
-    if len(test) <= 12:
-        return test
-    test, tail = (test[:-11], "\nor missing") if test.endswith(" or missing") else (test, "")
-    return _wrapped(test) + tail
+    if test.endswith(" or missing"):
+        return _wrapped(test.removesuffix(" or missing")) + "\nor missing"
+    return _wrapped(test)
 
 
 def _wrapped(text: str) -> str:
@@ -112,12 +118,14 @@ def _wrapped(text: str) -> str:
     return "\n".join(lines).replace("\0", " ")
 
 
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def _shortened(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else text[: max_length - 3] + "..."
 
 
-def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
-    nodes, shown, precision = view.nodes, visits.node, options.precision
+def _lines(view: TreeView, visits: Preorder, options: PictureOptions) -> list[list[str]]:
+    nodes = view.nodes
+    shown = visits.node
+    precision = options.precision
     names = {column: _wrapped(name) for column, name in view.names().items()}
     criterion = getattr(view.model, "criterion", "entropy")
     criterion = "entropy" if criterion == "gain_ratio" else criterion
@@ -128,7 +136,8 @@ def _lines(view: TreeView, visits: Walk, options: Options) -> list[list[str]]:
         leading, more = leading_classes(shares)
         lines = []
         for label, share in leading:
-            percent, count = percent_text(share), share * weight
+            percent = percent_text(share)
+            count = share * weight
             amount = f"{count:,.0f}" if count >= 100 else short_number_text(count, 1)
             name = _shortened(printable(label), 40)
             lines.append(f"{name}: {percent if options.proportion else f'{amount} ({percent})'}")
@@ -174,15 +183,17 @@ def _colours(count: int, given: Any) -> np.ndarray:
     return np.array([colorsys.hsv_to_rgb(code / count, 0.7, 0.9) for code in range(count)])
 
 
-def _fills(view: TreeView, visits: Walk, shares: np.ndarray | None, rgb: np.ndarray) -> np.ndarray:
+def _fills(view: TreeView, visits: Preorder, shares: np.ndarray | None, rgb: np.ndarray) -> np.ndarray:
     """Tints light enough to read on: the classes' colours mixed by share, else darker for higher or purer."""
     if shares is not None:
-        colour, strength = shares @ rgb, shares.max(axis=1)
+        colour = shares @ rgb
+        strength = shares.max(axis=1)
     else:
         nodes = view.nodes
         level = (nodes.value[:, 0, 0] if view.tree.n_outputs == 1 else -nodes.impurity)[visits.node]
         level = np.nan_to_num(level) / 2  # The range of the halves cannot overflow.
-        colour, strength = rgb, (level - level.min()) / (np.ptp(level) or 1.0)
+        colour = rgb
+        strength = (level - level.min()) / (np.ptp(level) or 1.0)
     return 1 - (1 - colour) * (0.05 + 0.4 * strength[:, None])
 
 

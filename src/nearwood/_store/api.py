@@ -10,7 +10,7 @@ import numpy as np
 import nearwood
 
 from .container import read_file, write_file
-from .document import decode, encode
+from .json_codec import decode, encode
 
 ESTIMATORS = (
     "C45Classifier",
@@ -45,7 +45,8 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
             f"save takes one of nearwood's own estimators, not {type(model).__module__}.{name}. "
             "For a pipeline or a subclass, use pickle or joblib."
         )
-    state, parameters = model._get_state(), model.get_params(deep=False)
+    state = model._get_state()
+    parameters = model.get_params(deep=False)
     arrays: list[np.ndarray] = []
     document = {
         "estimator": name,

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-MOST_LISTED = 6  # categories in a set
+MAX_LISTED = 6  # categories in a set
 _SET_LENGTH = 70  # letters
-MOST_CLASSES = 4  # shares at a node
+MAX_CLASSES = 4  # shares at a node
 
 Share = tuple[Any, float]  # a class, and its part of the weight
 _AMOUNT = itemgetter(1)
@@ -35,7 +35,7 @@ def category_text(value: Any) -> str:
 
 
 def set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
-    shown = codes if len(codes) <= MOST_LISTED else codes[: MOST_LISTED - 2]
+    shown = codes if len(codes) <= MAX_LISTED else codes[: MAX_LISTED - 2]
     items = [category_text(categories[code]) for code in shown]
     while len(items) > 1 and sum(map(len, items)) > _SET_LENGTH:
         items.pop()
@@ -82,7 +82,7 @@ def count_text(count: int, noun: str) -> str:
 def leading_classes(shares: Iterable[Share]) -> tuple[list[Share], int]:
     """The classes with the largest shares, largest first, and how many more have any share."""
     present = sorted(filter(_AMOUNT, shares), key=_AMOUNT, reverse=True)
-    shown = len(present) if len(present) <= MOST_CLASSES else MOST_CLASSES - 1
+    shown = len(present) if len(present) <= MAX_CLASSES else MAX_CLASSES - 1
     return present[:shown], len(present) - shown
 
 

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .boxes import Picture
 from .layout import centres
+from .node_labels import Picture
 
 LINE = 1.3  # from one line of text to the next
-PAD = 0.5
-_BAR, _GAP, _FORK, _MARGIN = 0.45, 0.7, 1.6, 0.6
+PAD = 0.5  # inside a box
+_BAR = 0.45  # the height of the bar of class shares
+_GAP = 0.7  # between boxes side by side
+_FORK = 1.6  # between levels, where the edges branch
+_MARGIN = 0.6  # around the picture
 
 
 class Rectangle(NamedTuple):
@@ -43,7 +46,8 @@ class Drawing(NamedTuple):
 
 def draw(picture: Picture, line_width: Callable[[str], float]) -> Drawing:
     """Each test stands right above its box and inside its column, so nothing can overlap."""
-    visits, depth = picture.walk, picture.walk.depth
+    visits = picture.visits
+    depth = visits.depth
 
     def size(text: str) -> tuple[float, float]:
         lines = text.split("\n") if text else []
@@ -65,24 +69,30 @@ def draw(picture: Picture, line_width: Callable[[str], float]) -> Drawing:
     np.maximum.at(box_height, depth, box_size[:, 1])
     np.maximum.at(edge_height, depth, edge_size[:, 1])
     bottoms = np.cumsum(box_height + edge_height + _FORK) - _FORK + _MARGIN
-    tops, forks = (bottoms - box_height).tolist(), (bottoms + _FORK / 2).tolist()
+    tops = (bottoms - box_height).tolist()
+    forks = (bottoms + _FORK / 2).tolist()
     height = float(bottoms[-1]) + _MARGIN + (notes_height + _MARGIN if notes else 0)
 
     drawing = Drawing(width, height, [], [], [], [], [])
     for visit, (centre, (w, h), edge) in enumerate(
         zip(x.tolist(), box_size.tolist(), picture.edges, strict=True)
     ):
-        left, top, parent = centre - w / 2, tops[depth[visit]], visits.parent[visit]
+        left = centre - w / 2
+        top = tops[depth[visit]]
+        parent = visits.parent[visit]
         drawing.boxes.append(Rectangle(left, top, w, h, picture.fills[visit]))
         drawing.contents.append(Label(centre, top + PAD / 2, texts[visit]))
         if parent >= 0:
-            start, fork = drawing.boxes[parent], forks[depth[parent]]
-            above, label_top = drawing.contents[parent].x, top - LINE * (edge.count("\n") + 1) - 0.15
+            start = drawing.boxes[parent]
+            fork = forks[depth[parent]]
+            above = drawing.contents[parent].x
+            label_top = top - LINE * (edge.count("\n") + 1) - 0.15
             corners = [(above, start.top + start.height), (above, fork), (centre, fork), (centre, label_top)]
             drawing.paths.append(corners)
             drawing.captions.append(Label(centre, label_top, edge))
         if picture.shares is not None:
-            at, room = left + PAD, w - 2 * PAD
+            at = left + PAD
+            room = w - 2 * PAD
             for share, colour in zip(picture.shares[visit].tolist(), picture.colours, strict=True):
                 if share > 0:
                     drawing.bars.append(
