@@ -122,8 +122,8 @@ def test_a_dict_is_a_row():
     assert_array_equal(schema.read({"word": "b", "other": [], "x": None}).dense(), [[nan, 1]])
     with pytest.raises(ValueError, match="no key 'word'"):
         schema.read({"x": 1})
-    with pytest.raises(ValueError, match="'x' should hold numbers.*'12'"):
-        schema.read({"x": "12", "word": "a"})
+    with pytest.raises(ValueError, match="'x' should hold numbers.*'many'"):
+        schema.read({"x": "many", "word": "a"})
 
 
 @pytest.mark.parametrize(
@@ -218,12 +218,6 @@ def test_a_stray_word_does_not_turn_numbers_into_categories():
     assert fit_schema([[2], ["more"], [1]])[0].columns[0].categories == (1, 2, "more")
     with pytest.raises(ValueError, match=r"'x' mixes numbers with text such as '\?'"):
         fit_schema({"x": [*range(50), "?"]})
-
-
-def test_numbers_in_place_of_text_are_pointed_out():
-    schema = fit_schema({"zip": ["1", "2"]})[0]
-    with pytest.warns(UserWarning, match="'zip' held text at fit"):
-        assert np.isnan(schema.read({"zip": 1}).dense())
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "i8", "u2", "?"])

@@ -183,7 +183,9 @@ def test_refusals_say_why():
             export(case("c45")[0])
     with pytest.raises(ValueError, match="4,001 tests deep"):
         nw.export_onnx(nw.DecisionTreeClassifier().fit(np.arange(4002.0)[:, None], np.arange(4002) % 2))
-    alike = nw.DecisionTreeClassifier().fit([[1], ["1"], ["a"]], [0, 1, 0])
+    alike = nw.DecisionTreeClassifier().fit([[1], ["2"], ["a"]], [0, 1, 0])
+    stored = {"name": None, "kind": "category", "categories": [1, "1", "a"]}  # Older files can hold these.
+    alike.schema_ = alike.schema_.from_json([stored])
     for export in (nw.export_c, nw.export_onnx):
         with pytest.raises(ValueError, match="are the same text"):
             export(alike)

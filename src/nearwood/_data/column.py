@@ -1,40 +1,59 @@
 """What a model knows about one column, and how that turns cells into numbers and back."""
 
+import contextlib
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct
-from .scalars import EPOCH, Kind, in_order, kind_of, seconds_of, to_builtin
+from .categories import Categories
+from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, without_unused_levels
+from .scalars import EPOCH, NUMERIC_KINDS, Kind, is_zoned, kind_of, seconds_of, to_builtin
+from .spelling import Text, as_text, parse_text
 
-_HOLDS = {"number": "numbers", "boolean": "booleans", "datetime": "dates", "duration": "durations"}
-# More distinct numbers than this beside text is a numeric column with a stray word, not a set of categories.
-_MOST_NUMBERS_AMONG_TEXT = 16
+PLURALS = {
+    "number": "numbers",
+    "boolean": "booleans",
+    "category": "text",
+    "datetime": "dates",
+    "duration": "durations",
+}
+MAX_FLOAT32_CODES = 2**24
 
 
 @dataclass(frozen=True)
 class Column:
-    """A cell's number is itself, 0 or 1, its position in `categories`, seconds since 1970 UTC, or seconds."""
+    """A cell's number is itself, 0 or 1, its position in `categories`, seconds since 1970 UTC, or seconds.
+
+    Errors about cells continue the words "Column x".
+    """
 
     name: str | int | None
     kind: Kind
     categories: tuple[Any, ...] | None = None
     zoned: bool = False  # dates came with a time zone
-    from_text: bool = False  # numbers came as text at fit, so they may at predict
+    from_text: bool = field(default=False, compare=False)  # numbers or dates came as text at fit
     redacted_kinds: tuple[Kind, ...] = ()  # the kinds of the categories that a saved tree has left out
 
-    @cached_property
-    def _code_of(self) -> dict[Any, int]:
-        return {_key(category): code for code, category in enumerate(self.categories or ())}
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles leave out the lookup tables."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
-    def _category_kinds(self) -> set[Kind]:
-        return {kind_of(category) for category in self.categories or ()} | set(self.redacted_kinds)
+    def _categories(self) -> Categories:
+        return Categories(self.categories or ())
+
+    @cached_property
+    def _exact_codes(self) -> dict[Any, int]:
+        return self._categories.exact_codes
+
+    @property
+    def value_kinds(self) -> set[Kind]:
+        """The kind of the column, or those of its categories."""
+        return {self.kind} if self.categories is None else self._categories.kinds | set(self.redacted_kinds)
 
     def decode(self, number: float) -> Any:
         """The user's value for an encoded cell or a threshold; None for NaN.
@@ -47,7 +66,7 @@ class Column:
             return self.categories[int(number)]
         if self.kind == "boolean" and number in (0, 1):
             return bool(number)
-        try:
+        with contextlib.suppress(OverflowError):
             if self.kind == "duration":
                 return timedelta(seconds=float(number))
             if self.kind == "datetime":
@@ -55,8 +74,6 @@ class Column:
                 if self.zoned:
                     return moment.replace(tzinfo=UTC)
                 return moment.date() if moment.time() == time() else moment
-        except OverflowError:
-            pass
         return float(number)
 
     def encode_cell(self, cell: Any) -> float:
@@ -64,155 +81,105 @@ class Column:
         if self.categories is None:
             if self.kind == "number" and (type(cell) is float or type(cell) is int):
                 return cell
-        elif type(cell) is str and cell in self._code_of:
-            return self._code_of[cell]
+        elif type(cell) is str and cell in self._exact_codes:
+            return self._exact_codes[cell]
         value = to_builtin(cell)
         if value is None:
             return math.nan
         if self.categories is not None:
             return self._encode_category(value)
-        if isinstance(value, str | bytes):
-            value = self._parse(value)
+        if isinstance(value, Text) and (value := self._parse(value)) is None:
+            return math.nan
         kind = kind_of(value)
-        self._check_kind(kind, getattr(value, "tzinfo", None) is not None, repr(value))
-        return float(value) if kind in ("number", "boolean") else seconds_of(value)
-
-    def _encode_category(self, value: Any) -> float:
-        code = self._code_of.get(_key(value))
-        if code is not None:
-            return code
-        kinds = self._category_kinds
-        if isinstance(value, str) and kinds and "category" not in kinds:
-            if kinds == {"datetime"}:
-                return self._encode_category(Column(self.name, "datetime")._parse(value))
-            raise ValueError(f"held {_HOLDS[min(kinds)]} at fit, but now holds the text {value!r}.")
-        if kinds == {"category"} and not isinstance(value, str | bytes):
-            warnings.warn(
-                f"Column {self.name!r} held text at fit, but now holds {_HOLDS[kind_of(value)]}, which match "
-                "no category and count as missing. Convert the column to text.",
-                stacklevel=2,
+        if kind != self.kind or kind == "datetime":
+            self._check_kind(
+                kind, is_zoned(value), f"the text {cell!r}" if kind == "category" else repr(cell)
             )
-        return math.nan
+        return float(value) if kind in NUMERIC_KINDS else seconds_of(value)
 
-    def _parse(self, text: Any) -> Any:
-        try:
-            if self.kind == "datetime":
-                return datetime.fromisoformat(text)
-            if self.from_text:
-                return float(text)
-        except (ValueError, TypeError):
-            pass
-        raise ValueError(
-            f"should hold {_HOLDS[self.kind]}, but holds the text {text!r}. "
-            "Convert it, or use None for a missing cell."
-        )
+    def _parse(self, text: Text) -> Any:
+        if self.kind == "datetime":
+            with contextlib.suppress(ValueError):  # Here 20240131 is no number.
+                return datetime.fromisoformat(as_text(text))
+        return parse_text(text)
 
     def _check_kind(self, kind: Kind, zoned: bool, found: str) -> None:
-        if kind != self.kind and {kind, self.kind} != {"number", "boolean"}:
-            raise ValueError(f"should hold {_HOLDS[self.kind]}, but holds {found}.")
-        if zoned != self.zoned:
+        if kind != self.kind and {kind, self.kind} != NUMERIC_KINDS:
             raise ValueError(
-                f"should hold dates {'with' if self.zoned else 'without'} a time zone. "
-                "Give a time zone to all dates, at fit and at predict, or to none."
+                f"should hold {PLURALS[self.kind]}, but holds {found}. "
+                "Convert it, or use None for a missing cell."
+            )
+        _check_zone(self.zoned, zoned)
+
+    def _encode_category(self, value: Any) -> float:
+        categories = self._categories
+        if categories.kinds == {"datetime"}:
+            if isinstance(value, Text) and (value := Column(None, "datetime")._parse(value)) is None:
+                return math.nan
+            if kind_of(value) == "datetime":
+                _check_zone(is_zoned(categories.values[0]), is_zoned(value))
+        code = categories.code(value)
+        if code is None:
+            self._check_unseen(value)
+        return math.nan if code is None else code
+
+    def _check_unseen(self, value: Any) -> None:
+        """A value of a kind that the column never held is a mistake, not a new category."""
+        held = self.value_kinds
+        if not held or (isinstance(value, Text) and "category" in held):
+            return
+        if "category" in self.redacted_kinds:  # The text that is gone may have spelt anything.
+            return
+        spelt = parse_text(value) if isinstance(value, Text) else value
+        if spelt is None:
+            return
+        kind = kind_of(spelt)
+        alike = NUMERIC_KINDS if kind in NUMERIC_KINDS else {kind}
+        if alike.isdisjoint(held) and alike.isdisjoint(self._categories.spelt_kinds):
+            found = f"the text {value!r}" if isinstance(value, Text) else repr(value)
+            raise ValueError(
+                f"held {PLURALS[min(held)]} at fit, but now holds {found}. "
+                "Give it the values that it had at fit, or None for a missing cell."
             )
 
-    def encode(self, cells: RawColumn) -> np.ndarray:
-        """The numbers for a whole column."""
+    def encode(self, cells: RawColumn, strict: bool = True) -> np.ndarray:
+        """The numbers for a whole column. Unless `strict`, a cell that does not belong in it is missing."""
         if isinstance(cells, NumericColumn):
             if self.categories is None:
                 if (cells.kind, cells.zoned) != (self.kind, self.zoned) and not np.isnan(cells.values).all():
-                    self._check_kind(cells.kind, cells.zoned, _HOLDS[cells.kind])
+                    self._check_kind(cells.kind, cells.zoned, PLURALS[cells.kind])
                 return cells.values
             cells = as_dictionary(cells)
-        narrow = self.kind == "boolean" or (self.categories is not None and len(self.categories) <= 2**24)
-        numbers = [*map(self.encode_cell, cells.levels), math.nan]
+        try:
+            numbers = [*map(self.encode_cell if strict else self._encode_or_skip, cells.levels), math.nan]
+        except ValueError:
+            used = without_unused_levels(cells)  # A categorical type may list values that no row holds.
+            if len(used.levels) == len(cells.levels):
+                raise
+            return self.encode(used)
+        narrow = self.categories is not None and len(self.categories) <= MAX_FLOAT32_CODES
+        if self.kind == "boolean":
+            narrow = all(number in (0, 1) or math.isnan(number) for number in numbers)
         return np.array(numbers, np.float32 if narrow else np.float64).take(cells.codes)
 
+    def _encode_or_skip(self, cell: Any) -> float:
+        try:
+            return self.encode_cell(cell)
+        except ValueError:
+            return math.nan
 
-def _key(value: Any) -> Any:
-    """Equal moments are one category, whichever type they come in."""
-    return value if isinstance(value, str | int | float | bytes) else (kind_of(value), seconds_of(value))
+
+def _check_zone(at_fit: bool, now: bool) -> None:
+    if at_fit != now:
+        raise ValueError(
+            f"should hold dates {'with' if at_fit else 'without'} a time zone. "
+            "Give a time zone to all dates, at fit and at predict, or to none."
+        )
 
 
 def as_dictionary(cells: RawColumn) -> DictionaryColumn:
     if isinstance(cells, DictionaryColumn):
         return cells
     found, codes = distinct(cells.values)
-    if cells.kind == "number":
-        return DictionaryColumn(codes, [to_builtin(level) for level in found.tolist()])
-    return DictionaryColumn(
-        codes, list(map(Column(None, cells.kind, zoned=cells.zoned).decode, found.tolist()))
-    )
-
-
-def fit_column(
-    name: str | int | None, cells: RawColumn, categorical: bool | None, whole_number_levels: int
-) -> tuple[Column, np.ndarray]:
-    """Decide what a column is, and encode it. `categorical` is None where the user has not said."""
-    if isinstance(cells, DictionaryColumn) and not categorical:
-        column = _column_of_levels(name, cells, categorical)
-        if column is not None:
-            cells = NumericColumn(column.encode(cells), column.kind, column.zoned)
-            if column.from_text:
-                return column, cells.values
-    if isinstance(cells, NumericColumn) and not categorical:
-        countable = categorical is None and cells.kind in ("number", "boolean")
-        if not (countable and has_few_whole_values(cells.values, whole_number_levels)):
-            return Column(name, cells.kind, zoned=cells.zoned), cells.values
-    cells = as_dictionary(cells)
-    present = [level for level in cells.levels if level is not None]
-    if set(map(type, present)) == {str} and len(set(present)) == len(present):
-        # Distinct text, the usual case, needs no call for each of what may be a million levels.
-        categories = present if cells.declared else sorted(present)
-        code_of = dict(zip(categories, range(len(categories)), strict=True))
-        numbers = np.array(
-            [*map(code_of.get, cells.levels), None], np.float32 if len(code_of) <= 2**24 else float
-        )
-        return Column(name, "category", tuple(categories)), numbers.take(cells.codes)
-    present = [int(v) if type(v) is float and v.is_integer() and abs(v) <= 2**53 else v for v in present]
-    present = list({_key(level): level for level in present}.values())
-    column = Column(name, "category", tuple(present if cells.declared else in_order(present)))
-    return column, column.encode(cells)
-
-
-def _column_of_levels(
-    name: str | int | None, cells: DictionaryColumn, categorical: bool | None
-) -> Column | None:
-    """The column that these values make, or None if they are categories."""
-    examples = {type(level): level for level in cells.levels if level is not None}
-    if categorical is None and (cells.declared or not examples):  # An empty column may hold anything later.
-        return None
-    kinds = {kind_of(level) for level in examples.values()}
-    if "category" not in kinds:
-        kind: Kind = "number" if "number" in kinds or not kinds else min(kinds)
-        return Column(
-            name, kind, zoned=any(getattr(v, "tzinfo", None) is not None for v in examples.values())
-        )
-    word = examples.get(str, examples.get(bytes))
-    if categorical is None:
-        others = sum(not isinstance(v, str | bytes | None) for v in cells.levels) if len(kinds) > 1 else 0
-        if others > _MOST_NUMBERS_AMONG_TEXT:
-            raise ValueError(
-                f"mixes {_HOLDS[min(kinds - {'category'})]} with text such as {word!r}. Replace the text "
-                "with None if it means missing, or list the column in categorical_features."
-            )
-        return None
-    try:
-        np.array([level for level in cells.levels if isinstance(level, str | bytes)], object).astype(float)
-    except ValueError as error:
-        raise ValueError(
-            f"holds text but is not among categorical_features ({error}). "
-            'List it there, or use categorical_features="auto".'
-        ) from None
-    return Column(name, "number", from_text=True)
-
-
-def has_few_whole_values(values: np.ndarray, most: int) -> bool:
-    if not most:
-        return False
-    for sample in (values[:256], values) if len(values) > 256 else (values,):  # Most columns fail early.
-        found = distinct(sample)[0]
-        found = found[~np.isnan(found)]
-        if len(found) > most or not (np.isfinite(found) & (found == np.floor(found))).all():
-            return False
-    return len(found) > 0
+    decode = to_builtin if cells.kind == "number" else Column(None, cells.kind, zoned=cells.zoned).decode
+    return DictionaryColumn(codes, list(map(decode, found.tolist())))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .readers import library_of, native_numbers
+from .scalars import exceeds_float64, may_be_rounded
 
 Name = str | int
 
@@ -23,6 +24,7 @@ class RawInput:
     matrix: Any = None
     columns: Sequence[Any] = ()
     boolean: bool = False  # the matrix held booleans
+    typed: bool = True  # Each column could have had its own type, unlike those of an array or of rows.
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -49,7 +51,7 @@ def _open(X: Any, as_numbers: bool) -> RawInput:
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if isinstance(X, list | tuple):
-        return _from_rows(X)
+        return _from_rows(X, as_numbers)
     if X is None:
         raise ValueError("Expected array-like (array or non-string sequence), got None.")
     frame = as_frame(X)
@@ -106,22 +108,50 @@ def _from_array(array: np.ndarray) -> RawInput:
     _check_two_dimensions(array.shape)
     shape = (array.shape[0], array.shape[1])
     if np.ma.is_masked(array):
-        return RawInput(shape, columns=list(array.T))
+        return RawInput(shape, columns=list(array.T), typed=False)
     array = np.asarray(array)
     if array.dtype.kind not in "biufc":
-        return RawInput(shape, columns=list(array.T))
+        return RawInput(shape, columns=list(array.T), typed=False)
     return RawInput(shape, matrix=native_numbers(array), boolean=array.dtype.kind == "b")
 
 
 def _from_sparse(matrix: Any) -> RawInput:
     _check_two_dimensions(matrix.shape)
+    try:
+        own = _checked_compressed(matrix)
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}. Build it again from its cells.") from None
+    is_boolean = own.dtype.kind == "b"
+    if is_boolean and not own.has_canonical_format:  # True stored twice is True, not 2.
+        own = own.copy()
+        own.sum_duplicates()
+    return RawInput(matrix.shape, matrix=native_numbers(own), boolean=is_boolean)
+
+
+def _checked_compressed(matrix: Any) -> Any:
+    """The matrix as CSR or CSC. SciPy's conversions trust the indices, so they are checked first."""
+    if matrix.format == "coo":  # The constructor checks.
+        matrix = sparse.coo_array((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
+    elif matrix.format == "dia":
+        matrix = sparse.dia_array((matrix.data, matrix.offsets), shape=matrix.shape)
+    elif matrix.format == "bsr":
+        _check_indices(sparse.bsr_array(matrix))
+    elif matrix.format == "lil":
+        lengths = list(map(len, matrix.rows))
+        if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
+            raise ValueError("its lists of columns and of values differ in length")
     layout = sparse.csc_array if matrix.format == "csc" else sparse.csr_array
     own = layout(matrix)  # Shares the arrays but not the flags, which SciPy caches and may be stale.
-    try:
-        own.check_format(full_check=True)
-    except ValueError as error:
-        raise ValueError(f"The sparse matrix is malformed: {error}.") from None
-    return RawInput(matrix.shape, matrix=native_numbers(own), boolean=matrix.dtype.kind == "b")
+    _check_indices(own)
+    return own
+
+
+def _check_indices(compressed: Any) -> None:
+    compressed.check_format(full_check=True)
+    if (
+        compressed.indptr[-1] <= 0 and compressed.indptr.any()
+    ):  # SciPy takes it for empty, and looks no further.
+        raise ValueError("indptr must be a non-decreasing sequence")
 
 
 def is_sequence(value: Any) -> bool:
@@ -139,10 +169,11 @@ def _from_mapping(X: Mapping[Any, Any]) -> RawInput:
     return RawInput((len(columns[0]) if columns else 0, len(columns)), _plain_names(list(X)), columns=columns)
 
 
-def _from_rows(rows: Sequence[Any]) -> RawInput:
+def _from_rows(rows: Sequence[Any], as_numbers: bool) -> RawInput:
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
-        return _from_mapping({name: [cell_of(row, name) for row in rows] for name in names})
+        columns = {name: [cell_of(row, name) for row in rows] for name in names}
+        return replace(_from_mapping(columns), typed=False)
     if not rows or not is_sequence(rows[0]):
         _check_two_dimensions((len(rows),))
     width = len(rows[0])
@@ -152,11 +183,15 @@ def _from_rows(rows: Sequence[Any]) -> RawInput:
     # NumPy would turn numbers beside text into text, and booleans beside numbers into numbers.
     if all(isinstance(cell, int | float | np.number) and type(cell) is not bool for cell in rows[0]):
         array = np.asarray(rows)
-        if array.dtype.kind in "iufc":
+        if array.dtype.kind in "iufc" and (as_numbers or not may_be_rounded(array)):
             return _from_array(array)
     if width and is_sequence(next(iter(rows[0]))):
         _check_two_dimensions((len(rows), width, 0))
-    return RawInput((len(rows), width), columns=list(zip(*rows, strict=True)))
+    return RawInput((len(rows), width), columns=list(zip(*rows, strict=True)), typed=False)
+
+
+def is_series(X: Any) -> bool:
+    return library_of(X) == "pandas" and hasattr(X, "to_dict") and X.ndim == 1
 
 
 def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
@@ -167,8 +202,10 @@ def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
 
 def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> RawInput:
     dtypes = set(frame.dtypes.tolist())
-    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return replace(_from_sparse(frame.sparse.to_coo()), names=names)
+    if dtypes and all(map(_is_sparse_number_type, dtypes)):
+        matrix = _sparse_matrix_of(frame)
+        if matrix is not None:
+            return replace(_from_sparse(matrix), names=names)
     numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     # One matrix is quickest to read, unless making it means copying a large frame.
     small = frame.size < 1 << 20 or len(frame) < _SHORT_COLUMN
@@ -177,6 +214,26 @@ def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> RawIn
     if numeric and as_numbers and small:
         return replace(_from_array(frame.to_numpy(np.float64)), names=names)
     return RawInput(frame.shape, names, columns=[series for _, series in frame.items()])
+
+
+def _is_sparse_number_type(dtype: Any) -> bool:
+    fill_value = getattr(dtype, "fill_value", None)
+    return (
+        isinstance(fill_value, int | float | np.generic) and fill_value == 0 and dtype.subtype.kind in "biuf"
+    )
+
+
+def _sparse_matrix_of(frame: Any) -> Any:
+    """A frame of sparse columns as CSC, or None if no one type holds them all. pandas needs one type."""
+    columns = [series.array for _, series in frame.items()]
+    data = np.concatenate([column.sp_values for column in columns])
+    if data.dtype.kind == "f" and any(exceeds_float64(column.sp_values) for column in columns):
+        return None
+    rows = np.concatenate([column.sp_index.indices for column in columns])
+    offsets = np.cumsum([0, *(column.npoints for column in columns)])
+    return sparse.csc_array(
+        (native_numbers(data) if data.dtype.char == "e" else data, rows, offsets), frame.shape
+    )
 
 
 def _is_one_block(frame: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .scalars import Kind, seconds, to_builtin, unusable
+from .scalars import Kind, exceeds_float64, may_be_rounded, seconds, to_builtin, unusable
 from .short_text import number_text
 
 _MOST_COUNTED = 1 << 16
@@ -21,6 +21,7 @@ class NumericColumn(NamedTuple):
     values: np.ndarray
     kind: Kind = "number"
     zoned: bool = False  # dates that came with a time zone
+    times: np.ndarray | None = None  # the dates or durations before they became seconds
 
 
 class DictionaryColumn(NamedTuple):
@@ -44,6 +45,23 @@ def read_column(source: Any) -> RawColumn:
         return _from_objects(np.fromiter(source, object, len(source)))
     reader = _READERS.get(library_of(source))
     return reader(source) if reader else _from_numpy(np.asarray(source))
+
+
+def take_rows(cells: RawColumn, rows: np.ndarray) -> RawColumn:
+    """Some rows, with no trace of the values that only the others hold, unless the type declares them."""
+    if isinstance(cells, NumericColumn):
+        times = None if cells.times is None else cells.times[rows]
+        return cells._replace(values=cells.values[rows], times=times)
+    cells = cells._replace(codes=cells.codes[rows])
+    return cells if cells.declared else without_unused_levels(cells)
+
+
+def without_unused_levels(cells: DictionaryColumn) -> DictionaryColumn:
+    used = np.flatnonzero(np.bincount(cells.codes[cells.codes >= 0].astype(np.intp), minlength=1))
+    new_codes = np.full(len(cells.levels) + 1, -1, np.intp)  # The last is for code -1.
+    new_codes[used] = np.arange(len(used))
+    levels = [cells.levels[code] for code in used.tolist()]
+    return DictionaryColumn(new_codes.take(cells.codes), levels, cells.declared)
 
 
 def library_of(source: Any) -> str:
@@ -90,8 +108,12 @@ def _from_numpy(array: np.ndarray) -> RawColumn:
     if kind in "biufc":
         return NumericColumn(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
     if kind in "Mm":
-        return NumericColumn(seconds(array), "datetime" if kind == "M" else "duration")
+        return _from_times(array)
     return _from_objects(array) if kind == "O" else _coded(array.tolist())
+
+
+def _from_times(times: np.ndarray, zoned: bool = False) -> NumericColumn:
+    return NumericColumn(seconds(times), "datetime" if times.dtype.kind == "M" else "duration", zoned, times)
 
 
 def _with_missing(cells: RawColumn, missing: np.ndarray) -> RawColumn:
@@ -99,13 +121,12 @@ def _with_missing(cells: RawColumn, missing: np.ndarray) -> RawColumn:
         return cells
     if isinstance(cells, DictionaryColumn):
         return cells._replace(codes=np.where(missing, -1, cells.codes))
-    values = cells.values
-    if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
-        found, codes = distinct(
-            np.where(missing, values[missing.argmin()], values)
-        )  # Floats would merge long ids.
-        return DictionaryColumn(np.where(missing, -1, codes), found.tolist())
-    return cells._replace(values=np.where(missing, np.float32("nan"), values))
+    if cells.times is not None:
+        return _from_times(np.where(missing, cells.times.dtype.type("NaT"), cells.times))
+    if exceeds_float64(cells.values):  # Floats would merge long ids.
+        found, codes = distinct(cells.values)
+        return without_unused_levels(DictionaryColumn(np.where(missing, -1, codes), found.tolist()))
+    return cells._replace(values=np.where(missing, np.float32("nan"), cells.values))
 
 
 def _from_objects(array: np.ndarray) -> RawColumn:
@@ -113,11 +134,10 @@ def _from_objects(array: np.ndarray) -> RawColumn:
         types = set(map(type, array))
         if types <= {float, int, type(None), np.float64, np.float32} and types - {int, type(None)}:
             numbers = array.astype(np.float64)
-            return (
-                DictionaryColumn(np.full(len(array), -1), [])
-                if np.isnan(numbers).all()
-                else NumericColumn(numbers)
-            )
+            if np.isnan(numbers).all():
+                return DictionaryColumn(np.full(len(array), -1), [])
+            if not (int in types and may_be_rounded(numbers)):
+                return NumericColumn(numbers)
         if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
             return NumericColumn(whole)
     elif len(array) > 2 * _PROBED and (pandas := sys.modules.get("pandas")):
@@ -155,7 +175,7 @@ def _from_pandas(series: Any) -> RawColumn:
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return NumericColumn(seconds(array.tz_convert(None).to_numpy()), "datetime", zoned=True)
+        return _from_times(array.tz_convert(None).to_numpy(), zoned=True)
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _with_missing(_from_numpy(filled), array.isna())
@@ -167,9 +187,12 @@ def _from_arrow(array: Any) -> RawColumn:
 
     types, dtype = pa.types, array.type
     if types.is_decimal(dtype):  # By way of text, it rounds as `float(Decimal)` does.
-        return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
-    if types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
-        return _coded(array.to_pylist())
+        numbers = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return _coded(array.to_pylist()) if may_be_rounded(numbers) else NumericColumn(numbers)
+    is_extension = isinstance(dtype, pa.BaseExtensionType)
+    is_encoded = types.is_run_end_encoded(dtype)
+    if is_extension or is_encoded or types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
+        return _coded(_arrow_values(array))
     if types.is_temporal(dtype):
         cells = read_column(array.to_numpy(zero_copy_only=False))
         return cells._replace(zoned=True) if getattr(dtype, "tz", None) else cells  # type: ignore[call-arg]
@@ -186,10 +209,15 @@ def _from_arrow(array: Any) -> RawColumn:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
     codes = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
-    levels = encoded.dictionary.to_pylist()
+    levels = _arrow_values(encoded.dictionary)
     return DictionaryColumn(
         codes.to_numpy(), [to_builtin(level) for level in levels] if declared else levels, declared
     )
+
+
+def _arrow_values(array: Any) -> list[Any]:
+    is_from_pandas = getattr(array.type, "extension_name", "").startswith("pandas.")  # periods and intervals
+    return array.to_pandas().tolist() if is_from_pandas else array.to_pylist()
 
 
 def _from_polars(series: Any) -> RawColumn:
@@ -202,9 +230,10 @@ def _from_polars(series: Any) -> RawColumn:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return DictionaryColumn(codes, series.dtype.categories.to_list(), declared=dtype != pl.String)
     if dtype == pl.Decimal:
-        return _from_polars(series.cast(pl.String).cast(pl.Float64))
+        numbers = series.cast(pl.String).cast(pl.Float64).to_numpy()
+        return _coded(series.to_list()) if may_be_rounded(numbers) else NumericColumn(numbers)
     if dtype == pl.Datetime:
-        return NumericColumn(seconds(series.to_numpy()), "datetime", zoned=dtype.time_zone is not None)
+        return _from_times(series.to_numpy(), zoned=dtype.time_zone is not None)
     if dtype.is_float() or dtype == pl.Date or dtype == pl.Duration:
         return _from_numpy(series.to_numpy())
     if dtype == pl.Boolean or (dtype.is_integer() and "128" not in str(dtype)):

@@ -6,11 +6,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 
 Kind = Literal["number", "boolean", "category", "datetime", "duration"]
 
+NUMERIC_KINDS = frozenset({"number", "boolean"})
+MAX_EXACT_INT = 2**53  # Float64 holds every whole number up to here, and only some beyond.
 EPOCH = datetime(1970, 1, 1)
 _KINDS: dict[type, Kind] = {
     bool: "boolean",
@@ -39,8 +42,10 @@ def to_builtin(cell: Any) -> Any:
         return bool(cell)
     if isinstance(cell, int | np.integer):
         return int(cell)
-    if isinstance(cell, float | Real | Decimal):
+    if isinstance(cell, float):
         return None if math.isnan(cell) else float(cell)
+    if isinstance(cell, Real | Decimal):
+        return _number_to_builtin(cell)
     if isinstance(cell, str):
         return str.__str__(cell)
     if isinstance(cell, bytes):
@@ -51,10 +56,20 @@ def to_builtin(cell: Any) -> Any:
         return datetime.combine(EPOCH, cell, tzinfo=None) - EPOCH
     if isinstance(cell, complex | np.complexfloating):
         raise ValueError(f"Complex data not supported: found {cell!r}.")
-    return _plain_from_library(cell)
+    if isinstance(cell, UUID):
+        return str(cell)
+    return _library_type_to_builtin(cell)
 
 
-def _plain_from_library(cell: Any) -> Any:
+def _number_to_builtin(cell: Any) -> int | float | None:
+    """A float, unless that would lose digits of a whole number."""
+    number = float(cell)
+    if MAX_EXACT_INT <= abs(number) < math.inf and int(cell) == cell and int(cell) != number:
+        return int(cell)
+    return None if math.isnan(number) else number
+
+
+def _library_type_to_builtin(cell: Any) -> Any:
     if cell is np.ma.masked:
         return None
     if pandas := sys.modules.get("pandas"):
@@ -82,6 +97,22 @@ def unusable(cell: Any) -> TypeError:
 def kind_of(value: Any) -> Kind:
     """The kind of column that a plain value belongs in."""
     return _KINDS.get(type(value), "datetime")  # What is left is a zoned timestamp with nanoseconds.
+
+
+def is_zoned(value: Any) -> bool:
+    return getattr(value, "tzinfo", None) is not None
+
+
+def exceeds_float64(numbers: np.ndarray) -> bool:
+    """Whether these are integers, some too long for float64 to hold every one of their size."""
+    if numbers.dtype.kind not in "iu" or numbers.itemsize < 8 or not numbers.size:
+        return False
+    return bool(numbers.max() > MAX_EXACT_INT or numbers.min() < -MAX_EXACT_INT)
+
+
+def may_be_rounded(numbers: np.ndarray) -> bool:
+    """Whether some of these floats are so large that a whole number may have lost digits to become them."""
+    return numbers.dtype.kind == "f" and bool((np.abs(numbers) >= np.float64(MAX_EXACT_INT)).any())
 
 
 def in_order(values: list[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
@@ -10,9 +11,11 @@ from scipy import sparse
 
 from .._runtime import parallel_map, thread_count
 from . import scalars
-from .column import Column, fit_column
-from .containers import Name, RawInput, as_frame, cell_of, is_sequence, names_of, open_input
-from .readers import DictionaryColumn, NumericColumn, library_of, read_column
+from .column import Column
+from .containers import Name, RawInput, as_frame, cell_of, is_sequence, is_series, names_of, open_input
+from .inference import fit_column
+from .readers import DictionaryColumn, NumericColumn, RawColumn, library_of, read_column, take_rows
+from .spelling import Text
 from .table import Table
 
 Result = TypeVar("Result")
@@ -20,6 +23,7 @@ Result = TypeVar("Result")
 _KERNEL_TYPES = frozenset(np.dtype(code) for code in "fdbhilqBHILQ")
 _FEW_ROWS = 4  # Up to here, reading a frame cell by cell beats reading it column by column.
 _ROWS_FOR_THREADS = 10_000
+_CELL_ERRORS = (ValueError, TypeError, OverflowError)
 
 
 class Schema:
@@ -30,9 +34,7 @@ class Schema:
         names: list[Any] = [column.name for column in self.columns]
         self.names: tuple[Name, ...] | None = None if names[0] is None else tuple(names)
         self.n_levels = np.array([len(column.categories or ()) for column in self.columns], np.int64)
-        kinds = {column.kind for column in self.columns}
-        self._numeric = kinds <= {"number", "boolean"}
-        self._has_times = bool(kinds & {"datetime", "duration"})
+        self._numeric = {column.kind for column in self.columns} <= scalars.NUMERIC_KINDS
         self._text_names = _all_text(self.names)
         # The width of an array that is a Table as it stands; no array is -1 wide.
         self._ready_width = len(names) if self._numeric and not self._text_names else -1
@@ -42,6 +44,11 @@ class Schema:
 
     def __repr__(self) -> str:
         return f"Schema({list(self.columns)})"
+
+    @cached_property
+    def _has_times(self) -> bool:
+        kinds = {kind for column in self.columns for kind in column.value_kinds}
+        return not kinds.isdisjoint({"datetime", "duration"})
 
     def read(self, X: Any, owner: Any = None) -> Table:
         """Encode X as at fit. `owner` is the estimator: messages name it, and its `n_jobs` applies."""
@@ -56,24 +63,46 @@ class Schema:
                 return self._read_rows([cells])
             X = dict(zip(keys, cells, strict=True))
         elif isinstance(X, list | tuple):
+            if X and self._text_names and self._is_row(X[0]):
+                X = [row.to_dict() if self._is_row(row) else row for row in X]
             if X and all(isinstance(row, Mapping) for row in X):
                 keys = self.names or range(len(self.columns))
                 return self.read({key: [cell_of(row, key) for row in X] for key in keys}, owner)
         elif (frame := as_frame(X)) is not None:
             X = frame
             if 0 < len(frame) <= _FEW_ROWS and names_of(frame) == self.names:
-                if library_of(frame) == "pandas":
-                    return self._read_rows(frame.to_numpy(object).tolist())
-                if library_of(frame) == "polars" and not self._has_times:  # Its rows drop nanoseconds.
-                    return self._read_rows(frame.rows())
-                if library_of(frame) == "pyarrow" and not self._has_times:
-                    return self._read_rows(list(zip(*frame.to_pydict().values(), strict=True)))
-        source = open_input(X, as_numbers=self._numeric)
+                try:
+                    if (rows := self._rows_of(frame)) is not None:
+                        return self._read_rows(rows)
+                except (ValueError, TypeError, NotImplementedError):
+                    pass  # Whether it is an error is for the general path to say.
+        elif self._is_row(X):
+            return self.read(X.to_dict(), owner)
+        return self._read_columns(open_input(X, as_numbers=self._numeric), owner)
+
+    def _is_row(self, X: Any) -> bool:
+        """Whether X is a pandas Series of one row's cells, rather than one of a column's."""
+        if type(X) is list or not is_series(X) or not X.index.is_unique:
+            return False
+        if any(isinstance(name, str) for name in self.names or ()):
+            return any(name in X.index for name in self.names or ())
+        return set(X.index) == set(self.names or range(len(self.columns)))
+
+    def _rows_of(self, frame: Any) -> Sequence[Sequence[Any]] | None:
+        """A small frame's cells as Python objects, or None if that would change them."""
+        library = library_of(frame)
+        if library == "pandas":
+            return frame.to_numpy(object).tolist()
+        if self._has_times:  # Python's times have no nanoseconds.
+            return None
+        return frame.rows() if library == "polars" else list(zip(*frame.to_pydict().values(), strict=True))
+
+    def _read_columns(self, source: RawInput, owner: Any) -> Table:
         self._check_columns(source, "nearwood" if owner is None else type(owner).__name__)
         if source.matrix is not None and self._numeric:
             return Table(source.matrix)
         if source.matrix is not None and sparse.issparse(source.matrix):
-            return Table(self._recode_sparse(Table(source.matrix).csc()))
+            return Table(self._recode_sparse(Table(source.matrix).canonical(sparse.csc_array)))
         parts = _columns_of(source)
         if source.shape[0] <= _FEW_ROWS and type(parts[0]) is tuple:
             return self._read_rows(list(zip(*parts, strict=True)))
@@ -86,12 +115,12 @@ class Schema:
     def _read_rows(self, rows: Sequence[Sequence[Any]]) -> Table:
         try:
             return Table(np.array([list(map(Column.encode_cell, self.columns, row)) for row in rows], float))
-        except (ValueError, TypeError):
+        except _CELL_ERRORS:
             for row in rows:  # Again, slowly, to find the column at fault.
                 for index, column in enumerate(self.columns):
                     try:
-                        column.encode_cell(row[index])
-                    except (ValueError, TypeError) as error:
+                        float(column.encode_cell(row[index]))
+                    except _CELL_ERRORS as error:
                         raise _about_column(error, self.names, index) from None
             raise
 
@@ -121,9 +150,9 @@ class Schema:
                 raise ValueError(_name_mismatch(self.names, source.names))
         elif self._text_names:
             message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
         elif _all_text(source.names):
-            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=4)
+            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
         if source.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {source.shape[1]} features, but {owner} is expecting {len(self.columns)} features "
@@ -180,12 +209,19 @@ def _column_from_json(
 
 
 def fit_schema(
-    X: Any, categorical_features: Any = "auto", *, whole_number_levels: int = 0, n_jobs: int | None = None
+    X: Any,
+    categorical_features: Any = "auto",
+    *,
+    whole_number_levels: int = 0,
+    weight: np.ndarray | None = None,
+    keep_text: bool = False,
+    n_jobs: int | None = None,
 ) -> tuple[Schema, Table]:
     """Decide what each column of X is, and encode it.
 
-    Under "auto", text and categorical columns are categories, and so are columns of booleans or whole numbers
-    with at most `whole_number_levels` values.
+    Under "auto", words and categorical types are categories, and so are columns of booleans or whole numbers
+    with at most `whole_number_levels` values. Rows whose `weight` is zero are encoded, but decide nothing.
+    `keep_text` leaves all text as categories, for when X is only a part of the table.
     """
     source = open_input(X)
     n_columns = source.shape[1]
@@ -194,34 +230,64 @@ def fit_schema(
         raise ValueError(f"Column names must be unique, but these are repeated: {repeated}.")
     names: Sequence[Name | None] = source.names or [None] * n_columns
     chosen = _chosen_columns(categorical_features, source)
-    from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    kind: scalars.Kind = "boolean" if source.boolean else "number"
-    if source.matrix is not None and not any(chosen) and not (whole_number_levels and chosen[0] is None):
+    may_have_categories = any(chosen) or (whole_number_levels and chosen[0] is None)
+    if source.matrix is not None and not may_have_categories and not _has_long_integers(source.matrix):
+        kind: scalars.Kind = "boolean" if source.boolean else "number"
         columns = [Column(name, kind) for name in names] if source.names else [Column(None, kind)] * n_columns
         return Schema(columns), Table(source.matrix)
-    by_column = Table(source.matrix).csc() if sparse.issparse(source.matrix) else None
-    parts = _columns_of(source) if by_column is None else ()
+    counted = None if weight is None or weight.all() else np.flatnonzero(weight)
+    if sparse.issparse(source.matrix):
+        return _fit_sparse(source, names, chosen, whole_number_levels, counted)
+    from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    parts, all_text = _columns_of(source), False
+    if not source.typed:
+        parts = _each_column(lambda index: read_column(source.columns[index]), source, n_jobs)
+        all_text = all(_is_text(cells if counted is None else take_rows(cells, counted)) for cells in parts)
 
-    def learn(index: int) -> tuple[Column, np.ndarray]:
-        cells = (
-            read_column(parts[index])
-            if by_column is None
-            else NumericColumn(_stored_and_zero(by_column, index))
-        )
+    def fit(index: int) -> tuple[Column, np.ndarray]:
+        cells = read_column(parts[index])
         if source.boolean and isinstance(cells, NumericColumn):
             cells = cells._replace(kind="boolean")
-        categorical = chosen[index] or (from_dtype and isinstance(cells, DictionaryColumn) and cells.declared)
-        return fit_column(
-            names[index], cells, None if chosen[index] is None else categorical, whole_number_levels
-        )
+        deciding = cells if counted is None else take_rows(cells, counted)
+        categorical = chosen[index]
+        if isinstance(deciding, DictionaryColumn):
+            is_kept = keep_text and categorical is None and any(isinstance(v, Text) for v in deciding.levels)
+            if is_kept or (from_dtype and deciding.declared):
+                categorical = True
+        column, numbers = fit_column(names[index], deciding, categorical, whole_number_levels, all_text)
+        return column, numbers if counted is None else column.encode(cells, strict=False)
 
-    learned = _each_column(learn, source, n_jobs)
-    schema = Schema(column for column, _ in learned)
+    fitted = _each_column(fit, source, n_jobs)
+    schema = Schema(column for column, _ in fitted)
     if source.matrix is not None and schema._numeric:
         return schema, Table(source.matrix)
-    if by_column is not None:
-        return schema, Table(schema._recode_sparse(by_column))
-    return schema, Table([numbers for _, numbers in learned])
+    return schema, Table([numbers for _, numbers in fitted])
+
+
+def _fit_sparse(
+    source: RawInput,
+    names: Sequence[Name | None],
+    chosen: Sequence[bool | None],
+    whole_number_levels: int,
+    counted: np.ndarray | None,
+) -> tuple[Schema, Table]:
+    by_column = Table(source.matrix).canonical(sparse.csc_array)
+    deciding = by_column if counted is None else by_column[counted]
+
+    def fit(index: int) -> Column:
+        cells = NumericColumn(_stored_and_zero(deciding, index), "boolean" if source.boolean else "number")
+        return fit_column(names[index], cells, chosen[index], whole_number_levels)[0]
+
+    schema = Schema(_each_column(fit, source, 1))
+    return schema, Table(source.matrix if schema._numeric else schema._recode_sparse(by_column))
+
+
+def _has_long_integers(matrix: Any) -> bool:
+    return scalars.exceeds_float64(matrix.data if sparse.issparse(matrix) else matrix)
+
+
+def _is_text(cells: RawColumn) -> bool:
+    return isinstance(cells, DictionaryColumn) and set(map(type, cells.levels)) <= {str, bytes, type(None)}
 
 
 def record_features(estimator: Any, schema: Schema) -> None:
@@ -279,7 +345,7 @@ def _each_column(task: Callable[[int], Result], source: RawInput, n_jobs: int | 
     def named(index: int) -> Result:
         try:
             return task(index)
-        except (ValueError, TypeError) as error:
+        except _CELL_ERRORS as error:
             raise _about_column(error, source.names, index) from None
 
     worth_threads = source.shape[0] >= _ROWS_FOR_THREADS and not sparse.issparse(source.matrix)
@@ -289,6 +355,8 @@ def _each_column(task: Callable[[int], Result], source: RawInput, n_jobs: int | 
 def _about_column(error: Exception, names: tuple[Name, ...] | None, index: int) -> Exception:
     """Messages about a column's cells either continue the words "Column x" or are whole sentences."""
     text, label = str(error), f"Column {index if names is None else names[index]!r}"
+    if isinstance(error, OverflowError):
+        text = "holds a whole number too large for float64. Scale it down, or make the column categorical."
     message = f"{label} {text}" if text[:1].islower() else f"{label}: {text}"
     return TypeError(message) if isinstance(error, TypeError) else ValueError(message)
 

@@ -66,11 +66,16 @@ class Table:
     def _compressed(self, layout: Any) -> Any:
         if not self.is_sparse:
             return layout(self.dense())
+        matrix = self.canonical(layout)
+        return matrix.astype(_float_type([matrix.data]), copy=False)
+
+    def canonical(self, layout: Any) -> Any:
+        """The sparse matrix in this layout and its own number type, with sorted indices and no duplicates."""
         matrix = self.matrix if isinstance(self.matrix, layout) else layout(self.matrix)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        return matrix.astype(_float_type([matrix.data]), copy=False)
+        return matrix
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         """The rows at these positions, or under this mask."""

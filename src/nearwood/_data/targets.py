@@ -1,17 +1,21 @@
 """Labels, regression targets and weights."""
 
+import contextlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .column import Column, as_dictionary, fit_column
+from .categories import Categories, distinct_values
+from .column import Column, as_dictionary
 from .containers import as_frame, is_sequence, open_input
+from .inference import fit_column, refuse_merged_cells
 from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, library_of, read_column
-from .scalars import in_order, to_builtin
+from .scalars import NUMERIC_KINDS, in_order, to_builtin
+from .spelling import Text
 
 
 def is_flat(y: Any) -> bool:
@@ -72,19 +76,42 @@ def _check_finite(numbers: np.ndarray) -> None:
 
 def fit_labels(y: Any, n_rows: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """Each output's sorted classes, and each row's position among them as int32 (rows, outputs)."""
-    learned = [_learn_output(output) for output in _outputs(y, n_rows)]
-    return [classes for classes, _ in learned], _side_by_side([codes for _, codes in learned], np.int32)
+    fitted = [_fit_output(output) for output in _outputs(y, n_rows)]
+    return [classes for classes, _ in fitted], _side_by_side([codes for _, codes in fitted], np.int32)
 
 
-def _learn_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
+def refuse_regression_target(
+    classes: Sequence[np.ndarray], n_rows: int, max_classes: int, way_out: str
+) -> None:
+    """Raise if there are more than `max_classes` classes, with fewer than two rows each on average."""
+    n_classes = max(map(len, classes))
+    if n_classes > max_classes and 2 * n_classes > n_rows:
+        raise ValueError(
+            f"y has {n_classes:,} different labels in {n_rows:,} rows. Is it a regression target, or an id? "
+            f"{way_out}"
+        )
+
+
+@contextlib.contextmanager
+def _errors_about(name: str) -> Iterator[None]:
+    """Errors about cells lack their subject."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name} {error}") from None
+
+
+def _fit_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
     cells = read_column(output)
-    if isinstance(cells, NumericColumn) and cells.kind in ("number", "boolean"):
+    if isinstance(cells, NumericColumn) and cells.kind in NUMERIC_KINDS:
         _check_finite(cells.values)
         classes, codes = distinct(cells.values)
         classes = classes.astype(bool) if cells.kind == "boolean" else classes
     else:
-        classes, codes = _learn_levels(as_dictionary(cells))
+        classes, codes = _fit_levels(as_dictionary(cells))
         if isinstance(cells, NumericColumn):
+            with _errors_about("y"):
+                refuse_merged_cells(cells, categorical=True)
             classes = np.asarray(output)[np.unique(codes, return_index=True)[1]]
         elif isinstance(output, np.ndarray) and output.dtype.kind in "US":
             classes = classes.astype(output.dtype)
@@ -100,17 +127,28 @@ def _learn_output(output: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
-def _learn_levels(cells: DictionaryColumn) -> tuple[np.ndarray, np.ndarray]:
+def _fit_levels(cells: DictionaryColumn) -> tuple[np.ndarray, np.ndarray]:
     codes = cells.codes.astype(np.intp) + 1  # Missing becomes 0.
     levels = [None, *cells.levels]
-    used = {levels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
-    if None in used:
+    used = [levels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
+    if any(level is None for level in used):
         _refuse_missing(np.array([level is None for level in levels])[codes])
-    labels = in_order(list(used))
-    position = {label: code for code, label in enumerate(labels)}
+    only_text = set(map(type, used)) == {str}
+    with _errors_about("y"):
+        labels = in_order(list(set(used)) if only_text else distinct_values(used))
     types = set(map(type, labels))
     classes = np.array(labels, None if types <= {int, float} or types == {bool} else object)
-    return classes, np.array([position.get(level, -1) for level in levels], np.int32).take(codes)
+    if classes.tolist() != labels:  # NumPy made floats of long whole numbers.
+        classes = np.array(labels, object)
+    return classes, _positions(levels, labels, "y").take(codes)
+
+
+def _positions(labels: Any, classes: Any, name: str) -> np.ndarray:
+    """Each label's position among the classes, however either is spelt; -1 if it is not there."""
+    known = Categories(map(to_builtin, classes))
+    with _errors_about(name):
+        codes = [None if label is None else known.code(label) for label in map(to_builtin, labels)]
+    return np.array([-1 if code is None else code for code in codes], np.int32)
 
 
 def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = None) -> np.ndarray:
@@ -119,11 +157,35 @@ def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = No
     if len(found) != len(classes):
         raise ValueError(f"y has {len(found)} outputs, but the model was fitted on {len(classes)}.")
     for output, (labels, known) in enumerate(zip(found, classes, strict=True)):
-        position = {to_builtin(label): code for code, label in enumerate(known)}
-        codes[:, output] = np.array([position.get(to_builtin(label), -1) for label in labels])[
-            codes[:, output]
-        ]
+        codes[:, output] = _positions(labels, known, "y")[codes[:, output]]
     return codes
+
+
+def accuracy(y: Any, predicted: np.ndarray, classes: Sequence[np.ndarray], sample_weight: Any) -> float:
+    """The weighted share of rows whose labels were all predicted, however y spells them."""
+    labels_predicted, codes_predicted = fit_labels(predicted, None)
+    # A radius classifier may predict a label for outliers that is not among its classes.
+    known = [
+        np.array([*labels, *others[_positions(others, labels, "y") < 0]], object)
+        for labels, others in zip(classes, labels_predicted, strict=True)
+    ]
+    codes = encode_labels(y, known, len(predicted))
+    for output, labels in enumerate(known):
+        if (codes[:, output] < 0).all():
+            _check_same_kind(fit_labels(y, None)[0][output][0], labels[0])
+        renumbered = _positions(labels_predicted[output], labels, "y")
+        codes_predicted[:, output] = renumbered[codes_predicted[:, output]]
+    is_right = (codes == codes_predicted).all(axis=1)
+    return float(np.average(is_right, weights=read_weights(sample_weight, len(is_right))))
+
+
+def _check_same_kind(label: Any, known: Any) -> None:
+    label, known = to_builtin(label), to_builtin(known)
+    if isinstance(label, Text) != isinstance(known, Text):
+        raise ValueError(
+            f"y holds labels such as {label!r}, but the model was fitted on labels such as {known!r}. "
+            "Give it labels of the same kind."
+        )
 
 
 def group_codes(x: Any) -> tuple[np.ndarray, int]:
@@ -146,10 +208,8 @@ def read_numbers(y: Any, n_rows: int | None) -> np.ndarray:
 
 
 def _numbers(cells: RawColumn, name: str) -> np.ndarray:
-    try:
-        return Column(name, "number", from_text=True).encode(cells)
-    except ValueError as error:
-        raise ValueError(f"{name} {error}") from None
+    with _errors_about(name):
+        return Column(name, "number").encode(cells)
 
 
 def _side_by_side(columns: list[np.ndarray], dtype: type) -> np.ndarray:
@@ -213,13 +273,11 @@ def class_factors(rule: Any, classes: np.ndarray, codes: np.ndarray, weight: np.
         return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
     if not isinstance(rule, Mapping):
         raise ValueError(f'class_weight={rule!r} is not valid. Use None, "balanced" or {{label: weight}}.')
-    given, labels = (
-        {to_builtin(label): factor for label, factor in rule.items()},
-        list(map(to_builtin, classes)),
-    )
+    positions = _positions(rule, classes, "class_weight").tolist()
+    given = dict(zip(positions, rule.values(), strict=True))
+    spare = [to_builtin(label) for label, position in zip(rule, positions, strict=True) if position < 0]
+    unweighted = [to_builtin(label) for code, label in enumerate(classes) if code not in given]
     # A fold may lack a class, so a spare key is a mistake only beside a class that has no weight.
-    if (spare := given.keys() - set(labels)) and (unweighted := [c for c in labels if c not in given]):
-        raise ValueError(
-            f"The classes, {unweighted}, are not in class_weight, which names {in_order(list(spare))}."
-        )
-    return np.array([given.get(label, 1.0) for label in labels], np.float64)
+    if spare and unweighted:
+        raise ValueError(f"The classes, {unweighted}, are not in class_weight, which names {spare}.")
+    return np.array([given.get(code, 1.0) for code in range(len(classes))], np.float64)

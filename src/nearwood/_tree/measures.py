@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Table, fit_labels, fit_schema, group_codes, read_numbers, read_weights
+from .._data import Table, fit_labels, fit_schema, group_codes, open_input, read_numbers, read_weights
 from .._runtime import kernel, thread_count
 from .estimators.id3_c45 import ID3Classifier
 from .growing import score_columns
@@ -109,11 +109,15 @@ def score_features(
         raise ValueError(f"criterion={criterion!r} is not one of {(*_CLASS_CRITERIA, 'squared_error')}.")
     classify = criterion in _CLASS_CRITERIA
     levels = ID3Classifier._whole_number_levels if classify else 0
-    schema, table = fit_schema(X, categorical_features, whole_number_levels=levels, n_jobs=n_jobs)
+    source = open_input(X)
+    weight = read_weights(sample_weight, len(source))
+    schema, table = fit_schema(
+        source, categorical_features, whole_number_levels=levels, weight=weight, n_jobs=n_jobs
+    )
     classes, values = fit_labels(y, table.n_rows) if classify else ([], read_numbers(y, table.n_rows))
     if values.shape[1] != 1:
         raise ValueError(f"y has {values.shape[1]} columns. Score the features against one at a time.")
-    targets = Targets(values, tuple(map(len, classes)), read_weights(sample_weight, table.n_rows))
+    targets = Targets(values, tuple(map(len, classes)), weight)
     settings = Settings("id3" if classify else "cart", criterion, threads=thread_count(n_jobs))
     if classify:
         return score_columns(table, schema.n_levels, targets, settings)

@@ -1,6 +1,6 @@
 """One schema and one list of classes for all partitions: those that the rows would give in one table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from .._data import (
     read_numbers,
     read_weights,
 )
-from .._data.column import fit_column, has_few_whole_values
 from .._data.containers import open_input
+from .._data.inference import fit_column, has_few_whole_values
 from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
+from .._data.spelling import Text
 from .._data.targets import class_factors
 
 
@@ -42,6 +43,7 @@ class Survey(NamedTuple):
     class_weights: np.ndarray  # The total of each class.
     n_rows: int
     is_narrow: bool  # Whether float32 holds its cells.
+    all_text: bool  # Whether it is an array of nothing but text.
 
 
 class Common(NamedTuple):
@@ -50,6 +52,12 @@ class Common(NamedTuple):
     schema: Schema
     classes: list[np.ndarray]  # One array, or none for regression.
     class_factors: np.ndarray | None
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether float32 holds whatever is recoded: category codes, and numbers that were text."""
+        from_text = any(column.from_text for column in self.schema.columns)
+        return not from_text and int(self.schema.n_levels.max()) <= 2**24
 
 
 class Partition(NamedTuple):
@@ -70,27 +78,50 @@ def read_partition(X: Any, y: Any, weight: Any, reading: Reading) -> Partition |
         )
     if len(X) == 0:
         return None
-    schema, table = fit_schema(X, reading.categorical_features, n_jobs=1)
     classes, targets = fit_labels(y, len(X)) if reading.classify else ([np.empty(0)], read_numbers(y, len(X)))
     if targets.shape[1] > 1:
         raise ValueError(f"y has {targets.shape[1]} columns, but several outputs are not supported on Dask.")
     if weight is not None:  # Only all partitions together need a positive weight.
         weight = read_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
-    sources = open_input(X).columns if schema.n_levels.any() else ()
+    source = open_input(X)
+    counts = _rows_that_count(weight, classes[0], targets[:, 0], reading)
+    # Whether text holds numbers or categories depends on the other partitions too.
+    schema, table = fit_schema(source, reading.categorical_features, weight=counts, keep_text=True, n_jobs=1)
+    counted = table if counts is None else table.take(counts)
+    sources = source.columns if schema.n_levels.any() else ()
     declared = [j for j, cells in enumerate(sources) if schema.n_levels[j] and _is_declared(cells)]
+    texts = [column.categories is not None and _has_text(column.categories) for column in schema.columns]
     may_count = reading.whole_number_levels if str(reading.categorical_features) == "auto" else 0
     few_values = {
         j: distinct(cells)[0]
-        for j, cells in enumerate(table.columns)
+        for j, cells in enumerate(counted.columns)
         if schema.columns[j].kind in ("number", "boolean") and has_few_whole_values(cells, may_count)
     }
-    known = np.array([cells[0] == cells[0] or not np.isnan(cells).all() for cells in table.columns])
+    known = np.array([not (np.isnan(cells[:1]).all() and np.isnan(cells).all()) for cells in counted.columns])
     totals = np.bincount(targets[:, 0], weight).astype(float) if reading.classify else np.empty(0)
     cells = table.dense(order="F" if table.matrix is not None and table.matrix.flags.f_contiguous else "C")
+    is_narrow = cells.itemsize == 4
+    all_text = not source.typed and bool((np.array(texts) | ~known).all())
     survey = Survey(
-        schema, known, frozenset(declared), few_values, classes[0], totals, len(X), cells.itemsize == 4
+        schema, known, frozenset(declared), few_values, classes[0], totals, len(X), is_narrow, all_text
     )
     return Partition(cells, targets[:, 0], weight, survey)
+
+
+def _rows_that_count(
+    weight: np.ndarray | None, classes: np.ndarray, codes: np.ndarray, reading: Reading
+) -> np.ndarray | None:
+    """A mask of the rows that neither their own weight nor their class's makes absent. None for all."""
+    counts = None if weight is None else weight > 0
+    rule = reading.class_weight[0] if isinstance(reading.class_weight, list) else reading.class_weight
+    if isinstance(rule, Mapping) and (absent := [label for label, factor in rule.items() if factor == 0]):
+        is_present = encode_labels(classes, [np.array(absent, object)])[codes, 0] < 0
+        counts = is_present if counts is None else counts & is_present
+    return None if counts is None or counts.all() else counts
+
+
+def _has_text(categories: Sequence[Any]) -> bool:
+    return any(isinstance(category, Text) for category in categories)
 
 
 def _is_declared(column: Any) -> bool:
@@ -105,7 +136,8 @@ def merge_surveys(surveys: Sequence[Survey], reading: Reading) -> Common:
     for survey in surveys:
         if (survey.schema.names, len(survey.schema.columns)) != (first.names, len(first.columns)):
             raise ValueError(f"Partitions have different columns: {first.names} and {survey.schema.names}.")
-    schema = Schema(_merge_column(j, surveys, reading) for j in range(len(first.columns)))
+    all_text = all(survey.all_text for survey in surveys)
+    schema = Schema(_merge_column(j, surveys, reading, all_text) for j in range(len(first.columns)))
     if not reading.classify:
         return Common(schema, [], None)
     labels = [survey.classes for survey in surveys]
@@ -119,16 +151,19 @@ def merge_surveys(surveys: Sequence[Survey], reading: Reading) -> Common:
     return Common(schema, classes, class_factors(rule, classes[0], codes[:, 0], totals))
 
 
-def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column:
+def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading, all_text: bool) -> Column:
     surveys = [survey for survey in surveys if survey.known[j] or j in survey.declared] or surveys[:1]
     columns = [survey.schema.columns[j] for survey in surveys]
     first, kinds = columns[0], {(column.kind, column.zoned) for column in columns}
     if kinds == {("category", False)}:
         levels = [level for column in columns for level in column.categories or ()]
-        cells = DictionaryColumn(
-            np.empty(0, np.intp), levels, all(j in survey.declared for survey in surveys)
-        )
-        return fit_column(first.name, cells, True, 0)[0]
+        declared = all(j in survey.declared for survey in surveys)
+        cells = DictionaryColumn(np.arange(len(levels)), levels, declared)
+        categorical = None if str(reading.categorical_features) == "auto" and _has_text(levels) else True
+        try:
+            return fit_column(first.name, cells, categorical, reading.whole_number_levels, all_text)[0]
+        except ValueError as error:
+            raise ValueError(f"Column {j if first.name is None else first.name!r} {error}") from None
     if len(kinds) > 1 and {kind for kind, _ in kinds} != {"number", "boolean"}:
         raise ValueError(
             f"Column {j if first.name is None else first.name!r} differs between partitions: "
@@ -137,7 +172,7 @@ def _merge_column(j: int, surveys: Sequence[Survey], reading: Reading) -> Column
         )
     kind = first.kind if len(kinds) == 1 else "number"
     from_text = any(column.from_text for column in columns)
-    if not from_text and all(j in survey.few_values for survey in surveys):
+    if all(j in survey.few_values for survey in surveys):
         values = NumericColumn(np.concatenate([survey.few_values[j] for survey in surveys]), kind)
         return fit_column(first.name, values, None, reading.whole_number_levels)[0]
     return Column(first.name, kind, zoned=first.zoned, from_text=from_text)
@@ -147,9 +182,9 @@ def conform(part: Partition, common: Common) -> Partition:
     """The partition in the common codes, with the class weights in its weights."""
     cells, y, weight, survey = part
     for j, (own, column) in enumerate(zip(survey.schema.columns, common.schema.columns, strict=True)):
-        if column.categories is not None and own != column:
+        if own != column and (own.categories is not None or column.categories is not None):
             if cells is part.cells:
-                cells = cells.astype(np.float64 if common.schema.n_levels.max() > 2**24 else cells.dtype)
+                cells = cells.astype(cells.dtype if common.is_narrow else np.float64)
             cells[:, j] = _recode(cells[:, j], own, column)
     if common.classes:
         y = encode_labels(survey.classes, common.classes)[y.astype(np.intp), 0]
@@ -160,5 +195,7 @@ def conform(part: Partition, common: Common) -> Partition:
 
 def _recode(cells: np.ndarray, own: Column, common: Column) -> np.ndarray:
     if own.categories is None:
-        return common.encode(NumericColumn(cells, own.kind, own.zoned))
-    return common.encode(DictionaryColumn(np.nan_to_num(cells, nan=-1).astype(np.intp), list(own.categories)))
+        return common.encode(NumericColumn(cells, own.kind, own.zoned), strict=False)
+    return common.encode(
+        DictionaryColumn(np.nan_to_num(cells, nan=-1).astype(np.intp), list(own.categories)), strict=False
+    )

@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..._data import Schema, Table, fit_schema, record_features
+from ..._data import RawInput, Schema, Table, fit_schema, open_input, record_features
 from ..._runtime import Progress, chunk_ranges, thread_count
 from ..metrics.fallback import check_graph_format, check_metric
 from ..metrics.metric_space import MISSING_METRICS, MIXED_METRICS, MetricSpace, fit_scaling, resolve_metric
@@ -90,17 +90,21 @@ class NeighborsBase(BaseEstimator):
     def _chooses_k(self) -> bool:
         return False
 
-    def _read_training(self, X: Any) -> tuple[MetricSpace, Table]:
-        """Check the parameters and X. The space has no scaling yet."""
+    def _open_training(self, X: Any) -> RawInput:
+        """Check the parameters, and the form of X."""
         self._check_parameters()
+        check_graph_format(self.metric, X)
+        return open_input(X)
+
+    def _read_training(self, X: RawInput, weights: np.ndarray | None = None) -> tuple[MetricSpace, Table]:
+        """The space has no scaling yet."""
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
-        check_graph_format(name, X)
-        schema, table = fit_schema(X, self.categorical_features, n_jobs=self.n_jobs)
+        schema, table = fit_schema(X, self.categorical_features, weight=weights, n_jobs=self.n_jobs)
         has_categories = any(column.kind == "category" for column in schema.columns)
         if has_categories and name not in MIXED_METRICS and isinstance(self.categorical_features, str):
             levels = (level for column in schema.columns for level in column.categories or ())
             if all(isinstance(level, Real) for level in levels):  # Numbers, though of a categorical dtype.
-                schema, table = fit_schema(X, None, n_jobs=self.n_jobs)
+                schema, table = fit_schema(X, None, weight=weights, n_jobs=self.n_jobs)
         space = MetricSpace(name, params, schema)
         check_metric(space)
         return space, table

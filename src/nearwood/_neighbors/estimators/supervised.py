@@ -9,11 +9,13 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from ..._data import (
     Table,
+    accuracy,
     apply_class_weight,
     fit_labels,
     is_flat,
     read_numbers,
     read_weights,
+    refuse_regression_target,
     warn_if_column_vector,
 )
 from ..._runtime import thread_count
@@ -21,6 +23,8 @@ from ..persistence import array_of, require
 from ..search.index import Index
 from ..voting import TrainingTargets, WeightedNeighbors, average, majority_vote, training_targets
 from .base import NeighborsBase, check_choice
+
+_MAX_RARE_CLASSES = 100_000
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -50,9 +54,10 @@ class SupervisedNeighbors(MultiOutputMixin, NeighborsBase):
         `sample_weight` multiplies a row's say in every vote. A row of weight zero is nobody's neighbour.
         """
         draft = copy.copy(self)  # A failure must leave this estimator as it was.
-        space, table = draft._read_training(X)
-        sample_weight = read_weights(sample_weight, table.n_rows)
-        targets, weights = draft._learn_targets(y, table.n_rows, sample_weight)
+        source = draft._open_training(X)
+        sample_weight = read_weights(sample_weight, len(source))
+        targets, weights = draft._learn_targets(y, len(source), sample_weight)
+        space, table = draft._read_training(source, weights)
         draft._adopt(draft._new_index(space, table, weights))
         draft._targets = training_targets(targets, weights)
         draft._complete(y, sample_weight)
@@ -102,6 +107,8 @@ class Classifier(ClassifierMixin, SupervisedNeighbors):
 
     def _learn_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
         classes, codes = fit_labels(y, n_rows)
+        way_out = "For numbers, use a regressor. To look rows up, use NearestNeighbors."
+        refuse_regression_target(classes, n_rows, _MAX_RARE_CLASSES, way_out)
         warn_if_column_vector(y, len(classes))
         self._set_classes(classes)
         return codes, apply_class_weight(self.class_weight, classes, codes, weights)
@@ -141,6 +148,10 @@ class Classifier(ClassifierMixin, SupervisedNeighbors):
             return labels[0]
         alike = len({column.dtype.kind for column in labels}) == 1
         return np.column_stack(labels if alike else [column.astype(object) for column in labels])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` gets right; with several outputs, in all of them."""
+        return accuracy(y, self.predict(X), self._classes, sample_weight)
 
     def _shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
         return shares

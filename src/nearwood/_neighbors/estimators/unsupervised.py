@@ -10,7 +10,7 @@ from .base import KNeighborsMixin, RadiusNeighborsMixin, check_count
 class Unsupervised(KNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
-        self._adopt(self._new_index(*self._read_training(X)))
+        self._adopt(self._new_index(*self._read_training(self._open_training(X))))
         return self
 
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, metadata_routing
 
-from ..._data import Schema, Table, fit_schema, read_weights, record_features
+from ..._data import Schema, Table, fit_schema, open_input, read_weights, record_features
 from ..impurity import times_power_of_two, weighted_impurity
 from ..node_checks import checked_nodes, require
 from ..nodes import Nodes
@@ -108,10 +108,15 @@ class BaseTree(BaseEstimator):
         """
         self._check_parameters()
         self._check_validation_arguments(X_val, y_val, sample_weight_val, groups)
+        source = open_input(X)
+        classes, targets = self._learn_targets(y, read_weights(sample_weight, len(source)), len(source))
         schema, table = fit_schema(
-            X, self.categorical_features, whole_number_levels=self._whole_number_levels, n_jobs=self.n_jobs
+            source,
+            self.categorical_features,
+            whole_number_levels=self._whole_number_levels,
+            weight=targets.weight,
+            n_jobs=self.n_jobs,
         )
-        classes, targets = self._learn_targets(y, read_weights(sample_weight, table.n_rows), table.n_rows)
         rows = Sample(table, targets)
         sets_aside = self.pruning in HOLDOUT_METHODS and X_val is None
         both_seeds = self._seeds(sets_aside or self.pruning == "cross_validated")

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import metadata_routing
 
-from ..._data import apply_class_weight, encode_labels, fit_labels
+from ..._data import accuracy, apply_class_weight, encode_labels, fit_labels, refuse_regression_target
 from ..nodes import Nodes
 from ..pruning.holdout import CLASS_SCORES, HOLDOUT_METHODS, Sample
 from ..pruning.pessimistic import prune_pessimistically
@@ -14,6 +14,9 @@ from ..settings import Targets
 from ..tree import Tree
 from .base import BaseTree
 from .parameters import NONE, one_of, rules_for
+
+# With a leaf for each class, and a share of each class at each node, this many take 1.6 GB.
+_MAX_RARE_CLASSES = 10_000
 
 CLASSIFIER_RULES = rules_for("class_weight confidence") | {
     "pruning": NONE | one_of(*HOLDOUT_METHODS, "pessimistic", "cross_validated"),
@@ -30,6 +33,9 @@ class TreeClassifier(ClassifierMixin, BaseTree):
 
     def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         classes, codes = fit_labels(y, n_rows)
+        refuse_regression_target(
+            classes, n_rows, _MAX_RARE_CLASSES, "For numbers, use DecisionTreeRegressor."
+        )
         weight = apply_class_weight(self.class_weight, classes, codes, weight)
         return classes, Targets(codes, tuple(map(len, classes)), weight)
 
@@ -63,6 +69,10 @@ class TreeClassifier(ClassifierMixin, BaseTree):
             return labels[0]
         alike = len({output.dtype.kind for output in labels}) == 1
         return np.stack(labels, axis=1, dtype=None if alike else object)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` gets right; with several outputs, in all of them."""
+        return accuracy(y, self.predict(X), self._classes, sample_weight)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The class shares of each row's leaf, in the order of `classes_`; a list for several outputs."""

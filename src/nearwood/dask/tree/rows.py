@@ -102,7 +102,7 @@ def load_rows(
     )
     loaded = [(spilled, described[0], described[1]) for spilled, described in found if described]
     common = merge_surveys([survey for _, survey, _ in loaded], reading)
-    narrow = all(survey.is_narrow for _, survey, _ in loaded) and int(common.schema.n_levels.max()) <= 2**24
+    narrow = all(survey.is_narrow for _, survey, _ in loaded) and common.is_narrow
     weighted = parts[0][2] is not None or common.class_factors is not None
     dtype, shared = record_type(len(common.schema.columns), narrow, weighted), broadcast(common)
     spill_files = []
