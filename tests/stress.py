@@ -7,7 +7,7 @@ import sys
 import numpy as np
 from joblib import cpu_count
 
-from nearwood._tree.growing import job, schedule
+from nearwood._tree.growing import fit_state, scheduler
 
 MORE_THREADS_THAN_CORES = cpu_count() + 2
 # Random bytes; bytes that read as NaN and as -1; bytes that read as huge positive numbers.
@@ -43,7 +43,7 @@ def fill_fresh_arrays_with_junk(monkeypatch):
 def share_small_fits(monkeypatch):
     """A fit that may use threads gets more than there are cores, and they share even its small nodes."""
     monkeypatch.setattr(
-        job, "_thread_count", lambda settings, _: MORE_THREADS_THAN_CORES if settings.threads > 1 else 1
+        fit_state, "_thread_count", lambda settings, _: MORE_THREADS_THAN_CORES if settings.threads > 1 else 1
     )
     for name, cells in ("SMALLEST_SHARED", 500), ("SMALLEST_HANDED_OVER", 50), ("_SHORT_TURN", 300):
-        monkeypatch.setattr(schedule, name, cells)
+        monkeypatch.setattr(scheduler, name, cells)

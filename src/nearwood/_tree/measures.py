@@ -9,7 +9,7 @@ from .._data import Table, fit_labels, fit_schema, group_codes, open_input, read
 from .._runtime import kernel, thread_count
 from .estimators.id3_c45 import ID3Classifier
 from .growing import score_columns
-from .growing.criteria import class_impurity
+from .growing.criteria.gain import class_impurity
 from .impurity import times_power_of_two
 from .settings import Settings, Targets
 

@@ -7,13 +7,13 @@ from ..._runtime import Progress, parallel_map
 from ..nodes import Nodes
 from ..settings import Settings, Targets
 from .assembly import assemble
+from .buffers import Task
+from .data.column_kinds import column_values
+from .fit_state import Job, prepare
 from .grower import COUNT_BINS, SEARCH, SETTLE, START
-from .job import Job, prepare
-from .kinds import column_values
 from .memory import NoRoomForNodes, explain_memory
-from .schedule import Schedule
+from .scheduler import Schedule
 from .state import WEIGHT
-from .workers import Task
 
 
 def grow(table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings) -> Nodes:

@@ -4,15 +4,15 @@ import numpy as np
 
 from ..._runtime import cold_subkernel, kernel
 from ..nodes import ALL_BRANCHES, LEAF
-from .criteria import gain_scale
-from .fetching import fetch
-from .halving import halve_columns, halve_rows
-from .histograms import count_bins
-from .marking import UNDECIDED, mark_nominal, mark_ordered
-from .search import pick, search, settle
-from .spreading import N_BRANCHES, PLAN, spread_columns, spread_rows
+from .criteria.gain import gain_scale
+from .data.node_sort import fetch
+from .node_stats import summarise
+from .partition.apply_split import UNDECIDED, mark_nominal, mark_ordered
+from .partition.binary import halve_columns, halve_rows
+from .partition.multiway import N_BRANCHES, PLAN, spread_columns, spread_rows
+from .splitting.best_split import pick, search, settle
+from .splitting.histograms import count_bins
 from .state import ORDERED, WEIGHT, Grower, luck, signed
-from .summary import summarise
 
 # A node's steps. Threads can share those that take a range of columns: COUNT_BINS, SEARCH and DEAL.
 START, COUNT_BINS, SETTLE, SEARCH, DECIDE, DEAL = (1 << bit for bit in range(6))

@@ -12,9 +12,9 @@ import numpy as np
 from ..._data import Table
 from ..._runtime import inline_subkernel, kernel
 from ..._runtime.jit.struct import Struct
-from ..._tree.growing.job import Whole
+from ..._tree.growing.fit_state import Whole
+from ..._tree.growing.node_stats import round_amount, round_weight
 from ..._tree.growing.state import COUNT, SUMS, WEIGHT
-from ..._tree.growing.summary import round_amount, round_weight
 from ..._tree.nodes import Nodes
 from ..._tree.predicting.predictor import Predictor
 from ..spill import SpillFile, block_rows, blocks

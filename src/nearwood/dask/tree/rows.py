@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from ..._tree.growing.job import Whole, scale_of_targets
-from ..._tree.growing.kinds import column_kinds, most_plain_levels
-from ..._tree.growing.weights import scale_of_weights, whole_total
+from ..._tree.growing.data.column_kinds import column_kinds, most_plain_levels
+from ..._tree.growing.data.weights import scale_of_weights, whole_total
+from ..._tree.growing.fit_state import Whole, scale_of_targets
 from ..._tree.settings import Settings
 from ..cluster import Cluster, broadcast, reduce
 from ..schema_merge import Common, Partition, Reading, conform, merge_surveys, read_partition

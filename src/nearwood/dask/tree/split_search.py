@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._data import Table
 from ..._runtime import inline_subkernel, kernel, subkernel
-from ..._tree.growing.categories import spread_gain
-from ..._tree.growing.criteria import (
+from ..._tree.growing.buffers import Crew, Task, Worker
+from ..._tree.growing.criteria.gain import (
     CAUTION,
     LN2,
     add,
@@ -23,13 +23,13 @@ from ..._tree.growing.criteria import (
     live,
     n_live,
 )
+from ..._tree.growing.fit_state import Job, Whole, prepare
 from ..._tree.growing.grower import SEARCH, SETTLE
-from ..._tree.growing.job import Job, Whole, prepare
-from ..._tree.growing.marking import mark_nominal, mark_ordered
-from ..._tree.growing.search import pick
+from ..._tree.growing.node_stats import REGRID, describe_classes, grid_step, set_open
+from ..._tree.growing.partition.apply_split import mark_nominal, mark_ordered
+from ..._tree.growing.splitting.best_split import pick
+from ..._tree.growing.splitting.categorical import spread_gain
 from ..._tree.growing.state import COUNT, ORDERED, SUMS, WEIGHT, Grower, luck
-from ..._tree.growing.summary import REGRID, describe_classes, grid_step, set_open
-from ..._tree.growing.workers import Crew, Task, Worker
 from ..._tree.settings import Settings, Targets
 from .histograms import HIGH, LOW, SQUARES, TARGETS, WEIGHTS
 

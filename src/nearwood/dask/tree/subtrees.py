@@ -9,7 +9,7 @@ from dask.delayed import delayed
 from ..._data import Table
 from ..._runtime import Progress
 from ..._tree.growing import grow, grow_job
-from ..._tree.growing.job import prepare
+from ..._tree.growing.fit_state import prepare
 from ..._tree.growing.state import USED
 from ..._tree.nodes import Nodes
 from ..._tree.settings import Settings, Targets, bytes_to_grow

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..._runtime import Progress
 from ..._tree.growing import restore_scales
-from ..._tree.growing.job import Whole
-from ..._tree.growing.marking import UNDECIDED
+from ..._tree.growing.fit_state import Whole
+from ..._tree.growing.partition.apply_split import UNDECIDED
 from ..._tree.growing.state import COUNT, ORDERED, RECORD, SUMS, WEIGHT
 from ..._tree.nodes import LEAF, Nodes
 from ..._tree.settings import Settings

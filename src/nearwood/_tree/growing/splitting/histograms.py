@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel, view_subkernel
-from ..._runtime.simd.memory import prefetch
-from ..._runtime.simd.vector import convert, load, shift_in, splat, store, where
-from .criteria import add, add_row, assign, consider, weight_of
-from .state import COUNT, SUMS, WEIGHT, Grower, signed
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel, view_subkernel
+from ...._runtime.simd.memory import prefetch
+from ...._runtime.simd.vector import convert, load, shift_in, splat, store, where
+from ..criteria.gain import add, add_row, assign, consider, weight_of
+from ..state import COUNT, SUMS, WEIGHT, Grower, signed
 
 CODE_LANES = 16  # Codes are read this many at a time, so `Columns.codes` has spare rows at the end.
 NARROW_BINS = 4

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from .categories import gather_groups, handicap, search_subsets
-from .criteria import EPSILON, aim
-from .fetching import fetch, varies
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..criteria.gain import EPSILON, aim
+from ..data.node_sort import fetch, varies
+from ..state import COUNT, MISSING_KEY, ORDERED, TARGET, USED, Grower, chance, key_of, luck, signed
+from .absolute_error import describe_medians, rank_targets, search_median_subsets, search_medians
+from .categorical import gather_groups, handicap, search_subsets
 from .histograms import bins_of, known_bins_stop, search_counted
-from .medians import describe_medians, rank_targets, search_median_subsets, search_medians
 from .multiway import is_textbook_nominal, pick_multiway, propose_multiway
-from .scan import search_sorted
-from .state import COUNT, MISSING_KEY, ORDERED, TARGET, USED, Grower, chance, key_of, luck, signed
-from .thresholds import draw_cut, try_one_cut
+from .random_split import draw_cut, try_one_cut
+from .sorted_scan import search_sorted
 
 
 @inline_subkernel

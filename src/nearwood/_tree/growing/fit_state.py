@@ -9,10 +9,11 @@ import numpy as np
 
 from ..._data import Table
 from ..settings import Settings, Targets
-from .cells import open_source
-from .coding import NOTHING_CODED, Coded, code_columns
-from .kinds import column_kinds, count_levels
-from .sorting import sort_columns
+from .data.binning import NOTHING_CODED, Coded, code_columns
+from .data.cells import open_source
+from .data.column_kinds import column_kinds, count_levels
+from .data.presort import sort_columns
+from .data.weights import Weights, normalise_weights, scaled_weights
 from .state import (
     FEWER_ROW_BITS,
     FRAME,
@@ -29,7 +30,6 @@ from .state import (
     Rules,
     Source,
 )
-from .weights import Weights, normalise_weights, scaled_weights
 
 MOST_FETCHED = 1 / 16  # of the columns
 _SMALLEST_THREADED = 2**16  # cells

@@ -1,10 +1,10 @@
 """From cuts to the values at them, and back for random splits."""
 
-from ..._runtime import cold_subkernel, inline_subkernel
-from .cells import cell
-from .criteria import add, assign, consider, tally
-from .scan import landmarks
-from .state import Grower, chance, row_of, signed
+from ...._runtime import cold_subkernel, inline_subkernel
+from ..criteria.gain import add, assign, consider, tally
+from ..data.cells import cell
+from ..state import Grower, chance, row_of, signed
+from .sorted_scan import landmarks
 
 
 @inline_subkernel

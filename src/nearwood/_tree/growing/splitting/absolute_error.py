@@ -7,11 +7,11 @@ two each time. One pass from each end gives the loss of every cut in linear time
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, subkernel, view_subkernel
-from .categories import arrange, random_prefix
-from .criteria import breaks_trend, first_row, offer, too_small, weight_of
-from .scan import landmarks
-from .state import SUMS, WEIGHT, Grower, key_of, row_of
+from ...._runtime import cold_subkernel, subkernel, view_subkernel
+from ..criteria.gain import breaks_trend, first_row, offer, too_small, weight_of
+from ..state import SUMS, WEIGHT, Grower, key_of, row_of
+from .categorical import arrange, random_prefix
+from .sorted_scan import landmarks
 
 # Rows of scratch.links and scratch.losses. The last two of these are by the number of rows left of a cut.
 _PREVIOUS, _NEXT, _LINE, RANKS = 0, 1, 2, 3

@@ -5,13 +5,13 @@ In C4.5, rows that miss the cell get one more than the last branch.
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, subkernel
-from .categories import SUBSET, ZEROS_AND_ONE, arrange, code_of, gather_groups
-from .criteria import aim
-from .histograms import bins_of, known_bins_stop
-from .scan import landmarks
-from .state import COUNT, MOST_DECLARED_BRANCHES, WEIGHT, Grower, row_of
-from .thresholds import midpoint, value_at
+from ...._runtime import cold_subkernel, subkernel
+from ..criteria.gain import aim
+from ..splitting.categorical import SUBSET, ZEROS_AND_ONE, arrange, code_of, gather_groups
+from ..splitting.histograms import bins_of, known_bins_stop
+from ..splitting.random_split import midpoint, value_at
+from ..splitting.sorted_scan import landmarks
+from ..state import COUNT, MOST_DECLARED_BRANCHES, WEIGHT, Grower, row_of
 
 UNDECIDED = -2  # No row missed the cell, so that later ones should follow the heaviest branch.
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from ..._runtime import Progress, run_workers
 from .assembly import Page
+from .buffers import Crew, Task, Worker
+from .fit_state import Job
 from .grower import COUNT_BINS, DEAL, DECIDE, GROW, SEARCH, SETTLE
-from .job import Job
-from .workers import Crew, Task, Worker
 
 # In cells of the cheapest kind. Below the first, waking other threads costs more than it saves; above the
 # second, one kernel call would keep Ctrl-C waiting.

@@ -6,9 +6,9 @@ That happens in place, unless some rows miss the cell and go down every branch w
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from .criteria import EPSILON, weight_of
-from .state import USED, Grower, row_of
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..criteria.gain import EPSILON, weight_of
+from ..state import USED, Grower, row_of
 
 # Rows of Stack.branches. `_TAKERS` lists the branches that get a share of the rows that miss the cell.
 PLAN, _KNOWN, _FIRST_ROW, _FRAME, _TAKERS, N_BRANCH_ROWS = range(6)

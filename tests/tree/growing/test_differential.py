@@ -1,8 +1,8 @@
 """Every split of small random trees against the naive search: criterion x categories x missing x weights."""
 
-import naive_splits as naive
 import numpy as np
 import pytest
+from naive import splits as naive
 
 from nearwood._data import Table
 from nearwood._tree.growing import grow

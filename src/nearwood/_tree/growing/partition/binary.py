@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from ..._runtime.simd.memory import prefetch
-from ..._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
-from ..._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
-from .histograms import count_bins, subtract_bins
-from .state import Grower, row_of, signed
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime.simd.memory import prefetch
+from ...._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
+from ...._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
+from ..splitting.histograms import count_bins, subtract_bins
+from ..state import Grower, row_of, signed
 
 _MOST_CACHED = 2**20  # rows of `moved`
 _STAYS = 0x7FFFFFFF  # A row that goes to the smaller child has the bit above these set in `moved`.

@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
-import naive_splits as naive
 import numpy as np
 import pytest
 import stress
+from naive import splits as naive
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier

@@ -1,7 +1,7 @@
-import naive_splits as naive
 import numpy as np
 import pandas as pd
 import pytest
+from naive import splits as naive
 from numpy.testing import assert_allclose
 from sklearn.feature_selection import SelectKBest
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from ..._runtime.simd.shuffle import popcount, vec4
-from ..._runtime.simd.vector import (
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime.simd.shuffle import popcount, vec4
+from ...._runtime.simd.vector import (
     convert,
     load,
     maximum,
@@ -24,7 +24,7 @@ from ..._runtime.simd.vector import (
     shift_in,
     splat,
 )
-from .criteria import (
+from ..criteria.gain import (
     CAUTION,
     add,
     add_row,
@@ -38,7 +38,7 @@ from .criteria import (
     tally,
     weight_of,
 )
-from .state import (
+from ..state import (
     COUNT,
     FEWER_ROW_BITS,
     MISSING_KEY,

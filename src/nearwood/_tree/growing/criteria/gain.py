@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from .state import COUNT, FEWER_ROW_BITS, MOST_ROWS, SUMS, WEIGHT, Grower, row_of
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..state import COUNT, FEWER_ROW_BITS, MOST_ROWS, SUMS, WEIGHT, Grower, row_of
 
 EPSILON = 1e-6  # C4.5 treats smaller differences as none.
 LN2 = math.log(2)

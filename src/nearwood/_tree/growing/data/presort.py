@@ -6,9 +6,9 @@ rows with equal keys are then put in their true order, and ranks replace the key
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, kernel, parallel_map
+from ...._runtime import chunk_ranges, kernel, parallel_map
+from ..state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, signed
 from .cells import cell, read_cells
-from .state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, signed
 
 TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
 FEWEST_TO_THIN = 8192  # From this many rows on, a column that is mostly zero is kept as a sparse one.

@@ -6,10 +6,10 @@ one column at a time. The tree is the same either way.
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from ..._runtime.simd.vector import load, maximum, minimum, reduce_max, reduce_min, splat, stack_array
-from .cells import cell, read_rows, stored_cell
-from .state import (
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime.simd.vector import load, maximum, minimum, reduce_max, reduce_min, splat, stack_array
+from ..splitting.random_split import draw_threshold
+from ..state import (
     FEWER_ROW_BITS,
     HALF,
     LOW_HALF,
@@ -25,7 +25,7 @@ from .state import (
     row_of,
     signed,
 )
-from .thresholds import draw_threshold
+from .cells import cell, read_rows, stored_cell
 
 _SIGN = np.uint64(1 << 63)
 _SHORT_RUN = 12

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from .criteria import EPSILON, add_row, class_impurity, weight_of
+from .criteria.gain import EPSILON, add_row, class_impurity, weight_of
 from .state import COUNT, SUMS, WEIGHT, Grower
 
 REGRID = 1024.0

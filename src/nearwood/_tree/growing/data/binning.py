@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..splitting.histograms import CODE_LANES
+from ..state import Source
 from .cells import read_cells
-from .histograms import CODE_LANES
-from .sorting import TILE
-from .state import Source
+from .presort import TILE
 
 FEWEST_ROWS = 2048  # Below this, sorting every column is as quick.
 MOST_BINS = 32

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .assembly import PAGE_FIELDS, Page, pack_values
-from .coding import MOST_BINS
+from .data.binning import MOST_BINS
+from .fit_state import Job
 from .grower import DONE, NEEDS_LEDGER, NEEDS_STACK, advance
-from .histograms import NARROW_BINS
-from .job import Job
-from .medians import N_LOSS_ROWS, RANKS
-from .scan import MOST_BLOCKS
-from .spreading import N_BRANCH_ROWS, PLAN_LENGTH
+from .partition.multiway import N_BRANCH_ROWS, PLAN_LENGTH
+from .splitting.absolute_error import N_LOSS_ROWS, RANKS
+from .splitting.histograms import NARROW_BINS
+from .splitting.sorted_scan import MOST_BLOCKS
 from .state import BLOCK, FRAME, GOAL, OFFER, RECORD, SPAN, Grower, Ledger, Rows, Scratch, Stack
 
 _BY_FRAME = "frames", "totals", "values", "spans"

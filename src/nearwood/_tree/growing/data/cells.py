@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._data import Table
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from ..._runtime.simd.memory import load_at
-from .state import Source, signed
+from ...._data import Table
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime.simd.memory import load_at
+from ..state import Source, signed
 
 DTYPES = {np.dtype(name): code for code, name in enumerate(["f4", "f8", "i8", "i4", "i2", "i1", "u1"])}
 DTYPES[np.dtype(bool)] = DTYPES[np.dtype("u1")]

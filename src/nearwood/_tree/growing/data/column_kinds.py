@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._runtime import parallel_map
-from ..settings import Settings
-from .sorting import read_column
-from .state import MANY_LEVELS, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, Source
+from ...._runtime import parallel_map
+from ...settings import Settings
+from ..state import MANY_LEVELS, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, Source
+from .presort import read_column
 
 FEW_LEVELS = 10  # A column of categories with no more is never treated as names or ids.
 

@@ -6,10 +6,20 @@ the groups whose sum k is zero and the one at place n; or SUBSET plus one bit a 
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
-from .criteria import CAUTION, add, add_row, assign, consider, divergence, first_row, gain_scale, live, n_live
-from .histograms import bins_of
-from .state import (
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..criteria.gain import (
+    CAUTION,
+    add,
+    add_row,
+    assign,
+    consider,
+    divergence,
+    first_row,
+    gain_scale,
+    live,
+    n_live,
+)
+from ..state import (
     COUNT,
     MANY_LEVELS,
     MISSING_KEY,
@@ -23,6 +33,7 @@ from .state import (
     row_of,
     signed,
 )
+from .histograms import bins_of
 
 SUBSET, ZEROS_AND_ONE = 1 << 62, 1 << 61
 MOST_EXHAUSTIVE = 11  # Groups: ten levels and the missing cells.

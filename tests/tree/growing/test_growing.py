@@ -1,14 +1,15 @@
 """The grower against the naive search, and against itself on every path that should not matter."""
 
-import naive_splits as naive
 import numpy as np
 import pytest
 import stress
+from naive import splits as naive
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearwood._data import Table
-from nearwood._tree.growing import coding, grow, job, sorting
+from nearwood._tree.growing import fit_state, grow
+from nearwood._tree.growing.data import binning, presort
 from nearwood._tree.settings import Settings, Targets
 
 TASKS = [
@@ -109,9 +110,9 @@ def test_layout_counting_and_threads_change_nothing(kind, weights, monkeypatch):
     assert len(plain.feature) > 20
     stress.fill_fresh_arrays_with_junk(monkeypatch)
     assert_same_tree(plain, fit(sparse.csr_array(X), targets, LEVELS, **settings))
-    monkeypatch.setattr(sorting, "FEWEST_TO_THIN", 0)
+    monkeypatch.setattr(presort, "FEWEST_TO_THIN", 0)
     assert_same_tree(plain, fit(X, targets, LEVELS, **settings))
-    monkeypatch.setattr(coding, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(binning, "FEWEST_ROWS", 0)
     assert_same_tree(plain, fit(np.asfortranarray(X), targets, LEVELS, **settings))
     stress.share_small_fits(monkeypatch)
     assert_same_tree(plain, fit(X, targets, LEVELS, threads=3, **settings))
@@ -128,9 +129,9 @@ def test_columns_sorted_at_the_node_give_the_same_tree(
         [X, np.zeros((len(X), 4)), 1 + X[:, 0] * 1e-12, np.where(X[:, 0] > 1, np.inf, X[:, 1])]
     )
     settings = dict(criterion=criterion, max_features=3, random_splits=random_splits)
-    monkeypatch.setattr(job, "_fetches", lambda *_: False)
+    monkeypatch.setattr(fit_state, "_fetches", lambda *_: False)
     kept_in_order = fit(X, targets, **settings)
-    monkeypatch.setattr(job, "_fetches", lambda *_: True)
+    monkeypatch.setattr(fit_state, "_fetches", lambda *_: True)
     stress.fill_fresh_arrays_with_junk(monkeypatch)
     assert_same_tree(kept_in_order, fit(X, targets, **settings))
     stress.share_small_fits(monkeypatch)
@@ -157,7 +158,7 @@ def test_every_dtype_gives_the_tree_of_its_values(dtype):
 @pytest.mark.parametrize("scale", [1e-300, 1e-50, 1e60, 1e300])
 @pytest.mark.parametrize("fewest_to_thin", [0, 1000])
 def test_values_beyond_float32_keep_their_order(scale, fewest_to_thin, monkeypatch):
-    monkeypatch.setattr(sorting, "FEWEST_TO_THIN", fewest_to_thin)
+    monkeypatch.setattr(presort, "FEWEST_TO_THIN", fewest_to_thin)
     X, targets = make(0, 300, 2, 1)
     X = np.column_stack([X[:, :4], np.where(X[:, 0] > 1, np.inf, X[:, 4] - 1.7e9)])
     fields = "feature", "first_child", "n_rows"

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel
-from .categories import code_of, gather_groups, handicap, spread_gain
-from .criteria import EPSILON, LN2, aim, assign, first_row, tally, weight_of
+from ...._runtime import cold_subkernel, inline_subkernel
+from ..criteria.gain import EPSILON, LN2, aim, assign, first_row, tally, weight_of
+from ..state import COUNT, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, SUMS, WEIGHT, Grower, key_of, row_of
+from .categorical import code_of, gather_groups, handicap, spread_gain
 from .histograms import bins_of, known_bins_stop, search_counted
-from .scan import landmarks, search_sorted
-from .state import COUNT, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, SUMS, WEIGHT, Grower, key_of, row_of
+from .sorted_scan import landmarks, search_sorted
 
 _ID3_TIE = 1e-12
 _MOST_PARTS = 16  # A split on many levels may multiply a node's rows by no more, or memory would run out.

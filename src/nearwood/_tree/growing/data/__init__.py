@@ -1,0 +1,1 @@
+"""The table, targets and weights in the forms that growing reads."""

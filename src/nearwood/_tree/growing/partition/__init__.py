@@ -1,0 +1,1 @@
+"""Sending a node's rows and columns down its branches."""
