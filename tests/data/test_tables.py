@@ -105,6 +105,15 @@ def test_a_text_column_that_was_empty_at_fit_takes_anything_later(empty):
         assert np.isnan(schema.read(pd.DataFrame({"note": cells})).dense()).all()
 
 
+@pytest.mark.parametrize("protocol", ["__arrow_c_stream__", "__dataframe__"])
+def test_a_frame_of_another_library_is_read_through_arrow(protocol):
+    table = pa.table({"x": [1.5, None], "word": ["b", "a"]})
+    frame = type("Frame", (), {"columns": table.column_names, protocol: getattr(table, protocol)})()
+    schema, found = fit_schema(frame)
+    assert schema == fit_schema(table)[0]
+    assert_array_equal(found.dense(), [[1.5, 1], [nan, 0]])
+
+
 def test_from_dtype_takes_polars_categoricals():
     X = pl.DataFrame({"x": pl.Series(["b", "a", None], dtype=pl.Categorical)})
     assert fit_schema(X, "from_dtype")[0].columns[0].categories == ("a", "b")

@@ -71,10 +71,15 @@ def as_frame(X: Any) -> Any:
         return None
     if library_of(X):
         return X
-    import narwhals
+    if hasattr(type(X), "__arrow_c_stream__"):
+        import pyarrow
 
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    return frame.to_arrow() if isinstance(frame, narwhals.DataFrame) else None
+        return pyarrow.table(X)
+    if hasattr(type(X), "__dataframe__"):
+        import pyarrow.interchange
+
+        return pyarrow.interchange.from_dataframe(X)
+    return None
 
 
 def names_of(frame: Any) -> tuple[Name, ...]:
