@@ -74,9 +74,10 @@ class Categories:
             return self._code_by_key[key]
         if not isinstance(value, Text):
             return self._code_of_text_for(value)
-        may_be_uuid = isinstance(value, bytes) and len(value) == 16  # That is how pandas gives Arrow's.
-        if may_be_uuid and (text := str(UUID(bytes=value))) in self.exact_codes:
-            return self.exact_codes[text]
+        if isinstance(value, bytes) and len(value) == 16:  # pandas gives Arrow's UUIDs as bytes.
+            code = self.exact_codes.get(str(UUID(bytes=value)))
+            if code is not None:
+                return code
         if self.kinds == {"category"} or isinstance(spelt := parse_text(value), Text | None):
             return None
         return self._code_by_key.get(_key(spelt))

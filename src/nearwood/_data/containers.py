@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from .readers import library_of, native_numbers
-from .scalars import exceeds_float64, may_be_rounded
+from .scalars import may_be_rounded
+from .sparse_input import checked_matrix, is_sparse_number_type, matrix_of_frame
 
 Name = str | int
 
 _SHORT_COLUMN = 2_000  # rows: quicker to copy than to get out of pandas as a Series
+_SMALL_FRAME = 1 << 20  # cells
 
 
 @dataclass
@@ -28,6 +30,10 @@ class RawInput:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def dense_columns(self) -> Sequence[Any]:
+        """`columns`, or those of a dense `matrix`."""
+        return self.columns if self.matrix is None else list(self.matrix.T)
 
 
 def open_input(X: Any, as_numbers: bool = False) -> RawInput:
@@ -85,11 +91,11 @@ def as_frame(X: Any) -> Any:
 def names_of(frame: Any) -> tuple[Name, ...]:
     library = library_of(frame)
     if library == "pandas":
-        return _plain_names(frame.columns.tolist())
+        return _builtin_names(frame.columns.tolist())
     return tuple(frame.columns if library == "polars" else frame.column_names)
 
 
-def _plain_names(names: list[Any]) -> tuple[Name, ...]:
+def _builtin_names(names: list[Any]) -> tuple[Name, ...]:
     if set(map(type, names)) <= {str, int}:
         return tuple(names)
     return tuple(int(name) if isinstance(name, int | np.integer) else str(name) for name in names)
@@ -122,41 +128,7 @@ def _from_array(array: np.ndarray) -> RawInput:
 
 def _from_sparse(matrix: Any) -> RawInput:
     _check_two_dimensions(matrix.shape)
-    try:
-        own = _checked_compressed(matrix)
-    except ValueError as error:
-        raise ValueError(f"The sparse matrix is malformed: {error}. Build it again from its cells.") from None
-    is_boolean = own.dtype.kind == "b"
-    if is_boolean and not own.has_canonical_format:  # True stored twice is True, not 2.
-        own = own.copy()
-        own.sum_duplicates()
-    return RawInput(matrix.shape, matrix=native_numbers(own), boolean=is_boolean)
-
-
-def _checked_compressed(matrix: Any) -> Any:
-    """The matrix as CSR or CSC. SciPy's conversions trust the indices, so they are checked first."""
-    if matrix.format == "coo":  # The constructor checks.
-        matrix = sparse.coo_array((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
-    elif matrix.format == "dia":
-        matrix = sparse.dia_array((matrix.data, matrix.offsets), shape=matrix.shape)
-    elif matrix.format == "bsr":
-        _check_indices(sparse.bsr_array(matrix))
-    elif matrix.format == "lil":
-        lengths = list(map(len, matrix.rows))
-        if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
-            raise ValueError("its lists of columns and of values differ in length")
-    layout = sparse.csc_array if matrix.format == "csc" else sparse.csr_array
-    own = layout(matrix)  # Shares the arrays but not the flags, which SciPy caches and may be stale.
-    _check_indices(own)
-    return own
-
-
-def _check_indices(compressed: Any) -> None:
-    compressed.check_format(full_check=True)
-    if (
-        compressed.indptr[-1] <= 0 and compressed.indptr.any()
-    ):  # SciPy takes it for empty, and looks no further.
-        raise ValueError("indptr must be a non-decreasing sequence")
+    return RawInput(matrix.shape, matrix=checked_matrix(matrix), boolean=matrix.dtype.kind == "b")
 
 
 def is_sequence(value: Any) -> bool:
@@ -171,7 +143,9 @@ def _from_mapping(X: Mapping[Any, Any]) -> RawInput:
     lengths = dict(zip(X, map(len, columns), strict=True))
     if len(set(lengths.values())) > 1:
         raise ValueError(f"The columns have different lengths: {lengths}.")
-    return RawInput((len(columns[0]) if columns else 0, len(columns)), _plain_names(list(X)), columns=columns)
+    return RawInput(
+        (len(columns[0]) if columns else 0, len(columns)), _builtin_names(list(X)), columns=columns
+    )
 
 
 def _from_rows(rows: Sequence[Any], as_numbers: bool) -> RawInput:
@@ -207,38 +181,18 @@ def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
 
 def _from_pandas(frame: Any, names: tuple[Name, ...], as_numbers: bool) -> RawInput:
     dtypes = set(frame.dtypes.tolist())
-    if dtypes and all(map(_is_sparse_number_type, dtypes)):
-        matrix = _sparse_matrix_of(frame)
+    if dtypes and all(map(is_sparse_number_type, dtypes)):
+        matrix = matrix_of_frame(frame)
         if matrix is not None:
             return replace(_from_sparse(matrix), names=names)
     numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     # One matrix is quickest to read, unless making it means copying a large frame.
-    small = frame.size < 1 << 20 or len(frame) < _SHORT_COLUMN
+    small = frame.size < _SMALL_FRAME or len(frame) < _SHORT_COLUMN
     if numeric and len(dtypes) == 1 and (small or _is_one_block(frame)):
         return replace(_from_array(frame.to_numpy()), names=names)
     if numeric and as_numbers and small:
         return replace(_from_array(frame.to_numpy(np.float64)), names=names)
     return RawInput(frame.shape, names, columns=[series for _, series in frame.items()])
-
-
-def _is_sparse_number_type(dtype: Any) -> bool:
-    fill_value = getattr(dtype, "fill_value", None)
-    return (
-        isinstance(fill_value, int | float | np.generic) and fill_value == 0 and dtype.subtype.kind in "biuf"
-    )
-
-
-def _sparse_matrix_of(frame: Any) -> Any:
-    """A frame of sparse columns as CSC, or None if no one type holds them all. pandas needs one type."""
-    columns = [series.array for _, series in frame.items()]
-    data = np.concatenate([column.sp_values for column in columns])
-    if data.dtype.kind == "f" and any(exceeds_float64(column.sp_values) for column in columns):
-        return None
-    rows = np.concatenate([column.sp_index.indices for column in columns])
-    offsets = np.cumsum([0, *(column.npoints for column in columns)])
-    return sparse.csc_array(
-        (native_numbers(data) if data.dtype.char == "e" else data, rows, offsets), frame.shape
-    )
 
 
 def _is_one_block(frame: Any) -> bool:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .arrow_factorize import factorize_text
 from .scalars import Kind, exceeds_float64, may_be_rounded, seconds, to_builtin, unusable
-from .short_text import number_text
 
-_MOST_COUNTED = 1 << 16
-_PROBED = 1000
-_ROWS_FOR_KERNEL = 5_000
+_MIN_ROWS_TO_COUNT = 500  # Fewer whole numbers are quicker to sort than to count.
+_MAX_COUNTERS = 1 << 16
+_SAMPLE_ROWS = 1000  # enough to see whether equal cells share one object
+_MIN_ROWS_FOR_KERNEL = 5_000
 
 
 class NumericColumn(NamedTuple):
@@ -25,7 +26,7 @@ class NumericColumn(NamedTuple):
 
 
 class DictionaryColumn(NamedTuple):
-    """Row i holds `levels[codes[i]]`, a plain value. Levels may repeat; None and code -1 are missing."""
+    """Row i holds `levels[codes[i]]`, a built-in value. Levels may repeat; None and code -1 are missing."""
 
     codes: np.ndarray
     levels: list[Any]
@@ -86,19 +87,27 @@ def native_numbers(array: Any) -> Any:
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct numbers, NaN last, and each row's position among them."""
-    if len(values) > 500:
-        low, high = values.min(), values.max()
-        if low > -(2**31) and high < 2**31 and int(high) - int(low) < _MOST_COUNTED:
-            offsets = values.astype(np.intp, copy=False)
-            if values.dtype.kind != "f" or (offsets == values).all():
-                offsets = offsets - int(low) if low else offsets
-                present = np.bincount(offsets) > 0
-                found = (np.flatnonzero(present) + int(low)).astype(values.dtype)
-                if present.all():
-                    return found, offsets.astype(np.int32)
-                return found, (np.cumsum(present, dtype=np.int32) - np.int32(1)).take(offsets)
+    if len(values) > _MIN_ROWS_TO_COUNT and (counted := _distinct_by_counting(values)):
+        return counted
     found = np.unique(values)
     return found, found.searchsorted(values)
+
+
+def _distinct_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """`distinct` without a sort. None unless the values are whole numbers in a short range."""
+    low, high = values.min(), values.max()
+    if not (low > -(2**31) and high < 2**31 and int(high) - int(low) < _MAX_COUNTERS):
+        return None
+    whole = values.astype(np.intp, copy=False)
+    if values.dtype.kind == "f" and not (whole == values).all():
+        return None
+    offsets = whole - int(low) if low else whole
+    present = np.bincount(offsets) > 0
+    found = (np.flatnonzero(present) + int(low)).astype(values.dtype)
+    if present.all():
+        return found, offsets.astype(np.int32)
+    position = np.cumsum(present, dtype=np.int32) - np.int32(1)
+    return found, position.take(offsets)
 
 
 def _from_numpy(array: np.ndarray) -> RawColumn:
@@ -109,7 +118,7 @@ def _from_numpy(array: np.ndarray) -> RawColumn:
         return NumericColumn(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
     if kind in "Mm":
         return _from_times(array)
-    return _from_objects(array) if kind == "O" else _coded(array.tolist())
+    return _from_objects(array) if kind == "O" else _factorize(array.tolist())
 
 
 def _from_times(times: np.ndarray, zoned: bool = False) -> NumericColumn:
@@ -131,28 +140,46 @@ def _with_missing(cells: RawColumn, missing: np.ndarray) -> RawColumn:
 
 def _from_objects(array: np.ndarray) -> RawColumn:
     if len(array) and not isinstance(array[0], str):
-        types = set(map(type, array))
-        if types <= {float, int, type(None), np.float64, np.float32} and types - {int, type(None)}:
-            numbers = array.astype(np.float64)
-            if np.isnan(numbers).all():
-                return DictionaryColumn(np.full(len(array), -1), [])
-            if not (int in types and may_be_rounded(numbers)):
-                return NumericColumn(numbers)
-        if types <= {int, np.int64} and (whole := np.array(array.tolist())).dtype.kind == "i":
-            return NumericColumn(whole)
-    elif len(array) > 2 * _PROBED and (pandas := sys.modules.get("pandas")):
-        # Readers let equal cells share one object, and addresses are much quicker to hash than text.
-        addresses = np.frombuffer(array.tobytes(), np.intp)
-        if len(set(addresses[:_PROBED].tolist())) < 0.8 * _PROBED:
-            object_of_row, objects = pandas.factorize(addresses)
-            example = np.empty(len(objects), np.intp)
-            example[object_of_row] = np.arange(len(array))
-            codes, levels, _ = _coded(array[example].tolist())
-            return DictionaryColumn(codes.take(object_of_row), levels)
-    return _coded(array.tolist())
+        quick = _numbers_from_objects(array)
+    else:
+        quick = _factorize_by_address(array)
+    return _factorize(array.tolist()) if quick is None else quick
 
 
-def _coded(cells: list[Any]) -> DictionaryColumn:
+def _numbers_from_objects(array: np.ndarray) -> RawColumn | None:
+    """None unless the objects are numbers that one array holds exactly."""
+    types = set(map(type, array))
+    float_types = types & {float, np.float64, np.float32}
+    if float_types and types - float_types <= {int, type(None)}:
+        numbers = array.astype(np.float64)
+        if np.isnan(numbers).all():
+            return DictionaryColumn(np.full(len(array), -1), [])
+        return None if int in types and may_be_rounded(numbers) else NumericColumn(numbers)
+    if types <= {int, np.int64}:
+        whole = np.array(array.tolist())
+        return NumericColumn(whole) if whole.dtype.kind == "i" else None
+    return None
+
+
+def _factorize_by_address(array: np.ndarray) -> DictionaryColumn | None:
+    """File readers let equal cells share one object, and addresses are much quicker to hash than text.
+
+    None if few cells are shared, or if pandas, whose hash table this borrows, is not loaded.
+    """
+    pandas = sys.modules.get("pandas")
+    if pandas is None or len(array) <= 2 * _SAMPLE_ROWS:
+        return None
+    addresses = np.frombuffer(array.tobytes(), np.intp)
+    if len(set(addresses[:_SAMPLE_ROWS].tolist())) >= 0.8 * _SAMPLE_ROWS:
+        return None
+    object_of_row, objects = pandas.factorize(addresses)
+    row_of_object = np.empty(len(objects), np.intp)
+    row_of_object[object_of_row] = np.arange(len(array))
+    codes, levels, _ = _factorize(array[row_of_object].tolist())
+    return DictionaryColumn(codes.take(object_of_row), levels)
+
+
+def _factorize(cells: list[Any]) -> DictionaryColumn:
     position: dict[Any, int] = defaultdict(count().__next__)
     try:
         codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
@@ -169,9 +196,8 @@ def _from_pandas(series: Any) -> RawColumn:
         return _from_numpy(np.asarray(series.values if hasattr(series, "values") else series))
     array = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
-        return DictionaryColumn(
-            array.codes, [to_builtin(level) for level in dtype.categories.tolist()], declared=True
-        )
+        levels = list(map(to_builtin, dtype.categories.tolist()))
+        return DictionaryColumn(array.codes, levels, declared=True)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -188,11 +214,11 @@ def _from_arrow(array: Any) -> RawColumn:
     types, dtype = pa.types, array.type
     if types.is_decimal(dtype):  # By way of text, it rounds as `float(Decimal)` does.
         numbers = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return _coded(array.to_pylist()) if may_be_rounded(numbers) else NumericColumn(numbers)
+        return _factorize(array.to_pylist()) if may_be_rounded(numbers) else NumericColumn(numbers)
     is_extension = isinstance(dtype, pa.BaseExtensionType)
     is_encoded = types.is_run_end_encoded(dtype)
     if is_extension or is_encoded or types.is_time(dtype) or types.is_null(dtype) or types.is_nested(dtype):
-        return _coded(_arrow_values(array))
+        return _factorize(_arrow_values(array))
     if types.is_temporal(dtype):
         cells = read_column(array.to_numpy(zero_copy_only=False))
         return cells._replace(zoned=True) if getattr(dtype, "tz", None) else cells  # type: ignore[call-arg]
@@ -201,18 +227,26 @@ def _from_arrow(array: Any) -> RawColumn:
             return _from_numpy(array.to_numpy(zero_copy_only=False))
         filled = array.fill_null(False if types.is_boolean(dtype) else 0).to_numpy(zero_copy_only=False)
         return _with_missing(_from_numpy(filled), array.is_null().to_numpy(zero_copy_only=False))
+    return _from_arrow_categories(array)
+
+
+def _from_arrow_categories(array: Any) -> DictionaryColumn:
+    """Read text, bytes or a dictionary."""
+    import pyarrow as pa
+
+    types, dtype = pa.types, array.type
     is_text = types.is_string(dtype) or types.is_large_string(dtype)
-    if is_text and len(array) >= _ROWS_FOR_KERNEL and (numbered := number_text(array)):
-        return DictionaryColumn(*numbered)
+    if is_text and len(array) >= _MIN_ROWS_FOR_KERNEL and (factorized := factorize_text(array)):
+        return DictionaryColumn(*factorized)
     declared = types.is_dictionary(dtype)
     encoded = array if declared else array.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
     codes = encoded.indices.cast(pa.int32()).fill_null(-1) if encoded.null_count else encoded.indices
     levels = _arrow_values(encoded.dictionary)
-    return DictionaryColumn(
-        codes.to_numpy(), [to_builtin(level) for level in levels] if declared else levels, declared
-    )
+    if declared:  # Text and bytes are built-in already, but a dictionary may hold anything.
+        levels = list(map(to_builtin, levels))
+    return DictionaryColumn(codes.to_numpy(), levels, declared)
 
 
 def _arrow_values(array: Any) -> list[Any]:
@@ -231,7 +265,7 @@ def _from_polars(series: Any) -> RawColumn:
         return DictionaryColumn(codes, series.dtype.categories.to_list(), declared=dtype != pl.String)
     if dtype == pl.Decimal:
         numbers = series.cast(pl.String).cast(pl.Float64).to_numpy()
-        return _coded(series.to_list()) if may_be_rounded(numbers) else NumericColumn(numbers)
+        return _factorize(series.to_list()) if may_be_rounded(numbers) else NumericColumn(numbers)
     if dtype == pl.Datetime:
         return _from_times(series.to_numpy(), zoned=dtype.time_zone is not None)
     if dtype.is_float() or dtype == pl.Date or dtype == pl.Duration:
@@ -241,7 +275,7 @@ def _from_polars(series: Any) -> RawColumn:
             return _from_numpy(series.to_numpy())
         filled = series.fill_null(strategy="zero").to_numpy()
         return _with_missing(_from_numpy(filled), series.is_null().to_numpy())
-    return _coded(series.to_list())
+    return _factorize(series.to_list())
 
 
 _READERS = {"pandas": _from_pandas, "pyarrow": _from_arrow, "polars": _from_polars}

@@ -1,4 +1,4 @@
-"""Single cells: their plain Python form, their order, and time as a number of seconds."""
+"""Single cells: their built-in form, their order, and time as a number of seconds."""
 
 import math
 import sys
@@ -35,9 +35,7 @@ def to_builtin(cell: Any) -> Any:
     if type(cell) is str or type(cell) is int or cell is None:
         return cell
     if isinstance(cell, np.datetime64 | np.timedelta64):
-        rounded = cell.astype(f"{cell.dtype.char}8[us]")
-        value = rounded.item()
-        return value if value is None or (rounded == cell and type(value) is not int) else cell
+        return _numpy_time_to_builtin(cell)
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if isinstance(cell, int | np.integer):
@@ -59,6 +57,14 @@ def to_builtin(cell: Any) -> Any:
     if isinstance(cell, UUID):
         return str(cell)
     return _library_type_to_builtin(cell)
+
+
+def _numpy_time_to_builtin(cell: Any) -> Any:
+    microseconds = cell.astype(f"{cell.dtype.char}8[us]")
+    value = microseconds.item()  # None for NaT, and an int beyond the range of Python's times
+    if value is None:
+        return None
+    return value if microseconds == cell and type(value) is not int else cell
 
 
 def _number_to_builtin(cell: Any) -> int | float | None:
@@ -95,7 +101,7 @@ def unusable(cell: Any) -> TypeError:
 
 
 def kind_of(value: Any) -> Kind:
-    """The kind of column that a plain value belongs in."""
+    """The kind of column that a built-in value belongs in."""
     return _KINDS.get(type(value), "datetime")  # What is left is a zoned timestamp with nanoseconds.
 
 
@@ -107,6 +113,8 @@ def exceeds_float64(numbers: np.ndarray) -> bool:
     """Whether these are integers, some too long for float64 to hold every one of their size."""
     if numbers.dtype.kind not in "iu" or numbers.itemsize < 8 or not numbers.size:
         return False
+    if numbers.view(np.uint64).max() <= MAX_EXACT_INT:  # One pass settles it where none is negative.
+        return False
     return bool(numbers.max() > MAX_EXACT_INT or numbers.min() < -MAX_EXACT_INT)
 
 
@@ -116,7 +124,7 @@ def may_be_rounded(numbers: np.ndarray) -> bool:
 
 
 def in_order(values: list[Any]) -> list[Any]:
-    """Sort plain values; where types are mixed, numbers come first, then times, then text."""
+    """Sort built-in values; where types are mixed, numbers come first, then times, then text."""
     try:
         return sorted(values)
     except TypeError:
@@ -133,9 +141,11 @@ def seconds(times: np.ndarray) -> np.ndarray:
     """Dates as seconds since 1970, or durations as seconds. One moment is one number in every unit."""
     unit, count = np.datetime_data(times.dtype)
     if unit not in _TICKS_PER_SECOND or count != 1 or not times.dtype.isnative:
-        unit = "ns" if unit in ("ps", "fs", "as") else unit if unit in _TICKS_PER_SECOND else "s"
+        if unit not in _TICKS_PER_SECOND:
+            unit = "ns" if unit in ("ps", "fs", "as") else "s"
         times = times.astype(f"{times.dtype.char}8[{unit}]")
-    ticks, per_second = times.view(np.int64), _TICKS_PER_SECOND[unit]
+    ticks = times.view(np.int64)
+    per_second = _TICKS_PER_SECOND[unit]
     # Splitting the magnitude keeps the digits of a tiny negative duration.
     whole = np.abs(ticks) // per_second
     result = np.copysign(whole + (np.abs(ticks) - whole * per_second) / per_second, ticks)
@@ -144,7 +154,7 @@ def seconds(times: np.ndarray) -> np.ndarray:
 
 
 def seconds_of(value: Any) -> float:
-    """`seconds` for one plain date or duration."""
+    """`seconds` for one built-in date or duration."""
     if type(value) is date:
         value = datetime.combine(value, time())
     if type(value) is datetime:
@@ -156,7 +166,7 @@ def seconds_of(value: Any) -> float:
 
 
 def to_json(value: Any) -> Any:
-    """A plain value as strict JSON: itself where JSON has its type, else {type: text}."""
+    """A built-in value as strict JSON: itself where JSON has its type, else {type: text}."""
     if isinstance(value, float) and math.isinf(value):
         return {"float": repr(value)}
     if isinstance(value, bytes):

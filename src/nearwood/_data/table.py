@@ -18,13 +18,15 @@ class Table:
     __slots__ = ("_columns", "is_sparse", "matrix", "n_columns", "n_rows")
 
     def __init__(self, cells: Any) -> None:
-        self._columns: list[np.ndarray] | None
-        self.matrix: Any
+        self._columns: list[np.ndarray] | None = None
+        self.matrix: Any = None
         if type(cells) is list:
-            self.matrix, self._columns, self.is_sparse = None, cells, False
+            self._columns = cells
+            self.is_sparse = False
             self.n_rows, self.n_columns = len(cells[0]), len(cells)
         else:
-            self.matrix, self._columns, self.is_sparse = cells, None, type(cells) is not np.ndarray
+            self.matrix = cells
+            self.is_sparse = type(cells) is not np.ndarray
             self.n_rows, self.n_columns = cells.shape
 
     @property
@@ -85,6 +87,7 @@ class Table:
 
 
 def _float_type(arrays: list[np.ndarray]) -> type:
+    """Float32 if it holds every cell, which for whole numbers is up to 2^24; else float64."""
     if any(array.dtype == np.float64 for array in arrays):
         return np.float64
     wide = (array for array in arrays if array.dtype.kind != "f" and array.itemsize > 2 and array.size)

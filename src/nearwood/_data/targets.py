@@ -1,9 +1,8 @@
-"""Labels, regression targets and weights."""
+"""Labels and regression targets."""
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from .containers import as_frame, is_sequence, open_input
 from .inference import fit_column, refuse_merged_cells
 from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, library_of, read_column
 from .scalars import NUMERIC_KINDS, in_order, to_builtin
-from .spelling import Text
 
 
 def is_flat(y: Any) -> bool:
@@ -140,10 +138,10 @@ def _fit_levels(cells: DictionaryColumn) -> tuple[np.ndarray, np.ndarray]:
     classes = np.array(labels, None if types <= {int, float} or types == {bool} else object)
     if classes.tolist() != labels:  # NumPy made floats of long whole numbers.
         classes = np.array(labels, object)
-    return classes, _positions(levels, labels, "y").take(codes)
+    return classes, label_positions(levels, labels, "y").take(codes)
 
 
-def _positions(labels: Any, classes: Any, name: str) -> np.ndarray:
+def label_positions(labels: Any, classes: Any, name: str) -> np.ndarray:
     """Each label's position among the classes, however either is spelt; -1 if it is not there."""
     known = Categories(map(to_builtin, classes))
     with _errors_about(name):
@@ -157,35 +155,8 @@ def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = No
     if len(found) != len(classes):
         raise ValueError(f"y has {len(found)} outputs, but the model was fitted on {len(classes)}.")
     for output, (labels, known) in enumerate(zip(found, classes, strict=True)):
-        codes[:, output] = _positions(labels, known, "y")[codes[:, output]]
+        codes[:, output] = label_positions(labels, known, "y")[codes[:, output]]
     return codes
-
-
-def accuracy(y: Any, predicted: np.ndarray, classes: Sequence[np.ndarray], sample_weight: Any) -> float:
-    """The weighted share of rows whose labels were all predicted, however y spells them."""
-    labels_predicted, codes_predicted = fit_labels(predicted, None)
-    # A radius classifier may predict a label for outliers that is not among its classes.
-    known = [
-        np.array([*labels, *others[_positions(others, labels, "y") < 0]], object)
-        for labels, others in zip(classes, labels_predicted, strict=True)
-    ]
-    codes = encode_labels(y, known, len(predicted))
-    for output, labels in enumerate(known):
-        if (codes[:, output] < 0).all():
-            _check_same_kind(fit_labels(y, None)[0][output][0], labels[0])
-        renumbered = _positions(labels_predicted[output], labels, "y")
-        codes_predicted[:, output] = renumbered[codes_predicted[:, output]]
-    is_right = (codes == codes_predicted).all(axis=1)
-    return float(np.average(is_right, weights=read_weights(sample_weight, len(is_right))))
-
-
-def _check_same_kind(label: Any, known: Any) -> None:
-    label, known = to_builtin(label), to_builtin(known)
-    if isinstance(label, Text) != isinstance(known, Text):
-        raise ValueError(
-            f"y holds labels such as {label!r}, but the model was fitted on labels such as {known!r}. "
-            "Give it labels of the same kind."
-        )
 
 
 def group_codes(x: Any) -> tuple[np.ndarray, int]:
@@ -200,14 +171,14 @@ def group_codes(x: Any) -> tuple[np.ndarray, int]:
 def read_numbers(y: Any, n_rows: int | None) -> np.ndarray:
     """Finite regression targets as a new float64 array (rows, outputs)."""
     numbers = _side_by_side(
-        [_numbers(read_column(output), "y") for output in _outputs(y, n_rows)], np.float64
+        [as_numbers(read_column(output), "y") for output in _outputs(y, n_rows)], np.float64
     )
     if not np.isfinite(numbers).all():
         _check_finite(np.abs(numbers).max(axis=1))
     return numbers
 
 
-def _numbers(cells: RawColumn, name: str) -> np.ndarray:
+def as_numbers(cells: RawColumn, name: str) -> np.ndarray:
     with _errors_about(name):
         return Column(name, "number").encode(cells)
 
@@ -217,67 +188,3 @@ def _side_by_side(columns: list[np.ndarray], dtype: type) -> np.ndarray:
     for index, column in enumerate(columns):
         result[:, index] = column
     return result
-
-
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """Weights as a new float64 array: finite, not negative and not all zero."""
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    if not is_flat(sample_weight):
-        raise ValueError("Sample weights must be 1D array or scalar.")
-    weight = np.array(_numbers(read_column(sample_weight), "sample_weight"), np.float64)
-    if len(weight) != n_rows:
-        raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(n_rows,)}: one weight a row.")
-    return _checked(weight, "sample_weight")
-
-
-def _checked(weight: np.ndarray, name: str) -> np.ndarray:
-    low, high = weight.min(), weight.max()
-    if low < 0:
-        raise ValueError(f"Negative values in data passed to {name}: {low}. Weights must be zero or more.")
-    if not np.isfinite(high):
-        raise ValueError(f"Input {name} contains NaN or infinity. Weights must be finite.")
-    if high > 1e308 / len(weight):
-        raise ValueError(
-            f"{name} reaches {high}, so sums of weights would overflow. Divide them all by that."
-        )
-    if high == 0:
-        raise ValueError(f"With this {name} every row's weight is zero. At least one must be positive.")
-    return weight
-
-
-def apply_class_weight(
-    class_weight: Any, classes: Sequence[np.ndarray], codes: np.ndarray, weight: np.ndarray | None
-) -> np.ndarray | None:
-    """Row weights times class weights. "balanced" counts a row of weight 9 as nine rows."""
-    if class_weight is None:
-        return weight
-    if isinstance(class_weight, list | tuple):
-        rules = class_weight
-    else:
-        rules = [class_weight] * (1 if isinstance(class_weight, Mapping) else len(classes))
-    if len(rules) != len(classes):
-        raise ValueError(f"class_weight needs a list with one dict for each of the {len(classes)} outputs.")
-    result = np.ones(len(codes)) if weight is None else weight.copy()
-    for rule, labels, column in zip(rules, classes, codes.T, strict=True):
-        result *= class_factors(rule, labels, column, weight)[column]
-    return _checked(result, "class_weight")
-
-
-def class_factors(rule: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    if isinstance(rule, str) and rule == "balanced":
-        totals = np.bincount(codes, weight, len(classes))
-        share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
-    if not isinstance(rule, Mapping):
-        raise ValueError(f'class_weight={rule!r} is not valid. Use None, "balanced" or {{label: weight}}.')
-    positions = _positions(rule, classes, "class_weight").tolist()
-    given = dict(zip(positions, rule.values(), strict=True))
-    spare = [to_builtin(label) for label, position in zip(rule, positions, strict=True) if position < 0]
-    unweighted = [to_builtin(label) for code, label in enumerate(classes) if code not in given]
-    # A fold may lack a class, so a spare key is a mistake only beside a class that has no weight.
-    if spare and unweighted:
-        raise ValueError(f"The classes, {unweighted}, are not in class_weight, which names {spare}.")
-    return np.array([given.get(code, 1.0) for code in range(len(classes))], np.float64)

@@ -20,7 +20,7 @@ from .._data.containers import open_input
 from .._data.inference import fit_column, has_few_whole_values
 from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
 from .._data.spelling import Text
-from .._data.targets import class_factors
+from .._data.weights import class_factors
 
 
 class Reading(NamedTuple):
