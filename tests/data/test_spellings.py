@@ -216,6 +216,16 @@ def test_values_that_float64_would_merge_are_refused(form):
     assert len(np.unique(table.columns[0][:100])) == 100
 
 
+@pytest.mark.parametrize("y", [[LONG, LONG + 1, 0], [LONG, LONG + 1, 0.5]])
+def test_regression_targets_that_float64_would_merge_are_refused(y):
+    with pytest.raises(ValueError, match="y holds .* which float64 cannot tell apart"):
+        nearwood.DecisionTreeRegressor().fit([[0], [1], [2]], y)
+
+
+def test_text_under_a_mask_decides_nothing():
+    assert column_of(np.ma.array([["1.5"], ["x"], ["2.5"]], mask=[[0], [1], [0]])).kind == "number"
+
+
 @pytest.mark.parametrize("make", CLASSIFIERS)
 def test_a_series_is_a_row(make):
     X = pd.DataFrame({"a": [0, 1, 2], "b": [0.5, 9.0, 0.5]})

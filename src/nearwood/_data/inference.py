@@ -142,9 +142,7 @@ def _column_of(name: str | int | None, parsed: _Parsed) -> Column:
     values = [*parsed.typed, *parsed.spelt.values()]
     kind = _main_kind(values)
     if kind == "number":
-        long = [value for value in values if isinstance(value, int | float) and abs(value) >= MAX_EXACT_INT]
-        exact = np.array(sorted(set(long)), object)
-        _refuse_merged(exact, exact.astype(np.float64))
+        refuse_merged_numbers(values)
     elif kind != "boolean":
         fine = [getattr(value, "asm8", value) for value in values]  # A pandas Timestamp holds NumPy's time.
         times = np.array([value for value in fine if isinstance(value, np.datetime64 | np.timedelta64)])
@@ -161,6 +159,13 @@ def refuse_merged_cells(cells: NumericColumn, categorical: bool) -> None:
     elif not categorical and exceeds_float64(cells.values):
         exact = np.unique(cells.values)
         _refuse_merged(exact, exact.astype(np.float64))
+
+
+def refuse_merged_numbers(values: list[Any]) -> None:
+    """Raise if two different built-in numbers among these values are one float64."""
+    long = {value for value in values if isinstance(value, int | float) and abs(value) >= MAX_EXACT_INT}
+    exact = np.array(sorted(long), object)
+    _refuse_merged(exact, exact.astype(np.float64))
 
 
 def _refuse_merged_times(times: np.ndarray, categorical: bool) -> None:
@@ -181,8 +186,8 @@ def _refuse_merged(exact: np.ndarray, rounded: np.ndarray) -> None:
         way_out = (
             "Round the times to microseconds, or give the nanoseconds since the first of them as numbers."
             if exact.dtype.kind in "Mm"
-            else "Subtract the smallest value from the column, or list it in categorical_features if it "
-            "holds ids. To accept the rounding, convert it to float."
+            else "Subtract the smallest value, or convert the column to float to accept the rounding. "
+            "A column of ids belongs in categorical_features."
         )
         raise ValueError(
             f"holds {exact[merged[0]]} and {exact[merged[0] + 1]}, which float64 cannot tell apart. {way_out}"

@@ -129,7 +129,7 @@ def _with_missing(cells: RawColumn, missing: np.ndarray) -> RawColumn:
     if not missing.any():
         return cells
     if isinstance(cells, DictionaryColumn):
-        return cells._replace(codes=np.where(missing, -1, cells.codes))
+        return without_unused_levels(cells._replace(codes=np.where(missing, -1, cells.codes)))
     if cells.times is not None:
         return _from_times(np.where(missing, cells.times.dtype.type("NaT"), cells.times))
     if exceeds_float64(cells.values):  # Floats would merge long ids.

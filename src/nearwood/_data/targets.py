@@ -11,7 +11,7 @@ from scipy import sparse
 from .categories import Categories, distinct_values
 from .column import Column, as_dictionary
 from .containers import as_frame, is_sequence, open_input
-from .inference import fit_column, refuse_merged_cells
+from .inference import fit_column, refuse_merged_cells, refuse_merged_numbers
 from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, library_of, read_column
 from .scalars import NUMERIC_KINDS, in_order, to_builtin
 
@@ -170,11 +170,20 @@ def group_codes(x: Any) -> tuple[np.ndarray, int]:
 
 def read_numbers(y: Any, n_rows: int | None) -> np.ndarray:
     """Finite regression targets as a new float64 array (rows, outputs)."""
-    numbers = _side_by_side(
-        [as_numbers(read_column(output), "y") for output in _outputs(y, n_rows)], np.float64
-    )
+    numbers = _side_by_side([_target_numbers(output) for output in _outputs(y, n_rows)], np.float64)
     if not np.isfinite(numbers).all():
         _check_finite(np.abs(numbers).max(axis=1))
+    return numbers
+
+
+def _target_numbers(output: Any) -> np.ndarray:
+    cells = read_column(output)
+    numbers = as_numbers(cells, "y")
+    with _errors_about("y"):
+        if isinstance(cells, NumericColumn):
+            refuse_merged_cells(cells, categorical=False)
+        else:
+            refuse_merged_numbers(cells.levels)
     return numbers
 
 
