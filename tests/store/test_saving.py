@@ -180,6 +180,55 @@ def test_a_write_that_stops_half_way_leaves_the_old_file(ending, path):
         assert done.returncode == -signal.SIGXFSZ
 
 
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.zeros((1,) * 9),
+        np.zeros((0, 2**50)),
+        np.array([2], np.uint8).view(bool),
+        np.ma.masked_array([1, 2], [True, False]),
+        {range(2): 1},
+        nested(5000),
+    ],
+    ids=["9 dimensions", "long and empty", "no boolean", "masked", "key", "nested"],
+)
+def test_metadata_that_would_not_come_back_is_refused(value, path):
+    with pytest.raises(ValueError, match="Cannot save metadata"):
+        nw.save(fitted("cart"), path, metadata={"value": value})
+    assert not path.exists()
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a file away")
+def test_another_users_file_keeps_its_owner_group_and_mode(path):
+    path.touch(0o640)
+    os.chown(path, 1234, 5678)
+    os.utime(path, (0, 0))
+    nw.save(fitted("cart"), path)
+    found = path.stat()
+    assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (1234, 5678, 0o640)
+    assert found.st_size and found.st_mtime > 0
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a file away")
+def test_a_file_whose_owner_cannot_be_kept_is_not_replaced(path, monkeypatch):
+    def not_permitted(*_):
+        raise PermissionError
+
+    path.write_text("old")
+    os.chown(path, 1234, 5678)
+    monkeypatch.setattr(os, "fchown", not_permitted)
+    with pytest.raises(PermissionError, match="would change its owner"):
+        nw.save(fitted("cart"), path)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
 @posix
 def test_permissions_links_and_pipes(path):
     model = fitted("cart")

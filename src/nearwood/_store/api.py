@@ -75,13 +75,20 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
 
 
 def _stored(value: Any, arrays: list[np.ndarray], what: str, way_out: str) -> Any:
+    """Encode a part of the model, and make sure that `load` could decode it."""
     try:
-        return encode(value, arrays)
+        stored = encode(value, arrays)
     except TypeError as error:
-        raise ValueError(
-            f"Cannot save {what}: it holds {error}, and a model file holds only data. "
-            f"{way_out}, or use pickle."
-        ) from None
+        fault = f"it holds {error}, and a model file holds only plain data"
+    except RecursionError:
+        fault = "it is nested too deeply, or holds itself"
+    else:
+        try:
+            decode(stored, dict(enumerate(arrays)))
+            return stored
+        except (ValueError, *_MALFORMED) as error:
+            fault = f"it could not be read back ({error})"
+    raise ValueError(f"Cannot save {what}: {fault}. {way_out}, or use pickle.")
 
 
 def load(path: str | os.PathLike[str]) -> Any:

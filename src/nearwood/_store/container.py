@@ -19,6 +19,8 @@ MAGIC = b"NEARWOOD"
 VERSION = 1
 PRELUDE = struct.Struct("<8sIIQQ")  # magic, version, checksum, header bytes, array bytes
 MAX_HEADER_BYTES = 2**30
+MAX_DIMENSIONS = 8
+MAX_LENGTH = 2**48 - 1  # of one dimension
 
 # Little-endian types that mean the same on every machine: no objects, records or long doubles.
 PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,7}|<[Mm]8\[[0-9]*[A-Za-z]{1,2}\]")
@@ -34,6 +36,22 @@ def write_file(path: Path, document: Any, arrays: list[np.ndarray]) -> None:
     prelude = PRELUDE.pack(MAGIC, VERSION, _checksum(parts), len(header), sum(map(len, parts[1:])))
     with replacing(path) as draft, draft.open("wb") as file:
         file.writelines([prelude, *parts])
+
+
+def check_storable(array: np.ndarray) -> None:
+    """Raise TypeError, in words that say what the array is, unless `read_file` would take it."""
+    if not PLAIN_DTYPE.fullmatch(array.dtype.str):
+        raise TypeError(f"an array of {array.dtype}")
+    try:
+        _layout(array.dtype.str, list(array.shape))
+    except ValueError:
+        raise TypeError(
+            f"an array of shape {array.shape}, where {MAX_DIMENSIONS} dimensions are the limit"
+        ) from None
+    try:
+        _checked(array)
+    except ValueError:
+        raise TypeError(f"an array with bytes that are no {array.dtype}") from None
 
 
 def read_file(path: Path) -> tuple[Any, list[np.ndarray]]:
@@ -80,7 +98,9 @@ def _read_prelude(file: BinaryIO) -> tuple[int, int, int]:
 def _layout(dtype: str, shape: list[int]) -> tuple[list[int], np.dtype]:
     if not PLAIN_DTYPE.fullmatch(dtype):
         raise ValueError(f"arrays of type {dtype[:20]!r} are not allowed")
-    if len(shape) > 8 or not all(type(length) is int and 0 <= length < 2**48 for length in shape):
+    if len(shape) > MAX_DIMENSIONS or not all(
+        type(length) is int and 0 <= length <= MAX_LENGTH for length in shape
+    ):
         raise ValueError("an array has an impossible shape")
     return shape, np.dtype(dtype)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data import scalars
-from .container import PLAIN_DTYPE
+from .container import check_storable
 
 # The only classes that a file can make us construct, beside the estimators and NumPy's generators.
 SPLITTERS = (
@@ -47,6 +47,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: encode(item, arrays) for key, item in value.items()}
         return {"$dict": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
+    if np.ma.is_masked(value):
+        raise TypeError("a masked array")
     if hasattr(value, "__array__"):
         return _encode_array(np.asarray(value), arrays)
     return _encode_object(value, arrays)
@@ -56,8 +58,7 @@ def _encode_array(array: np.ndarray, arrays: list[np.ndarray]) -> Any:
     if array.dtype.kind in "OT":
         return {"$objects": [list(array.shape), encode(_single_values(array.ravel().tolist()), arrays)]}
     array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-    if not PLAIN_DTYPE.fullmatch(array.dtype.str):
-        raise TypeError(f"an array of {array.dtype}")
+    check_storable(array)
     arrays.append(array)
     return {"$array": len(arrays) - 1}
 
