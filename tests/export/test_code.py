@@ -5,6 +5,7 @@ import ctypes
 import pickle
 import shutil
 import subprocess
+import sys
 from datetime import date, time
 
 import numpy as np
@@ -62,6 +63,14 @@ def test_c(kind, tmp_path):
         for row, expected in zip(rows, shares.tolist(), strict=True):
             library.m_proba(row, *which, found)
             assert found[: len(expected)] == expected
+
+
+def test_c_refuses_fast_math(tmp_path):
+    compiled(nw.export_c(case("numeric")[0]), tmp_path)
+    done = subprocess.run(
+        ["cc", "-ffast-math", "-c", "model.c"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode and "Missing cells are NaN" in done.stderr
 
 
 def test_c_name_is_checked():
@@ -132,6 +141,44 @@ def test_onnx(kind):
         assert found.tolist() == wanted.tolist()
 
 
+ON_A_SMALL_STACK = """
+import sys, threading, numpy, onnxruntime
+
+def run():
+    session = onnxruntime.InferenceSession(sys.argv[1] + "/tree.onnx")
+    print(*session.run(["leaf"], {"X": numpy.load(sys.argv[1] + "/X.npy")})[0])
+
+threading.stack_size(256 * 1024)
+threading.Thread(target=run).start()
+"""
+
+
+@pytest.mark.parametrize("shape", ["deep", "many categories"])
+def test_onnx_loads_on_a_small_stack(shape, tmp_path):
+    if shape == "deep":
+        X = np.arange(3990.0)[:, None]
+        model = nw.DecisionTreeClassifier().fit(X, np.arange(3990) % 2)
+    else:
+        X = np.arange(60_000.0)[:, None] % 20_000
+        model = nw.DecisionTreeClassifier(categorical_features=[0], guard_many_levels=False).fit(
+            X, X[:, 0] % 2
+        )
+    X = X[:3990:3]
+    onnx.save(nw.export_onnx(model), tmp_path / "tree.onnx")
+    np.save(tmp_path / "X.npy", X)
+    done = subprocess.run([sys.executable, "-c", ON_A_SMALL_STACK, tmp_path], capture_output=True, text=True)
+    assert list(map(int, done.stdout.split())) == model.apply(X).tolist(), (done.returncode, done.stderr)
+
+
+def test_a_fraction_is_one_category_in_either_precision(tmp_path):
+    model = nw.DecisionTreeClassifier(categorical_features=[0]).fit([[0.1], [0.2], [0.3]], [0, 1, 2])
+    X = np.float32([[0.1], [0.2], [0.3]]).astype(float)
+    session = onnxruntime.InferenceSession(nw.export_onnx(model).SerializeToString())
+    assert session.run(["label"], {"X": X})[0].tolist() == model.predict(X).tolist() == [0, 1, 2]
+    library = compiled(nw.export_c(model), tmp_path)
+    assert [library.model_predict((ctypes.c_double * 1)(*row)) for row in X] == [0, 1, 2]
+
+
 def test_onnx_takes_categories_that_are_numbers_in_one_matrix(rng):
     X = rng.choice([-2, 0, 1, 5, 100], (200, 3)).astype(float)
     model = nw.ID3Classifier().fit(X, rng.integers(3, size=200))
@@ -144,8 +191,8 @@ def test_onnx_takes_categories_that_are_numbers_in_one_matrix(rng):
 @every_kind
 def test_to_sklearn(kind):
     model, X = case(kind)
-    for name in {"size", "x", "label"} & set(X):  # Only what float32 can hold
-        X = X.assign(**{name: X[name].clip(-1e30, 1e30).astype(np.float32)})
+    if "id" not in X:  # Without the encoder, only what float32 can hold
+        X = X.astype({name: np.float32 for name in {"size", "x"} & set(X)})
     converted = nw.to_sklearn(model, encode="id" in X, missing="heaviest" if kind == "c45" else "exact")
     converted = pickle.loads(pickle.dumps(converted))
     tree, cells = (converted[-1], converted[:-1].transform(X)) if "id" in X else (converted, X)
@@ -159,6 +206,59 @@ def test_to_sklearn(kind):
         assert_allclose(
             converted.predict_proba(X), model.predict_proba(X), rtol=0, atol=1e-6 * (kind == "c45")
         )
+
+
+def stump(x, estimator=nw.DecisionTreeClassifier):
+    X = np.array(x)[:, None]
+    return estimator().fit(X, np.arange(len(X)) >= len(X) // 2), X
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        1.7e9 + np.arange(2001),
+        2**24 + np.arange(100),
+        1 + np.arange(100) * 1e-9,
+        37.771 + np.arange(100) * 1e-6,
+        np.arange(1, 101) * 1e-300,
+    ],
+)
+@pytest.mark.parametrize("estimator", [nw.DecisionTreeClassifier, nw.C45Classifier])
+def test_to_sklearn_refuses_what_float32_would_merge(x, estimator):
+    model, X = stump(x, estimator)
+    with pytest.raises(ValueError, match="float32.*encode=True"):
+        nw.to_sklearn(model, missing="heaviest")
+    assert_array_equal(nw.to_sklearn(model, encode=True, missing="heaviest").predict(X), model.predict(X))
+
+
+def test_to_sklearn_refuses_two_thresholds_with_no_float32_between_them(rng):
+    X = np.pi + rng.random((200, 1)) * 1e-9
+    model = nw.DecisionTreeClassifier().fit(X, rng.integers(2, size=200))
+    with pytest.raises(ValueError, match="too coarse"):
+        nw.to_sklearn(model)
+    assert_array_equal(nw.to_sklearn(model, encode=True).predict(X), model.predict(X))
+
+
+def test_to_sklearn_judges_by_the_rows_that_it_is_given():
+    model, X = stump(1.7e9 + 1 + 86_400 * np.arange(10))
+    assert_array_equal(nw.to_sklearn(model, X=X).predict(X), model.predict(X))
+    model, X = stump(1.7e9 + np.arange(2001))
+    with pytest.raises(ValueError, match=r"sends \d+ rows of X to another leaf"):
+        nw.to_sklearn(model, X=X)
+
+
+@pytest.mark.parametrize("estimator", [nw.DecisionTreeClassifier, nw.C45Classifier])
+@pytest.mark.parametrize("decimals", [1, 3, 17])
+def test_to_sklearn_takes_ordinary_numbers(estimator, decimals, rng):
+    X = rng.normal(size=(500, 3)).round(decimals)
+    model = estimator(pruning=None).fit(X, X.sum(axis=1) + rng.normal(size=500) > 0)
+    assert_array_equal(nw.to_sklearn(model, missing="heaviest").apply(X), model.apply(X))
+
+
+def test_to_sklearn_of_absolute_error_takes_missing_cells():
+    X = np.array([[1], [2], [np.nan], [np.nan]])
+    model = nw.DecisionTreeRegressor(criterion="absolute_error").fit(X, [0, 1, 5, 5])
+    assert_array_equal(nw.to_sklearn(model).predict(X), [0, 1, 5, 5])
 
 
 def test_to_sklearn_keeps_the_statistics():
@@ -181,8 +281,6 @@ def test_refusals_say_why():
     for export in (nw.to_sklearn, nw.export_onnx):
         with pytest.raises(ValueError, match="blending several leaves"):
             export(case("c45")[0])
-    with pytest.raises(ValueError, match="4,001 tests deep"):
-        nw.export_onnx(nw.DecisionTreeClassifier().fit(np.arange(4002.0)[:, None], np.arange(4002) % 2))
     alike = nw.DecisionTreeClassifier().fit([[1], ["2"], ["a"]], [0, 1, 0])
     stored = {"name": None, "kind": "category", "categories": [1, "1", "a"]}  # Older files can hold these.
     alike.schema_ = alike.schema_.from_json([stored])

@@ -14,12 +14,41 @@ from numpy.testing import assert_array_equal
 
 import nearwood as nw
 
-DIALECTS = ["sqlite", "duckdb"]
+DIALECTS = ["sqlite", "duckdb", "postgresql"]
+POSTGRESQL_TYPES = {
+    "floating": "DOUBLE PRECISION",
+    "integer": "BIGINT",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "datetime64": "TIMESTAMP",
+    "timedelta64": "INTERVAL",
+}
 
 
-def connect(engine, X):
-    """A database with X as the table t. In DuckDB half of the missing numbers are NaN, not NULL."""
-    if engine == "duckdb":
+@pytest.fixture
+def connect(request):
+    """A database with X as the table t. Except in SQLite, half of the missing numbers are NaN, not NULL."""
+
+    def in_postgresql(X):
+        database = request.getfixturevalue("postgresql")
+        columns = ["position BIGINT"]
+        for name, cells in X.items():
+            kind = POSTGRESQL_TYPES.get(pd.api.types.infer_dtype(cells), "TEXT")
+            kind += "TZ" if isinstance(cells.dtype, pd.DatetimeTZDtype) else ""
+            columns.append('"{}" {}'.format(name.replace('"', '""'), kind))
+        database.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t ({', '.join(columns)})")
+        is_float = [cells.dtype.kind == "f" for _, cells in X.items()]
+        with database.cursor().copy("COPY t FROM STDIN") as copy:
+            for position, row in enumerate(X.astype(object).to_numpy().tolist()):
+                keeps_nan = [position % 2 and each for each in is_float]
+                cells = [
+                    None if pd.isna(cell) and not keep else cell
+                    for cell, keep in zip(row, keeps_nan, strict=True)
+                ]
+                copy.write_row([position, *cells])
+        return database
+
+    def in_duckdb(X):
         odd = np.arange(len(X)) % 2 == 1
         columns = {
             name: pa.array(cells.to_numpy(), mask=cells.isna().to_numpy() & odd)
@@ -29,21 +58,35 @@ def connect(engine, X):
         }
         database = duckdb.connect(config={"threads": 1})
         database.register("t", pa.table(columns | {"position": np.arange(len(X))}))
-    else:
+        return database
+
+    def in_sqlite(X):
         database = sqlite3.connect(":memory:")
         X.reset_index(drop=True).to_sql("t", database, index_label="position")
-    return database
+        return database
+
+    return lambda engine, X: {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgresql": in_postgresql}[engine](
+        X
+    )
 
 
 def select(database, expression):
     return [row[0] for row in database.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()]
 
 
+def dialects_for(engine):
+    return [engine] if engine == "postgresql" else [engine, None]
+
+
+def cart(cells, y, **options):
+    return nw.DecisionTreeClassifier(**options).fit(pd.DataFrame({"x": cells}), y)
+
+
 @pytest.mark.parametrize("engine", DIALECTS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_same_answers(kind, engine):
+def test_same_answers(kind, engine, connect):
     model, X = case(kind)
-    options = {"dialect": engine if "when" in X else None}
+    options = {"dialect": engine if "when" in X or engine == "postgresql" else None}
     leaf = nw.export_sql(model, output="leaf", **options)
     assert select(connect(engine, X), leaf) == model.apply(X).tolist()
     if kind == "c45":
@@ -62,9 +105,9 @@ def deepest_nesting(sql):
 
 
 @pytest.mark.parametrize("engine", DIALECTS)
-def test_nesting_is_bounded_on_a_balanced_tree(engine):
+def test_nesting_is_bounded_on_a_balanced_tree(engine, connect):
     model, X = full_tree(11)
-    sql = nw.export_sql(model)
+    sql = nw.export_sql(model, dialect=engine)
     assert deepest_nesting(sql) <= 8 < model.get_depth()
     X = pd.DataFrame({"x0": np.append(X, np.nan)})
     assert_array_equal(select(connect(engine, X), sql), model.predict(X.to_numpy()))
@@ -88,15 +131,15 @@ def test_the_systems_sqlite_reads_every_digit(rng):
 
 
 @pytest.mark.parametrize("engine", DIALECTS)
-def test_a_test_for_missing_alone(engine):
+def test_a_test_for_missing_alone(engine, connect):
     X = pd.DataFrame({"x": [1, np.inf, -np.inf, np.nan, np.nan, np.nan]})
     model = nw.DecisionTreeClassifier().fit(X, [0, 0, 0, 1, 1, 1])
-    assert select(connect(engine, X), nw.export_sql(model, table="t")) == [0, 0, 0, 1, 1, 1]
+    assert select(connect(engine, X), nw.export_sql(model, table="t", dialect=engine)) == [0, 0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize("engine", DIALECTS)
 @pytest.mark.parametrize("categorical", [None, ["when"]])
-def test_dates_and_time_zones(engine, categorical):
+def test_dates_and_time_zones(engine, categorical, connect):
     zoned = pd.date_range("2024-03-30 23:00:00.25", periods=6, freq="h", tz="Europe/Paris")
     for cells in (zoned, [date(2024, 1, day) for day in range(1, 7)]):
         X, y = pd.DataFrame({"when": cells}), [0, 1, 1, 0, 1, 0]
@@ -105,24 +148,105 @@ def test_dates_and_time_zones(engine, categorical):
         assert select(connect(engine, stored), nw.export_sql(model, dialect=engine)) == y
 
 
-def test_durations_need_duckdb():
+@pytest.mark.parametrize("engine", ["duckdb", "postgresql"])
+def test_durations(engine, connect):
     X = pd.DataFrame({"wait": pd.to_timedelta([-5, 1, 2, 10**12], "us")})
     model = nw.DecisionTreeClassifier().fit(X, [0, 1, 0, 1])
-    assert select(connect("duckdb", X), nw.export_sql(model, dialect="duckdb")) == [0, 1, 0, 1]
+    assert select(connect(engine, X), nw.export_sql(model, dialect=engine)) == [0, 1, 0, 1]
     with pytest.raises(ValueError, match="no type for the durations of 'wait'"):
         nw.export_sql(model, dialect="sqlite")
 
 
-def test_an_empty_cell_imported_into_sqlite_is_missing():
-    model = nw.DecisionTreeClassifier().fit(pd.DataFrame({"x": [0, 10, np.nan]}), [0, 1, 1])
-    imported = connect("sqlite", pd.DataFrame({"x": ["0", "10", ""]}))
-    assert select(imported, nw.export_sql(model, dialect="sqlite")) == [0, 1, 1]
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_nanoseconds(engine, connect):
+    X = pd.DataFrame({"x": pd.to_datetime([-700, -300, 100, 500, 10**18 + 100, 10**18 + 800])})
+    y = [0, 1, 0, 1, 0, 1]
+    stored = X.astype(str) if engine == "sqlite" else X
+    assert select(connect(engine, stored), nw.export_sql(cart(X["x"], y), dialect=engine)) == y
 
 
-def test_a_misspelt_column_is_an_error_in_sqlite():
-    model, X = case("numeric")
-    with pytest.raises(sqlite3.OperationalError, match="no such column"):
-        select(connect("sqlite", X.drop(columns="size")), nw.export_sql(model, dialect="sqlite"))
+@pytest.mark.skipif(not shutil.which("sqlite3"), reason="needs the sqlite3 command")
+@pytest.mark.parametrize("dialect", dialects_for("sqlite"))
+def test_titanic_after_sqlites_import(dialect, shared):
+    path = shared / "data/small/titanic.csv"
+    X = pd.read_csv(path)
+    model = nw.DecisionTreeClassifier().fit(X.drop(columns="target"), X["target"])
+    script = (
+        f".import --csv '{path}' t\nSELECT {nw.export_sql(model, dialect=dialect, output='leaf')} FROM t;"
+    )
+    done = subprocess.run(["sqlite3"], input=script, text=True, capture_output=True)
+    assert list(map(int, done.stdout.split())) == model.apply(X.drop(columns="target")).tolist(), done.stderr
+
+
+@pytest.mark.parametrize("dialect", dialects_for("sqlite"))
+def test_sqlite_reads_text_as_a_number_only_if_it_spells_one(dialect, connect):
+    sql = nw.export_sql(cart([0, 0, 10, 10, 20, np.nan], [0, 0, 1, 1, 2, 2]), dialect=dialect)
+    cells = {"0": 0, " 10 ": 1, "1e1": 1, "-inf": 0, "-9007199254740993": 0, "": 2, "NA": 2, "?": 2}
+    assert select(connect("sqlite", pd.DataFrame({"x": list(cells)})), sql) == list(cells.values())
+    for cell in ("1,5", "12 kg", "2020-01-02"):
+        with pytest.raises(sqlite3.OperationalError, match=f"x should hold numbers, but holds {cell}"):
+            select(connect("sqlite", pd.DataFrame({"x": [cell]})), sql)
+
+
+def test_sqlite_refuses_a_date_that_is_no_iso_text(connect):
+    sql = nw.export_sql(cart([date(2020, 1, 1), date(2021, 1, 1)], [0, 1]), dialect="sqlite")
+    for cell in (1_600_000_000, 2_459_000, "01/02/2020"):
+        with pytest.raises(sqlite3.OperationalError, match="x should hold ISO dates"):
+            select(connect("sqlite", pd.DataFrame({"x": [cell]})), sql)
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+@pytest.mark.parametrize("estimator", [nw.DecisionTreeClassifier, nw.ID3Classifier])
+def test_booleans_held_as_text(engine, estimator, connect):
+    model = estimator().fit(pd.DataFrame({"x": [False, True]}), [0, 1])
+    database = connect(engine, pd.DataFrame({"x": ["True", "False", "TRUE", "false", "1", "0"]}))
+    for dialect in dialects_for(engine) if engine == "sqlite" else [engine]:
+        assert select(database, nw.export_sql(model, dialect=dialect)) == [1, 0] * 3
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+@pytest.mark.parametrize(
+    ("at_fit", "stored"),
+    [
+        (["02134", "10001", "99"], [2134, 10001, 99, 5]),
+        (["3.10", "2", "x"], [3.1, 2.0, 7.0]),
+        (["3.1", "3.10", "2"], ["3.10", "3.1", "2.0", "2"]),
+        ([1, 2, "more"], ["1", "2", "more", "3"]),
+        (pd.Categorical([0.1, 0.2, 0.3]), np.float32([0.1, 0.2, 0.3, 0.4])),
+        (pd.Categorical([2**60, 2**60 + 1, 3]), [2**60 + 1, 2**60, 3]),
+        (["1.5", "2.25", "7.5"], ["1.5", " ", "NA", "2.5", "7"]),
+        (["2020-01-01", "2020-03-01", "2020-05-01"], ["2020-01-02", "", "2020-03-01 10:00:00", "2021-01-01"]),
+    ],
+)
+def test_a_value_means_the_same_in_any_type(engine, at_fit, stored, connect):
+    model = cart(at_fit, [0, 1, 2])
+    X = pd.DataFrame({"x": stored})
+    assert select(connect(engine, X), nw.export_sql(model, dialect=engine)) == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+@pytest.mark.parametrize("words", [list("aAbB"), [word + end for word in "aAbB" for end in "0123"]])
+def test_a_column_that_ignores_case(engine, words, connect):
+    y = [int(word[0].isupper()) for word in words]
+    database = connect(engine, pd.DataFrame({"x": words}))
+    if engine == "postgresql":
+        options = "provider = icu, locale = 'und-u-ks-level2', deterministic = false"
+        database.execute(f"CREATE COLLATION IF NOT EXISTS NOCASE ({options})")
+    database.execute("CREATE TEMPORARY TABLE u (position INTEGER, x TEXT COLLATE NOCASE)")
+    database.execute("INSERT INTO u SELECT position, x FROM t")
+    for dialect in dialects_for(engine):
+        query = f"SELECT {nw.export_sql(cart(words, y), dialect=dialect)} FROM u ORDER BY position"
+        assert [label for (label,) in database.execute(query).fetchall()] == y
+    database.execute("DROP TABLE u")
+
+
+@pytest.mark.parametrize("dialect", dialects_for("sqlite"))
+@pytest.mark.parametrize("cells", [[1, 2], ["a", "b"]])
+def test_a_misspelt_column_is_an_error_in_sqlite(dialect, cells, connect):
+    with pytest.raises(sqlite3.OperationalError, match="no such column: x"):
+        select(
+            connect("sqlite", pd.DataFrame({"z": cells})), nw.export_sql(cart(cells, [0, 1]), dialect=dialect)
+        )
 
 
 @pytest.mark.parametrize(

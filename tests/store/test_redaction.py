@@ -19,6 +19,11 @@ def everything_written(model, folder):
     nw.save(model, folder / "model")
     yield (folder / "model").read_bytes()
     yield pickle.dumps(model)
+    yield pickle.dumps(nw.to_sklearn(model, encode=True, missing="heaviest"))
+    yield nw.export_onnx(model, missing="heaviest").SerializeToString()
+    yield nw.export_sql(model, missing="heaviest").encode()
+    for export in (nw.export_c, nw.export_python, nw.export_dict, nw.export_rules, nw.export_svg):
+        yield str(export(model)).encode()
 
 
 def addresses(count):
@@ -35,6 +40,7 @@ def test_a_column_that_no_split_tests_leaves_no_value(estimator, repeats, rng, t
     assert len(model.schema_.columns[1].categories) == 500
     loaded = reloaded(model, tmp_path)
     assert_array_equal(loaded.predict(X), model.predict(X))
+    assert [each.name for each in nw.export_onnx(loaded, missing="heaviest").graph.input] == ["x", "email"]
     assert_array_equal(loaded.is_categorical_, [False, True])
 
 
@@ -62,4 +68,5 @@ def test_every_category_still_reaches_its_leaf(estimator, seed, tmp_path):
     for twin in (reloaded(model, tmp_path), pickle.loads(pickle.dumps(model))):
         assert_array_equal(twin.apply(probes), model.apply(probes))
         assert_array_equal(twin.predict_proba(probes), model.predict_proba(probes))
+        assert nw.export_text(twin) == nw.export_text(model)
         assert reloaded(twin, tmp_path).schema_ == twin.schema_

@@ -18,6 +18,15 @@ Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Folds = Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows that agree in this column share a fold.")]
 Test = Annotated[str | None, Option(metavar="FILE", help="Score on this file instead of on folds.")]
+Dialect: Any = Annotated[
+    choices("Dialect", "sqlite duckdb postgresql") | None,
+    Option(help="The database that SQL is for. Without it, SQL suits SQLite and DuckDB."),
+]
+Answer: Any = Annotated[choices("Answer", "label proba leaf") | None, Option(help="What SQL gives.")]
+MissingBranch: Any = Annotated[
+    choices("MissingBranch", "exact heaviest") | None,
+    Option(help="heaviest lets a C4.5 tree into SQL or ONNX, where a missing cell takes one branch."),
+]
 Format: Any = Annotated[
     choices("Format", "text rules dict dot png svg sql c python onnx") | None,
     Option(help="By default, as the output's extension says, or text."),
@@ -148,11 +157,33 @@ def show(
         str | None,
         Option("--class", metavar="LABEL", help="Rank rules by it, or give its probability in SQL."),
     ] = None,
+    dialect: Dialect = None,
+    answer: Answer = None,
+    target: Annotated[
+        int | None, Option(min=0, metavar="N", help="Which output SQL gives, if the tree has several.")
+    ] = None,
+    table: Annotated[str | None, Option(metavar="NAME", help="Put it before each column in SQL.")] = None,
+    missing_branch: MissingBranch = None,
+    feature_name: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Rename the columns: give it once for each, in order.")
+    ] = None,
+    name: Annotated[str | None, Option(metavar="PREFIX", help="The start of every name in C.")] = None,
 ) -> None:
     """Print a model, draw it, or turn it into code."""
     from .commands import show as command
 
-    command.show(model, format and str(format), output, max_depth, of_class)
+    options = command.ExportOptions(
+        max_depth=max_depth,
+        of_class=of_class,
+        dialect=dialect and str(dialect),
+        output=answer and str(answer),
+        target=target,
+        table=table,
+        missing=missing_branch and str(missing_branch),
+        feature_names=feature_name or None,
+        name=name,
+    )
+    command.show(model, format and str(format), output, options)
 
 
 @app.command()

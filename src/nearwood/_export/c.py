@@ -15,6 +15,7 @@ from .codegen_common import (
     category_texts,
     distinct_texts,
     heaviest_for_missing,
+    number_codes,
 )
 from .view import TreeView
 
@@ -41,9 +42,7 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
     nodes = view.nodes
     tree = view.tree
     is_leaf = nodes.n_children == 0
-    columns = distinct_texts(
-        [key if view.is_named else f"x{key}" for key in view.keys], "the column names", "C"
-    )
+    columns = distinct_texts(view.identifiers(), "the column names", "C")
     tables = {
         "int32_t feature": _numbers(nodes.feature),
         "double threshold": _numbers(np.where(np.isnan(nodes.threshold), 0, nodes.threshold)),
@@ -103,10 +102,10 @@ def _category_tables(view: TreeView) -> dict[str, list[str]]:
     for at in view.tested:
         if view.columns[at].categories is None:
             continue
-        as_numbers = category_numbers(view.columns[at])
-        keys = category_texts(view, at, "C") if as_numbers is None else as_numbers
-        # UTF-8 sorts as code points do, so this is the order of strcmp.
-        (texts if as_numbers is None else numbers)[at] = sorted(zip(keys, range(len(keys)), strict=True))
+        if category_numbers(view.columns[at]) is not None:
+            numbers[at] = sorted(number_codes(view.columns[at]).items())
+        else:  # UTF-8 sorts as code points do, so this is the order of strcmp.
+            texts[at] = sorted((text, code) for code, text in enumerate(category_texts(view, at, "C")))
     tables = {}
     for kind, c_type, pairs in (("number", "double", numbers), ("text", "char *const", texts)):
         known = [key for column in pairs for key, _ in column]

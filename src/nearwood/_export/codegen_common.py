@@ -1,12 +1,15 @@
 """What the exports that run elsewhere share: missing cells, categories as plain input, and two-way tests."""
 
+import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Column
-from .._data.scalars import kind_of, seconds_of
+from .._data.scalars import MAX_EXACT_INT, seconds_of
+from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.topology import parents, sum_of_children
 from .view import TreeView
@@ -45,11 +48,31 @@ def branch_shares(nodes: Nodes) -> np.ndarray:
 def category_numbers(column: Column) -> list[float] | None:
     """A column's categories as doubles, with times in seconds; None unless that tells them all apart."""
     categories = column.categories or ()
-    kinds = set(map(kind_of, categories))
+    kinds = column.value_kinds
     if kinds <= {"number", "boolean"}:
-        fit = all(isinstance(value, float) or abs(value) < 2**53 for value in categories)
+        fit = all(isinstance(value, float) or abs(value) < MAX_EXACT_INT for value in categories)
         return list(map(float, categories)) if fit else None
     return list(map(seconds_of, categories)) if kinds in ({"datetime"}, {"duration"}) else None
+
+
+def number_codes(column: Column) -> dict[float, int]:
+    """The code of every double that the model takes for one of the column's categories.
+
+    Those are the categories that are numbers or times, the numbers that text such as "02134" spells, and the
+    same fractions in the other precision: the float32 nearest to 0.1 is the category 0.1.
+    """
+    numbers = category_numbers(column)
+    codes = {} if numbers is None else {number: code for code, number in enumerate(numbers)}
+    for category in column.categories or ():
+        number = parse_text(category) if isinstance(category, Text) else category
+        if not isinstance(number, int | float) or not abs(number) < MAX_EXACT_INT:
+            continue
+        narrow = np.float32(number)
+        for spelling in (float(number), float(narrow), float(str(narrow))):
+            with contextlib.suppress(ValueError):  # Two texts may spell one number, which then is neither.
+                if not math.isnan(code := column.encode_cell(spelling)):
+                    codes.setdefault(spelling, int(code))
+    return codes
 
 
 def category_texts(view: TreeView, at: int, target: str) -> list[str]:
@@ -60,9 +83,7 @@ def category_texts(view: TreeView, at: int, target: str) -> list[str]:
 
 
 def distinct_texts(values: Any, what: str, target: str) -> list[str]:
-    texts = [
-        value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values
-    ]
+    texts = [as_text(value) if isinstance(value, Text) else str(value) for value in values]
     if len(set(texts)) < len(texts):
         raise ValueError(
             f"{target} needs {what} as text, but some of them, like 1 and '1', are the same text."

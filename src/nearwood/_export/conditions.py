@@ -175,7 +175,8 @@ class ConditionFormatter:
         column = self.columns[condition.column]
         if column.categories is None:
             return column.kind != "boolean"
-        return len(column.categories) > 2 * MAX_LISTED and not condition.tests_a_set
+        is_long = len(column.categories) > 2 * MAX_LISTED or bool(column.redacted_kinds)
+        return is_long and not condition.tests_a_set
 
     def _membership(self, condition: Condition) -> str:
         column, _, low, high, codes, defaults = condition

@@ -13,9 +13,9 @@ from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
 from .._neighbors.estimators.base import NeighborsBase
 from .._tree.estimators.base import BaseTree
-from .explain_neighbors import neighbor_steps
+from .explain_neighbors import has_weighted_votes, neighbor_steps
 from .explain_tree import tree_steps
-from .formatting import answer_text, shares_text
+from .formatting import answer_text, class_facts
 from .view import TreeView
 
 
@@ -45,13 +45,18 @@ def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
     X, table = _one_row(model, row)
     steps: list[Any]
     if isinstance(model, BaseTree):
-        steps, lines = tree_steps(TreeView(model, feature_names), table.dense()[0].tolist())
+        view = TreeView(model, feature_names, redact=False)  # The row is encoded by the model's own schema.
+        steps, lines = tree_steps(view, table)
+        is_weighted = view.is_weighted
     else:
         steps, lines = neighbor_steps(model, X, table)
+        is_weighted = has_weighted_votes(model)
     if not hasattr(model, "predict"):
         return Explanation(None, None, steps, "\n".join(lines))
     prediction, shares = _answer(model, X)
-    return Explanation(prediction, shares, steps, "\n".join([*lines, _prediction_line(prediction, shares)]))
+    return Explanation(
+        prediction, shares, steps, "\n".join([*lines, _prediction_line(prediction, shares, is_weighted)])
+    )
 
 
 def _one_row(model: Any, row: Any) -> tuple[Any, Table]:
@@ -89,8 +94,12 @@ def _by_class(classes: np.ndarray, shares: np.ndarray) -> dict[Any, float]:
     return dict(zip(map(to_builtin, classes), shares[0].tolist(), strict=True))
 
 
-def _prediction_line(prediction: Any, shares: Any) -> str:
+def _prediction_line(prediction: Any, shares: Any, is_weighted: bool) -> str:
     text = f"Prediction: {answer_text(prediction, shares is None)}"
-    outputs = [shares] if isinstance(shares, dict) else shares or []
-    listed = "; ".join(shares_text(each.items()) for each in outputs)
+    if shares is None:
+        return f"{text} (weighted)" if is_weighted else text
+    outputs = [shares] if isinstance(shares, dict) else shares
+    listed = "; ".join(
+        class_facts([each.items() for each in outputs if any(each.values())], is_weighted, None)
+    )
     return f"{text} ({listed})" if listed else text

@@ -1,4 +1,4 @@
-"""The neighbours of one row, and how much each has to say."""
+"""The neighbours of one row, and each one's share of the vote."""
 
 from typing import Any, NamedTuple
 
@@ -23,9 +23,11 @@ class Neighbor(NamedTuple):
 def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], list[str]]:
     is_number = not hasattr(model, "classes_")
     if isinstance(model, SupervisedNeighbors):
-        (poll,) = model._weighted_neighbors(table, 1)
-        rows, distances = poll.rows, poll.distances
-        targets, votes = _targets(model, rows), _votes(poll, model._targets)
+        (found,) = model._weighted_neighbors(table, 1)
+        rows = found.rows
+        distances = found.distances
+        targets = _targets(model, rows)
+        votes = _votes(found, model._targets)
     else:
         by_radius = model.n_neighbors is None
         (distances,), (rows,) = model.radius_neighbors(X) if by_radius else model.kneighbors(X)
@@ -43,6 +45,13 @@ def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], li
     return neighbors, lines or ["No training row is within the radius."]
 
 
+def has_weighted_votes(model: Any) -> bool:
+    """Whether some neighbours count for more than others, by their distance, their class or their row."""
+    if not isinstance(model, SupervisedNeighbors):
+        return False
+    return model.weights not in ("uniform", None) or len(model._targets.weights) > 0
+
+
 def _targets(model: Any, rows: np.ndarray) -> list[Any]:
     outputs = list(model._targets.targets[rows].T)
     if hasattr(model, "classes_"):
@@ -51,13 +60,13 @@ def _targets(model: Any, rows: np.ndarray) -> list[Any]:
     return plain_outputs[0] if len(outputs) == 1 else list(zip(*plain_outputs, strict=True))
 
 
-def _votes(poll: WeightedNeighbors, voters: TrainingTargets) -> list[Any]:
-    """Hold the model's own election, with each neighbour as a class of its own."""
-    count = len(poll.rows)
+def _votes(found: WeightedNeighbors, training: TrainingTargets) -> list[Any]:
+    """Take the model's own vote, with each neighbour as a class of its own."""
+    count = len(found.rows)
     if count == 0:
         return []
-    alone = np.zeros((len(voters.targets), 1), np.int32)
-    alone[poll.rows, 0] = np.arange(count)
+    own_class = np.zeros((len(training.targets), 1), np.int32)
+    own_class[found.rows, 0] = np.arange(count)
     return majority_vote(
-        poll, TrainingTargets(targets=alone, weights=voters.weights), 0, count, False, True, 1
+        found, TrainingTargets(targets=own_class, weights=training.weights), 0, count, False, True, 1
     )[0].tolist()

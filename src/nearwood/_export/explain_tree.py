@@ -3,15 +3,17 @@
 import math
 from typing import Any, NamedTuple
 
+from .._data import Table
+from .codegen_common import branch_shares
 from .conditions import ConditionFormatter, branches
 from .formatting import (
     answer_text,
     category_text,
+    class_facts,
     count_text,
     moment_text,
     percent_text,
     printable,
-    shares_text,
     short_number_text,
 )
 from .view import TreeView
@@ -24,12 +26,15 @@ class Step(NamedTuple):
     value: Any  # the row's cell as the model read it; None if it is missing or an unseen category
     test: str  # such as "<= 2.45"
     node: int  # the node that this leads to
-    part: float  # how much of the row goes there: 1, unless C4.5 has spread it
+    part: float  # how much of the row goes there: 1, unless C4.5 has sent it down several branches
     depth: int
 
 
-def tree_steps(view: TreeView, cells: list[float]) -> tuple[list[Step], list[str]]:
-    nodes = view.nodes
+def tree_steps(view: TreeView, table: Table) -> tuple[list[Step], list[str]]:
+    """The steps of a table's only row, in preorder, and a line of text for each."""
+    cells = table.dense()[0].tolist()
+    reached = set(view.tree.decision_path(table).indices.tolist())
+    shares = branch_shares(view.nodes) if view.has_fractional_rows else None
     steps = []
     lines = []
     pending: list[tuple[Step, int]] = [(Step(None, None, "", 0, 1.0, 0), 0)]
@@ -39,30 +44,22 @@ def tree_steps(view: TreeView, cells: list[float]) -> tuple[list[Step], list[str
         if node:
             steps.append(step)
             lines.append("  " * indent + _line(view, step))
-        if not nodes.n_children[node]:
+        if not view.nodes.n_children[node]:
             continue
-        column = nodes.feature.item(node)
-        first = nodes.first_child.item(node)
+        column = view.nodes.feature.item(node)
         cell = cells[column]
-        conditions = branches(view, node)
-        taken = [
-            at
-            for at, (_, _, low, high, codes, _) in enumerate(conditions)
-            if (cell in codes if codes is not None else cell > low if low is not None else cell <= high)  # type: ignore[operator]
-        ]
-        formatter = ConditionFormatter(
-            view, (), _places_to_tell_apart(cell, nodes.threshold.item(node)), show_missing=not taken
-        )
-        weights = nodes.weight[first : first + len(conditions)]
-        if taken or nodes.missing_branch[node] >= 0 or not weights.any():
-            parts = {taken[0] if taken else max(nodes.missing_branch.item(node), 0): 1.0}
-        else:
-            parts = {at: share for at, share in enumerate((weights / weights.sum()).tolist()) if share}
-        for at, share in reversed(parts.items()):
+        children = enumerate(branches(view, node), view.nodes.first_child.item(node))
+        taken = {child: condition for child, condition in children if child in reached}
+        decimals = _places_to_tell_apart(cell, view.nodes.threshold.item(node))
+        for child, condition in reversed(taken.items()):
+            counts_as_missing = math.isnan(cell) or (
+                condition.codes is not None and cell not in condition.codes
+            )
+            test = ConditionFormatter(view, (), decimals, show_missing=counts_as_missing).test(condition)
+            part = step.part * shares.item(child) if shares is not None and len(taken) > 1 else step.part
             value = view.columns[column].decode(cell)
-            test = formatter.test(conditions[at])
-            onward = Step(view.keys[column], value, test, first + at, step.part * share, step.depth + 1)
-            pending.append((onward, indent + (len(parts) > 1 or 0 < step.part < 1)))
+            next_step = Step(view.keys[column], value, test, child, part, step.depth + 1)
+            pending.append((next_step, indent + (len(taken) > 1 or step.part < 1)))
     return steps, lines
 
 
@@ -77,16 +74,20 @@ def _places_to_tell_apart(cell: float, threshold: float) -> int | None:
 def _line(view: TreeView, step: Step) -> str:
     name = printable(step.column) if view.is_named else f"x[{step.column}]"
     if step.value is None:
-        value = "missing or unseen" if view.columns[view.keys.index(step.column)].categories else "missing"
+        column = view.columns[view.keys.index(step.column)]
+        value = "missing or unseen" if column.categories else "missing"
+        if column.redacted_kinds:
+            value = "missing, or not named in the model"
     elif isinstance(step.value, float):
         value = short_number_text(step.value, None)
     else:
         value = category_text(step.value) if isinstance(step.value, str) else moment_text(step.value)
     node = step.node
-    facts = count_text(view.nodes.n_rows.item(node), "row")
+    facts = [count_text(view.nodes.n_rows.item(node), "row")]
     if len(view.classes) == 1 and view.nodes.n_rows[node]:
-        facts += "; " + shares_text(zip(view.classes[0], view.nodes.value[node, 0].tolist(), strict=True))
+        facts += class_facts(view.shares([node])[0], view.is_weighted, view.true_counts(node))
     elif not view.classes:
-        facts += "; value " + answer_text(view.predictions([node])[0], True)
+        weighted = "weighted " if view.is_weighted else ""
+        facts.append(f"{weighted}value {answer_text(view.predictions([node])[0], True)}")
     part = f"{percent_text(step.part)} of the row: " if step.part < 1 else ""
-    return f"{part}{name} {step.test}; it is {value} ({facts})"
+    return f"{part}{name} {step.test}; it is {value} ({'; '.join(facts)})"

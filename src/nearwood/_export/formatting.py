@@ -92,6 +92,26 @@ def shares_text(shares: Iterable[Share]) -> str:
     return f"{text}, ... {more} more" if more else text
 
 
+def counts_text(counts: dict[Any, int]) -> str:
+    """Each class's rows and its share of them, such as "no: 30 (75%), yes: 10 (25%)"."""
+    total = sum(counts.values())
+    leading, more = leading_classes(counts.items())
+    text = ", ".join(
+        f"{printable(label)}: {count:,} ({percent_text(count / total)})" for label, count in leading
+    )
+    return f"{text}, ... {more} more" if more else text
+
+
+def class_facts(
+    outputs: Iterable[Iterable[Share]], is_weighted: bool, counts: dict[Any, int] | None
+) -> list[str]:
+    """The shares of each output. Weighted ones say so, and come after the true counts if those are known."""
+    if not is_weighted:
+        return list(map(shares_text, outputs))
+    weighted = [f"weighted {shares_text(shares)}" for shares in outputs]
+    return [counts_text(counts), *weighted] if counts else weighted
+
+
 def answer_text(prediction: Any, is_number: bool, decimals: int | None = 4) -> str:
     """A label or a predicted number; a tuple has one for each output."""
     if isinstance(prediction, tuple):

@@ -26,6 +26,7 @@ from .view import OPTIONAL_COUNT, TreeView
 MAX_ENDS = 40  # boxes side by side when max_depth is "auto"
 _MAX_AUTO_DEPTH = 10
 _LINE_LENGTH = 20
+_WEIGHTED_NOTE = "Predictions, impurities, bars and colours are weighted. Numbers of rows are not."
 _MORE = re.compile(r"\.\.\. ([\d,]+) more}")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")
@@ -74,6 +75,8 @@ def describe(model: Any, options: PictureOptions) -> Picture:
     edges = ["", *map(_edge_text, formatter.edges(visits))]
 
     notes = [FRACTIONAL_ROWS_NOTE] if view.has_fractional_rows and options.show_missing else []
+    if view.is_weighted:
+        notes.append(_WEIGHTED_NOTE)
     if visits.cut:
         notes.insert(
             0,
@@ -127,21 +130,11 @@ def _lines(view: TreeView, visits: Preorder, options: PictureOptions) -> list[li
     shown = visits.node
     precision = options.precision
     names = {column: _wrapped(name) for column, name in view.names().items()}
+    weighted = "weighted " if view.is_weighted else ""
     criterion = getattr(view.model, "criterion", "entropy")
     criterion = "entropy" if criterion == "gain_ratio" else criterion
-    total = nodes.n_rows.item(0)
-
-    @cache
-    def share_lines(shares: tuple[Share, ...], weight: float) -> list[str]:
-        leading, more = leading_classes(shares)
-        lines = []
-        for label, share in leading:
-            percent = percent_text(share)
-            count = share * weight
-            amount = f"{count:,.0f}" if count >= 100 else short_number_text(count, 1)
-            name = _shortened(printable(label), 40)
-            lines.append(f"{name}: {percent if options.proportion else f'{amount} ({percent})'}")
-        return [*lines, f"... {more} more"] if more else lines
+    total_rows = nodes.n_rows.item(0)
+    class_lines = cache(_class_lines)  # Most boxes of a large tree are pure and small, and so alike.
 
     boxes = []
     columns = (array[shown].tolist() for array in (nodes.feature, nodes.n_rows, nodes.weight, nodes.impurity))
@@ -149,25 +142,44 @@ def _lines(view: TreeView, visits: Preorder, options: PictureOptions) -> list[li
     for node, prediction, shares, column, n_rows, weight, impurity in facts:
         labelled = options.label == "all" or (options.label == "root" and node == 0)
         answer = answer_text(prediction, not view.classes, precision)
-        answer = f"{'class' if view.classes else 'value'} = {answer}" if labelled else answer
+        if labelled:
+            answer = f"class = {answer}" if view.classes else f"{weighted}value = {answer}"
         lines = [names[column] if column >= 0 else _wrapped(answer)]
         if options.node_ids:
-            lines.append(f"{'node ' if labelled else ''}#{node}")
+            lines.append(f"node #{node}" if labelled else f"#{node}")
         if options.impurity:
-            lines.append(f"{f'{criterion} = ' if labelled else ''}{short_number_text(impurity, precision)}")
+            number = short_number_text(impurity, precision)
+            lines.append(f"{weighted}{criterion} = {number}" if labelled else number)
         if options.proportion:
-            lines.append(percent_text(n_rows / total) + (" of rows" if labelled else ""))
+            lines.append(percent_text(n_rows / total_rows) + (" of rows" if labelled else ""))
         else:
             lines.append(count_text(n_rows, "row") if labelled else f"{n_rows:,}")
         if not view.classes and column >= 0:
             lines.append(answer)
+        if counts := view.true_counts(node):
+            true_shares = tuple((label, count / n_rows) for label, count in counts.items())
+            lines += class_lines(true_shares, None if options.proportion else n_rows)
         for output in range(len(view.classes) if n_rows else 0):
-            found = share_lines(shares[output], weight)
-            lines += found if len(view.classes) == 1 else [f"y{output} = {line}" for line in found]
+            prefix = weighted if len(view.classes) == 1 else f"{weighted}y{output} = "
+            found = class_lines(shares[output], None if options.proportion else weight)
+            lines += [prefix + line for line in found]
         if node in visits.cut:
             lines.append(f"... {visits.cut[node][1]:,} leaves")
         boxes.append(lines)
     return boxes
+
+
+def _class_lines(shares: tuple[Share, ...], total: float | None) -> list[str]:
+    """A line for each leading class, with its share, and its part of `total` if that is given."""
+    leading, more = leading_classes(shares)
+    lines = []
+    for label, share in leading:
+        figures = percent_text(share)
+        if total is not None:
+            amount = share * total
+            figures = f"{f'{amount:,.0f}' if amount >= 100 else short_number_text(amount, 1)} ({figures})"
+        lines.append(f"{_shortened(printable(label), 40)}: {figures}")
+    return [*lines, f"... {more} more"] if more else lines
 
 
 def _colours(count: int, given: Any) -> np.ndarray:

@@ -7,9 +7,11 @@ import numpy as np
 import nearwood
 
 from .codegen_common import (
+    BinaryTree,
     category_numbers,
     category_texts,
     distinct_texts,
+    number_codes,
     single_branch_for_missing,
     to_binary_tree,
 )
@@ -19,7 +21,9 @@ _OPSET = 21
 _ML_OPSET = 5
 _IR_VERSION = 10
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes
-_MAX_DEPTH = 4000  # onnxruntime loads a tree by recursion, and overflows a stack of 8 MB near 10,000 levels.
+# onnxruntime loads a tree by recursion, with nearly 1 KB of stack for each level, and threads may have as
+# little as 128 KB. So a deeper tree is cut into parts of this depth.
+_MAX_DEPTH = 100
 
 
 def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str = "exact") -> Any:
@@ -41,10 +45,7 @@ def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str =
     missing_branch = single_branch_for_missing(view, missing, "ONNX's TreeEnsemble")
     graph = _Graph()
     cells, position = _read_cells(graph, view)
-    found = graph.add("TreeEnsemble", [cells], domain="ai.onnx.ml", **_tree(view, missing_branch, position))
-    leaf = graph.add(
-        "Cast", [graph.add("Reshape", [found, np.array([-1])])], to=graph.type_of(np.dtype(np.int64))
-    )
+    leaf = _find_leaf(graph, view, missing_branch, cells, position)
 
     def look_up(table: np.ndarray, index: str = leaf) -> str:
         return graph.add("Gather", [table, index], axis=0)
@@ -133,9 +134,7 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
     }
     used = view.tested or [0]
     if None in numbers.values():
-        names = distinct_texts(
-            [key if view.is_named else f"x{key}" for key in view.keys], "the names", "ONNX"
-        )
+        names = distinct_texts(view.identifiers(), "the names", "ONNX")
         inputs = [
             graph.input(name, np.dtype(object) if numbers.get(at, []) is None else double)
             for at, name in enumerate(names)
@@ -149,54 +148,88 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
     parts = []
     for at, vector in zip(used, vectors, strict=True):
         if columns[at].categories:
-            keys = (
-                np.array(category_texts(view, at, "ONNX"), object)
-                if numbers[at] is None
-                else np.array(numbers[at])
-            )
+            if numbers[at] is None:
+                keys = np.array(category_texts(view, at, "ONNX"), object)
+                codes = np.arange(len(keys), dtype=double)
+            else:
+                keys, codes = np.array(list(number_codes(columns[at]).items()), double).T
             vector = graph.add(
                 "LabelEncoder",
                 [vector],
                 domain="ai.onnx.ml",
                 keys_tensor=keys,
-                values_tensor=np.arange(len(keys), dtype=double),
+                values_tensor=codes,
                 default_tensor=np.array([np.nan]),
             )
         parts.append(graph.add("Unsqueeze", [vector, np.array([1])]))
     return graph.add("Concat", parts, axis=1), np.searchsorted(used, np.arange(len(columns)))
 
 
-def _tree(view: TreeView, missing_branch: np.ndarray, position: np.ndarray) -> dict[str, Any]:
-    """TreeEnsemble's attributes, for a tree whose answer is the number of the leaf."""
+def _find_leaf(
+    graph: _Graph, view: TreeView, missing_branch: np.ndarray, cells: str, position: np.ndarray
+) -> str:
+    """Add the operators that give each row's leaf.
+
+    Each part of the tree is one tree of the ensemble, with an output of its own. Its answer is the number of
+    a leaf, or of the root of the part that comes next, whose answer is then looked up in turn.
+    """
     tree = to_binary_tree(view, missing_branch)
-    if (depth := tree.depth()) > _MAX_DEPTH:
-        raise ValueError(
-            f"The tree is {depth:,} tests deep, and more than {_MAX_DEPTH:,} can crash onnxruntime. "
-            "Prune it, or use export_c, export_python or export_sql."
-        )
+    part_of = np.zeros(len(tree.left), np.int64)
+    roots = [0]
+    n_stages = 1
+    for depth, level in enumerate(tree.levels()):
+        inner = level[tree.left[level] >= 0]
+        if depth and depth % _MAX_DEPTH == 0 and len(inner):
+            part_of[inner] = len(roots) + np.arange(len(inner))
+            roots += inner.tolist()
+            n_stages += 1
+        part_of[tree.left[inner]] = part_of[inner]
+        part_of[tree.right[inner]] = part_of[inner]
+
+    attributes = _ensemble(view, tree, np.array(roots), part_of, position)
+    answers = graph.add("TreeEnsemble", [cells], domain="ai.onnx.ml", **attributes)
+    node = answers = graph.add("Cast", [answers], to=graph.type_of(np.dtype(np.int64)))
+    if n_stages > 1:
+        node = graph.add("Gather", [answers, np.array([0])], axis=1)
+        for _ in range(n_stages - 1):  # A row that is already at its leaf finds that leaf again.
+            node = graph.add("GatherElements", [answers, graph.add("Gather", [part_of, node])], axis=1)
+    return graph.add("Reshape", [node, np.array([-1])])
+
+
+def _ensemble(
+    view: TreeView, tree: BinaryTree, roots: np.ndarray, part_of: np.ndarray, position: np.ndarray
+) -> dict[str, Any]:
+    """TreeEnsemble's attributes. It numbers its tests apart from its leaves, which here are called ends."""
     is_leaf = tree.left < 0
-    leaves = np.flatnonzero(is_leaf)
-    tests = np.flatnonzero(~is_leaf) if len(leaves) > 1 else leaves  # A lone leaf is a test that leads to it.
-    slot = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    is_end = is_leaf.copy()
+    is_end[roots[1:]] = True
+    ends = np.flatnonzero(is_end)
+    tests = np.flatnonzero(~is_leaf) if len(ends) > 1 else ends  # A lone leaf is a test that leads to it.
+    end_number = np.cumsum(is_end) - 1
+    test_number = np.searchsorted(tests, np.arange(len(is_leaf)))
+    left = tree.left[tests]
+    right = tree.right[tests]
+    output_of = part_of.copy()  # A part's root is an end of the part above it.
+    output_of[left] = part_of[tests]
+    output_of[right] = part_of[tests]
+
     threshold = view.nodes.threshold[tree.source[tests]]
     is_set = np.isin(tests, list(tree.members))
     # A set's members take the true branch, and all else follows the missing cells down the false one.
     swap = is_set & tree.missing_left[tests]
-    left = tree.left[tests]
-    right = tree.right[tests]
     attributes = {
-        "n_targets": 1,
-        "tree_roots": [0],
+        "n_targets": len(roots),
+        "tree_roots": test_number[roots].tolist(),
         "nodes_featureids": position[view.nodes.feature[tree.source[tests]].clip(0)].tolist(),
         "nodes_modes": np.where(is_set, _MEMBER, _AT_MOST).astype(np.uint8),
         "nodes_splits": np.where(np.isnan(threshold), 0, threshold),
         "nodes_missing_value_tracks_true": (tree.missing_left[tests] & ~is_set).astype(int).tolist(),
-        "leaf_targetids": [0] * len(leaves),
-        "leaf_weights": leaves.astype(np.float64),
+        "leaf_targetids": output_of[ends].tolist(),
+        "leaf_weights": ends.astype(np.float64),
     }
     for side, child in (("true", np.where(swap, right, left)), ("false", np.where(swap, left, right))):
-        attributes[f"nodes_{side}nodeids"] = slot[child].tolist()
-        attributes[f"nodes_{side}leafs"] = is_leaf[child].astype(int).tolist()
+        attributes[f"nodes_{side}nodeids"] = np.where(is_end, end_number, test_number)[child].tolist()
+        attributes[f"nodes_{side}leafs"] = is_end[child].astype(int).tolist()
     if tree.members:
         sets = [tree.members[node] or [-1] for node in tests[is_set].tolist()]
         attributes["membership_values"] = np.array([code for codes in sets for code in (*codes, np.nan)])

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data.scalars import kind_of
 from .codegen_common import branch_shares, category_numbers, heaviest_for_missing
 from .view import TreeView
 
@@ -27,13 +26,13 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
         kinds[at] = "number or text" if column.from_text else column.kind
         if column.categories is not None:
             numbers = category_numbers(column)
-            kinds[at] = "category" if numbers is None else kind_of(column.categories[0])
+            kinds[at] = "category" if numbers is None else min(column.value_kinds)
             keys = map(_literal, column.categories if numbers is None else numbers)
             codes[at] = "{" + ", ".join(f"{key}: {code}" for code, key in enumerate(keys)) + "}"
     offsets = nodes.route_offsets
     pairs = np.stack([nodes.route_code, nodes.route_branch], axis=1).tolist()
     shares = branch_shares(nodes).tolist() if view.has_fractional_rows else []
-    spreading = np.flatnonzero(nodes.missing_branch < 0).tolist()
+    fractional = np.flatnonzero(nodes.missing_branch < 0).tolist()
     tables = {
         "COLUMNS": _sequence(view.keys),
         "CLASSES": f"[{', '.join(map(_sequence, view.classes))}]  # one list for each output",
@@ -49,8 +48,8 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
             for node in np.flatnonzero(np.diff(offsets)).tolist()
         },
         "_BRANCH_SHARES": {
-            node: shares[(first := nodes.first_child[node]) : first + nodes.n_children[node]]
-            for node in spreading
+            node: shares[nodes.first_child[node] : nodes.first_child[node] + nodes.n_children[node]]
+            for node in fractional
         },
         "_VALUE": np.where(nodes.n_children[:, None, None], 0, nodes.value).ravel().tolist(),
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.validation import check
 from .conditions import Condition, ConditionFormatter, incoming_conditions
-from .formatting import answer_text, count_text, percent_text, shares_text
+from .formatting import answer_text, count_text, counts_text, percent_text, shares_text
 from .preorder import Preorder, preorder
 from .view import OPTIONAL_COUNT, TreeView
 
@@ -22,15 +22,22 @@ class Rule(NamedTuple):
     shares: Any  # {class: share} for the classes that have one; None for regression
     node: int  # as `apply` numbers it
     is_leaf: bool  # False where `max_depth` cut the tree
+    is_weighted: bool  # whether `support`, `confidence`, `shares` or a predicted number rest on weights
+    counts: dict[Any, int] | None  # {class: training rows} for a tree fitted with class weights
 
     def __str__(self) -> str:
-        facts = f"{count_text(self.rows, 'row')}, support {percent_text(self.support)}"
+        weighted = "weighted " if self.is_weighted else ""
+        facts = count_text(self.rows, "row")
+        facts += f"; {counts_text(self.counts)}; " if self.counts else ", "
+        facts += f"{weighted}support {percent_text(self.support)}"
         if isinstance(self.shares, dict):
-            facts += f", confidence {percent_text(self.confidence)}"
+            facts += f", {weighted}confidence {percent_text(self.confidence)}"
             if len(self.shares) > 1:
-                facts += "; " + shares_text(self.shares.items())
+                facts += f"; {weighted}{shares_text(self.shares.items())}"
         elif self.shares is not None:
-            facts += ", confidence " + " and ".join(map(percent_text, self.confidence))
+            facts += f", {weighted}confidence " + " and ".join(map(percent_text, self.confidence))
+        elif self.is_weighted:
+            facts += "; value is weighted"
         premise = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
         cut = "" if self.is_leaf else " [deeper tests cut off]"
         return f"{premise} {answer_text(self.prediction, self.shares is None)} ({facts}){cut}"
@@ -92,6 +99,8 @@ def export_rules(
             *_confidence_and_shares(view, ends),
             ends,
             [node not in visits.cut for node in ends],
+            [view.is_weighted] * len(ends),
+            map(view.true_counts, ends),
         )
     )
     if rank_by is not None:

@@ -1,16 +1,17 @@
 """A tree as a real scikit-learn tree. This is the one place that relies on scikit-learn's internals."""
 
-import math
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import get_tags
 
-from .._data import Schema
+from .._tree.estimators.id3_c45 import C45Classifier
 from .codegen_common import BinaryTree, single_branch_for_missing, to_binary_tree
-from .conditions import Condition, ConditionFormatter
+from .float32 import column_finer_than_float32, to_float32
+from .formatting import count_text
+from .sklearn_encoder import rewrite_tests
 from .view import TreeView
 
 _SHARED_PARAMETERS = (
@@ -21,21 +22,27 @@ _SHARED_PARAMETERS = (
     "class_weight",
 )
 _UNDEFINED = -2  # a leaf's feature and threshold
+_CELLS_AT_ONCE = 1 << 22  # A sparse table is made dense in blocks of this size.
+_WAY_OUT = "Pass encode=True for a pipeline that is exact."
 
 
-def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exact") -> Any:
+def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exact", X: Any = None) -> Any:
     """A fitted scikit-learn tree with the same answers and leaf numbers, for tools such as shap and dtreeviz.
 
-    scikit-learn narrows its input, so the answers are exact for numbers that float32 can hold.
+    scikit-learn rounds its input to float32. A tree whose thresholds are too fine for that is refused, unless
+    `encode` is True.
 
     Parameters
     ----------
     decision_tree : a fitted nearwood tree
     encode : bool, default=False
-        Those tools know only tests of numbers. True returns a `Pipeline` whose first step turns each test
-        of a category or a time into a column of 0 and 1, and whose last step is the tree on those columns.
+        True returns a `Pipeline` that is exact for any table. Its first step rounds numbers without crossing
+        a threshold, and turns each test of a category or a time into a column of 0 and 1. Its last step is
+        the tree on those columns.
     missing : {"exact", "heaviest"}, default="exact"
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
+    X : table, default=None
+        Judge the rounding by these rows instead of by the thresholds: refuse only if one changes its leaf.
     """
     view = TreeView(decision_tree)
     tree = to_binary_tree(view, single_branch_for_missing(view, missing, "a scikit-learn tree"))
@@ -43,7 +50,7 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
     threshold = view.nodes.threshold[tree.source]
     numeric = [at for at, column in enumerate(view.columns) if column.kind in ("number", "boolean")]
     if encode:
-        encoder = _rewrite_tests(view, tree, numeric, feature, threshold)
+        encoder = rewrite_tests(view, tree, numeric, feature, threshold)
         estimator = _estimator(view, tree, feature, threshold, len(encoder.names))
         return Pipeline([("encode", encoder), ("tree", estimator)])
     if others := sorted(set(range(len(view.columns))) - set(numeric)):
@@ -52,87 +59,41 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
             "scikit-learn trees know only tests of numbers. Pass encode=True for a pipeline that turns the "
             "other tests into columns of 0 and 1."
         )
+    if isinstance(decision_tree, C45Classifier):
+        # Its thresholds are training values, which must still go left when they are rounded up.
+        threshold = np.maximum(threshold, to_float32(threshold))
     estimator = _estimator(view, tree, feature, threshold, len(view.columns))
+    if X is None:
+        _check_thresholds(view)
+    else:
+        _check_rows(view, estimator, X)
     if hasattr(decision_tree, "feature_names_in_"):
         estimator.feature_names_in_ = decision_tree.feature_names_in_.copy()
     return estimator
 
 
-class BinaryTest(NamedTuple):
-    """Yes for cells among `codes`, or else on one side of the threshold. No if missing."""
-
-    column: int
-    codes: tuple[int, ...] | None
-    threshold: float | None
-    above: bool
-
-
-class BinaryTestEncoder(TransformerMixin, BaseEstimator):
-    """A table's numeric columns, then 0 or 1 for each binary_test. It has nothing to learn in `fit`."""
-
-    def __init__(self, schema: Schema, numeric: list[int], tests: list[BinaryTest], names: list[str]) -> None:
-        self.schema = schema
-        self.numeric = numeric
-        self.tests = tests
-        self.names = names
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        table = self.schema.read(X, self)
-        columns = table.dense(order="F").T if table.is_sparse else table.columns
-        result = np.zeros((table.n_rows, len(self.names)), np.float32, order="F")
-        for place, at in enumerate(self.numeric):
-            result[:, place] = columns[at]
-        for place, (at, codes, threshold, above) in enumerate(self.tests, len(self.numeric)):
-            if codes is not None:
-                result[:, place] = np.isin(columns[at], codes)
-            else:
-                result[:, place] = (np.greater if above else np.less_equal)(
-                    columns[at], np.float64(threshold)
-                )
-        return result
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array(self.names, object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-
-def _rewrite_tests(
-    view: TreeView, tree: BinaryTree, numeric: list[int], feature: np.ndarray, threshold: np.ndarray
-) -> BinaryTestEncoder:
-    """Change `tree`, `feature` and `threshold` to test the columns of the encoder that this returns."""
-    is_binary_test = (feature >= 0) & ~np.isin(feature, numeric)
-    tests: dict[BinaryTest, int] = {}
-    places = []
-    for node in np.flatnonzero(is_binary_test).tolist():
-        column = feature.item(node)
-        missing_left = tree.missing_left.item(node)
-        if math.isnan(threshold[node]):
-            binary_test = BinaryTest(column, tuple(sorted(tree.members[node])), None, False)
-        else:
-            binary_test = BinaryTest(column, None, threshold.item(node), missing_left)
-        places.append(tests.setdefault(binary_test, len(numeric) + len(tests)))
-        if not missing_left:  # No, and so missing, is 0 and goes left.
-            tree.left[node], tree.right[node] = tree.right[node], tree.left[node]
-    feature[:] = np.searchsorted(numeric, feature)
-    feature[is_binary_test] = places
-    threshold[is_binary_test] = 0.5
-    tree.missing_left[is_binary_test] = True
-
-    keys = [str(key) if view.is_named else f"x{key}" for key in view.keys]
-    formatter = ConditionFormatter(view, (), None)
-    names = dict.fromkeys(keys[at] for at in numeric)
-    for column, codes, bound, above in tests:
-        test = formatter.test(
-            Condition(column, False, bound if above else None, None if above else bound, codes)
+def _check_thresholds(view: TreeView) -> None:
+    column = column_finer_than_float32(view.nodes)
+    if column is not None:
+        raise ValueError(
+            f"scikit-learn rounds its input to float32, which is too coarse for the thresholds of column "
+            f"{view.keys[column]!r}. {_WAY_OUT} Or pass X= to check only the rows that you will use."
         )
-        name = f"{keys[column]} {test}"
-        names[f"{name} #{len(names)}" if name in names else name] = None  # Long sets can be shortened alike.
-    return BinaryTestEncoder(view.model.schema_, numeric, list(tests), list(names) or ["nothing"])
+
+
+def _check_rows(view: TreeView, estimator: Any, X: Any) -> None:
+    table = view.schema.read(X, view.model)
+    n_changed = 0
+    block_rows = max(_CELLS_AT_ONCE // table.n_columns, 1)
+    for start in range(0, table.n_rows, block_rows):
+        block = table.dense(start, start + block_rows)
+        is_changed = estimator.tree_.apply(to_float32(block)) != view.tree.apply(block)
+        n_changed += int(is_changed.sum())
+    if n_changed:
+        raise ValueError(
+            f"scikit-learn rounds its input to float32, which sends {count_text(n_changed, 'row')} of X to "
+            f"another leaf. {_WAY_OUT}"
+        )
 
 
 def _estimator(
@@ -147,6 +108,9 @@ def _estimator(
     estimator.set_params(
         criterion={"gain_ratio": "entropy", "friedman_mse": "squared_error"}.get(criterion, criterion)
     )
+    if not get_tags(estimator).input_tags.allow_nan:
+        # scikit-learn 1.6 refuses NaN under absolute error, though the criterion plays no part in predicting.
+        estimator.set_params(criterion="squared_error")
     estimator.set_params(
         **{name: getattr(model, name) for name in _SHARED_PARAMETERS if hasattr(model, name)}
     )
@@ -192,14 +156,16 @@ def _statistics(view: TreeView, tree: BinaryTree) -> tuple[np.ndarray, ...]:
         n_rows[node] = n_rows[part].sum()
         weight[node] = weight[part].sum()
         if n_rows[node] > 0:
-            shares = value[node] = np.average(value[part], axis=0, weights=weight[part])
-            terms = (
-                1 - shares
-                if getattr(view.model, "criterion", "") == "gini"
-                else -np.log2(np.where(shares, shares, 1))
-            )
-            impurity[node] = (shares * terms).sum() / len(shares)
+            value[node] = np.average(value[part], axis=0, weights=weight[part])
+            impurity[node] = _class_impurity(view, value[node, 0])
     if view.tree.tie_margin:  # scikit-learn takes the largest share, however slight its lead.
         ours = value[: view.tree.node_count]
         np.put_along_axis(ours, view.tree.majority[..., None], ours.max(axis=2, keepdims=True), axis=2)
     return n_rows, weight, impurity, value
+
+
+def _class_impurity(view: TreeView, shares: np.ndarray) -> float:
+    from .._tree.measures import entropy, gini  # They load the grower, and only multiway trees need them.
+
+    measure = gini if getattr(view.model, "criterion", None) == "gini" else entropy
+    return measure(np.arange(len(shares)), sample_weight=shares)

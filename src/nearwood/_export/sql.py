@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .codegen_common import single_branch_for_missing
-from .sql_values import Operands, literal
+from .sql_dialects import DIALECTS, Dialect
+from .sql_operands import Operands
 from .view import TreeView
 
 # SQLite before 3.46 has a parser stack of 100, and each nested CASE takes 6. This leaves room for the query.
@@ -24,7 +25,7 @@ def export_sql(
     feature_names: Any = None,
     missing: str = "exact",
 ) -> str:
-    """An expression for `SELECT ... FROM` a table with the model's columns, on SQLite and DuckDB.
+    """An expression for `SELECT ... FROM` a table with the model's columns.
 
     Parameters
     ----------
@@ -35,8 +36,8 @@ def export_sql(
         Whose probability. With two classes, None means the second.
     target : int, default=None
         Which output, if the tree has several.
-    dialect : {"sqlite", "duckdb"}, default=None
-        None suits both, but cannot test dates or durations.
+    dialect : {"sqlite", "duckdb", "postgresql"}, default=None
+        None suits both SQLite and DuckDB, but cannot test dates or durations.
     table : str, default=None
         The table's name or alias, to put before each column.
     feature_names : list of str, default=None
@@ -45,24 +46,31 @@ def export_sql(
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     """
     view = TreeView(decision_tree, feature_names)
-    answers = _answers(view, output, of_class, target)
+    if dialect not in DIALECTS:
+        raise ValueError(f'dialect must be None, "sqlite", "duckdb" or "postgresql", not {dialect!r}.')
+    sql = DIALECTS[dialect]
+    answers = _answers(view, sql, output, of_class, target)
     missing_branch = single_branch_for_missing(
         view, "heaviest" if output == "leaf" else missing, "a CASE expression"
     )
     if view.tree.node_count == 1:
-        return answers[0]
-    operands = Operands(view, dialect, table)
-    writer = _CaseWriter(view, operands, missing_branch.tolist(), answers)
-    writer.case(0, 0)
-    return operands.in_scope("".join(writer.parts))
+        expression = answers[0]
+    else:
+        operands = Operands(view, sql, table)
+        writer = _CaseWriter(view, operands, missing_branch.tolist(), answers)
+        writer.case(0, 0)
+        expression = operands.in_scope("".join(writer.parts))
+    gives_labels = output == "label" and view.classes and not isinstance(view.classes[target or 0][0], float)
+    gives_floats = output != "leaf" and not gives_labels
+    return sql.double_result(expression) if gives_floats else expression
 
 
-def _answers(view: TreeView, output: str, of_class: Any, target: int | None) -> list[str]:
+def _answers(view: TreeView, sql: Dialect, output: str, of_class: Any, target: int | None) -> list[str]:
     """The literal that each leaf gives."""
     if output not in ("label", "proba", "leaf"):
         raise ValueError(f'output must be "label", "proba" or "leaf", not {output!r}.')
     if of_class is not None and output != "proba":
-        raise ValueError('of_class goes with output="proba".')
+        raise ValueError('of_class goes only with output="proba".')
     if output == "leaf":
         return list(map(str, range(view.tree.node_count)))
     n_outputs = view.tree.n_outputs
@@ -74,7 +82,7 @@ def _answers(view: TreeView, output: str, of_class: Any, target: int | None) -> 
     if output == "label" and view.classes:
         if len({isinstance(label, str) for label in view.classes[target]}) > 1:
             raise ValueError("An SQL expression has one type, but the classes mix text with other values.")
-        labels = list(map(literal, view.classes[target]))
+        labels = list(map(sql.literal, view.classes[target]))
         return [labels[code] for code in view.tree.majority[:, target].tolist()]
     if output == "proba" and not view.classes:
         raise ValueError('A regression tree has no probabilities. output="label" gives its prediction.')
@@ -82,13 +90,13 @@ def _answers(view: TreeView, output: str, of_class: Any, target: int | None) -> 
         raise ValueError(
             f"An expression gives one probability. Pass of_class=, one of {view.classes[target]}."
         )
-    code = (
-        0 if output == "label" else 1 if of_class is None else view.class_code(of_class, "of_class", target)
-    )
-    values, which = np.unique(
-        np.where(view.nodes.n_children, 0, view.nodes.value[:, target, code]), return_inverse=True
-    )
-    return np.array(list(map(literal, values.tolist())), object)[which].tolist()
+    if output == "label":
+        code = 0  # A regression tree's only value.
+    else:
+        code = 1 if of_class is None else view.class_code(of_class, "of_class", target)
+    leaf_values = np.where(view.nodes.n_children, 0, view.nodes.value[:, target, code])
+    distinct, which = np.unique(leaf_values, return_inverse=True)
+    return np.array(list(map(sql.literal, distinct.tolist())), object)[which].tolist()
 
 
 class _CaseWriter:
@@ -114,9 +122,9 @@ class _CaseWriter:
             first = self.first_child[node]
             missing = missing_branch[node]
             needs = self.nesting[first : first + self.n_children[node]]
-            most = max(needs)
-            self.onward[node] = missing if needs[missing] == most else needs.index(most)
-            self.nesting[node] = most + (needs.count(most) > 1)
+            deepest = max(needs)
+            self.onward[node] = missing if needs[missing] == deepest else needs.index(deepest)
+            self.nesting[node] = deepest + (needs.count(deepest) > 1)
 
     def case(self, node: int, level: int) -> None:
         self.parts.append("CASE")

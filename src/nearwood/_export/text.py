@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.validation import check, integer
 from .conditions import FRACTIONAL_ROWS_NOTE, Condition, ConditionFormatter, code_range, incoming_conditions
-from .formatting import Share, answer_text, count_text, number_text, shares_text
+from .formatting import Share, answer_text, class_facts, count_text, number_text
 from .preorder import Preorder, preorder
 from .view import OPTIONAL_COUNT, TreeView
 
@@ -76,8 +76,12 @@ def _outcomes(view: TreeView, visits: Preorder, decimals: int | None, show_weigh
         return "[" + ", ".join([number_text(value, decimals) for value in values]) + "]"
 
     @cache  # Most leaves of a large tree are pure and small, and so alike.
-    def class_line(n_rows: int, prediction: Any, shares: tuple[tuple[Share, ...], ...]) -> str:
-        facts = [count_text(n_rows, "row"), *map(shares_text, shares if n_rows else ())]
+    def class_line(
+        n_rows: int, prediction: Any, shares: tuple[tuple[Share, ...], ...], node: int | None
+    ) -> str:
+        facts = [count_text(n_rows, "row")]
+        if n_rows:
+            facts += class_facts(shares, view.is_weighted, None if node is None else view.true_counts(node))
         return f"class: {answer_text(prediction, False)} ({'; '.join(facts)})"
 
     ends = np.array(visits.ends)
@@ -85,12 +89,14 @@ def _outcomes(view: TreeView, visits: Preorder, decimals: int | None, show_weigh
     n_rows = nodes.n_rows[ends].tolist()
     if not view.classes:
         values = nodes.value[ends, :, 0].tolist()
+        mark = "; value is weighted" if view.is_weighted else ""
         lines = [
-            f"value: {numbers(value)} ({count_text(n, 'row')})"
+            f"value: {numbers(value)} ({count_text(n, 'row')}{mark})"
             for value, n in zip(values, n_rows, strict=True)
         ]
     else:
-        lines = list(map(class_line, n_rows, view.predictions(ends), view.shares(ends)))
+        weighted_ends = visits.ends if view.is_weighted else [None] * len(ends)
+        lines = list(map(class_line, n_rows, view.predictions(ends), view.shares(ends), weighted_ends))
         if show_weights:
             weights = (nodes.value[ends].reshape(len(ends), -1) * nodes.weight[ends, None]).tolist()
             lines = [f"weights: {numbers(each)} {line}" for each, line in zip(weights, lines, strict=True)]

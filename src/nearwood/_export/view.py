@@ -21,10 +21,13 @@ OPTIONAL_COUNT = NONE | integer(0)
 class TreeView:
     """`classes` has each output's labels as plain values, and is empty for regression.
 
-    `keys` identify the columns: the given names, else the table's, else positions.
+    `keys` identify the columns: the given names, else the table's, else positions. With `redact`, `schema`
+    and `nodes` lack the names and ids that no split uses, and so have category codes of their own.
     """
 
-    def __init__(self, model: Any, feature_names: Any = None, class_names: Any = None) -> None:
+    def __init__(
+        self, model: Any, feature_names: Any = None, class_names: Any = None, redact: bool = True
+    ) -> None:
         if not isinstance(model, BaseTree):
             kind = type(model)
             hint = " Pass the tree inside it, such as pipeline[-1]." if hasattr(model, "steps") else ""
@@ -34,8 +37,11 @@ class TreeView:
         self.model = model
         self.is_multiway = isinstance(model, MultiwayClassifier)
         self.tree = model._fitted_tree()
+        self.schema = model.schema_
+        if redact:
+            self.schema, self.tree = model._redacted()
         self.nodes = self.tree.nodes
-        self.columns: Sequence[Column] = model.schema_.columns
+        self.columns: Sequence[Column] = self.schema.columns
         self.classes = [list(map(to_builtin, labels)) for labels in model._classes]
         self.is_named = feature_names is not None or model.schema_.names is not None
         self.keys: Sequence[Any] = model.schema_.names or range(len(self.columns))
@@ -52,6 +58,29 @@ class TreeView:
         return bool(self.nodes.missing_branch.min() == ALL_BRANCHES)
 
     @cached_property
+    def is_weighted(self) -> bool:
+        """Whether shares and values rest on anything but plain counts of rows, C4.5's fractions included."""
+        if self.model._class_row_weights is not None:
+            return True
+        # Models from older files, and from Dask, have only their parameters and nodes to go by.
+        has_class_weight = getattr(self.model, "class_weight", None) is not None
+        return has_class_weight or not np.allclose(self.nodes.weight, self.nodes.n_rows, rtol=1e-9, atol=0)
+
+    def true_counts(self, node: int) -> dict[Any, int] | None:
+        """For a tree fitted with class weights, the training rows of each class at a node; otherwise None.
+
+        They are not known if rows of one class differed in weight or arrived in part, or for several outputs.
+        """
+        row_weights = self.model._class_row_weights
+        if len(self.classes) != 1 or row_weights is None:
+            return None
+        counts = self.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
+        whole = np.rint(counts)
+        if whole.sum() != self.nodes.n_rows[node] or np.abs(counts - whole).max() > 0.01:
+            return None
+        return {self.classes[0][code]: int(whole[code]) for code in np.flatnonzero(whole).tolist()}
+
+    @cached_property
     def tested(self) -> list[int]:
         """The columns that some node tests."""
         return np.flatnonzero(np.bincount(self.nodes.feature + 1)[1:]).tolist()
@@ -60,6 +89,10 @@ class TreeView:
         """The tested columns' names as text."""
         keys = self.keys
         return {at: printable(keys[at]) if self.is_named else unnamed.format(at) for at in self.tested}
+
+    def identifiers(self) -> list[str]:
+        """Every column's name for use in code: x0, x1, ... if it has none."""
+        return [str(key) if self.is_named else f"x{key}" for key in self.keys]
 
     def routes(self, node: int) -> list[list[int]]:
         """The category codes listed for each branch of a node; nothing at all for a threshold."""

@@ -2,7 +2,9 @@
 
 import io
 import pprint
+import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +17,57 @@ _BY_EXTENSION = {".py": "python", ".gv": "dot"} | {
     f".{name}": name for name in ("dot", "png", "svg", "sql", "c", "onnx")
 }
 _BINARY = ("png", "onnx")
+_FOR_PEOPLE = ("text", "rules", "dot", "png", "svg")
 
 
-def show(
-    path: Path, form: str | None, output: Path | None, max_depth: int | None, of_class: str | None
-) -> None:
+@dataclass
+class ExportOptions:
+    """The command's options under the names of the exports' parameters. None where not given."""
+
+    max_depth: int | None = None
+    of_class: str | None = None
+    dialect: str | None = None
+    output: str | None = None
+    target: int | None = None
+    table: str | None = None
+    missing: str | None = None
+    feature_names: list[str] | None = None
+    name: str | None = None
+
+
+# For each parameter, its option and the formats that take it.
+_OPTIONS = {
+    "max_depth": ("--max-depth", _FOR_PEOPLE),
+    "of_class": ("--class", ("rules", "sql")),
+    "dialect": ("--dialect", ("sql",)),
+    "output": ("--answer", ("sql",)),
+    "target": ("--target", ("sql",)),
+    "table": ("--table", ("sql",)),
+    "missing": ("--missing-branch", ("sql", "onnx")),
+    "feature_names": ("--feature-name", (*_FOR_PEOPLE, "dict", "sql", "c", "python", "onnx")),
+    "name": ("--name", ("c",)),
+}
+_ADVICE = re.compile(r'\b(of_class|dialect|output|target|missing)=(?:"(\w+)"|(\d+))?')
+
+
+def show(path: Path, form: str | None, output: Path | None, options: ExportOptions) -> None:
     check_output(output, [path])
     form = form or _BY_EXTENSION.get(output.suffix.lower() if output else "", "text")
     if form in _BINARY and output is None and sys.stdout.isatty():
         raise ValueError(f"{form} is not text. Name a file with -o.")
-    if max_depth is not None and form not in ("text", "rules", "dot", "png", "svg"):
-        raise ValueError(f"--max-depth does not apply to {form}, which always holds the whole tree.")
-    if of_class is not None and form not in ("rules", "sql"):
-        raise ValueError("--class applies to the formats rules and sql.")
+    parameters = {name: value for name, value in vars(options).items() if value is not None}
+    for name in parameters:
+        option, forms = _OPTIONS[name]
+        if form not in forms:
+            raise ValueError(f"{option} does not apply to {form}, only to {', '.join(forms)}.")
     model = nearwood.load(path)
     if hasattr(model, "tree_"):
-        content = _export(model, form, max_depth, None if of_class is None else _class_named(model, of_class))
+        if options.of_class is not None:
+            parameters["of_class"] = _class_named(model, options.of_class, options.target or 0)
+        try:
+            content = _export(model, form, parameters)
+        except ValueError as error:
+            raise ValueError(_with_options(str(error))) from None
     elif form == "text":
         content = _summary(model)
     else:
@@ -38,41 +75,58 @@ def show(
     write_output(output, [content if isinstance(content, bytes) else (content.rstrip("\n") + "\n").encode()])
 
 
-def _class_named(model: Any, name: str) -> Any:
-    labels = {str(label): label for label in getattr(model, "classes_", ())}
+def _with_options(message: str) -> str:
+    """An export's error, with its advice in the command's words: dialect="sqlite" is --dialect sqlite."""
+
+    def option(advice: re.Match[str]) -> str:
+        return f"{_OPTIONS[advice[1]][0]} {advice[2] or advice[3] or ''}".strip()
+
+    message = _ADVICE.sub(option, message)
+    message = re.sub(r"\bexport_(c|python|sql)\b", r"--format \1", message)
+    for parameter, name in (
+        ("feature_names", "--feature-name"),
+        ("rank_by", "--class"),
+        ("of_class", "--class"),
+    ):
+        message = message.replace(parameter, name)
+    return message
+
+
+def _class_named(model: Any, name: str, target: int) -> Any:
+    outputs = model._classes
+    labels = {str(label): label for label in (outputs[target] if target < len(outputs) else ())}
     if name not in labels:
         raise ValueError(f"The model has no class {name!r}.{console.suggestion(name, labels)}")
     return labels[name]
 
 
-def _export(model: Any, form: str, max_depth: int | None, label: Any) -> Any:
-    cut = {} if max_depth is None else {"max_depth": max_depth}
+def _export(model: Any, form: str, parameters: dict[str, Any]) -> Any:
     match form:
         case "rules":
-            return str(nearwood.export_rules(model, rank_by=label, **cut))
+            rank_by = parameters.pop("of_class", None)
+            return str(nearwood.export_rules(model, rank_by=rank_by, **parameters))
         case "dict":
             try:
-                return pprint.pformat(nearwood.export_dict(model), width=100, sort_dicts=False)
+                return pprint.pformat(nearwood.export_dict(model, **parameters), width=100, sort_dicts=False)
             except RecursionError:
                 raise ValueError("The tree is too deep to print as a dict. Use text or rules.") from None
         case "png":
-            return _picture(model, cut)
+            return _picture(model, parameters)
         case "sql":
-            return nearwood.export_sql(
-                model, **({} if label is None else {"output": "proba", "of_class": label})
-            )
+            parameters.setdefault("output", "proba" if "of_class" in parameters else "label")
+            return nearwood.export_sql(model, **parameters)
         case "onnx":
-            return nearwood.export_onnx(model).SerializeToString()
-    return getattr(nearwood, "export_graphviz" if form == "dot" else f"export_{form}")(model, **cut)
+            return nearwood.export_onnx(model, **parameters).SerializeToString()
+    return getattr(nearwood, "export_graphviz" if form == "dot" else f"export_{form}")(model, **parameters)
 
 
-def _picture(model: Any, cut: dict[str, int]) -> bytes:
+def _picture(model: Any, parameters: dict[str, Any]) -> bytes:
     import matplotlib
 
     matplotlib.use("agg")
     from matplotlib import pyplot
 
-    nearwood.plot_tree(model, filled=True, rounded=True, **cut)
+    nearwood.plot_tree(model, filled=True, rounded=True, **parameters)
     picture = io.BytesIO()
     pyplot.savefig(picture, format="png", dpi=150)
     pyplot.close()

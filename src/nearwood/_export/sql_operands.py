@@ -1,0 +1,173 @@
+"""The columns that a tree tests, and the comparisons that it makes with them, in SQL."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from datetime import timedelta
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .._data import Column
+from .._data.scalars import seconds_of
+from .codegen_common import category_numbers, category_texts, number_codes
+from .sql_dialects import NANOSECONDS_PER_SECOND, Dialect
+from .view import TreeView
+
+_TIME_KINDS = {"datetime", "duration"}
+
+
+class Operands:
+    """`cell` has the SQL for each tested column's value. It is NULL or NaN if missing.
+
+    Cells that take long to work out are computed once, in a subquery that `in_scope` puts around the tests.
+    """
+
+    def __init__(self, view: TreeView, dialect: Dialect, table: str | None) -> None:
+        self._view = view
+        self._dialect = dialect
+        self._names = view.identifiers()
+        self._category_literals: dict[int, list[list[str]]] = {}
+        self._subquery_columns: list[str] = []
+        self._absence_arms: list[str] = []
+        # The subquery's name is longer than any name of the user's that it could hide.
+        alike = [name for name in (*self._names, table or "") if name.startswith("_")]
+        self._alias = "_" * max(map(len, alike), default=0) + "_cell"
+        self._check_names()
+
+        has_threshold = set(view.nodes.feature[~np.isnan(view.nodes.threshold)].tolist())
+        self.cell = {at: self._read(at, self._column(at, table), at in has_threshold) for at in view.tested}
+
+    def compare(self, column: int, threshold: float, above: bool) -> str:
+        """`cell <= threshold`, or `>` if `above`; never true for a missing cell."""
+        cell = self.cell[column]
+        literal = self._dialect.literal
+        if self._view.columns[column].kind in _TIME_KINDS and math.isfinite(threshold):
+            return f"{cell} {'>' if above else '<='} {_last_nanosecond(threshold)}"
+        # DuckDB and PostgreSQL put NaN above every number, so ">" would let it through.
+        return f"-{cell} < {literal(0.0 - threshold)}" if above else f"{cell} <= {literal(threshold)}"
+
+    def among(self, column: int, codes: list[int]) -> str:
+        literals = [each for code in codes for each in self._category_literals[column][code]]
+        return f"{self.cell[column]} IN ({', '.join(literals)})" if literals else "1 = 0"
+
+    def in_scope(self, expression: str) -> str:
+        if not self._subquery_columns:
+            return expression
+        columns = ",\n  ".join(self._subquery_columns)
+        subquery = f"SELECT\n  {columns}{self._dialect.subquery_suffix}"
+        if self._absence_arms:
+            subquery += "\nWHERE CASE\n  " + "\n  ".join(self._absence_arms) + "\n  ELSE 1 = 1 END"
+        return f"(SELECT {expression}\nFROM ({subquery}) AS {self._alias})"
+
+    def _check_names(self) -> None:
+        counts = Counter(map(self._dialect.comparable_name, self._names))
+        for at in self._view.tested:
+            name = self._names[at]
+            if not name or counts[self._dialect.comparable_name(name)] > 1:
+                raise ValueError(
+                    f"The database cannot find {name!r}: it needs a name, and ignores case or the end of a "
+                    "long one. Pass feature_names."
+                )
+
+    def _column(self, at: int, table: str | None) -> str:
+        name = self._names[at]
+        if table is not None:
+            return f"{self._dialect.identifier(table)}.{self._dialect.identifier(name)}"
+        if arm := self._dialect.absence_arm(name, self._view.columns[at].categories):
+            self._absence_arms.append(arm)
+        return self._dialect.identifier(name)
+
+    def _read(self, at: int, cell: str, has_threshold: bool) -> str:
+        """The SQL for the value that the tests of a column compare."""
+        column = self._view.columns[at]
+        value = self._convert(at, cell)
+        is_long = self._dialect.reads_cells_once or column.from_text
+        if column.categories is not None:
+            literals = self._category_literals[at] = self._literals(at)
+            if has_threshold:  # The column is split in its order, so look its codes up once for all tests.
+                arms = [f"WHEN {each} THEN {code}" for code, same in enumerate(literals) for each in same]
+                self._category_literals[at] = [[str(code)] for code in range(len(literals))]
+                value = f"CASE {value} {' '.join(arms)} END"
+            is_long |= has_threshold or (_holds_text(column) and bool(number_codes(column)))
+        return self._compute_once(value) if is_long else value
+
+    def _convert(self, at: int, cell: str) -> str:
+        column = self._view.columns[at]
+        name = self._names[at]
+        kinds = column.value_kinds
+        dialect = self._dialect
+        if len(kinds) > 1 and kinds & _TIME_KINDS:
+            raise ValueError(
+                f"The categories of {name!r} mix times with other values, but an SQL column has one type. "
+                "Convert them to text."
+            )
+        if _holds_text(column):
+            return dialect.as_text(self._spell_numbers(at, cell))
+        if column.from_text:
+            cell = dialect.without_missing_words(cell)
+            if kinds == {"datetime"}:
+                cell = dialect.as_timestamp(cell, column.zoned)
+        if kinds & _TIME_KINDS:
+            return dialect.as_nanoseconds(cell, name, min(kinds))
+        return dialect.as_boolean(cell, name) if "boolean" in kinds else dialect.as_number(cell, name)
+
+    def _spell_numbers(self, at: int, cell: str) -> str:
+        """A database may hold the category "02134" as the number 2134. This gives it its text back."""
+        codes = number_codes(self._view.columns[at])
+        if not codes:
+            return cell
+        dialect = self._dialect
+        texts = category_texts(self._view, at, "SQL")
+        arms = [
+            f"WHEN {dialect.literal(number)} THEN {dialect.literal(texts[code])}"
+            for number, code in codes.items()
+        ]
+        as_it_is = f"ELSE CAST({cell} AS TEXT) END"
+        spelt = f"CASE {dialect.as_boolean(cell, self._names[at])} {' '.join(arms)} {as_it_is}"
+        return f"CASE WHEN {dialect.holds_number(cell)} THEN {spelt} {as_it_is}"
+
+    def _literals(self, at: int) -> list[list[str]]:
+        """For each category of a column, the values that `_convert` may give for it."""
+        column = self._view.columns[at]
+        categories = column.categories or ()
+        if _holds_text(column):
+            return [[self._dialect.literal(text)] for text in category_texts(self._view, at, "SQL")]
+        if column.value_kinds & _TIME_KINDS:
+            return [[str(_nanoseconds(value))] for value in categories]
+        literals: list[list[str]] = [[] for _ in categories]
+        for number, code in number_codes(column).items():
+            literals[code].append(self._dialect.literal(number))
+        return literals
+
+    def _compute_once(self, expression: str) -> str:
+        alias = f"{self._alias}{len(self._subquery_columns)}"
+        self._subquery_columns.append(f"{expression} AS {alias}")
+        return alias
+
+
+def _holds_text(column: Column) -> bool:
+    return column.categories is not None and category_numbers(column) is None
+
+
+def _last_nanosecond(threshold: float) -> int:
+    """The last whole nanosecond that is at most `threshold`, once the tree has rounded it to seconds."""
+    nearest = round(Fraction(threshold) * NANOSECONDS_PER_SECOND)
+    margin = math.ceil(2 * math.ulp(threshold) * NANOSECONDS_PER_SECOND) + 1
+    candidates = range(nearest - margin, nearest + margin)
+    return candidates[bisect_right(candidates, threshold, key=_seconds) - 1]
+
+
+def _seconds(nanoseconds: int) -> float:
+    """Rounded as `_data.scalars.seconds` rounds, but for any year."""
+    whole, rest = divmod(abs(nanoseconds), NANOSECONDS_PER_SECOND)
+    return math.copysign(whole + rest / NANOSECONDS_PER_SECOND, nanoseconds)
+
+
+def _nanoseconds(value: Any) -> int:
+    """A category that is a date or a duration."""
+    value = getattr(value, "asm8", value)  # A pandas Timestamp holds a NumPy one.
+    if isinstance(value, np.generic):
+        return int(value.astype(f"{value.dtype.char}8[ns]").astype(np.int64))
+    return timedelta(seconds=seconds_of(value)) // timedelta(microseconds=1) * 1000
