@@ -110,8 +110,8 @@ def test_python_takes_plain_rows_and_names_bad_cells():
     assert predict({"x": np.float32(1), "day": "2020-01-02T00:00:01", "extra": 0}) == labels[3]
     assert predict([date(2020, 1, 2), 0]) == labels[0]
     assert predict([None, pd.NA]) == predict([pd.NaT, np.nan])
-    with pytest.raises(ValueError, match="Column 'x' cannot hold '1'"):
-        predict([None, "1"])
+    with pytest.raises(ValueError, match="Column 'x' cannot hold 'one'"):
+        predict([None, "one"])
 
 
 @pytest.mark.parametrize("cells", [pd.cut([1, 5, 9], 3), [time(1), time(5, 30), time(9)]])

@@ -37,13 +37,18 @@ class Categories:
         return set(map(kind_of, examples.values()))
 
     @cached_property
+    def are_plain_text(self) -> bool:
+        """Whether a str can match only the value that it equals: none is bytes, a number or a bin."""
+        return set(map(type, self.values)) == {str} and not any(map(_INTERVAL.fullmatch, self.values))
+
+    @cached_property
     def spelt_kinds(self) -> set[Kind]:
         """The kinds of what the text among the values spells."""
         return {kind_of(parse_text(self.values[codes[0]])) for codes in self._codes_by_spelling.values()}
 
     @cached_property
     def _code_by_key(self) -> dict[Any, int]:
-        return {_key(value): code for code, value in enumerate(self.values)}
+        return {category_key(value): code for code, value in enumerate(self.values)}
 
     @cached_property
     def _codes_by_spelling(self) -> dict[Any, list[int]]:
@@ -51,7 +56,7 @@ class Categories:
         codes = defaultdict(list)
         for code, value in enumerate(self.values):
             if isinstance(value, Text) and not isinstance(spelt := parse_text(value), Text | None):
-                codes[_key(spelt)].append(code)
+                codes[category_key(spelt)].append(code)
         return dict(codes)
 
     @cached_property
@@ -69,7 +74,7 @@ class Categories:
             )
         if value in self.exact_codes:
             return self.exact_codes[value]
-        key = _key(value)
+        key = category_key(value)
         if key in self._code_by_key:
             return self._code_by_key[key]
         if not isinstance(value, Text):
@@ -80,13 +85,13 @@ class Categories:
                 return code
         if self.kinds == {"category"} or isinstance(spelt := parse_text(value), Text | None):
             return None
-        return self._code_by_key.get(_key(spelt))
+        return self._code_by_key.get(category_key(spelt))
 
     def _code_of_text_for(self, value: Any) -> int | None:
-        codes = self._codes_by_spelling.get(_key(value), [])
+        codes = self._codes_by_spelling.get(category_key(value), [])
         if len(codes) < 2:
             return codes[0] if codes else None
-        usual = str(value if isinstance(value, bool) else _key(value))
+        usual = str(value if isinstance(value, bool) else category_key(value))
         if usual in self._code_by_key:
             return self._code_by_key[usual]
         first, second = (self.values[code] for code in codes[:2])
@@ -104,11 +109,11 @@ def distinct_values(values: Iterable[Any]) -> list[Any]:
             text = as_text(value)
             kept.setdefault(text, text if text in strings else value)
         elif not texts.values or texts.code(value) is None:
-            kept.setdefault(_key(value), value)
+            kept.setdefault(category_key(value), value)
     return list(kept.values())
 
 
-def _key(value: Any) -> Any:
+def category_key(value: Any) -> Any:
     """What is equal for all the types and widths that one value comes in."""
     if isinstance(value, Text):
         text = as_text(value)

@@ -81,8 +81,11 @@ class Column:
         if self.categories is None:
             if self.kind == "number" and (type(cell) is float or type(cell) is int):
                 return cell
-        elif type(cell) is str and cell in self._exact_codes:
-            return self._exact_codes[cell]
+        elif type(cell) is str:
+            if cell in self._exact_codes:
+                return self._exact_codes[cell]
+            if self._categories.are_plain_text:
+                return math.nan
         value = to_builtin(cell)
         if value is None:
             return math.nan

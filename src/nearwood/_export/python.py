@@ -1,5 +1,6 @@
 """A tree as one Python module: tables, and a loop over them. Python refuses 100 levels of nested `if`."""
 
+import contextlib
 from datetime import date, timedelta
 from importlib.resources import files
 from string import Template
@@ -7,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .codegen_common import branch_shares, category_numbers, heaviest_for_missing
+from .._data import Column
+from .._data.categories import category_key
+from .._data.spelling import MISSING_WORDS, Text, parse_text
+from .codegen_common import branch_shares, heaviest_for_missing, number_codes
 from .view import TreeView
 
 
@@ -19,16 +23,8 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
     view = TreeView(decision_tree, feature_names)
     nodes = view.nodes
     tree = view.tree
-    kinds: dict[int, str] = {}
-    codes: dict[int, str] = {}
-    for at in view.tested:
-        column = view.columns[at]
-        kinds[at] = "number or text" if column.from_text else column.kind
-        if column.categories is not None:
-            numbers = category_numbers(column)
-            kinds[at] = "category" if numbers is None else min(column.value_kinds)
-            keys = map(_literal, column.categories if numbers is None else numbers)
-            codes[at] = "{" + ", ".join(f"{key}: {code}" for code, key in enumerate(keys)) + "}"
+    kinds = {at: view.columns[at].kind for at in view.tested}
+    codes = {at: _category_codes(view.columns[at]) for at in view.tested if kinds[at] == "category"}
     offsets = nodes.route_offsets
     pairs = np.stack([nodes.route_code, nodes.route_branch], axis=1).tolist()
     shares = branch_shares(nodes).tolist() if view.has_fractional_rows else []
@@ -38,7 +34,9 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
         "CLASSES": f"[{', '.join(map(_sequence, view.classes))}]  # one list for each output",
         "_N_OUTPUTS, _WIDTH, _TIE_MARGIN": (tree.n_outputs, tree.max_n_classes, tree.tie_margin),
         "_KINDS": {at: "number" if kind == "boolean" else kind for at, kind in kinds.items()},
-        "_CODES": "{" + ", ".join(f"{at}: {text}" for at, text in codes.items()) + "}",
+        "_MISSING_WORDS": sorted(MISSING_WORDS),
+        "_CODES": ascii({at: own for at, (own, _) in codes.items()}),
+        "_CODES_OF_SPELT": ascii({at: spelt for at, (_, spelt) in codes.items()}),
         "_FEATURE": nodes.feature.tolist(),
         "_THRESHOLD": np.where(np.isnan(nodes.threshold), 0, nodes.threshold).tolist(),
         "_FIRST_CHILD": nodes.first_child.tolist(),
@@ -55,6 +53,24 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
     }
     template = Template(files(__package__).joinpath("templates/model.py.in").read_text("ascii"))
     return template.substitute(tables="\n".join(f"{name} = {table}" for name, table in tables.items()))
+
+
+def _category_codes(column: Column) -> tuple[dict[Any, int], dict[Any, int]]:
+    """Codes by the key of each category, and by the key of whatever a text category spells."""
+    categories = column.categories or ()
+    own = {category_key(category): code for code, category in enumerate(categories)}
+    own |= {category: code for code, category in enumerate(categories) if isinstance(category, Text)}
+    spelt = {}
+    for category in categories:
+        if isinstance(category, Text) and not isinstance(value := parse_text(category), Text | None):
+            with contextlib.suppress(ValueError):  # Two texts may spell one value, which then is neither.
+                spelt[category_key(value)] = int(column.encode_cell(value))
+    for number, code in number_codes(column).items():
+        if not isinstance(categories[code], Text):
+            own.setdefault(number, code)
+        else:
+            spelt.setdefault(number, code)
+    return own, spelt
 
 
 def _sequence(values: Any) -> str:
