@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import nearwood as nw
 
@@ -69,6 +70,7 @@ def _fit(kind):
 
 
 KINDS = ["cart", "numeric", "regressor", "two_labels", "two_numbers", "id3", "c45", "one_leaf", "deep"]
+every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 @cache
@@ -110,6 +112,15 @@ def whole_rows(model, X):
     """The rows that reach one leaf only."""
     leaves = model.decision_path(X)[:, model.tree_.n_children == 0]
     return X[np.asarray(leaves.sum(axis=1)).ravel() == 1]
+
+
+def cart(x, y, **options):
+    """A tree on one column, named x."""
+    return nw.DecisionTreeClassifier(**options).fit(pd.DataFrame({"x": x}), y)
+
+
+def is_text(cells):
+    return pd.api.types.is_string_dtype(cells.dtype)
 
 
 def as_doubles(series):

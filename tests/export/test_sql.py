@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from export.models import KINDS, answers, case, full_tree, whole_rows
+from export.models import KINDS, answers, cart, case, full_tree, whole_rows
 from numpy.testing import assert_array_equal
 
 import nearwood as nw
@@ -76,10 +76,6 @@ def select(database, expression):
 
 def dialects_for(engine):
     return [engine] if engine == "postgresql" else [engine, None]
-
-
-def cart(cells, y, **options):
-    return nw.DecisionTreeClassifier(**options).fit(pd.DataFrame({"x": cells}), y)
 
 
 @pytest.mark.parametrize("engine", DIALECTS)

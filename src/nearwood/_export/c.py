@@ -59,16 +59,16 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         tables["int32_t n_children"] = _numbers(nodes.n_children)
         tables["char is_fractional"] = _numbers((nodes.missing_branch < 0).astype(int))
         tables["double share"] = _numbers(branch_shares(nodes))
-        max_pending = int(sum_over_path(parents(nodes), np.maximum(nodes.n_children - 1, 0)).max()) + 1
+        # While the C code follows one child, its siblings wait on a stack.
+        n_siblings = np.maximum(nodes.n_children - 1, 0)
+        max_pending = int(sum_over_path(parents(nodes), n_siblings).max()) + 1
     definitions = [_array(f"const char *const {name}_columns", map(_string, columns))]
     if view.classes:
-        labels = [
-            distinct_texts(ours, "the classes", "C") + [""] * (tree.max_n_classes - len(ours))
-            for ours in view.classes
-        ]
-        definitions.append(
-            _array(f"const char *const {name}_classes", (_string(text) for ours in labels for text in ours))
-        )
+        labels = []
+        for classes in view.classes:
+            labels += distinct_texts(classes, "the classes", "C")
+            labels += [""] * (tree.max_n_classes - len(classes))
+        definitions.append(_array(f"const char *const {name}_classes", map(_string, labels)))
     for declaration, items in tables.items():
         kind, _, table = declaration.rpartition(" ")
         definitions.append(_array(f"static const {kind} {name}_{table}", items))

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 MAX_LISTED = 6  # categories in a set
-_SET_LENGTH = 70  # letters
+_MAX_SET_LENGTH = 70  # characters
 MAX_CLASSES = 4  # shares at a node
 
 Share = tuple[Any, float]  # a class, and its part of the weight
@@ -37,7 +37,7 @@ def category_text(value: Any) -> str:
 def set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
     shown = codes if len(codes) <= MAX_LISTED else codes[: MAX_LISTED - 2]
     items = [category_text(categories[code]) for code in shown]
-    while len(items) > 1 and sum(map(len, items)) > _SET_LENGTH:
+    while len(items) > 1 and sum(map(len, items)) > _MAX_SET_LENGTH:
         items.pop()
     if len(items) < len(codes):
         items.append(f"... {len(codes) - len(items):,} more")

@@ -91,14 +91,22 @@ def draw(picture: Picture, line_width: Callable[[str], float]) -> Drawing:
             drawing.paths.append(corners)
             drawing.captions.append(Label(centre, label_top, edge))
         if picture.shares is not None:
-            at = left + PAD
-            room = w - 2 * PAD
-            for share, colour in zip(picture.shares[visit].tolist(), picture.colours, strict=True):
-                if share > 0:
-                    drawing.bars.append(
-                        Rectangle(at, top + h - _BAR - 0.75 * PAD, share * room, _BAR, colour)
-                    )
-                    at += share * room
+            drawing.bars.extend(
+                _share_bars(drawing.boxes[-1], picture.shares[visit].tolist(), picture.colours)
+            )
     if notes:
         drawing.captions.append(Label(width / 2, height - notes_height - _MARGIN, notes))
     return drawing
+
+
+def _share_bars(box: Rectangle, shares: list[float], colours: list[str]) -> list[Rectangle]:
+    """Rectangles side by side along the foot of a box, each as wide as its class's share."""
+    left = box.left + PAD
+    top = box.top + box.height - _BAR - 0.75 * PAD
+    full_width = box.width - 2 * PAD
+    bars = []
+    for share, colour in zip(shares, colours, strict=True):
+        if share > 0:
+            bars.append(Rectangle(left, top, share * full_width, _BAR, colour))
+            left += share * full_width
+    return bars

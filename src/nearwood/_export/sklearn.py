@@ -159,8 +159,9 @@ def _statistics(view: TreeView, tree: BinaryTree) -> tuple[np.ndarray, ...]:
             value[node] = np.average(value[part], axis=0, weights=weight[part])
             impurity[node] = _class_impurity(view, value[node, 0])
     if view.tree.tie_margin:  # scikit-learn takes the largest share, however slight its lead.
-        ours = value[: view.tree.node_count]
-        np.put_along_axis(ours, view.tree.majority[..., None], ours.max(axis=2, keepdims=True), axis=2)
+        shares = value[: view.tree.node_count]
+        largest = shares.max(axis=2, keepdims=True)
+        np.put_along_axis(shares, view.tree.majority[..., None], largest, axis=2)
     return n_rows, weight, impurity, value
 
 

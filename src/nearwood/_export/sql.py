@@ -116,14 +116,14 @@ class _CaseWriter:
         self.first_child = view.nodes.first_child.tolist()
         self.n_children = view.nodes.n_children.tolist()
         self.parts: list[str] = []
-        self.nesting = [0] * len(answers)
-        self.onward = [0] * len(answers)
+        self.nesting = [0] * len(answers)  # how many CASEs would nest inside each node's own
+        self.continuing = [0] * len(answers)  # the branch of each node that stays in the same CASE
         for node in reversed(np.flatnonzero(view.nodes.n_children).tolist()):
             first = self.first_child[node]
             missing = missing_branch[node]
             needs = self.nesting[first : first + self.n_children[node]]
             deepest = max(needs)
-            self.onward[node] = missing if needs[missing] == deepest else needs.index(deepest)
+            self.continuing[node] = missing if needs[missing] == deepest else needs.index(deepest)
             self.nesting[node] = deepest + (needs.count(deepest) > 1)
 
     def case(self, node: int, level: int) -> None:
@@ -131,26 +131,26 @@ class _CaseWriter:
         last = self._arms(node, level + 1, "")
         self.parts.append(f"\n{'  ' * (level + 1)}ELSE {self.answers[last]} END")
 
-    def _arms(self, node: int, level: int, premise: str) -> int:
-        """Write an arm for each turning off the path from `node`, and return the leaf where the path ends."""
+    def _arms(self, node: int, level: int, guard: str) -> int:
+        """Write an arm for each branch that leaves the path from `node`. Return the leaf at its end."""
         when = f"\n{'  ' * level}WHEN "
         while self.n_children[node]:
             first = self.first_child[node]
-            onward = self.onward[node]
-            for branch, test in self._tests(node, onward):
+            continuing = self.continuing[node]
+            for branch, test in self._tests(node, continuing):
                 child = first + branch
                 if level + self.nesting[child] > MAX_NESTED:
-                    child = self._arms(child, level, f"{premise}{test} AND ")
+                    child = self._arms(child, level, f"{guard}{test} AND ")
                 if self.n_children[child]:
-                    self.parts.append(f"{when}{premise}{test} THEN ")
+                    self.parts.append(f"{when}{guard}{test} THEN ")
                     self.case(child, level)
                 else:
-                    self.parts.append(f"{when}{premise}{test} THEN {self.answers[child]}")
-            node = first + onward
+                    self.parts.append(f"{when}{guard}{test} THEN {self.answers[child]}")
+            node = first + continuing
         return node
 
-    def _tests(self, node: int, onward: int) -> list[tuple[int, str]]:
-        """Each branch but `onward`, with a test that is true for exactly its rows."""
+    def _tests(self, node: int, continuing: int) -> list[tuple[int, str]]:
+        """Each branch but `continuing`, with a test that is true for exactly its rows."""
         nodes = self.view.nodes
         missing = self.missing_branch[node]
         column = nodes.feature.item(node)
@@ -158,13 +158,15 @@ class _CaseWriter:
         if math.isnan(threshold):
             routes = dict(enumerate(self.view.routes(node)))
             del routes[missing]
-            tests = [(at, self.operands.among(column, codes)) for at, codes in routes.items() if at != onward]
-            if onward == missing:
+            tests = [
+                (at, self.operands.among(column, codes)) for at, codes in routes.items() if at != continuing
+            ]
+            if continuing == missing:
                 return tests
             not_missing = self.operands.among(column, [code for codes in routes.values() for code in codes])
         else:
             tests = []
             not_missing = self.operands.compare(column, threshold, above=missing == 0)
-            if onward == missing:
+            if continuing == missing:
                 return [(1 - missing, not_missing)]
         return [*tests, (missing, f"({self.operands.cell[column]} IS NULL OR NOT {not_missing})")]

@@ -111,7 +111,9 @@ class TreeView:
         """What each of these nodes predicts: a label or a number, or a tuple of them for several outputs."""
         if self.classes:
             codes = self.tree.majority[nodes].T.tolist()
-            outputs = [list(map(ours.__getitem__, at)) for ours, at in zip(self.classes, codes, strict=True)]
+            outputs = [
+                list(map(labels.__getitem__, at)) for labels, at in zip(self.classes, codes, strict=True)
+            ]
         else:
             outputs = self.nodes.value[nodes, :, 0].T.tolist()
         return outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
@@ -122,11 +124,11 @@ class TreeView:
         for output, labels in enumerate(self.classes):
             value = self.nodes.value[nodes, output]
             present = np.flatnonzero(value != 0)
-            owners, codes = np.divmod(present, value.shape[1])
+            positions, codes = np.divmod(present, value.shape[1])
             pairs = tuple(
                 zip(map(labels.__getitem__, codes.tolist()), value.take(present).tolist(), strict=True)
             )
-            edges = np.searchsorted(owners, np.arange(len(value) + 1)).tolist()
+            edges = np.searchsorted(positions, np.arange(len(value) + 1)).tolist()
             outputs.append([pairs[start:stop] for start, stop in pairwise(edges)])
         return list(zip(*outputs, strict=True)) if outputs else [()] * len(nodes)
 
