@@ -110,6 +110,12 @@ def test_limits_and_options(limits, numbers):
     check_fit(DecisionTreeClassifier(**limits), X, np.digitize(signal, [-1, 2]))
 
 
+def test_rules_show_true_counts_beside_class_weights(numbers):
+    X, signal = numbers
+    model = check_fit(DecisionTreeClassifier(class_weight="balanced", max_depth=1), X, signal > 2)
+    assert sum(rule.counts.get(True, 0) for rule in nearwood.export_rules(model)) == (signal > 2).sum()
+
+
 def test_rows_sorted_by_label_and_a_class_in_one_partition(numbers):
     X, signal = numbers
     order = np.argsort(signal)

@@ -3,6 +3,7 @@
 import uuid
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
 from ..._tree.pruning.pessimistic import prune_pessimistically
@@ -68,4 +69,7 @@ def _fit_tree(fit: str, estimator: Any, cluster: Cluster, parts: list[tuple[Any,
     nodes = estimator._trim(estimator._new_tree(nodes, schema, tuple(map(len, classes)))).nodes
     if estimator.pruning == "pessimistic":
         nodes = prune_pessimistically(nodes, estimator.confidence)
-    return estimator._adopt(schema, classes, nodes)
+    row_weights = None
+    if rows.common.class_factors is not None and parts[0][2] is None:  # Each class's rows share one weight.
+        row_weights = np.where(rows.common.class_factors > 0, rows.common.class_factors, 1.0)
+    return estimator._adopt(schema, classes, nodes, row_weights=row_weights)
