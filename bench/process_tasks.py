@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .datasets import Unavailable
@@ -118,6 +119,24 @@ def command_predict(library: str, config: RunConfig) -> Iterator[Trial]:
         output(*COMMAND, "fit", short, "--target", "target", "--pruning", "none", "-o", model)
         usual, expected = peak_kilobytes(short), pl.read_csv(answers)["target"].to_list()
         yield Trial(lambda: peak_kilobytes(long), check)
+
+
+@task
+def command_wide(library: str, config: RunConfig, n_columns: int) -> Iterator[Trial]:
+    """From 40 rows of small whole numbers to a saved model. The last column decides the target."""
+    cells = np.random.default_rng(0).integers(10, size=(40, n_columns))
+    rows = pd.DataFrame(cells).add_prefix("x")
+    labels = np.where(cells[:, -1] > 4, "high", "low")
+
+    def check(_: str) -> None:
+        import nearwood
+
+        require(nearwood.load(model).get_n_leaves() == 2, "the deciding column was missed")
+
+    with tempfile.TemporaryDirectory() as folder:
+        table, model = Path(folder, "table.csv"), Path(folder, "model")
+        rows.assign(target=labels).to_csv(table, index=False)
+        yield Trial(lambda: output(*COMMAND, "fit", table, "--target", "target", "-o", model), check)
 
 
 @task

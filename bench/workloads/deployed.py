@@ -119,6 +119,14 @@ GROUPS: dict[str, list[Workload]] = {
             partial(frame, "covertype"),
             peers="sklearn",
         ),
+        *(
+            whole(
+                f"command-wide-{n_columns}",
+                f"40 rows of {n_columns:,} columns, from CSV to a saved model, whole process",
+                partial(process_tasks.command_wide, n_columns=n_columns),
+            )
+            for n_columns in (2_000, 20_000)
+        ),
     ],
     "dask": [
         whole(

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,9 +10,9 @@ from io import TextIOWrapper
 
 from . import console
 
-_EXTRAS = {"matplotlib": "plot", "onnx": "onnx"} | dict.fromkeys(
-    ["dask", "distributed", "pandas", "pyarrow"], "dask"
-)
+_EXTRAS = {"matplotlib": "plot", "onnx": "onnx", "python_calamine": "excel"}
+_EXTRAS |= dict.fromkeys(["dask", "distributed", "pandas"], "dask")
+_INTERRUPTED = 128 + signal.SIGINT  # the exit status
 
 
 def script() -> int:
@@ -19,9 +20,28 @@ def script() -> int:
     # Imports make a million objects that live to the end. Searching them for garbage, as they arrive and
     # again at exit, would be a sixth of a typical run.
     gc.set_threshold(200_000)
-    status = main(sys.argv[1:])
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt  # Unlike dying of the signal, it removes unfinished output.
+
+    for name in "SIGINT", "SIGTERM", "SIGHUP":
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+    try:
+        status = main(sys.argv[1:])
+    except BaseException:
+        if not received:  # An import or a compiler may turn an interrupt into any error.
+            raise
+        status = _interrupted()
     gc.freeze()
-    return status
+    return 128 + received[0] if received else status
+
+
+def _interrupted() -> int:
+    console.error("Interrupted.")
+    return _INTERRUPTED
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -34,7 +54,8 @@ def main(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: console.note(f"Warning: {message}")  # type: ignore[misc]
-            return app(list(arguments) or ["--help"], prog_name="nearwood", standalone_mode=False) or 0
+            status = app(list(arguments) or ["--help"], prog_name="nearwood", standalone_mode=False) or 0
+        return _interrupted() if status == _INTERRUPTED else status  # typer catches KeyboardInterrupt.
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
         return 1

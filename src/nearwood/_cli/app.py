@@ -10,7 +10,7 @@ from .options import Algorithm, ColumnOptions, FileOptions, ModelOptions, choice
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV or Parquet file, or - for standard input.")]
+Data = Annotated[str, Argument(metavar="DATA", help="A file that holds a table, or - for standard input.")]
 SavedModel = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
 Model: Any = Annotated[Algorithm, Option(help="The kind of model.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")]
@@ -65,8 +65,6 @@ def fit(
     json: Json = False,
 ) -> None:
     """Train a model and save it."""
-    if str(output) == "-":
-        raise ValueError("A model cannot go to standard output. Name a file with -o.")
     if memory_limit is None and scheduler is None:
         from .commands import fit as command
 
@@ -102,7 +100,7 @@ def predict(
 @app.command()
 @with_groups
 def evaluate(
-    data: Data,
+    files: Annotated[list[str], Argument(metavar="[MODEL] DATA", help="A table, after any saved model.")],
     *,
     model: Model = "cart",
     columns: ColumnOptions,
@@ -113,11 +111,23 @@ def evaluate(
     file: FileOptions,
     json: Json = False,
 ) -> None:
-    """Score a model on rows that it has not seen."""
+    """Score a model on rows that it has not seen: a saved MODEL, or one that is fitted on the others."""
     from .commands import evaluate as command
     from .commands import scoring
 
-    command.evaluate(scoring.prepare(data, columns, file, model, folds, group, test, parameters), model, json)
+    if len(files) > 2:
+        raise ValueError("evaluate takes a table, or a saved model and a table. Put a pattern in quotes.")
+    if len(files) == 1:
+        plan = scoring.make_plan(files[0], columns, file, model, folds, group, test, parameters)
+        command.evaluate(plan, model, json)
+        return
+    to_read = ColumnOptions(columns.target, columns.labels, weight=columns.weight)
+    if (model, folds, group, test, parameters, columns) != ("cart", 5, None, None, ModelOptions(), to_read):
+        raise ValueError(
+            "A saved model is scored as it is. Only --target, --labels, --weight and the options for "
+            "reading files apply."
+        )
+    command.evaluate_saved(Path(files[0]), files[1], columns, file, json)
 
 
 @app.command()
@@ -137,13 +147,13 @@ def compare(
     file: FileOptions,
     json: Json = False,
 ) -> None:
-    """Race our models and scikit-learn's on the same folds."""
+    """Compare our models with scikit-learn's on the same folds."""
     from .commands import compare as command
     from .commands import scoring
 
     names = command.check_request(models, plot, [data, columns.labels, test])
     command.compare(
-        scoring.prepare(data, columns, file, None, folds, group, test, parameters), names, plot, json
+        scoring.make_plan(data, columns, file, None, folds, group, test, parameters), names, plot, json
     )
 
 

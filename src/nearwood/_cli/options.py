@@ -38,6 +38,27 @@ class FileOptions:
     decimal: Annotated[str | None, _option("The decimal mark: '.' or ','.", "CHAR")] = None
     date_format: Annotated[str | None, _option("How dates are written, such as %d/%m/%Y.", "FORMAT")] = None
     missing: Annotated[list[str] | None, _option("One more way to write a missing cell.", "WORD")] = None
+    not_missing: Annotated[list[str] | None, _option("A word, such as NA, that is a value.", "WORD")] = None
+    first_year: Annotated[
+        int | None, _option("The earliest that a two-digit year can mean.", "YEAR", min=1, max=9900)
+    ] = None
+    sheet: Annotated[str | None, _option("Of a workbook: a name or a number.", "NAME")] = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        separator = self.separator_character
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding} is not an encoding that Python knows.") from None
+
+    @property
+    def separator_character(self) -> str | None:
+        named = {"\\t": "\t", "tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+        return named.get(self.separator or "", self.separator)
 
 
 @dataclass(frozen=True)
@@ -50,6 +71,7 @@ class ColumnOptions:
     drop: Annotated[list[str] | None, _option("Columns to leave out, comma-separated.", "COLS")] = None
     use: Annotated[list[str] | None, _option("Columns to use though they look like ids.", "COLS")] = None
     categorical: Annotated[list[str] | None, _option("Columns whose values are categories.", "COLS")] = None
+    weight: Annotated[str | None, _option("How much each row counts.", "COL")] = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +115,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
-        command(**given)
+        from .._runtime import announce_compiling  # Not at the top, where it would slow down --help.
+
+        with announce_compiling():
+            command(**given)
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

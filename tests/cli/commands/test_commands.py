@@ -10,14 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cli_helpers import write
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import nearwood as nw
-
-
-def write(name, text):
-    Path(name).write_text(text, encoding="utf-8")
 
 
 @pytest.fixture
@@ -72,6 +69,7 @@ def test_options_reach_the_estimator(nearwood, penguins):
 
 def test_predict_matches_by_name_and_streams_in_order(nearwood, penguins, model, monkeypatch):
     monkeypatch.setattr("nearwood._cli.io.readers._BATCH_CELLS", 1)
+    monkeypatch.setattr("nearwood._cli.io.csv._BLOCK_LENGTH", 1)
     many = penguins.sample(5000, replace=True, random_state=0).assign(tag=[f"{i:05}" for i in range(5000)])
     many[many.columns[::-1]].to_csv("many.csv", index=False, sep=";", decimal=",")
     many.to_parquet("many.parquet")
@@ -131,6 +129,7 @@ def test_a_large_table_is_pruned_on_the_first_folds(nearwood, monkeypatch):
     for options in "", "--cv 5":
         said = nearwood(f"fit penguins.csv --target target -o m {options}").err
         assert ("2 of the 5 folds" in said) == (not options)
+        assert nw.load("m").cv == 5 if options else nw.load("m").cv.get_n_splits() == 2
         curves.append(nw.load("m").cv_results_)
     assert curves[0]["n_leaves"].tolist() == curves[1]["n_leaves"].tolist()
     assert curves[0]["mean_test_score"].tolist() != curves[1]["mean_test_score"].tolist()
@@ -169,7 +168,52 @@ def test_evaluate_on_a_test_file_equals_scikit_learns_metrics(nearwood, penguins
         }
     )
     assert result["confusion"]["counts"] == metrics.confusion_matrix(test.target, predicted).tolist()
+    expected = metrics.precision_recall_fscore_support(test.target, predicted)
+    for key, figures in zip(("precision", "recall", "f1", "rows"), expected, strict=True):
+        assert [row[key] for row in result["by_class"]] == pytest.approx(figures)
+    nearwood("fit train.csv --target target --max-depth 2 --pruning none -o m")
+    saved = json.loads(nearwood("evaluate m test.csv --json").out)
+    assert all(saved[key] == result[key] for key in ("scores", "by_class", "confusion"))
+    assert "precision" in nearwood("evaluate m test.csv").out
     assert result["baseline"]["accuracy"] == (test.target == "Adelie").mean()
+
+
+def test_a_saved_regression_model_is_scored(nearwood, penguins):
+    rows = penguins.dropna().select_dtypes("number")
+    X, y = rows.drop(columns="body_mass_g"), rows.body_mass_g
+    fitted = nw.DecisionTreeRegressor(max_depth=2).fit(X.to_numpy(), y)
+    nw.save(fitted, "m")
+    X.to_csv("data.csv", index=False)
+    y.to_csv("labels.csv", index=False)
+    result = json.loads(nearwood("evaluate m data.csv --labels labels.csv --json").out)
+    assert result["scores"]["r2"] == pytest.approx(fitted.score(X.to_numpy(), y))
+
+
+def test_test_labels_are_matched_or_refused(nearwood, refused):
+    write("train.csv", "x,y\n" + "1,low\n9,high\n" * 5)
+    line = "evaluate train.csv --target y --test test.csv --json"
+    for low, high in ("low.", "high."), ("LOW", "High"):
+        write("test.csv", f"x,y\n1,{low}\n9,{high}\n")
+        assert json.loads(nearwood(line).out)["scores"]["accuracy"] == 1
+    write("test.csv", "x,y\n1,0\n9,1\n")
+    assert "share nothing" in refused(line)
+    assert "share nothing" in refused("fit train.csv --target y --validation test.csv -o m")
+
+
+def test_a_weight_counts_as_copies(nearwood, penguins, rng):
+    penguins["n"] = rng.integers(4, size=len(penguins))
+    penguins.to_csv("weighted.csv", index=False)
+    penguins.loc[penguins.index.repeat(penguins.n)].drop(columns="n").to_csv("copies.csv", index=False)
+    results = []
+    for data in "weighted.csv --weight n", "copies.csv":
+        nearwood(f"fit {data} --target target --pruning none --max-depth 2 -o m")
+        scored = json.loads(nearwood(f"evaluate m {data} --json").out)
+        ranked = json.loads(nearwood(f"rank {data} --target target --json").out)["columns"]
+        proba = pd.read_csv(io.StringIO(nearwood("predict m penguins.csv --proba").out)).p_Adelie
+        figures = [*scored["scores"].values(), *(row["f1"] for row in scored["by_class"])]
+        results.append([*proba, *figures, *(row["gain"] for row in ranked)])
+    assert_allclose(*results)
+    assert "takes no weights" in nearwood("compare weighted.csv --target target --weight n --folds 2").err
 
 
 def test_groups_stay_in_one_fold(nearwood, rng):
@@ -207,6 +251,20 @@ def test_rank(nearwood):
     assert nearwood("rank penguins.csv --target body_mass_g").out.splitlines()[2].startswith("target")
 
 
+def test_columns_with_many_values_do_not_lead_by_chance(nearwood, rng):
+    sex = rng.integers(2, size=600)
+    tickets = [f"T{number}" for number in rng.integers(800, size=600)]
+    table = pd.DataFrame({"ticket": tickets, "sex": sex, "y": sex ^ (rng.random(600) < 0.2)})
+    table.to_csv("ship.csv", index=False)
+    for task in "classification", "regression":
+        assert nearwood(f"rank ship.csv --target y --task {task}").out.splitlines()[2].startswith("sex")
+
+
+def test_names_and_tickets_do_not_lead_on_the_titanic(nearwood, shared):
+    ranked = json.loads(nearwood(f"rank {shared}/data/small/titanic.csv --target target --json").out)
+    assert {row["column"] for row in ranked["columns"][:3]} == {"Sex", "Pclass", "Fare"}
+
+
 def test_show(nearwood, penguins, model):
     assert nearwood("show m").out.strip() == nw.export_text(model).strip()
     assert ast.literal_eval(nearwood("show m --format dict").out) == nw.export_dict(model)
@@ -241,6 +299,11 @@ def test_show(nearwood, penguins, model):
         ("fit penguins.csv --target target -o n --memory-limit 1GB", "Parquet"),
         ("predict penguins.csv m", "not a file written by"),
         ("evaluate m --target target", "is a saved model"),
+        ("evaluate m penguins.csv --max-depth 2", "scored as it is"),
+        ("fit penguins.csv --target target --weight island -o n", "--weight needs numbers"),
+        ("fit penguins.csv --target target --weight body_mass_g -o n", "data row 4 "),
+        ("fit penguins.csv --target target -o /dev/stdout", "Name a file"),
+        ("predict m penguins.csv -o n.xlsx", ".parquet"),
         ("predict m short.csv", "lacks 'island'"),
         ("predict m penguins.csv -o m", "is an input"),
         ("evaluate penguins.csv --target target --group island", "3 groups"),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
 from partition_helpers import assert_same_tree
@@ -42,6 +44,8 @@ def table(rng):
         ("rows", "--target grade --drop amount"),
         ("'rows/*.parquet'", "--target amount --drop grade --categorical count"),
         ("rows", "--target town --model id3 --max-depth 3"),
+        ("rows", "--target town --model id3 --max-depth 3 --categorical grade"),
+        ("rows", "--target grade --drop amount --weight year"),
     ],
 )
 def test_a_memory_limit_changes_nothing(nearwood, table, data, options):
@@ -71,6 +75,46 @@ def test_names_of_folders_are_columns(nearwood, table):
         nearwood(f"fit by_year {options} {limit} -o nested")
         assert_same_tree(nw.load("nested"), nw.load("flat"))
     assert nearwood("predict flat by_year").out == nearwood("predict flat rows").out
+
+
+def test_padded_months_are_a_column(nearwood, table):
+    table["month"] = [f"{day.month:02}" for day in table.day]
+    table.assign(y=table.month.isin(["02", "10"])).to_parquet("by_month", partition_cols=["month"])
+    for name, limit in ("whole", ""), ("parts", "--memory-limit 2MB"):
+        nearwood(f"fit by_month --target y --pruning none {limit} -o {name}")
+    assert nw.load("whole").get_n_leaves() == 2
+    assert_same_tree(nw.load("parts"), nw.load("whole"))
+
+
+ODD_COLUMNS = {
+    "T": lambda bits: pa.array(bits),
+    "nanoseconds": lambda bits: pa.array(bits * 10**9 + 17 * 10**17 + 1, pa.timestamp("ns")),
+    "zoned": lambda bits: pa.array(bits * 3600, pa.timestamp("s", "Asia/Tokyo")),
+    "duration": lambda bits: pa.array(bits, pa.duration("ns")),
+    "time": lambda bits: pa.array(bits * 10**6, pa.time64("us")),
+    "bytes": lambda bits: pa.array([bytes([255 * bit]) for bit in bits]),
+    "uuid": lambda bits: pa.array([bytes([bit] * 16) for bit in bits], pa.uuid()),
+    "decimal": lambda bits: pa.array(bits).cast(pa.decimal128(25, 2)),
+    "amounts as text": lambda bits: pa.array([f"{bit}.5" for bit in bits]),
+    "dictionary": lambda bits: pa.array(np.array(["b", "a"])[bits]).dictionary_encode(),
+    "t.x[1]": lambda bits: pa.array(bits == 1),
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_odd_columns_are_read_alike_everywhere(nearwood, rng, name):
+    Path("rows [1]").mkdir()
+    bits = rng.integers(2, size=(2, 40))
+    for part, y in enumerate(bits):
+        columns = {"t": rng.integers(2, size=40), name: ODD_COLUMNS[name](y), "y": y, "none": pa.nulls(40)}
+        columns = {"extra": rng.random(40)} | dict(reversed(columns.items())) if part else columns
+        pq.write_table(pa.table(columns), f"rows [1]/part[{part}].parquet")
+    for model, limit in ("whole", ""), ("parts", "--memory-limit 2MB"):
+        nearwood(f"fit 'rows [1]' --target y --pruning none {limit} -o {model}")
+        assert nw.load(model).schema_.names == ("t", name, "extra") and nw.load(model).get_n_leaves() == 2
+        nearwood(f"predict {model} 'rows [1]' --keep '{name}' -o out.csv")
+        assert pd.read_csv("out.csv").y.tolist() == bits.ravel().tolist()
+    assert_same_tree(nw.load("parts"), nw.load("whole"))
 
 
 @pytest.mark.parametrize(

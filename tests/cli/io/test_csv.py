@@ -1,5 +1,7 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import bz2
+import csv
 import gzip
 import io
 import re
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from cli_helpers import read
 
 from nearwood._cli.io.datasets import read_training
 from nearwood._cli.options import ColumnOptions, FileOptions
@@ -33,20 +36,6 @@ def text(separator=",", mass=str, seen=str, missing="", rows=ROWS):
     return "".join(separator.join(line) + "\n" for line in [HEADER, *lines])
 
 
-def read(content, target="last", name="data.csv", columns=None, **options):
-    """The table that the command sees, as names and rows of Python values."""
-    if content is not None:
-        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    dataset = read_training(name, ColumnOptions(target, **columns or {}), FileOptions(**options))
-    schema, table = fit_schema(dataset.X)
-    rows = [
-        [column.decode(cell) for column, cell in zip(schema.columns, row, strict=True)]
-        for row in table.dense()
-    ]
-    labels = dataset.target.labels().tolist()
-    return [*schema.names, dataset.recipe.target], [[*row, y] for row, y in zip(rows, labels, strict=True)]
-
-
 CLEAN = text()
 SAME = {
     "clean": CLEAN,
@@ -68,6 +57,12 @@ SAME = {
     "padded title": "Birds,,,,,\nSaved:,today,,,,\n,,,,,\n" + CLEAN,
     "empty rows": CLEAN.replace("no\n", "no\n\n  \n,,,,,\n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
+    "quotes after spaces": CLEAN.replace(",Oslo,", ',  "Oslo" ,'),
+    "all in quotes": "".join(
+        '"' + line.replace(",", '","') + '"\n' for line in text(missing="NA").splitlines()
+    ),
+    "separators after the data only": CLEAN.replace("yes\n", "yes,\n").replace("no\n", "no,\n"),
+    "no last line end": CLEAN.rstrip(),
     "day first": text(seen=lambda day: f"{day:%d/%m/%Y}"),
     "month first": text(seen=lambda day: f"{day.month}/{day.day}/{day.year}"),
     "month names": text(seen=lambda day: f"{day:%d %b %Y}"),
@@ -89,6 +84,7 @@ def test_dates_with_times(form):
 
 def test_other_containers(monkeypatch):
     assert read(gzip.compress(CLEAN.encode()), name="a [1]'s.csv.gz") == (HEADER, ROWS)
+    assert read(bz2.compress(CLEAN.encode())) == (HEADER, ROWS)
     assert read(CLEAN.encode("utf-16"), encoding="utf-16") == (HEADER, ROWS)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
     assert read(None, name="-") == (HEADER, ROWS)
@@ -119,6 +115,14 @@ REFUSED = {
     "extra field": (text(rows=ROWS * 5) + "1,001,Oslo,2024-01-01,True,no,7\n", "Line 62 .* has 7 fields"),
     "short row": (CLEAN + "1,001\n", "Line 14 .* has 2 fields"),
     "open quote": (CLEAN + '1,001,"Oslo,2024-01-01,True,no\n', "Line 14 .* quote"),
+    "text after a quote": (CLEAN.replace("Oslo", '"Os"lo', 1), "Line 3 .* quote"),
+    "quote left open in the last column": (CLEAN.replace(",no", ',"no', 1), "Line 8 .* quote"),
+    "two-digit years": ("born,y\n15/03/55,a\n15/03/84,b\n16/03/70,a\n", "1955 or 2055.*--first-year"),
+    "a class for every row": (
+        "x,y\n" + "".join(f"{i % 3},n{i}\n" for i in range(30)),
+        "30 classes in 30 rows",
+    ),
+    "UTF-16": (CLEAN.encode("utf-16-le"), "not UTF-8.*--encoding"),
     "stray word": (text(missing="heavy"), "'mass' .* row 5 holds 'heavy'.*--missing"),
     "stray word among dates": (CLEAN.replace("2024-01-05", "soon"), "'seen' .* row 3 holds 'soon'"),
     "day or month": (text(seen=lambda day: f"{day:%d/%m/%Y}", rows=ROWS[:6]), "--date-format"),
@@ -147,6 +151,8 @@ def test_options_settle_doubt():
     assert read(REFUSED["totals"][0], footer=1)[1] == ROWS
     assert read(REFUSED["title without a header"][0], skip=1)[1] == ROWS
     assert read(REFUSED["thousands or decimals"][0], decimal=",")[1] == [[1.234, "a"], [2.345, "b"]]
+    born = read(REFUSED["two-digit years"][0], first_year=1930)[1]
+    assert [day.year for day, _ in born] == [1955, 1984, 1970]
     assert read(text("~"), separator="~")[1] == ROWS
 
 
@@ -163,6 +169,59 @@ def test_a_number_that_means_missing_is_found_however_it_is_written():
         assert [row[0] for row in read(content, missing=["-200"])[1][:3]] == [None, None, 1.5]
     pd.DataFrame({"x": [-200, 3], "y": ["a", "b"]}).to_parquet("data.parquet")
     assert read(None, name="data.parquet", missing=["-200"])[1] == [[None, "a"], [3, "b"]]
+
+
+def test_a_last_column_that_starts_empty_is_still_the_last():
+    content = "".join(f"{i % 7},{i % 5},{'ab'[i % 2] * (i >= 20_000)}\n" for i in range(40_000))
+    names, rows = read(content)
+    assert names == ["column1", "column2", "column3"] and len(rows) == 20_000 and rows[0] == [1, 0, "a"]
+
+
+def test_late_commas_are_not_taken_for_thousands():
+    with pytest.raises(ValueError, match="--decimal"):
+        read("x;y\n" + "".join(f"{i % 50};a\n" for i in range(40_000)) + "1,234;b\n")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_blocks_may_end_anywhere(monkeypatch, rng, line_end):
+    for name, value in {"_HEAD_LENGTH": 1, "_BLOCK_LENGTH": 50, "_MIN_BLOCK_LENGTH_PER_COLUMN": 1}.items():
+        monkeypatch.setattr(f"nearwood._cli.io.csv.{name}", value)
+    pieces = ["a", ",", '"', "\n", "\r\n", " ", "é"]
+    rows = [[i % 9, "<" + "".join(rng.choice(pieces, i % 7)) + ">", "ab"[i % 2]] for i in range(400)]
+    content = io.StringIO()
+    csv.writer(content, lineterminator=line_end, quoting=csv.QUOTE_NONNUMERIC).writerows([list("xty"), *rows])
+    content = content.getvalue()
+    assert read(content + 'saved "today' + line_end * 2, footer=1)[1] == rows
+    with pytest.raises(ValueError, match=f"Line {len(content.splitlines()) + 1} .* has 2 fields"):
+        read(content + "1,2" + line_end)
+
+
+def test_an_over_long_line_is_refused_as_that():
+    with pytest.raises(ValueError, match="line that is too long"):
+        read(CLEAN + "x" * (1 << 24) + "\n")
+
+
+def test_thousands_of_columns(rng):
+    rows = rng.integers(2, 9, (40, 4000)).tolist()
+    assert read("".join(",".join(map(str, row)) + "\n" for row in rows))[1] == rows
+
+
+@pytest.mark.parametrize("header", ["weight,y\n", "net weight,y\n", ""])
+def test_a_space_before_a_unit_is_no_separator(header):
+    rows = [[i + 5, "ab"[i % 2]] for i in range(20)]
+    assert read(header + "".join(f"{x} kg,{y}\n" for x, y in rows))[1] == rows
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_the_header_of_r_is_one_name_short(separator):
+    rows = [[i / 2, i % 4, "ab"[i % 2]] for i in range(12)]
+    lines = ['"x","z","y"', *(f'"{3 * i + 2}",{x},{z},"{y}"' for i, (x, z, y) in enumerate(rows))]
+    assert read("\n".join(lines).replace(",", separator)) == (["x", "z", "y"], rows)
+
+
+def test_the_comments_of_c45_are_not_labels():
+    rows = [[i % 7, "FM"[i % 3 == 0], ["well", "sick"][i % 2]] for i in range(40)]
+    assert read("".join(f"{x},{sex},{y}.|{900 + 7 * i}\n" for i, (x, sex, y) in enumerate(rows)))[1] == rows
 
 
 def test_a_late_stray_word_is_found():
@@ -212,4 +271,4 @@ def test_public_files(shared, name, options, n_rows, kinds, classes):
     assert len(dataset) == n_rows and re.fullmatch(kinds, "".join(column.kind[0] for column in columns))
     assert dataset.target.classes is None if classes is None else dataset.target.classes.tolist() == classes
     assert all(word == word.strip() != "?" for column in columns for word in column.categories or ())
-    assert not dataset.recipe.file_columns[0].startswith("\ufeff")
+    assert not dataset.settings.file_columns[0].startswith("\ufeff")

@@ -18,11 +18,11 @@ from ..io.output import check_output, write_output
 from . import defaults, scoring
 
 NAMES = ("cart", "id3", "c45", "knn", "sklearn-tree", "sklearn-knn")
-_MOST_ONE_HOT_LEVELS = 50
+_MAX_ONE_HOT_LEVELS = 50
 
 
 def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[str | None]) -> list[str]:
-    """The models asked for, if any. Whatever is wrong with the request shows before the race starts."""
+    """The models asked for, if any. Whatever is wrong with the request shows before any is fitted."""
     names = list(dict.fromkeys(name.strip() for item in lists or () for name in item.split(",")))
     for name in names:
         if name not in NAMES:
@@ -37,61 +37,71 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
     return names
 
 
-class Peer:
+class SklearnBaseline:
     """A scikit-learn model on our encoding of the table: codes for its tree, scaled one-hot for its kNN."""
 
-    def __init__(self, name: str, trial: scoring.Trial, rows: Dataset) -> None:
-        self._schema, table = fit_schema(rows.X)
+    def __init__(self, name: str, plan: scoring.EvaluationPlan, rows: Dataset) -> None:
+        self._schema, _ = fit_schema(rows.X)
+        self._is_sparse = rows.is_sparse
         kind = "Regressor" if rows.task == "regression" else "Classifier"
-        given = defaults.given_parameters(trial.options)
+        given = defaults.given_parameters(plan.options)
         if name == "sklearn-tree":
             limits = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split", "ccp_alpha")
-            self.last = getattr(tree, f"DecisionTree{kind}")(random_state=trial.options.seed)
+            self.last = getattr(tree, f"DecisionTree{kind}")(random_state=plan.options.seed)
             self._model = self.last.set_params(**{limit: given[limit] for limit in limits if limit in given})
         else:
             k = given["n_neighbors"] if isinstance(given.get("n_neighbors"), int) else min(5, len(rows))
             self.last = getattr(neighbors, f"KNeighbors{kind}")(
-                k, weights=given.get("weights", "uniform"), n_jobs=thread_count(trial.options.threads)
+                k, weights=given.get("weights", "uniform"), n_jobs=thread_count(plan.options.threads)
             )
-            self._model = pipeline.make_pipeline(self._spread(self._schema.n_levels > 0), self.last)
-        self._model.fit(table.dense(), rows.target.labels())
+            encoder = "passthrough" if rows.is_sparse else self._encoder(self._schema.n_levels > 0)
+            self._model = pipeline.make_pipeline(encoder, self.last)
+            if rows.weights is not None:
+                raise ValueError("scikit-learn's kNN takes no weights for its rows.")
+        weighted = {} if rows.weights is None else {"sample_weight": rows.weights}
+        self._model.fit(self._matrix(rows.X), rows.target.labels(), **weighted)
         self.classes_ = getattr(self.last, "classes_", None)
 
     @staticmethod
-    def _spread(categorical: np.ndarray) -> Any:
+    def _encoder(categorical: np.ndarray) -> Any:
         numbers = pipeline.make_pipeline(
             impute.SimpleImputer(keep_empty_features=True), preprocessing.StandardScaler()
         )
         codes = preprocessing.OneHotEncoder(
-            handle_unknown="ignore", max_categories=_MOST_ONE_HOT_LEVELS, sparse_output=False
+            handle_unknown="ignore", max_categories=_MAX_ONE_HOT_LEVELS, sparse_output=False
         )
         return compose.make_column_transformer((numbers, ~categorical), (codes, categorical))
 
+    def _matrix(self, X: Any) -> Any:
+        if not self._is_sparse:
+            return self._schema.read(X).dense()
+        return type(X)((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
+
     def predict(self, X: Any) -> Any:
-        return self._model.predict(self._schema.read(X).dense())
+        return self._model.predict(self._matrix(X))
 
     def predict_proba(self, X: Any) -> Any:
-        return self._model.predict_proba(self._schema.read(X).dense())
+        return self._model.predict_proba(self._matrix(X))
 
 
-def compare(trial: scoring.Trial, names: list[str], plot: Path | None, json: bool) -> None:
-    regression = trial.dataset.task == "regression"
+def compare(plan: scoring.EvaluationPlan, names: list[str], plot: Path | None, json: bool) -> None:
+    regression = plan.dataset.task == "regression"
     names = names or [name for name in NAMES if not (regression and name in defaults.CLASSIFIERS_ONLY)]
-    trainers = {name: _trainer(trial, name) for name in names}
-    results = [_result(trial, name, train) for name, train in trainers.items()]
+    trainers = {name: _trainer(plan, name) for name in names}
+    results = [_result(plan, name, train) for name, train in trainers.items()]
     if all("error" in result for result in results):
         raise ValueError("No model could be fitted.")
-    baseline = scoring.scores(trial.truth, scoring.baseline(trial))
+    baseline = scoring.scores(plan, scoring.baseline(plan))
     scored = [result for result in results if "error" not in result]
     if plot:
-        _draw(scored, baseline, trial.description, plot)
+        _draw(scored, baseline, plan.description, plot)
     if json:
         console.as_json(
-            {"data": trial.dataset.facts(), "on": trial.description, "baseline": baseline, "models": results}
+            {"data": plan.dataset.facts(), "on": plan.description, "baseline": baseline, "models": results}
         )
         return
     print(
-        console.printable(f"On {trial.description}{'; times are for one fold' * bool(trial.folds)}"),
+        console.printable(f"On {plan.description}{'; times are for one fold' * bool(plan.folds)}"),
         end="\n\n",
     )
     first = next(iter(baseline))
@@ -115,23 +125,23 @@ def _label(result: dict[str, Any]) -> str:
     return str(result["model"]) + " (CV-pruned)" * (result["pruning"] == "cross_validated")
 
 
-def _trainer(trial: scoring.Trial, name: str) -> Callable[[Dataset], Any]:
+def _trainer(plan: scoring.EvaluationPlan, name: str) -> Callable[[Dataset], Any]:
     if name.startswith("sklearn"):
-        return lambda rows: Peer(name, trial, rows)
-    return scoring.ours(trial, name, strict=False)
+        return lambda rows: SklearnBaseline(name, plan, rows)
+    return scoring.trainer(plan, name, strict=False)
 
 
-def _result(trial: scoring.Trial, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
+def _result(plan: scoring.EvaluationPlan, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
     try:
-        outcome = scoring.run(trial, name, train)
-    except ValueError as error:  # One model's refusal should not cost the others their race.
+        outcome = scoring.run(plan, name, train)
+    except ValueError as error:  # One model's refusal should not stop the others.
         console.note(f"{name} could not run: {str(error).splitlines()[0]}")
         return {"model": name, "error": str(error)}
-    model = outcome.model.last if isinstance(outcome.model, Peer) else outcome.model
+    model = outcome.model.last if isinstance(outcome.model, SklearnBaseline) else outcome.model
     return {
         "model": name,
         "pruning": getattr(model, "pruning", None),
-        "scores": scoring.scores(trial.truth, outcome),
+        "scores": scoring.scores(plan, outcome),
         "fit_seconds": outcome.fit_seconds,
         "predict_seconds": outcome.predict_seconds,
         "compile_seconds": outcome.compile_seconds,

@@ -1,18 +1,18 @@
 """`nearwood fit`."""
 
 import dataclasses
-import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import nearwood
 
-from ..._data import fit_schema
+from ..._runtime import work_clock
 from .. import console
-from ..io.column_matching import Recipe
-from ..io.datasets import read_held_out, read_training
-from ..io.files import held_in_memory
-from ..io.output import check_output
+from ..io.column_matching import ReadSettings
+from ..io.datasets import read_like_training, read_training
+from ..io.memory import held_in_memory
+from ..io.output import check_output, is_stream
 from ..options import ColumnOptions, FileOptions, ModelOptions
 from . import defaults
 
@@ -28,30 +28,36 @@ def fit(
     file: FileOptions,
     json: bool,
 ) -> None:
-    check_output(output, [data, columns.labels, validation])
+    check_model_path(output, [data, columns.labels, validation])
     if validation and (
         algorithm == "knn" or parameters.pruning not in (None, "reduced_error", "post", "pre")
     ):
         raise ValueError("--validation serves trees with --pruning reduced_error, post or pre.")
     dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)
     estimator = defaults.configured(algorithm, dataset.task, parameters)
-    defaults.choose_defaults(estimator, algorithm, dataset, parameters, console.note, bool(validation))
+    defaults.choose_defaults(estimator, algorithm, dataset, parameters, bool(validation))
     extra = {}
     if validation:
-        held = read_held_out(validation, file, dataset, fit_schema(dataset.X)[0])
-        extra = {"X_val": held.X, "y_val": held.target.labels()}
-    began = time.perf_counter()
-    with held_in_memory(*dataset.X.shape), console.working("Fitting"):
+        held = read_like_training(validation, columns.weight, file, dataset)
+        extra = {"X_val": held.X, "y_val": held.target.labels(), "sample_weight_val": held.weights}
+    n_stored_columns = dataset.X.nnz // len(dataset) if dataset.is_sparse else dataset.X.shape[1]
+    began = work_clock()
+    with held_in_memory(len(dataset), n_stored_columns), console.working("Fitting"):
         defaults.train(estimator, dataset, **extra)
-    defaults.make_storable(estimator)
-    finish(estimator, output, dataset.recipe, dataset.facts(), time.perf_counter() - began, json)
+    finish(estimator, output, dataset.settings, dataset.facts(), work_clock() - began, json)
+
+
+def check_model_path(output: Path, inputs: Iterable[str | None]) -> None:
+    check_output(output, inputs)
+    if is_stream(output):
+        raise ValueError("A model cannot go to standard output, a pipe or a device. Name a file with -o.")
 
 
 def finish(
-    estimator: Any, output: Path, recipe: Recipe, facts: dict[str, Any], seconds: float, json: bool
+    estimator: Any, output: Path, settings: ReadSettings, facts: dict[str, Any], seconds: float, json: bool
 ) -> None:
     """Save the model and say what it is."""
-    nearwood.save(estimator, output, metadata={"command": dataclasses.asdict(recipe)})
+    nearwood.save(estimator, output, metadata={"command": dataclasses.asdict(settings)})
     name, size = type(estimator).__name__, defaults.size_of(estimator)
     if json:
         console.as_json({"data": facts, "model": name, **size, "fit_seconds": seconds, "output": str(output)})

@@ -1,25 +1,44 @@
 """`nearwood fit` on Parquet files that are larger than memory."""
 
 import contextlib
-import time
+import functools
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask.dataframe
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.utils import parse_bytes
 
+from ... import dask as on_dask
+from ..._data.inference import has_few_whole_values
+from ..._data.readers import NumericColumn, RawColumn
+from ..._runtime import work_clock
 from .. import console
-from ..io.column_matching import Recipe
-from ..io.datasets import is_categorical, leave_out_ids, target_column
-from ..io.files import open_sheet, parquet_files
-from ..io.output import check_output
-from ..io.readers import ParquetSheet
-from ..io.target import MOST_NUMBERED_CLASSES, read_target
-from ..io.type_inference import judge
+from ..io.column_matching import ReadSettings
+from ..io.columns import is_categorical, is_missing
+from ..io.datasets import expected_names, leave_out_empty, target_column
+from ..io.files import open_table
+from ..io.ids import leave_out_ids
+from ..io.parquet import Fragment, ParquetReader, parquet_files
+from ..io.readers import Batch, batch_rows, with_simple_type
+from ..io.target import MAX_NUMBERED_CLASSES, read_target, refuse_class_per_row
+from ..io.type_inference import infer_column
 from ..options import ColumnOptions, FileOptions, ModelOptions
 from . import defaults
-from .fit import finish
+from .fit import check_model_path, finish
 
 _SECONDS_TO_CONNECT = 10
+_PARTITION_BYTES, _MAX_PARTITION_BYTES = 1 << 26, 1 << 27
+
+
+class _TargetSummary(NamedTuple):
+    n_labelled: int
+    task: str
+    is_whole: bool  # Its classes are whole numbers, though perhaps stored as floats.
 
 
 def fit(
@@ -32,82 +51,126 @@ def fit(
     scheduler: str | None,
     json: bool,
 ) -> None:
-    check_output(output, [data])
+    check_model_path(output, [data])
     if algorithm not in ("cart", "id3") or columns.labels or not columns.target or not parquet_files(data):
         raise ValueError(
             "--memory-limit and --scheduler need Parquet files, --target, and --model cart or id3."
         )
-    import dask.dataframe
-    from dask.utils import parse_bytes
-
-    from ... import dask as on_dask
-
-    limit = _bytes(memory_limit, parse_bytes)
-    with open_sheet(data, FileOptions()) as sheet:
-        assert isinstance(sheet, ParquetSheet)
-        target, n_rows = target_column(sheet, columns.target), sheet.n_rows()
-        sheet.describe(n_rows)
-        task = columns.task or _task(sheet, target, algorithm)
-        declared = sheet.require_all(columns.categorical)
-        dropped = [target, *sheet.require_all(columns.drop)]
-        names = [name for name in sheet.names if name not in dropped]
-        if not names:
+    limit = _bytes(memory_limit)
+    with open_table(data, FileOptions(), expected_names(columns)) as reader:
+        assert isinstance(reader, ParquetReader)
+        target, weight = (
+            target_column(reader, columns.target),
+            columns.weight and reader.require(columns.weight),
+        )
+        declared = set(reader.require_all(columns.categorical))
+        dropped = {target, weight, *reader.require_all(columns.drop)}
+        if not (names := [name for name in reader.names if name not in dropped]):
             raise ValueError(f"{data} has no column to predict from.")
-        first = sheet.first_rows(names)
-        sample = {name: judge(raw, sheet, name, name in declared) for name, raw in first.items()}
-        left_out = leave_out_ids(sample, sheet.require_all(columns.use) + declared)
-        n_labelled = sheet.n_rows(target)
-        numbered = task == "classification" and sheet.holds_whole_numbers(target)
-    if not n_labelled:
-        raise ValueError(f"Column {target!r} of {data} holds no values, so there is nothing to learn.")
-    if n_labelled < n_rows:
-        console.note(f"Skipped {console.count(n_rows - n_labelled, 'row')} without a label.")
-    console.note(f"Task: {task} on {target!r}.")
-    estimator = defaults.configured(algorithm, task, parameters)
-    if declared:
-        estimator.set_params(categorical_features=[is_categorical(cells) for cells in sample.values()])
+        reader.describe(reader.n_rows())
+        first = reader.join(list(_first_batches(reader, [*names, target]))).columns
+        task = columns.task or ("classification" if target in declared else None)
+        summary = _summarise_target(reader, target, first[target], task, algorithm)
+        sample = {name: infer_column(first[name], reader, name, name in declared) for name in names}
+        empty = [
+            name for name in names if is_missing(sample[name]).all() and not len(_distinct(reader, name, 0))
+        ]
+        left_out = leave_out_empty(sample, empty)
+        left_out |= leave_out_ids(sample, declared.union(reader.require_all(columns.use)))
+        estimator = defaults.configured(algorithm, summary.task, parameters)
+        max_levels = estimator._whole_number_levels
+        categorical = [_is_categorical(reader, name, cells, max_levels) for name, cells in sample.items()]
+    estimator.set_params(categorical_features=categorical)
+    if n_unlabelled := reader.n_rows() - summary.n_labelled:
+        console.note(f"Skipped {console.count(n_unlabelled, 'row')} without a label.")
+    console.note(f"Task: {summary.task} on {target!r}.")
     if parameters.pruning is None and parameters.ccp_alpha is None:
         console.note("Not pruning: limit the tree with --min-samples-leaf, --max-depth or --ccp-alpha.")
-    began = time.perf_counter()
+    began = work_clock()
     with _cluster(scheduler), console.working("Fitting"):
-        rows = dask.dataframe.read_parquet(
-            [str(file.absolute()) for file in sheet.files],
-            columns=[*sample, target],
-            index=False,
-            blocksize=min(limit // 16, 1 << 27) if limit else 1 << 26,
-        )
-        # Dask takes every value in a folder's name, such as year=2024, for a category.
-        plain = {name: raw.dtype for name, raw in first.items() if raw.dtype != object}
-        rows = rows.astype(
-            {name: plain[name] for name in sample if name in plain and rows[name].dtype == "category"}
-        )
-        rows = rows.dropna(subset=[target]) if n_labelled < n_rows else rows
-        labels = rows[target].astype("int64") if numbered else rows[target]  # Gaps make pandas use floats.
-        on_dask.fit(estimator, rows[list(sample)], labels, memory_limit=limit)
-    facts = {"rows": n_labelled, "rows_without_label": n_rows - n_labelled, "target": target, "task": task}
-    facts |= {"features": list(sample), "left_out": left_out}
-    finish(estimator, output, Recipe(target, sheet.names), facts, time.perf_counter() - began, json)
+        schema = reader.schema([*sample, target, *[weight] * bool(weight)])  # type: ignore[list-item]
+        read = functools.partial(_read_partition, schema=schema, target=target, is_whole=summary.is_whole)
+        fragments = reader.fragments(min(limit // 16, _MAX_PARTITION_BYTES) if limit else _PARTITION_BYTES)
+        with dask.config.set({"dataframe.convert-string": False}):
+            meta = _as_frame(schema.empty_table(), target, summary.is_whole)
+            rows = dask.dataframe.from_map(read, list(fragments), meta=meta, enforce_metadata=False)
+            weights = rows[weight] if weight else None
+            on_dask.fit(estimator, rows[list(sample)], rows[target], weights, memory_limit=limit)
+    facts = {"rows": summary.n_labelled, "rows_without_label": n_unlabelled, "target": target}
+    facts |= {"task": summary.task, "features": list(sample), "left_out": left_out}
+    finish(estimator, output, ReadSettings(target, reader.names), facts, work_clock() - began, json)
 
 
-def _bytes(text: str | None, parse: Any) -> int | None:
+def _read_partition(fragment: Fragment, schema: pa.Schema, target: str, is_whole: bool) -> pd.DataFrame:
+    return _as_frame(pa.concat_tables([schema.empty_table(), *fragment.tables(schema)]), target, is_whole)
+
+
+def _as_frame(table: pa.Table, target: str, is_whole: bool) -> pd.DataFrame:
+    """The labelled rows. Their columns stay Arrow's, as they do for a fit in memory."""
+    table = pa.table(list(map(with_simple_type, table.columns, table.column_names)), table.column_names)
+    table = table.filter(pc.invert(table[target].is_null(nan_is_null=True)))
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    frame[target] = (table[target].cast(pa.int64()) if is_whole else table[target]).to_pandas()
+    return frame
+
+
+def _first_batches(reader: ParquetReader, names: list[str]) -> Iterator[Batch]:
+    n_rows = 0
+    for batch in reader.batches(names):
+        yield batch
+        n_rows += len(batch.columns[names[0]])
+        if n_rows >= batch_rows(len(names)):
+            return
+
+
+def _present_cells(reader: ParquetReader, name: str) -> Iterator[pa.ChunkedArray]:
+    for batch in reader.batches([name]):
+        cells = batch.columns[name]
+        yield cells.filter(pc.invert(cells.is_null(nan_is_null=True)))
+
+
+def _distinct(reader: ParquetReader, name: str, enough: int) -> pa.ChunkedArray:
+    """The column's distinct values. Reading stops once there are more than `enough`."""
+    found: list[pa.Array] = []
+    for cells in _present_cells(reader, name):
+        found = [pa.chunked_array([*found, cells.unique()]).unique()]
+        if len(found[0]) > enough:
+            break
+    return pa.chunked_array(found)
+
+
+def _is_categorical(reader: ParquetReader, name: str, sample: RawColumn, max_levels: int) -> bool:
+    """ID3 also takes for categories any whole numbers with at most `max_levels` values."""
+    if max_levels and isinstance(sample, NumericColumn) and sample.kind in ("number", "boolean"):
+        values = _distinct(reader, name, max_levels).cast(pa.float64(), safe=False)
+        return has_few_whole_values(values.to_numpy(), max_levels)
+    return is_categorical(sample)
+
+
+def _summarise_target(
+    reader: ParquetReader, name: str, first: pa.ChunkedArray, task: str | None, algorithm: str
+) -> _TargetSummary:
+    n_labelled, is_whole = 0, pa.types.is_floating(first.type) or pa.types.is_decimal(first.type)
+    for cells in _present_cells(reader, name):
+        n_labelled += len(cells)
+        is_whole = is_whole and not np.any(cells.cast(pa.float64()).to_numpy() % 1)
+    some = _distinct(reader, name, MAX_NUMBERED_CLASSES)
+    # The rule for tables in memory asks that classes repeat, so they are repeated as often as they could be.
+    repeated = pa.chunked_array(some.chunks * (2 if n_labelled >= 2 * len(some) else 1))
+    if read_target(repeated, reader, name, task, algorithm in defaults.CLASSIFIERS_ONLY).classes is None:
+        return _TargetSummary(n_labelled, "regression", False)
+    labels = first.drop_null()
+    refuse_class_per_row(len(labels.unique()), len(labels), name, task is not None)
+    return _TargetSummary(n_labelled, "classification", is_whole)
+
+
+def _bytes(text: str | None) -> int | None:
     if text is None:
         return None
     with contextlib.suppress(ValueError):
-        if (size := int(parse(text))) >= 1 << 20:
+        if (size := int(parse_bytes(text))) >= 1 << 20:
             return size
     raise ValueError(f"--memory-limit takes a size such as 500MB or 4GB, not {text!r}.")
-
-
-def _task(sheet: ParquetSheet, target: str, algorithm: str) -> str:
-    if algorithm in defaults.CLASSIFIERS_ONLY:
-        return "classification"
-    some = sheet.distinct(target, MOST_NUMBERED_CLASSES + 1)
-    # In a table of this size every class returns often, as the rule for small tables demands.
-    return (
-        "regression"
-        if read_target(np.tile(some, 2), sheet, target, None).classes is None
-        else "classification"
-    )
 
 
 def _cluster(address: str | None) -> Any:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.core import event
 from sklearn import metrics, model_selection
 
-from ..._data import fit_schema
+from ..._data.scalars import to_builtin
+from ..._runtime import work_clock
 from .. import console
-from ..io.datasets import Dataset, read_held_out, read_training
+from ..io.datasets import Dataset, read_like_training, read_training
 from ..io.target import Target
 from ..options import ColumnOptions, FileOptions, ModelOptions
 from . import defaults
@@ -20,9 +20,12 @@ from . import defaults
 TITLES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 TITLES |= {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
 
+# A first round this short is repeated, as loading code would be much of its time.
+_MAX_SECONDS_TO_REPEAT = 2.0
+
 
 @dataclass
-class Trial:
+class EvaluationPlan:
     """A table, and either folds of it or separate test rows."""
 
     dataset: Dataset
@@ -37,12 +40,12 @@ class Trial:
         for training, held in self.folds:
             yield self.dataset.take(training), self.dataset.take(held)
 
-    @property
-    def truth(self) -> Target:
-        """The target of the scored rows, in the order in which `rounds` gives them."""
+    def truth(self) -> tuple[Target, np.ndarray | None]:
+        """The target and weights of the scored rows, in the order in which `rounds` gives them."""
         if self.test is not None:
-            return self.test.target
-        return self.dataset.target.take(np.concatenate([held for _, held in self.folds]))
+            return self.test.target, self.test.weights
+        rows, weights = np.concatenate([held for _, held in self.folds]), self.dataset.weights
+        return self.dataset.target.take(rows), None if weights is None else weights[rows]
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Outcome:
     model: Any = None  # the last round's
 
 
-def prepare(
+def make_plan(
     data: str,
     columns: ColumnOptions,
     file: FileOptions,
@@ -66,11 +69,11 @@ def prepare(
     group: str | None,
     test: str | None,
     options: ModelOptions,
-) -> Trial:
+) -> EvaluationPlan:
     dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)
     if test is not None:
-        held = read_held_out(test, file, dataset, fit_schema(dataset.X)[0])
-        return Trial(dataset, options, [], held, f"{console.count(len(held), 'row')} of {test}")
+        held = read_like_training(test, columns.weight, file, dataset)
+        return EvaluationPlan(dataset, options, [], held, f"{console.count(len(held), 'row')} of {test}")
     n_units, unit = (len(dataset), "row") if dataset.groups is None else (len(set(dataset.groups)), "group")
     if n_units < n_folds:
         raise ValueError(f"{n_folds} folds cannot be made of {console.count(n_units, unit)}. Lower --folds.")
@@ -85,25 +88,26 @@ def prepare(
             splitter(n_folds, shuffle=True, random_state=options.seed).split(values, values, dataset.groups)
         )
     by_group = f", grouped by {group!r}" if group else ""
-    return Trial(dataset, options, folds, None, f"{n_folds}-fold cross-validation{by_group}")
+    return EvaluationPlan(dataset, options, folds, None, f"{n_folds}-fold cross-validation{by_group}")
 
 
-def run(trial: Trial, label: str, train: Callable[[Dataset], Any]) -> Outcome:
+def run(plan: EvaluationPlan, label: str, train: Callable[[Dataset], Any]) -> Outcome:
     """`train` returns a fitted model that takes a `Dataset.X`."""
-    classes = trial.truth.classes
-    outcomes = []
-    for index, (training, held) in enumerate(trial.rounds()):
-        with console.working(f"{label}, fold {index + 1} of {len(trial.folds)}" if trial.folds else label):
-            with event.install_recorder("numba:compiler_lock") as compiled:
-                outcome = _round(train, training, held, classes)
-            if compiled.buffer:  # Code was compiled or loaded, so these times are not the model's.
-                cold, outcome = outcome, _round(train, training, held, classes)
-                outcome.compile_seconds = max(_seconds(cold) - _seconds(outcome), 0.0)
+    outcomes: list[Outcome] = []
+    for index, (training, held) in enumerate(plan.rounds()):
+        with console.working(f"{label}, fold {index + 1} of {len(plan.folds)}" if plan.folds else label):
+            began = time.perf_counter()
+            outcome = _round(train, training, held)
+            elapsed = time.perf_counter() - began
+            if index == 0 and _seconds(outcome) < _MAX_SECONDS_TO_REPEAT:
+                outcome = _round(train, training, held)
+            outcome.compile_seconds = max(elapsed - _seconds(outcome), 0.0)
         model, outcome.model = outcome.model, None
         outcomes.append(outcome)
+    probas = [outcome.proba for outcome in outcomes if outcome.proba is not None]
     return Outcome(
         np.concatenate([outcome.predicted for outcome in outcomes]),
-        None if classes is None else np.concatenate([outcome.proba for outcome in outcomes]),  # type: ignore[arg-type]
+        np.concatenate(probas) if probas else None,
         float(np.mean([outcome.fit_seconds for outcome in outcomes])),
         float(np.mean([outcome.predict_seconds for outcome in outcomes])),
         sum(outcome.compile_seconds for outcome in outcomes),
@@ -115,62 +119,69 @@ def _seconds(outcome: Outcome) -> float:
     return outcome.fit_seconds + outcome.predict_seconds
 
 
-def _round(train: Callable[[Dataset], Any], training: Dataset, held: Dataset, classes: Any) -> Outcome:
-    began = time.perf_counter()
+def _round(train: Callable[[Dataset], Any], training: Dataset, held: Dataset) -> Outcome:
+    began = work_clock()
     model = train(training)
-    fitted = time.perf_counter()
-    answers = model.predict(held.X) if classes is None else model.predict_proba(held.X)
-    outcome = Outcome(answers, None, fitted - began, time.perf_counter() - fitted, model=model)
+    fit_seconds = work_clock() - began
+    outcome = apply_model(model, held)
+    outcome.fit_seconds = fit_seconds
+    return outcome
+
+
+def apply_model(model: Any, rows: Dataset) -> Outcome:
+    classes, began = rows.target.classes, work_clock()
+    answers = model.predict(rows.X) if classes is None else model.predict_proba(rows.X)
+    outcome = Outcome(answers.reshape(-1), None, predict_seconds=work_clock() - began, model=model)
     if classes is not None:
-        position = {str(label): code for code, label in enumerate(classes)}
-        codes = np.array([position[str(label)] for label in model.classes_])
-        outcome.proba = np.zeros((len(held), len(classes)))
+        position = {to_builtin(label): code for code, label in enumerate(classes)}
+        codes = np.array([position[to_builtin(label)] for label in model.classes_])
+        outcome.proba = np.zeros((len(rows), len(classes)))
         outcome.proba[:, codes] = answers
         outcome.predicted = codes[answers.argmax(axis=1)]
     return outcome
 
 
-def ours(trial: Trial, algorithm: str, strict: bool) -> Callable[[Dataset], Any]:
-    estimator = defaults.configured(algorithm, trial.dataset.task, trial.options, strict)
-    defaults.choose_defaults(estimator, algorithm, trial.dataset, trial.options, console.note)
+def trainer(plan: EvaluationPlan, algorithm: str, strict: bool) -> Callable[[Dataset], Any]:
+    estimator = defaults.configured(algorithm, plan.dataset.task, plan.options, strict)
+    defaults.choose_defaults(estimator, algorithm, plan.dataset, plan.options)
     return lambda rows: defaults.train(estimator, rows)
 
 
-def baseline(trial: Trial) -> Outcome:
+def baseline(plan: EvaluationPlan) -> Outcome:
     """Always the training rows' commonest class, or their mean."""
-    values, classes = trial.dataset.target.values, trial.truth.classes
-    rounds = [(values[training], len(held)) for training, held in trial.folds] or [
-        (values, len(trial.truth.values))
-    ]
-    guesses = [
-        np.full(n_rows, seen.mean() if classes is None else np.bincount(seen.astype(np.intp)).argmax())
-        for seen, n_rows in rounds
-    ]
+    values, weights, classes = plan.dataset.target.values, plan.dataset.weights, plan.truth()[0].classes
+    rounds: list[tuple[Any, int]] = [(training, len(held)) for training, held in plan.folds]
+    guesses = []
+    for rows, n_scored in rounds or [(slice(None), len(plan.test or ()))]:
+        weight = None if weights is None else weights[rows]
+        if classes is None:
+            guess = np.average(values[rows], weights=weight)
+        else:
+            guess = np.bincount(values[rows].astype(np.intp), weight).argmax()
+        guesses.append(np.full(n_scored, guess))
     predicted = np.concatenate(guesses)
     return Outcome(predicted, None if classes is None else np.zeros((len(predicted), len(classes))))
 
 
-def confusion(truth: Target, outcome: Outcome) -> np.ndarray:
-    """Rows are true classes, columns predicted ones."""
-    size = 0 if truth.classes is None else len(truth.classes)
-    pairs = truth.values.astype(np.intp) * size + outcome.predicted
-    return np.bincount(pairs, minlength=size * size).reshape(size, size)
-
-
-def scores(truth: Target, outcome: Outcome) -> dict[str, float]:
+def scores(plan: EvaluationPlan, outcome: Outcome) -> dict[str, float]:
     """The headline score first. AUC is the mean over the classes, each against the rest."""
-    actual = truth.values
+    truth, weights = plan.truth()
+    actual, predicted = truth.values, outcome.predicted
+
+    def score(metric: Callable[..., Any], actual: np.ndarray, predicted: np.ndarray) -> float:
+        with warnings.catch_warnings(action="ignore"):  # A class may be absent from the scored rows.
+            return float(metric(actual, predicted, sample_weight=weights))
+
     if outcome.proba is None:
-        errors, variance = outcome.predicted - actual, float(actual.var())
-        squared = float(np.mean(errors**2))
-        r2 = 1 - squared / variance if variance else np.nan
-        return {"r2": r2, "rmse": squared**0.5, "mae": float(np.abs(errors).mean())}
-    present, right = np.unique(actual).astype(int), outcome.predicted == actual
-    areas = [
-        metrics.roc_auc_score(actual == code, outcome.proba[:, code]) for code in present if len(present) > 1
-    ]
+        return {
+            "r2": score(metrics.r2_score, actual, predicted) if np.ptp(actual) else np.nan,
+            "rmse": score(metrics.root_mean_squared_error, actual, predicted),
+            "mae": score(metrics.mean_absolute_error, actual, predicted),
+        }
+    present = np.unique(actual).astype(int)
+    areas = [score(metrics.roc_auc_score, actual == code, outcome.proba[:, code]) for code in present]
     return {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(np.mean([right[actual == code].mean() for code in present])),
-        "auc": float(np.mean(areas)) if areas else np.nan,
+        "accuracy": score(metrics.accuracy_score, actual, predicted),
+        "balanced_accuracy": score(metrics.balanced_accuracy_score, actual, predicted),
+        "auc": float(np.mean(areas)),
     }

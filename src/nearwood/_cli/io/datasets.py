@@ -1,74 +1,92 @@
-"""From files to the rows that an estimator takes."""
+"""From files to the labelled rows that an estimator takes."""
 
 import dataclasses
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from ..._data import Schema
-from ..._data.column import as_dictionary
-from ..._data.containers import RawInput
-from ..._data.readers import DictionaryColumn, NumericColumn, RawColumn, read_column
+from ..._data import Schema, fit_schema
+from ..._data.readers import NumericColumn, RawColumn
 from .. import console
 from ..options import ColumnOptions, FileOptions
-from .column_matching import Matcher, Recipe
-from .files import held_in_memory, open_sheet
-from .readers import Raw, Sheet
-from .target import Target, read_like, read_target
-from .type_inference import Words, declared, is_missing, judge, take
+from .column_matching import Features, ReadSettings, as_input, open_for_model
+from .columns import is_categorical, is_missing, is_text, plain_numbers, take
+from .files import open_table
+from .ids import leave_out_ids
+from .memory import held_in_memory
+from .readers import Columns, TableReader
+from .target import Target, read_like, read_target, refuse_class_per_row
+from .type_inference import infer_column
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|index|idx)|id[\W_].*|row[\W_]?(number|num|no|names?)?|no\.?|#|unnamed.*)|.*[a-z]I[Dd]|编号|序号"
-)
-_FEWEST_ROWS_TO_JUDGE = 10
+_POSITIONS = ("first", "last")
 
 
 @dataclass
 class Dataset:
     """Labelled rows."""
 
-    features: dict[str, RawColumn]
+    features: Features
     target: Target
-    recipe: Recipe
+    settings: ReadSettings
+    weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column -> why
     n_unlabelled: int = 0
+    named: bool = True  # The model knows the columns by name.
 
     def __len__(self) -> int:
         return len(self.target.values)
 
     @property
-    def X(self) -> RawInput:
-        shape = (len(self), len(self.features))
-        return RawInput(shape, tuple(self.features), columns=list(self.features.values()))
+    def X(self) -> Any:
+        return as_input(self.features, len(self), self.named)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.features, dict)
 
     @property
     def task(self) -> str:
         return "regression" if self.target.classes is None else "classification"
 
+    def columns(self) -> Iterator[tuple[str, RawColumn]]:
+        """The features one by one. Those of a sparse matrix are named by their index in the file."""
+        if isinstance(self.features, dict):
+            yield from self.features.items()
+            return
+        by_column = self.features.tocsc()
+        for index in np.flatnonzero(np.diff(by_column.indptr)):
+            values = by_column[:, [index]].toarray()[:, 0]
+            yield str(index + self.settings.first_index), NumericColumn(values)
+
     def take(self, rows: np.ndarray) -> "Dataset":
-        features = {name: take(cells, rows) for name, cells in self.features.items()}
-        groups = None if self.groups is None else self.groups[rows]
-        return dataclasses.replace(self, features=features, target=self.target.take(rows), groups=groups)
+        if isinstance(self.features, dict):
+            features = {name: take(cells, rows) for name, cells in self.features.items()}
+        else:
+            features = self.features[rows]
+        weights, groups = (None if values is None else values[rows] for values in (self.weights, self.groups))
+        target = self.target.take(rows)
+        return dataclasses.replace(self, features=features, target=target, weights=weights, groups=groups)
 
     def labelled(self) -> "Dataset":
-        unlabelled = np.isnan(self.target.values)
-        if not unlabelled.any():
+        is_labelled = ~np.isnan(self.target.values)
+        if not (n_unlabelled := len(self) - int(is_labelled.sum())):
             return self
-        console.note(f"Skipped {console.count(int(unlabelled.sum()), 'row')} without a label.")
-        return dataclasses.replace(self.take(np.flatnonzero(~unlabelled)), n_unlabelled=int(unlabelled.sum()))
+        console.note(f"Skipped {console.count(n_unlabelled, 'row')} without a label.")
+        return dataclasses.replace(self.take(np.flatnonzero(is_labelled)), n_unlabelled=n_unlabelled)
 
     def facts(self) -> dict[str, Any]:
+        first = self.settings.first_index
+        names = map(str, range(first, first + self.X.shape[1])) if self.is_sparse else self.features
         return {
             "rows": len(self),
             "rows_without_label": self.n_unlabelled,
-            "target": self.recipe.target,
+            "target": self.settings.target,
             "task": self.task,
-            "features": list(self.features),
+            "features": list(names),
             "left_out": self.left_out,
         }
 
@@ -77,132 +95,155 @@ def read_training(
     data: str, columns: ColumnOptions, file: FileOptions, group: str | None = None, classes_only: bool = False
 ) -> Dataset:
     """Read labelled rows, choosing what each column is and reporting every choice."""
-    if columns.target is None and columns.labels is None:
-        raise ValueError("Say what to predict: --target COLUMN, or --labels FILE.")
-    known = [columns.target] if columns.target not in (None, "first", "last") and not columns.labels else []
-    with console.working(f"Reading {data}"), open_sheet(data, file, list(map(str, known))) as sheet:
-        target = None if columns.labels else target_column(sheet, columns.target)
-        group = group and sheet.require(group)
-        dropped, categorical = sheet.require_all(columns.drop), sheet.require_all(columns.categorical)
-        insisted = sheet.require_all(columns.use) + categorical
-        names = [name for name in sheet.names if name not in dropped or name in (target, group)]
-        if not set(names) - {target, group}:
-            raise ValueError(
-                f"{sheet.label} has no column to predict from. If it has several, use --separator."
-            )
-        with held_in_memory(sheet.n_rows(), len(names)):
-            raw = sheet.read(
-                names, {*categorical, target or "", group or ""}, lambda: import_module("sklearn.base")
-            )
-        sheet.describe(len(raw[names[0]]))
-
-        def read_labels(cells: np.ndarray, source: Sheet, name: str) -> Target:
-            task = columns.task or ("classification" if name in categorical else None)
-            return read_target(cells, source, name, task, classes_only)
-
-        if target is None:
-            target, labels = _from_label_file(str(columns.labels), columns.target, file, raw, read_labels)
+    with console.working(f"Reading {data}"), open_table(data, file, expected_names(columns)) as reader:
+        if reader.matrix is None:
+            dataset = _read_columns(reader, columns, file, group, classes_only)
+        elif group or columns != ColumnOptions(columns.target, task=columns.task):
+            raise ValueError("LIBSVM files have no named columns to choose from, and hold their own labels.")
         else:
-            labels = read_labels(raw[target], sheet, target)
-        groups = group_numbers(raw[group], sheet, group) if group else None
-        features = {
-            name: judge(raw.pop(name), sheet, name, name in categorical)
-            for name in names
-            if name not in (target, group)
-        }
-    recipe = Recipe(target, sheet.names, sheet.has_header, file.missing or [], sheet.notation.styles)
-    empty = [name for name, cells in features.items() if is_missing(cells).all()]
-    if len(empty) == len(features):
-        raise ValueError("Apart from the target, no column holds any values.")
-    if empty:
-        console.note(f"Left out {console.listing(empty)} (no values).")
-        features = {name: cells for name, cells in features.items() if name not in empty}
-    left_out = dict.fromkeys(empty, "no values") | leave_out_ids(features, insisted)
-    dataset = Dataset(features, labels, recipe, groups, left_out).labelled()
+            dataset = _read_sparse(reader, columns.task, classes_only)
+    dataset = dataset.labelled()
+    if (classes := dataset.target.classes) is not None:
+        refuse_class_per_row(len(classes), len(dataset), dataset.settings.target, columns.task is not None)
     _describe(dataset, columns.task is None and not classes_only)
     return dataset
 
 
-def target_column(sheet: Sheet, target: str | None) -> str:
-    if target in ("first", "last") and target not in sheet.names:
-        return sheet.names[0 if target == "first" else -1]
-    return sheet.require(str(target))
+def expected_names(columns: ColumnOptions) -> list[str]:
+    return (
+        [columns.target] if columns.target and columns.target not in _POSITIONS and not columns.labels else []
+    )
 
 
-def group_numbers(raw: np.ndarray, sheet: Sheet, name: str) -> np.ndarray:
-    """Rows without a group are one group."""
-    text = Words(raw, sheet, name) if raw.dtype == object else None
-    return declared(text.cells(text.words) if text else as_dictionary(read_column(raw))).codes
+def target_column(reader: TableReader, target: str | None) -> str:
+    if target is None:
+        raise ValueError("Say what to predict: --target COLUMN, or --labels FILE.")
+    if target in _POSITIONS and target not in reader.names:
+        return reader.names[0 if target == "first" else -1 - reader.n_blank_columns]
+    return reader.require(target)
+
+
+def _read_sparse(reader: TableReader, task: str | None, classes_only: bool) -> Dataset:
+    (name,) = reader.names
+    target = read_target(reader.read([name]).columns[name], reader, name, task, classes_only)
+    first_index = 0 if (reader.matrix.indices == 0).any() else 1
+    reader.matrix = reader.matrix[:, first_index:]
+    reader.describe(len(target.values))
+    return Dataset(reader.matrix, target, ReadSettings(name, first_index=first_index))
+
+
+def _read_columns(
+    reader: TableReader, columns: ColumnOptions, file: FileOptions, group: str | None, classes_only: bool
+) -> Dataset:
+    target = None if columns.labels else target_column(reader, columns.target)
+    group, weight = group and reader.require(group), columns.weight and reader.require(columns.weight)
+    dropped = set(reader.require_all(columns.drop))
+    categorical = set(reader.require_all(columns.categorical))
+    insisted = categorical.union(reader.require_all(columns.use))
+    # Which column is the last is known only once all of them have been read.
+    needed = {target, group, weight, *reader.names[len(reader.names) - reader.n_blank_columns :]}
+    names = [name for name in reader.names if name not in dropped or name in needed]
+    with held_in_memory(reader.n_rows(), len(names)):
+        cells = reader.read(names).columns
+    reader.describe(len(cells[names[0]]))
+    file_columns = reader.names[: len(reader.names) - reader.n_blank_columns]
+
+    def read_labels(labels: pa.ChunkedArray, source: TableReader, name: str) -> Target:
+        task = columns.task or ("classification" if name in categorical else None)
+        return read_target(labels, source, name, task, classes_only)
+
+    target = target and target_column(reader, columns.target)
+    dropped |= {name for name in (target, group, weight) if name}
+    if not set(file_columns) - dropped:
+        raise ValueError(f"{reader.label} has no column to predict from. If it has several, use --separator.")
+    if target is None:
+        target, labels = _from_label_file(columns, file, reader, cells, read_labels)
+    else:
+        labels = read_labels(cells[target], reader, target)
+    weights = _read_weights(cells[weight], reader, weight, labels) if weight else None
+    # Rows without a group are one group.
+    groups = infer_column(cells[group], reader, group, True).codes if group else None  # type: ignore[union-attr]
+    features = {
+        name: infer_column(cells.pop(name), reader, name, name in categorical)
+        for name in file_columns
+        if name not in dropped and name != target
+    }
+    pa.default_memory_pool().release_unused()  # Fitting needs the memory that the text took.
+    empty = [name for name, column in features.items() if is_missing(column).all()]
+    left_out = leave_out_empty(features, empty) | leave_out_ids(features, insisted)
+    settings = ReadSettings(target, file_columns, reader.has_header, styles=reader.parse_options.styles)
+    settings.missing, settings.not_missing = file.missing or [], file.not_missing or []
+    settings.first_year = file.first_year or 0
+    return Dataset(features, labels, settings, weights, groups, left_out)
+
+
+def leave_out_empty(features: dict[str, RawColumn], empty: list[str]) -> dict[str, str]:
+    if len(empty) == len(features):
+        raise ValueError("Apart from the target, no column holds any values.")
+    if empty:
+        console.note(f"Left out {console.listing(empty)} (no values).")
+    for name in empty:
+        del features[name]
+    return dict.fromkeys(empty, "no values")
+
+
+def _read_weights(cells: pa.ChunkedArray, reader: TableReader, name: str, target: Target) -> np.ndarray:
+    column = infer_column(cells, reader, name)
+    if not isinstance(column, NumericColumn) or column.kind != "number":
+        raise ValueError(f"--weight needs numbers, and column {name!r} of {reader.label} holds other values.")
+    weights = column.values.astype(float)
+    is_usable = (np.isfinite(weights) & (weights >= 0)) | np.isnan(target.values)
+    if not is_usable.all():
+        raise ValueError(
+            f"The weight {name!r} is missing, negative or infinite in data row {is_usable.argmin() + 1:,} of "
+            f"{reader.label}. Mend it; a weight of 0 leaves a row out."
+        )
+    return weights
 
 
 def _from_label_file(
-    path: str,
-    target: str | None,
+    columns: ColumnOptions,
     file: FileOptions,
-    rows: Raw,
-    read: Callable[[np.ndarray, Sheet, str], Target],
+    data_reader: TableReader,
+    data: Columns,
+    read: Callable[[pa.ChunkedArray, TableReader, str], Target],
 ) -> tuple[str, Target]:
-    options = FileOptions(encoding=file.encoding, decimal=file.decimal, missing=file.missing)
-    with open_sheet(path, options, [target] if target else [], labels=True) as sheet:
-        candidates = [name for name in sheet.names if name not in rows or not sheet.has_header] or sheet.names
-        if sheet.has_header and len(candidates) == 2 and candidates[0] == "column1":
+    path, target = str(columns.labels), columns.target
+    options = FileOptions(
+        file.encoding, decimal=file.decimal, missing=file.missing, not_missing=file.not_missing
+    )
+    with open_table(path, options, [target] if target else [], labels=True) as reader:
+        cells = reader.read(reader.names).columns
+        names = reader.names[: len(reader.names) - reader.n_blank_columns]
+        candidates = [name for name in names if name not in data or not reader.has_header] or names
+        if reader.has_header and len(candidates) == 2 and candidates[0] == "column1":
             del candidates[0]  # An index without a name.
         if target is None and len(candidates) > 1:
-            raise ValueError(f"{path} has columns {console.listing(sheet.names)}. Choose one with --target.")
-        named_by_user = not sheet.has_header and len(sheet.names) == 1
-        name = candidates[0] if target is None or named_by_user else target_column(sheet, target)
-        raw = sheet.read(sheet.names, [name], lambda: None)
-        sheet.describe(len(raw[name]))
-        n_rows = len(next(iter(rows.values())))
-        if len(raw[name]) != n_rows:
+            raise ValueError(f"{path} has columns {console.listing(names)}. Choose one with --target.")
+        named_by_user = not reader.has_header and len(names) == 1
+        name = candidates[0] if target is None or named_by_user else target_column(reader, target)
+        n_labels, n_rows = len(cells[name]), len(next(iter(data.values())))
+        reader.describe(n_labels)
+        if n_labels != n_rows:
             raise ValueError(
-                f"{path} has {console.count(len(raw[name]), 'label')} for {console.count(n_rows, 'row')}. "
+                f"{path} has {console.count(n_labels, 'label')} for {console.count(n_rows, 'row')}. "
                 "It needs one for each row, in the same order."
             )
-        for shared in raw.keys() & rows.keys() - {name} if sheet.has_header else ():
-            if raw[shared].tolist() != rows[shared].tolist():
+        for shared in set(names) & data.keys() - {name} if reader.has_header else ():
+            if _comparable(cells[shared], reader) != _comparable(data[shared], data_reader):
                 raise ValueError(f"Column {shared!r} differs between the two files. Sort their rows alike.")
-        return (target or "target") if named_by_user else name, read(raw[name], sheet, name)
+        return (target or "target") if named_by_user else name, read(cells[name], reader, name)
 
 
-def leave_out_ids(features: dict[str, RawColumn], insisted: Sequence[str]) -> dict[str, str]:
-    """Remove the columns that only say which row it is, unless there are no others."""
-    reasons = {name: _kind_of_id(name, cells) for name, cells in features.items() if name not in insisted}
-    left_out = {name: reason for name, reason in reasons.items() if reason}
-    if len(left_out) == len(features):
-        return {}
-    for name in left_out:
-        del features[name]
-    if left_out:
-        listed = ", ".join(f"{name!r} ({reason})" for name, reason in list(left_out.items())[:12])
-        console.note(f"Left out {listed}{', ...' * (len(left_out) > 12)}. --use COLS keeps a column.")
-    return left_out
-
-
-def _kind_of_id(name: str, cells: RawColumn) -> str | None:
-    n_present = int(np.count_nonzero(~is_missing(cells)))
-    named_as_id = bool(_ID_NAME.fullmatch(name))
-    if n_present < (3 if named_as_id else _FEWEST_ROWS_TO_JUDGE):
-        return None
-    if isinstance(cells, DictionaryColumn):
-        n_words = len({level for level in cells.levels if isinstance(level, str)})
-        return "ids" if n_words >= (0.9 if named_as_id else 0.99) * n_present else None
-    values = cells.values
-    if cells.kind != "number":
-        return None
-    if (
-        values[0] in (0, 1)
-        and values[-1] == int(values[0]) + len(values) - 1
-        and (np.diff(values) == 1).all()
-    ):
-        return "row numbers"
-    if named_as_id and (values == np.floor(values)).all() and len(np.unique(values)) >= 0.9 * n_present:
-        return "ids"
-    return None
+def _comparable(cells: pa.ChunkedArray, reader: TableReader) -> list[Any]:
+    """A column in a form that does not depend on the format of its file."""
+    text = cells if is_text(cells) else cells.cast(pa.string())
+    numbers = plain_numbers(text, reader.parse_options)
+    return np.nan_to_num(numbers.values).tolist() if isinstance(numbers, NumericColumn) else text.to_pylist()
 
 
 def _describe(dataset: Dataset, guessed: bool) -> None:
-    classes, name = dataset.target.classes, dataset.recipe.target
+    classes, name = dataset.target.classes, dataset.settings.target
     if classes is None:
         console.note(f"Task: regression on {name!r}." + " --task classification overrides." * guessed)
     else:
@@ -211,30 +252,47 @@ def _describe(dataset: Dataset, guessed: bool) -> None:
         console.note(
             f"Task: classification of {name!r} into {console.count(len(classes), 'class')} ({listed}).{hint}"
         )
-    n_missing = sum(int(np.count_nonzero(is_missing(cells))) for cells in dataset.features.values())
-    n_categorical = sum(map(is_categorical, dataset.features.values()))
-    console.note(
-        f"Using {console.count(len(dataset.features), 'column')}, {n_categorical} of them categorical, "
-        f"with {console.count(n_missing, 'missing cell')}."
+    if isinstance(dataset.features, dict):
+        n_missing = sum(int(np.count_nonzero(is_missing(cells))) for cells in dataset.features.values())
+        n_categorical = sum(map(is_categorical, dataset.features.values()))
+        console.note(
+            f"Using {console.count(len(dataset.features), 'column')}, {n_categorical} of them categorical, "
+            f"with {console.count(n_missing, 'missing cell')}."
+        )
+
+
+def read_held_out(
+    data: str,
+    columns: ColumnOptions,
+    file: FileOptions,
+    schema: Schema,
+    settings: ReadSettings,
+    classes: np.ndarray | None,
+) -> Dataset:
+    """Read test or validation rows as the training rows were read. `columns` names the target and weight."""
+
+    def read_labels(labels: pa.ChunkedArray, source: TableReader, name: str) -> Target:
+        return read_like(labels, source, name, classes)
+
+    with console.working(f"Reading {data}"), open_for_model(data, file, schema, settings) as matcher:
+        reader = matcher.reader
+        wanted = columns.target or (settings.target if reader.matrix is None else "first")
+        target = None if columns.labels else target_column(reader, wanted)
+        weight = columns.weight and reader.require(columns.weight)
+        verbatim = [target] if target and classes is not None and matcher.needs_verbatim(classes) else []
+        batch = reader.join(list(matcher.batches([name for name in (target, weight) if name], verbatim)))
+        features, _ = matcher.features(batch)
+        matcher.describe()
+        if target is None:
+            _, labels = _from_label_file(columns, file, reader, batch.columns, read_labels)
+        else:
+            labels = read_labels((batch.verbatim if verbatim else batch.columns)[target], reader, target)
+        weights = _read_weights(batch.columns[weight], reader, weight, labels) if weight else None
+    return Dataset(features, labels, settings, weights, named=schema.names is not None).labelled()
+
+
+def read_like_training(data: str, weight: str | None, file: FileOptions, training: Dataset) -> Dataset:
+    schema, _ = fit_schema(training.X)
+    return read_held_out(
+        data, ColumnOptions(weight=weight), file, schema, training.settings, training.target.classes
     )
-
-
-def is_categorical(cells: RawColumn) -> bool:
-    return not isinstance(cells, NumericColumn) and (
-        cells.declared or any(isinstance(v, str) for v in cells.levels)
-    )
-
-
-def read_held_out(data: str, file: FileOptions, training: Dataset, schema: Schema) -> Dataset:
-    """Read test or validation rows as the training rows were read."""
-    matcher = Matcher(schema, training.recipe)
-    with console.working(f"Reading {data}"), matcher.open(data, file) as sheet:
-        names = matcher.locate(sheet)
-        target = sheet.require(training.recipe.target)
-        raw = sheet.read([*names, target], {target, *matcher.as_text(names)}, lambda: None)
-        sheet.describe(len(raw[target]))
-        features = dict(zip(training.features, matcher.features(raw, sheet, names), strict=True))
-        matcher.note_gaps()
-        return Dataset(
-            features, read_like(raw[target], sheet, target, training.target), training.recipe
-        ).labelled()

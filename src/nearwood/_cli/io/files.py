@@ -1,98 +1,138 @@
-"""Opening whatever the user names as data."""
+"""The one way in: choosing the reader for whatever the user names as data."""
 
+import bz2
 import contextlib
-import glob
-import os
+import gzip
+import io
+import lzma
 import re
-import tempfile
+import sys
+import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
+import pyarrow as pa
 
-from ..._store.container import MAGIC
-from ..._tree.settings import bytes_to_grow
+from ..._store.container import MAGIC as MODEL_MAGIC
 from ..options import FileOptions
-from .csv import TextSheet
-from .readers import ParquetSheet, Sheet
+from . import feather, parquet
+from .csv import CsvReader
+from .readers import TableReader
 
-
-def parquet_files(data: str) -> list[Path]:
-    """The Parquet files that a path, folder or pattern names; none if it names text."""
-    path = Path(data)
-    if path.is_dir():
-        found = [file for file in path.rglob("*") if _is_parquet(file) and file.name[0] not in "._"]
-    elif data != "-" and not path.exists() and glob.escape(data) != data:
-        found = [file for file in map(Path, glob.glob(data, recursive=True)) if _is_parquet(file)]
-    else:
-        return [path] if path.suffix.lower() in (".parquet", ".pq") and path.stat() else []
-    if not found:
-        raise ValueError(f"{data} holds no .parquet files. Text files are read one at a time.")
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq") and path.is_file()
+_START_BYTES = 1 << 16
+_DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb"\xfd7zXZ": lzma}
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ARFF_START = re.compile(r"\s*(%.*\s+)*+@relation\b", re.I)
+_JSON_LINES_START = re.compile(r'\s*\{\s*"[^\n]*"\s*:')
+_LIBSVM_LINE = re.compile(r"[+-]?\d[\d.,e+-]*(\s+qid:\d+)?(\s+\d+:[+-]?[\w.+-]+)*\s*(#.*)?", re.I)
+# What is not read: its name, then a pattern for its first bytes, then its extensions.
+_OTHER_KINDS = [
+    ("an archive", rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar", ".zip .7z .rar .tar"),
+    ("compressed with zstd or LZ4", rb"\x28\xb5\x2f\xfd|\x04\x22\x4d\x18", ""),
+    ("a pickle", rb"\x80[\x02-\x05]", ".pkl .pickle .joblib"),
+    ("a NumPy file", rb"\x93NUMPY", ".npz"),
+    ("an HDF5 file", rb"\x89HDF", ""),
+    ("a database", rb"SQLite format 3|.{8}DUCK", ".mdb .accdb .dbf"),
+    ("an ORC or Avro file", rb"ORC[\0-\x1f]|Obj\x01", ".orc .avro"),
+    ("in Feather's first format", rb"FEA1\0", ""),
+    (
+        "a file of R, MATLAB, SAS, SPSS or Stata",
+        rb"MATLAB \d",
+        ".rds .rdata .rda .mat .sas7bdat .xpt .sav .dta",
+    ),
+    ("a Matrix Market file", rb"%%MatrixMarket", ""),
+    ("a document or a picture", rb"%PDF-|\x89PNG|\xff\xd8\xff|\{\\rtf", ".doc .docx .pptx .odt .md .numbers"),
+    ("XML or HTML", rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)", ".xml .html .htm .xrff"),
+    ("one JSON document, not JSON lines", rb"(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{ *[\r\n])", ""),
+    ("YAML, TOML or SQL", rb"%YAML", ".yaml .yml .toml .sql"),
+    ("a pointer to a file in Git LFS", rb"version https://git-lfs", ""),
+]
+_WAY_OUT = "Save the table as CSV, Parquet, Feather, JSON lines, ARFF, LIBSVM or an Excel workbook."
 
 
 @contextlib.contextmanager
-def open_sheet(
+def open_table(
     data: str, options: FileOptions, known: Collection[str] = (), labels: bool = False
-) -> Iterator[Sheet]:
+) -> Iterator[TableReader]:
     """`known` are column names to expect. With `labels`, the file is likely a single column."""
-    if options.decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal takes '.' or ',', not {options.decimal!r}.")
-    with tempfile.TemporaryDirectory(prefix="nearwood-") as folder, connect(Path(folder)) as database:
-        files = parquet_files(data)
-        _refuse_model(Path(data))
-        try:
-            if files:
-                yield ParquetSheet(data, database, options, files)
-            else:
-                yield TextSheet(data, database, options, Path(folder), known, labels)
-        except duckdb.OutOfMemoryException:
-            raise MemoryError from None
-        except duckdb.Error as error:
-            raise ValueError(f"Cannot read {data}: {str(error).splitlines()[0]}") from None
-
-
-def _refuse_model(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(len(MAGIC) + 4)
-        if start.startswith(MAGIC) and b"\0" in start:
-            raise ValueError(f"{path} is a saved model, not a table. Only predict and show take a model.")
-
-
-def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config=settings | {"temp_directory": str(scratch / "spill")})
-    database.execute("SET enable_progress_bar = false")
-    database.execute("SET enable_external_file_cache = false")  # It would keep all that was streamed.
-    return database
-
-
-def bytes_to_fit(n_rows: int, n_columns: int) -> int:
-    """The table as float64, and a tree's working copy of it."""
-    return 8 * n_rows * n_columns + bytes_to_grow(n_rows, n_rows * n_columns)
-
-
-def out_of_memory(n_rows: int, n_columns: int) -> MemoryError:
-    return MemoryError(
-        f"Not enough memory: about {n_rows:,} rows of {n_columns:,} columns need some "
-        f"{bytes_to_fit(n_rows, n_columns) / 1e9:.2g} GB. From Parquet files, nearwood fit "
-        "--memory-limit SIZE grows the tree in less, and --scheduler ADDRESS on a Dask cluster."
-    )
-
-
-@contextlib.contextmanager
-def held_in_memory(n_rows: int, n_columns: int) -> Iterator[None]:
-    """Explain a lack of memory, before the system kills the process if it is certain."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+    label = "standard input" if data == "-" else data
     try:
-        if installed and bytes_to_fit(n_rows, n_columns) > 3 * installed:  # Narrow types need a third.
-            raise MemoryError
-        yield
-    except (MemoryError, duckdb.OutOfMemoryException):
-        raise out_of_memory(n_rows, n_columns) from None
+        if files := parquet.parquet_files(data):
+            yield parquet.ParquetReader(data, options, files, known)
+            return
+        with contextlib.nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as file:
+            yield _open_stream(label, options, file, known, labels)
+    except UnicodeDecodeError:
+        raise _wrong_encoding(label, options) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        raise ValueError(f"{label} is not a whole compressed file: {error}.") from None
+    except pa.ArrowMemoryError:
+        raise
+    except pa.ArrowException as error:
+        raise ValueError(f"Cannot read {label}: {str(error).splitlines()[0]}") from None
+
+
+def _open_stream(
+    label: str, options: FileOptions, source: Any, known: Collection[str], labels: bool
+) -> TableReader:
+    """A file's first bytes say what it is, since a pipe has no name and a name can be wrong."""
+    path, file = Path(label), io.BufferedReader(source, _START_BYTES)
+    size = path.stat().st_size if path.is_file() else 0
+    for magic, module in _DECOMPRESSORS.items():
+        if re.match(magic, file.peek()):
+            path, file = Path(path.stem), io.BufferedReader(module.open(file), _START_BYTES)
+    start, suffix = file.peek(), path.suffix.lower()
+    _refuse_other_kinds(label, path, start)
+    if start.startswith((feather.MAGIC, feather.STREAM_MAGIC)):
+        return feather.FeatherReader(label, options, file, start.startswith(feather.STREAM_MAGIC))
+    if start.startswith(_WORKBOOK_STARTS):
+        from .excel import open_sheet
+
+        return open_sheet(label, options, file, known, labels)
+    encoding = options.encoding or "utf-8-sig"
+    first_text = start.decode(encoding, "ignore").removeprefix("\ufeff")
+    if "\0" in first_text.rstrip("\0")[:1000]:
+        raise _wrong_encoding(label, options)
+    if suffix in (".libsvm", ".svm", ".svmlight") or (not options.separator and _is_libsvm(first_text)):
+        from .libsvm import LibsvmReader
+
+        return LibsvmReader(label, options, file)
+    text = io.TextIOWrapper(file, encoding, newline="")
+    if suffix == ".arff" or _ARFF_START.match(first_text):
+        from .arff import ArffReader
+
+        return ArffReader(label, options, text)
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_LINES_START.match(first_text):
+        from .json_lines import JsonLinesReader
+
+        return JsonLinesReader(label, options, text)
+    return CsvReader(label, options, text, size, known, labels)
+
+
+def _refuse_other_kinds(label: str, path: Path, start: bytes) -> None:
+    if start.startswith(MODEL_MAGIC) and b"\0" in start[: len(MODEL_MAGIC) + 4]:
+        raise ValueError(f"{label} is a saved model, not a table. Name the model first, and then the data.")
+    if start.startswith(parquet.MAGIC) and b"\0" in start:
+        raise ValueError(
+            f"{label} is Parquet, which cannot be read from a pipe or an archive. Name the file."
+        )
+    if parquet.has_parquet_name(path.name):
+        raise ValueError(f"{label} is not a Parquet file, though it is named as one.")
+    for kind, magic, suffixes in _OTHER_KINDS:
+        if re.match(magic, start, re.S) or path.suffix.lower() in suffixes.split():
+            raise ValueError(f"{label} is {kind}, which nearwood does not read. {_WAY_OUT}")
+
+
+def _is_libsvm(first_text: str) -> bool:
+    lines = [line for line in map(str.strip, first_text.splitlines()[:20]) if line and line[0] != "#"]
+    if len(first_text) >= _START_BYTES and lines:  # The last cell may be cut short.
+        lines[-1] = lines[-1].rpartition(" ")[0] or "0"
+    return all(map(_LIBSVM_LINE.fullmatch, lines)) and any(":" in line for line in lines)
+
+
+def _wrong_encoding(label: str, options: FileOptions) -> ValueError:
+    return ValueError(
+        f"{label} is not {options.encoding or 'UTF-8'} text. If it is text, name its encoding with "
+        "--encoding, such as cp1252, gbk, shift_jis or utf-16."
+    )

@@ -1,4 +1,4 @@
-"""Numbers, dates and missing cells, as people write them."""
+"""Numbers, dates and missing cells as files spell them, beyond the plain forms that the library reads."""
 
 import re
 import unicodedata
@@ -6,20 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
+from ..._data.spelling import MISSING_WORDS, parse_text
+from ..options import FileOptions
+
+MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N"})
 # Among words these may be categories; among numbers or dates they can only mean that there is none.
-NO_VALUE = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "na", "n/a", "n.a.", "nan", "null"})
-BOOLEANS = {"true": True, "false": False}
+NO_VALUE = MISSING_WORDS | {"-", "--", "\u2013", "\u2014", ".", "n.a."}
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TO_ASCII = _FULL_WIDTH | str.maketrans("\u2212\u202f\u2009\u2019", "-  '")
-_NUMBER = r"[+-]?(?:(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[+-]?\d+)?|inf|infinity)"
-_NUMBERS = {mark: re.compile(_NUMBER % (other, mark, mark), re.I) for mark, other in (".,", ",.")}
-_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d?\d?([{other} ']\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")
+}
 _WITH_UNIT = re.compile(r"([$€£¥] ?)?([+\-\u2212]?\d(?:[\d., ]*\d)?)( ?(?:[^\W\d]|[%°$€£¥℃/]){1,8})?")
-_CODE = re.compile(r"0\d+")
 
 _DATE_START = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
@@ -28,6 +29,7 @@ _DAYS = (
     *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?: +(\d\d?:\d\d.*))?", re.S)
+_FIRST_DOUBTFUL_YEAR = 2040  # `strptime` reads 40 to 68 as the future, but they are likelier years of birth.
 
 
 class Ambiguous(ValueError):
@@ -35,21 +37,33 @@ class Ambiguous(ValueError):
 
 
 @dataclass
-class Notation:
-    """How one file writes its values."""
+class ParseOptions:
+    """How one file writes its values: what the user `said`, and what the file has shown."""
 
-    decimal: str | None = None  # None until something shows which
-    decimal_given: bool = False
-    date_format: str | None = None
-    missing: frozenset[str] = frozenset(MISSING)
+    said: FileOptions
+    missing: frozenset[str]
+    decimal: str | None  # None until something shows which
+    expects_point: bool = True  # With nothing else to go by, 1.234 is a little more than one.
     styles: dict[str, str] = field(default_factory=dict)  # column -> its unit, or the order of its dates
 
-    def word(self, text: str | None) -> str | None:
+    @classmethod
+    def of(cls, said: FileOptions) -> Self:
+        missing = MISSING.union(map(tidy, said.missing or ())).difference(said.not_missing or ())
+        return cls(said, missing, said.decimal)
+
+    def word(self, text: str) -> str | None:
         """A cell tidied, or None if it is missing. Spreadsheets pad any row with commas."""
-        word = tidy(text or "")
+        if text in self.words_in_quotes:
+            return text
+        word = tidy(text)
         if word in self.missing or (self.sentinels and number(word, self.decimal or ".") in self.sentinels):
             return None
         return word if word.strip(",") or word == "," else None
+
+    @cached_property
+    def words_in_quotes(self) -> set[str]:
+        """Readers turn a bare NA into null, so one that comes as text was in quotes, and may be Namibia."""
+        return set(filter(str.isalpha, MISSING)).difference(self.said.missing or ())
 
     @cached_property
     def sentinels(self) -> list[float]:
@@ -65,46 +79,50 @@ def tidy(text: str) -> str:
 
 
 def simplified(name: str) -> str:
-    """What is left of a name or category without its case, spacing and punctuation."""
+    """What is left of a name or category without its case, spacing and final stop."""
     return re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def boolean(word: str) -> bool | None:
+    return value if isinstance(value := parse_text(word), bool) else None
 
 
 def number(word: str, mark: str) -> float | None:
     """The number, given the decimal mark. Thousands may be grouped; (5) and 5- are -5."""
-    if not word.isascii():
-        word = word.translate(_TO_ASCII)
-    if word.endswith("-"):
-        word = "-" + word[:-1]
-    elif word.startswith("(") and word.endswith(")"):
-        word = "-" + word[1:-1]
-    return float(word.translate(_TO_PYTHON[mark])) if _NUMBERS[mark].fullmatch(word) else None
+    word = word if word.isascii() else word.translate(_TO_ASCII)
+    if word.endswith("-") or (word.startswith("(") and word.endswith(")")):
+        word = "-" + word[:-1].removeprefix("(")
+    if _GROUPED[mark].fullmatch(word):
+        word = re.sub(rf"[^\d+\-{mark}]", "", word)
+    value = None if mark == "," and "." in word else parse_text(word.replace(mark, "."))
+    return value if type(value) in (float, int) else None
 
 
 def is_value(word: str) -> bool:
-    """Whether this is written as a number or a date, and so is unlikely to be a column's name."""
+    """Whether this is written as a number, a quantity or a date, and so is unlikely to be a name."""
+    if (quantity := _WITH_UNIT.fullmatch(word)) and not word.isalnum():
+        word = quantity[2]
     return number(word, ".") is not None or number(word, ",") is not None or bool(_DATE_START.match(word))
-
-
-def has_leading_zeros(words: Iterable[str]) -> bool:
-    return any(map(_CODE.fullmatch, words))
 
 
 def decimal_mark(words: Iterable[str]) -> str | None:
     """The mark that more of these words need in order to be numbers, if either."""
-    votes = sum((number(word, ",") is None) - (number(word, ".") is None) for word in words)
+    marked = (word for word in words if "." in word or "," in word)
+    votes = sum((number(word, ",") is None) - (number(word, ".") is None) for word in marked)
     return "." if votes > 0 else "," if votes < 0 else None
 
 
-def numbers(words: Sequence[str], notation: Notation) -> list[float | None]:
+def numbers(words: Sequence[str], options: ParseOptions) -> list[float | None]:
     """One column's words as numbers, None for those that are not."""
-    if notation.decimal:
-        usual = [number(word, notation.decimal) for word in words]
-        if notation.decimal_given or None not in usual:
+    mark = options.decimal or ("." if options.expects_point and not any("," in w for w in words) else None)
+    if mark:
+        usual = [number(word, mark) for word in words]
+        if options.said.decimal or None not in usual:
             return usual
     point, comma = ([number(word, mark) for word in words] for mark in ".,")
     if point.count(None) != comma.count(None) or point == comma:
         return min(point, comma, key=lambda values: values.count(None))
-    if notation.decimal:
+    if mark:
         return usual
     for word, one, other in zip(words, point, comma, strict=True):
         if one != other and one is not None and other is not None and 2 * point.count(None) <= len(words):
@@ -116,57 +134,55 @@ def numbers(words: Sequence[str], notation: Notation) -> list[float | None]:
 
 def without_unit(words: Sequence[str]) -> tuple[list[str], str] | None:
     """The numbers in "5 kg", "7 kg" and their unit, if most words are like that and share one."""
-    bare, units = [], []
-    for word in words:
-        match = _WITH_UNIT.fullmatch(word)
-        bare.append(match[2] if match else word)
-        if match:
-            units.append(((match[1] or "") + (match[3] or "")).strip())
-    return (bare, units[0]) if 2 * len(units) >= len(words) and len(set(units)) == 1 and units[0] else None
+    matches = list(map(_WITH_UNIT.fullmatch, words))
+    units = [((match[1] or "") + (match[3] or "")).strip() for match in matches if match]
+    if 2 * len(units) < len(words) or len(set(units)) != 1 or not units[0]:
+        return None
+    return [match[2] if match else word for match, word in zip(matches, words, strict=True)], units[0]
 
 
-def dates(words: Sequence[str], notation: Notation, known: str | None) -> tuple[list[Any], str | None]:
+def dates(words: Sequence[str], options: ParseOptions, known: str | None) -> tuple[list[Any], str | None]:
     """One column's words as dates or times of day, None for others; and the order of day and month.
 
     `known` is the order that this column had before. It settles words that fit two.
     """
     if all(map(_CLOCK.fullmatch, words)):
         return list(map(_clock, words)), None
-    if notation.date_format:
-        if re.search("%[HIM]", notation.date_format):
-            given = [_strptime(word, notation.date_format) for word in words]
-        else:
-            given = _moments(_days_and_clocks(words), notation.date_format)
+    if pattern := options.said.date_format:
+        has_clock = re.search("%[HIM]", pattern)
+        given = [_strptime(word, pattern) for word in words] if has_clock else _moments(words, pattern)
         if any(given):
-            return given, next((day for day in _DAYS if notation.date_format.startswith(day)), None)
+            return _in_century(given, pattern, options), next(filter(pattern.startswith, _DAYS), None)
     dated = [word if _DATE_START.match(word) else "" for word in words]
     if 2 * dated.count("") > len(words):
         return [None] * len(words), None
-    readings: dict[str | None, list[Any]] = {None: [_iso(datetime, word) for word in dated]}
-    if readings[None].count(None) > dated.count(""):
-        parts = _days_and_clocks(dated)
-        probes = [written for written, _ in parts if written][:5]
-        for day in _DAYS:
-            if any(_strptime(written, day) for written in probes):
-                readings[day] = _moments(parts, day)
+    readings = {"": [value if isinstance(value, datetime) else None for value in map(parse_text, dated)]}
+    if readings[""].count(None) > dated.count(""):
+        probes = list(filter(None, dated))[:5]
+        readings |= {day: _moments(dated, day) for day in _DAYS if any(_moments(probes, day))}
     fewest = min(values.count(None) for values in readings.values())
     best = [day for day, values in readings.items() if values.count(None) == fewest]
-    if known in best:
-        return readings[known], known
+    best = [known] if known is not None and known in best else best
     for word, one, other in zip(words, readings[best[0]], readings[best[-1]], strict=True):
         if one != other and 2 * fewest <= len(words):
             raise Ambiguous(
                 f"holds dates such as {word!r} that do not show whether day or month comes first. "
                 f"Use --date-format {best[0]} or --date-format {best[-1]}"
             )
-    return readings[best[0]], best[0] if len(best) == 1 else None
+    return _in_century(readings[best[0]], best[0], options), best[0] if len(best) == 1 else None
 
 
-def _iso(kind: Any, word: str) -> Any:
-    try:
-        return kind.fromisoformat(word)
-    except ValueError:
-        return None
+def _in_century(moments: list[Any], pattern: str, options: ParseOptions) -> list[Any]:
+    if "%y" not in pattern:
+        return moments
+    if first := options.said.first_year:
+        return [moment and moment.replace(year=first + (moment.year - first) % 100) for moment in moments]
+    if (year := max((moment.year for moment in moments if moment), default=0)) >= _FIRST_DOUBTFUL_YEAR:
+        raise Ambiguous(
+            f"holds the year {year % 100}, which may be {year - 100} or {year}. Use --first-year to say "
+            "where the century of two-digit years starts: --first-year 1930 means 1930 to 2029."
+        )
+    return moments
 
 
 def _strptime(word: str, pattern: str) -> datetime | None:
@@ -177,22 +193,18 @@ def _strptime(word: str, pattern: str) -> datetime | None:
 
 
 def _clock(word: str) -> time | None:
-    if word[-2:].upper() not in ("AM", "PM"):
-        return _iso(time, "0" * (word[1] == ":") + word)
-    moment = _strptime(word, "%I:%M %p") or _strptime(word, "%I:%M:%S %p")
-    return moment.time() if moment else None
+    if word[-2:].upper() in ("AM", "PM"):
+        moment = _strptime(word, "%I:%M %p") or _strptime(word, "%I:%M:%S %p")
+    else:
+        moment = parse_text(f"1970-01-01T{'0' * (word[1] == ':')}{word}")
+    return moment.timetz() if isinstance(moment, datetime) else None
 
 
-def _days_and_clocks(words: Sequence[str]) -> list[tuple[str, time | None]]:
-    """Each word's day as it is written, and its time of day; None if that is not understood."""
-    clock = cache(lambda written: _clock(written) if written else time())
-    return [(match[1], clock(match[2])) for match in map(_DAY_AND_CLOCK.fullmatch, words) if match]
-
-
-def _moments(parts: list[tuple[str, time | None]], pattern: str) -> list[datetime | None]:
-    """`strptime` is slow, and days repeat where moments do not."""
-    days = {written: _strptime(written, pattern) for written in {written for written, _ in parts}}
-    return [
-        None if (day := days[written]) is None or clock is None else datetime.combine(day, clock)
-        for written, clock in parts
+def _moments(words: Sequence[str], pattern: str) -> list[datetime | None]:
+    """Days in this pattern, each with or without a time. `strptime` is slow, and both parts repeat."""
+    day_of = cache(lambda written: _strptime(written, pattern))
+    clock_of = cache(lambda written: _clock(written) if written else time())
+    parts = [
+        (day_of(match[1]), clock_of(match[2])) for match in map(_DAY_AND_CLOCK.fullmatch, words) if match
     ]
+    return [datetime.combine(day, clock) if day and clock else None for day, clock in parts]

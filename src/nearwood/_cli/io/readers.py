@@ -1,67 +1,99 @@
-"""Files as named columns of raw cells. DuckDB parses; what the cells mean is decided in `columns`."""
+"""What the readers of all formats have in common. What the cells mean is decided in `type_inference`."""
 
-import glob
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import duckdb
-import numpy as np
+import pyarrow as pa
 
 from .. import console
 from ..options import FileOptions
-from . import parsing
+from .parsing import ParseOptions, simplified
 
-Raw = dict[str, np.ndarray]
+Columns = dict[str, pa.ChunkedArray]
 
 _BATCH_CELLS = 1 << 22
+_MAX_BATCH_ROWS = 1 << 17
+# Saved models know categories of bytes by this spelling.
+_BYTE_SPELLING = [chr(b) if 32 <= b < 127 and chr(b) not in "\\'\"" else f"\\x{b:02X}" for b in range(256)]
 
 
-def quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+class Batch(NamedTuple):
+    """Some rows of a file."""
+
+    columns: Columns  # as text, numbers, booleans or times; missing cells are null
+    verbatim: Columns  # exactly as the file has them
 
 
-def path_literal(path: Path) -> str:
-    return quoted(glob.escape(str(path.absolute())))  # DuckDB takes every path for a pattern.
+class TableReader:
+    """An open file. A format supplies the column names and `_tables`."""
 
-
-class Sheet:
-    """An open file. Text comes as object arrays; anything else may be a masked array."""
-
-    names: list[str]
-    typed: bool  # the file says what each column is, so its text is only ever text
+    typed = True  # The file says what each column is, so its text is only ever text.
     has_header = True
-    zoned: Collection[str] = ()
-    _hive = "hive_partitioning = false"
+    n_blank_columns = 0  # Unnamed columns at the right edge that have been empty so far.
+    matrix: Any = None  # The features, if the format holds them as a sparse matrix and not as columns.
 
-    def __init__(self, data: str, database: duckdb.DuckDBPyConnection, options: FileOptions) -> None:
-        self.label, self._database = "standard input" if data == "-" else data, database
-        missing = frozenset((*parsing.MISSING, *map(parsing.tidy, options.missing or ())))
-        self.notation = parsing.Notation(options.decimal, bool(options.decimal), options.date_format, missing)
+    def __init__(self, label: str, options: FileOptions, names: Sequence[str]) -> None:
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise ValueError(
+                f"{label} has more than one column named {console.listing(repeated)}. Rename one."
+            )
+        self.label, self.names = label, list(names)
+        self.parse_options = ParseOptions.of(options)
         self.remarks: list[str] = []
 
-    def read(self, names: Sequence[str], as_text: Collection[str], meanwhile: Callable[[], object]) -> Raw:
-        """All rows. `meanwhile` runs on this thread while DuckDB works."""
-        raise NotImplementedError
-
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Raw]:
-        """All rows in order, a bounded number at a time."""
+    def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """All rows in order, a bounded number at a time, with at least these columns."""
         raise NotImplementedError
 
     def n_rows(self) -> int:
-        """An estimate, where counting would mean reading the file."""
-        raise NotImplementedError
+        """An estimate, where counting would mean reading the file; 0 if there is none."""
+        return 0
+
+    def quotes(self, word: str) -> bool:
+        """Whether the file is seen to put this word in quotes where it means the word itself."""
+        return False
+
+    def batches(self, names: Sequence[str], verbatim: Sequence[str] = ()) -> Iterator[Batch]:
+        for table in self._tables(list(dict.fromkeys([*names, *verbatim]))):
+            columns = {name: with_simple_type(table[name], name) for name in names}
+            yield Batch(columns, {name: table[name] for name in verbatim})
+
+    def read(self, names: Sequence[str], verbatim: Sequence[str] = ()) -> Batch:
+        return self.join(list(self.batches(names, verbatim)))
+
+    def join(self, batches: Sequence[Batch]) -> Batch:
+        if not batches:
+            raise ValueError(f"{self.label} has no data rows.")
+        return Batch(*map(_concatenate, zip(*batches, strict=True)))
 
     def describe(self, n_rows: int) -> None:
-        size = f"{console.count(n_rows, 'row')}, {console.count(len(self.names), 'column')}"
-        console.note(f"Read {self.label}: {'; '.join([size, *self.remarks])}.")
+        n_columns = len(self.names) - self.n_blank_columns
+        n_columns += 0 if self.matrix is None else self.matrix.shape[1]
+        found = [f"{console.count(n_rows, 'row')}, {console.count(n_columns, 'column')}", *self.remarks]
+        if self.n_blank_columns:
+            found.append(f"{console.count(self.n_blank_columns, 'empty column')} ignored")
+        console.note(f"Read {self.label}: {'; '.join(found)}.")
+
+    def rename(self, names: Sequence[str]) -> None:
+        """Name the first columns of a file that has no header. The others are blank."""
+        self.n_blank_columns = len(self.names) - len(names)
+        self.names = [*names, *[""] * self.n_blank_columns]
+        vars(self).pop("_names_like", None)
+
+    @cached_property
+    def _names_like(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(simplified(name), []).append(name)
+        return found
 
     def find(self, name: str) -> str | None:
         """The column of this name, or the only one that differs from it just in case or spacing."""
-        if name in self.names:
-            return name
-        alike = [own for own in self.names if parsing.simplified(own) == parsing.simplified(name)]
-        return alike[0] if len(alike) == 1 else None
+        alike = self._names_like.get(simplified(name), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -74,87 +106,53 @@ class Sheet:
         names = [[item] if self.find(item) else item.split(",") for item in lists or ()]
         return list(dict.fromkeys(self.require(name.strip()) for group in names for name in group))
 
-    def _fetch(self, query: str, names: Sequence[str], meanwhile: Callable[[], object] | None = None) -> Raw:
-        with ThreadPoolExecutor(1) as pool:
-            result = pool.submit(lambda: self._database.sql(query).fetchnumpy())
-            try:
-                if meanwhile:
-                    meanwhile()
-                return dict(zip(names, result.result().values(), strict=True))  # type: ignore[arg-type]
-            except BaseException:
-                self._database.interrupt()
-                raise
 
-    def _parquet_batches(self, file: Path, selection: str, names: Sequence[str], size: int) -> Iterator[Raw]:
-        source = f"read_parquet({path_literal(file)}, file_row_number = true, {self._hive})"
-        ((n_rows,),) = self._database.sql(f"SELECT count(*) FROM {source}").fetchall()
-        for start in range(0, n_rows, size):
-            rows = f"file_row_number >= {start} AND file_row_number < {start + size}"
-            yield self._fetch(f"SELECT {selection} FROM {source} WHERE {rows}", names)
+class InMemoryReader(TableReader):
+    """A format that its library reads whole."""
+
+    def __init__(self, label: str, options: FileOptions, table: pa.Table) -> None:
+        super().__init__(label, options, table.column_names)
+        self._table = table
+
+    def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        size = batch_rows(len(names))
+        return (self._table.slice(start, size) for start in range(0, len(self._table), size))
 
 
-def batch_rows(n_columns: int, bytes_a_row: int = 0) -> int:
-    rows = _BATCH_CELLS // max(n_columns, bytes_a_row // 8)
-    return min(max(rows // 2048, 1) * 2048, 1 << 17)  # DuckDB works on 2,048 rows at a time.
+def batch_rows(n_columns: int) -> int:
+    return min(max(_BATCH_CELLS // max(n_columns, 1), 1024), _MAX_BATCH_ROWS)
 
 
-class ParquetSheet(Sheet):
-    typed = True
+def _concatenate(parts: Sequence[Columns]) -> Columns:
+    return {
+        name: pa.chunked_array([chunk for part in parts for chunk in part[name].chunks], first.type)
+        for name, first in parts[0].items()
+    }
 
-    def __init__(
-        self, data: str, database: duckdb.DuckDBPyConnection, options: FileOptions, files: list[Path]
-    ) -> None:
-        super().__init__(data, database, options)
-        self.files = files
-        if files != [Path(data)] and all("=" in file.parent.name for file in files):
-            self._hive = "hive_partitioning = true"  # A folder such as year=2024 holds a column's value.
-        listed = ", ".join(map(path_literal, files))
-        self._source = f"read_parquet([{listed}], union_by_name = true, {self._hive})"
-        relation = database.sql(f"FROM {self._source}")
-        self.types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-        self.names = [name for name in self.types if not name.startswith("__index_level_")]
-        self.zoned = {name for name, kind in self.types.items() if kind == "TIMESTAMP WITH TIME ZONE"}
-        if len(files) > 1:
-            self.remarks.append(console.count(len(files), "file"))
 
-    def _selection(self, names: Sequence[str]) -> str:
-        parts = []
-        for index, name in enumerate(names):
-            column, kind = '"' + name.replace('"', '""') + '"', self.types[name]
-            if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
-                raise ValueError(f"Column {name!r} of {self.label} holds lists or records. Use --drop.")
-            if kind == "TIME":
-                column = f"to_microseconds(epoch_us({column}))"
-            elif kind in ("BLOB", "UUID") or kind.startswith("ENUM"):
-                column += "::VARCHAR"
-            parts.append(f"{column} AS c{index}")
-        return ", ".join(parts)
+def with_simple_type(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """The column as `pa.string()`, numbers, booleans, dates or durations."""
+    kind, types = column.type, pa.types
+    if types.is_nested(kind):
+        raise ValueError(f"Column {name!r} holds lists or records. Leave it out, as with --drop.")
+    if types.is_dictionary(kind):
+        return with_simple_type(column.cast(kind.value_type), name)
+    if kind == pa.bool8():
+        return column.cast(pa.int8()).cast(pa.bool_())
+    if kind == pa.uuid():
+        return _spelt(column.cast(kind.storage_type), lambda value: str(uuid.UUID(bytes=value)))
+    if isinstance(kind, pa.BaseExtensionType):
+        return with_simple_type(column.cast(kind.storage_type), name)
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
+        return _spelt(column, lambda value: "".join(map(_BYTE_SPELLING.__getitem__, value)))
+    if types.is_time(kind):
+        return column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    if kind in (pa.large_string(), pa.string_view(), pa.null()):
+        return column.cast(pa.string())
+    return column
 
-    def n_rows(self, having: str | None = None) -> int:
-        """All rows, or those with a value in one column."""
-        rows = self._source if having is None else self._values(having)
-        return int(self._database.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0])
 
-    def first_rows(self, names: Sequence[str]) -> Raw:
-        query = f"SELECT {self._selection(names)} FROM {self._source} LIMIT {batch_rows(len(names))}"
-        return self._fetch(query, names)
-
-    def holds_whole_numbers(self, name: str) -> bool:
-        if self.types[name] not in ("FLOAT", "DOUBLE"):
-            return "INT" in self.types[name] and self.types[name] != "INTERVAL"
-        query = f"SELECT bool_and(c0 = floor(c0) AND abs(c0) < 1e15) FROM {self._values(name)}"
-        return bool(self._database.sql(query).fetchall()[0][0])
-
-    def distinct(self, name: str, most: int) -> np.ndarray:
-        return self._fetch(f"SELECT DISTINCT c0 FROM {self._values(name)} LIMIT {most}", [name])[name]
-
-    def _values(self, name: str) -> str:
-        present = "NOT isnan(c0)" if self.types[name] in ("FLOAT", "DOUBLE") else "c0 IS NOT NULL"
-        return f"(SELECT {self._selection([name])} FROM {self._source}) WHERE {present}"
-
-    def read(self, names: Sequence[str], as_text: Collection[str], meanwhile: Callable[[], object]) -> Raw:
-        return self._fetch(f"SELECT {self._selection(names)} FROM {self._source}", names, meanwhile)
-
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Raw]:
-        for file in self.files:
-            yield from self._parquet_batches(file, self._selection(names), names, batch_rows(len(names)))
+def _spelt(column: pa.ChunkedArray, spell: Any) -> pa.ChunkedArray:
+    encoded = column.cast(pa.large_binary()).combine_chunks().dictionary_encode()
+    spellings = pa.array(map(spell, encoded.dictionary.to_pylist()), pa.string())
+    return pa.chunked_array([spellings.take(encoded.indices)])

@@ -1,0 +1,68 @@
+"""What the cells of a text file mean, at fit and afterwards."""
+
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from cli_helpers import read, write
+
+import nearwood as nw
+from nearwood._cli.io import parsing
+from nearwood._cli.io.columns import plain_numbers
+from nearwood._cli.options import FileOptions
+
+
+@pytest.mark.parametrize("codes", ["3.1 3.10 3.2", "250 250.0 250.00", "1e3 1000 +1000", "1 1.0 2"])
+def test_codes_that_are_written_differently_stay_different(nearwood, codes):
+    write("codes.csv", "code,y\n" + "".join(f"{code},c{i}\n" for i, code in enumerate(codes.split())) * 3)
+    nearwood("fit codes.csv --target y --categorical code -o m")
+    assert nearwood("predict m codes.csv").out.split()[1:4] == ["c0", "c1", "c2"]
+
+
+def test_a_quoted_word_is_a_word(nearwood):
+    content = "x,region,y\n" + '1,"NA",a\n"NA","EU",b\n2,"AS",c\n3,NA,d\n' * 3
+    assert read(content)[1][:4] == [[1, "NA", "a"], [None, "EU", "b"], [2, "AS", "c"], [3, None, "d"]]
+    assert read(content, missing=["NA"])[1][0] == [1, None, "a"]
+    assert len(read(content, "region")[1]) == 9
+    nearwood("fit data.csv --target y --drop x -o m")
+    assert nearwood("predict m data.csv").out.split()[1:5] == list("abcd")
+    write("bare.csv", "region\nNA\nEU\n")
+    assert nearwood("predict m bare.csv").out.split()[1:] == list("ab")
+
+
+def test_an_option_keeps_a_bare_na(nearwood):
+    write("bare.csv", "region,y\n" + "NA,NA\nEU,b\n,c\n" * 3)
+    nearwood("fit bare.csv --target y --not-missing NA -o m")
+    assert nearwood("predict m bare.csv").out.split()[1:4] == ["NA", "b", "c"]
+
+
+def test_the_model_remembers_the_century(nearwood):
+    write("born.csv", "born,y\n" + "15/03/55,old\n15/03/60,old\n15/03/84,young\n15/03/05,young\n" * 2)
+    nearwood("fit born.csv --target y --first-year 1930 -o m")
+    assert nw.load("m").get_n_leaves() == 2
+    assert nearwood("predict m born.csv").out.split()[1:5] == ["old", "old", "young", "young"]
+
+
+def test_a_model_of_the_first_release_keeps_its_century(nearwood):
+    model = nw.DecisionTreeClassifier().fit(
+        {"born": [datetime(2055, 3, 15), datetime(1984, 3, 15)]}, ["a", "b"]
+    )
+    saved = {"target": "y", "file_columns": ["born", "y"], "had_header": True, "missing": []}
+    nw.save(model, "m", metadata={"command": saved | {"styles": {"born": "%d/%m/%y"}}})
+    write("born.csv", "born\n15/03/55\n15/03/84\n")
+    assert nearwood("predict m born.csv").out.split() == ["y", "a", "b"]
+
+
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+@pytest.mark.parametrize("expects_point", [True, False])
+def test_the_fast_numbers_are_the_slow_ones(rng, decimal, expects_point):
+    options = parsing.ParseOptions(FileOptions(), parsing.MISSING, decimal, expects_point)
+    pieces, n_fast = [*"0112345.,-+e x", "234", "inf", "NA"], 0
+    for _ in range(500):
+        cell = "".join(rng.choice(pieces, rng.integers(1, 4)))
+        if fast := plain_numbers(pa.chunked_array([[cell]]), options):
+            (slow,) = parsing.numbers([options.word(cell) or ""], options)
+            assert np.isnan(fast.values[0]) if slow is None else fast.values[0] == slow, cell
+            n_fast += 1
+    assert n_fast > 50
