@@ -11,7 +11,7 @@ from .._data import Column
 from .._data.scalars import MAX_EXACT_INT, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
-from .._tree.topology import parents, sum_of_children
+from .._tree.topology import heaviest_branch, parents, sum_of_children
 from .view import TreeView
 
 
@@ -19,8 +19,7 @@ def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     """`missing_branch`, with the first of the heaviest branches where a row would take all, as in `apply`."""
     branch = nodes.missing_branch.copy()
     for node in np.flatnonzero(branch == ALL_BRANCHES).tolist():
-        first = nodes.first_child[node]
-        branch[node] = nodes.weight[first : first + nodes.n_children[node]].argmax()
+        branch[node] = heaviest_branch(nodes, node)
     return branch
 
 

@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from .nodes import Nodes
 from .topology import parents, sum_of_children
@@ -36,6 +37,11 @@ def times_power_of_two(numbers: Any, exponent: int) -> Any:
     """Exact within the range of float64, and zero or infinite beyond it."""
     with np.errstate(over="ignore", under="ignore"):
         return np.ldexp(numbers, exponent)
+
+
+def entropy_of_shares(shares: np.ndarray) -> np.ndarray:
+    """In bits, along the last axis. For nodes that are made after growing, from their class shares."""
+    return entr(shares).sum(axis=-1) / np.log(2)
 
 
 def weighted_impurity(nodes: Nodes) -> np.ndarray:

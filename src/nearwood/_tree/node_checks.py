@@ -7,7 +7,11 @@ import numpy as np
 from .nodes import ALL_BRANCHES, LEAF, Nodes
 from .topology import ranges
 
-DTYPES = tuple(map(np.dtype, ("i4", "f8", "i4", "i4", "i4", "i8", "i4", "i4", "i8", "f8", "f8", "f8")))
+DTYPES = (  # Of the fields of `Nodes`, in order.
+    *map(np.dtype, ("i4", "f8", "i4", "i4", "i4")),  # the tests and links
+    *map(np.dtype, ("i8", "i4", "i4")),  # the routes
+    *map(np.dtype, ("i8", "f8", "f8", "f8")),  # the statistics
+)
 
 
 def require(condition: Any, complaint: str) -> None:
@@ -15,14 +19,17 @@ def require(condition: Any, complaint: str) -> None:
         raise ValueError(f"Not a valid tree: {complaint}.")
 
 
-def checked_nodes(arrays: Any, n_levels: np.ndarray, n_classes: list[int], may_spread: bool) -> Nodes:
+def checked_nodes(
+    arrays: Any, n_levels: np.ndarray, n_classes: list[int], has_fractional_rows: bool
+) -> Nodes:
     """Turn a dict of arrays into `Nodes`, or raise ValueError unless they keep every rule of that class."""
     require(isinstance(arrays, dict) and set(arrays) == set(Nodes._fields), "it lacks its node arrays")
     for name, dtype in zip(Nodes._fields, DTYPES, strict=True):
         array = arrays[name]
         require(isinstance(array, np.ndarray) and array.dtype == dtype, f"{name} is not an array of {dtype}")
     nodes = Nodes(**arrays)
-    count, n_routes = nodes.feature.size, nodes.route_code.size
+    count = nodes.feature.size
+    n_routes = nodes.route_code.size
     require(count > 0 and nodes.value.ndim == 3 and nodes.value.size > 0, "it has no nodes or no values")
     shapes = {
         "route_offsets": (count + 1,),
@@ -32,26 +39,29 @@ def checked_nodes(arrays: Any, n_levels: np.ndarray, n_classes: list[int], may_s
     }
     for name, array in arrays.items():
         require(array.shape == shapes.get(name, (count,)), f"{name} has the wrong shape")
-    _check_links(nodes, len(n_levels), may_spread)
+    _check_links(nodes, len(n_levels), has_fractional_rows)
     _check_routes(nodes, n_levels)
     _check_statistics(nodes, n_classes)
     return nodes
 
 
-def _check_links(nodes: Nodes, n_features: int, may_spread: bool) -> None:
+def _check_links(nodes: Nodes, n_features: int, has_fractional_rows: bool) -> None:
     count = len(nodes.feature)
     require((nodes.n_children == 0) | (nodes.n_children > 1), "a node has an impossible number of children")
     require(nodes.n_children.sum(dtype=np.int64) == count - 1, "nodes and children do not add up")
-    leaf, inner = nodes.n_children == 0, np.flatnonzero(nodes.n_children)
+    leaf = nodes.n_children == 0
+    inner = np.flatnonzero(nodes.n_children)
     require((nodes.feature[leaf] == LEAF) & (nodes.first_child[leaf] == LEAF), "a leaf has a test")
     require(nodes.missing_branch[leaf] == 0, "a leaf has a branch for missing cells")
-    first, n_children = nodes.first_child[inner].astype(np.int64), nodes.n_children[inner]
+    first = nodes.first_child[inner].astype(np.int64)
+    n_children = nodes.n_children[inner]
     require((first > inner) & (first + n_children <= count), "a child is out of range or before its parent")
     require(np.bincount(ranges(first, n_children), minlength=count)[1:] == 1, "a node has two parents")
     require((nodes.feature[inner] >= 0) & (nodes.feature[inner] < n_features), "a column is out of range")
     missing = nodes.missing_branch[inner]
     require(
-        (missing >= (ALL_BRANCHES if may_spread else 0)) & (missing < n_children), "a branch is out of range"
+        (missing >= (ALL_BRANCHES if has_fractional_rows else 0)) & (missing < n_children),
+        "a branch is out of range",
     )
 
 

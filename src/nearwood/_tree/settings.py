@@ -1,8 +1,10 @@
-"""What the estimators tell the grower."""
+"""What the estimators hand to the grower and the pruners."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from .._data import Table
 
 
 class Settings(NamedTuple):
@@ -33,6 +35,17 @@ class Targets(NamedTuple):
     y: np.ndarray  # (rows, outputs), C order: int32 class codes, or float64 numbers
     n_classes: tuple[int, ...]  # one count an output; empty for regression
     weight: np.ndarray | None = None  # float64 (rows,); rows of weight zero are left out of the tree
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        return Targets(self.y[rows], self.n_classes, None if self.weight is None else self.weight[rows])
+
+
+class LabelledRows(NamedTuple):
+    table: Table
+    targets: Targets
+
+    def take(self, rows: np.ndarray) -> "LabelledRows":
+        return LabelledRows(self.table.take(rows), self.targets.take(rows))
 
 
 def bytes_to_grow(n_rows: int, n_cells: int) -> int:

@@ -1,14 +1,39 @@
-"""Facts that follow from a tree's links: parents, depths, and sums along them."""
+"""The links between nodes: what follows from them, and making a new tree out of some nodes of another."""
+
+from typing import Any
 
 import numpy as np
 
-from .._runtime import kernel
-from .nodes import Nodes
+from .._runtime import kernel, parallel_map
+from .nodes import LEAF, Nodes
+
+# Nodes in any order and without links, by the name of each array. There is one entry a node in each of
+# `PER_NODE_FIELDS` and in "n_routes". "route_code" and "route_branch" list the routes, node after node.
+NodeFields = dict[str, np.ndarray]
+PER_NODE_FIELDS = (
+    "value",
+    "feature",
+    "threshold",
+    "n_children",
+    "missing_branch",
+    "n_rows",
+    "weight",
+    "impurity",
+)
+_TEST_OF_A_LEAF = {"feature": LEAF, "threshold": np.nan, "n_children": 0, "missing_branch": 0}
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where each of some consecutive runs starts, and where the last ends: (2, 0, 3) gives (0, 2, 2, 5)."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Concatenate `range(start, start + length)` for each pair."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
 def parents(nodes: Nodes) -> np.ndarray:
@@ -18,6 +43,13 @@ def parents(nodes: Nodes) -> np.ndarray:
     result = np.full(len(nodes.feature), -1, np.intp)
     result[ranges(nodes.first_child[inner], counts)] = np.repeat(inner, counts)
     return result
+
+
+def heaviest_branch(nodes: Nodes, node: int, last_of_equals: bool = False) -> int:
+    """The branch of an inner node that most training weight took."""
+    first = nodes.first_child[node]
+    weights = nodes.weight[first : first + nodes.n_children[node]]
+    return len(weights) - 1 - int(weights[::-1].argmax()) if last_of_equals else int(weights.argmax())
 
 
 def sum_of_children(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
@@ -50,3 +82,81 @@ def _add_children(parent: np.ndarray, total: np.ndarray) -> None:
     for node in range(len(parent) - 1, 0, -1):
         for column in range(total.shape[1]):
             total[parent[node], column] += total[node, column]
+
+
+def node_fields(nodes: Nodes) -> NodeFields:
+    fields = {name: getattr(nodes, name) for name in (*PER_NODE_FIELDS, "route_code", "route_branch")}
+    return fields | {"n_routes": np.diff(nodes.route_offsets)}
+
+
+def take_nodes(
+    fields: NodeFields, order: np.ndarray, first_child: np.ndarray | None = None, threads: int = 1
+) -> Nodes:
+    """The tree whose node `i` is node `order[i]` of `fields`. Growing, pruning and Dask all end here.
+
+    `first_child` gives the new tree's links, and a node whose link is LEAF loses its test. Without it,
+    `order` must be breadth first, which implies the links. `fields` is emptied as it is read, so that little
+    more than one tree's memory is held at a time.
+    """
+    gathered = parallel_map(lambda name: fields.pop(name).take(order, axis=0), PER_NODE_FIELDS, threads)
+    taken: dict[str, Any] = dict(zip(PER_NODE_FIELDS, gathered, strict=True))
+    if first_child is None:
+        n_children = taken["n_children"]
+        children_before = n_children.cumsum(dtype=np.int32) - n_children
+        first_child = np.where(n_children, 1 + children_before, LEAF)
+    else:
+        is_leaf = first_child == LEAF
+        for name, at_leaf in _TEST_OF_A_LEAF.items():
+            np.putmask(taken[name], is_leaf, at_leaf)
+
+    n_routes = fields.pop("n_routes")
+    route_offsets = np.zeros(len(order) + 1, np.int64)
+    routes = np.empty(0, np.intp)
+    if len(fields["route_code"]):
+        n_taken = np.where(first_child == LEAF, 0, n_routes[order])
+        route_offsets = offsets_of(n_taken)
+        routes = ranges(offsets_of(n_routes)[order], n_taken)
+    return Nodes(
+        first_child=first_child,
+        route_offsets=route_offsets,
+        route_code=fields.pop("route_code")[routes],
+        route_branch=fields.pop("route_branch")[routes],
+        **taken,
+    )
+
+
+def subset_of_nodes(nodes: Nodes, kept: np.ndarray, tests: np.ndarray) -> Nodes:
+    """A tree with a node in the place of each of `kept`, which ascend.
+
+    Each is a copy of the node in `tests`, whose children must be among `kept`. Where `tests` is LEAF, it is
+    the node in `kept` made a leaf.
+    """
+    is_leaf = tests == LEAF
+    new_number = np.empty(len(nodes.feature), np.int32)
+    new_number[kept] = np.arange(len(kept))
+    first_child = np.where(is_leaf, LEAF, new_number[nodes.first_child[tests]])
+    return take_nodes(node_fields(nodes), np.where(is_leaf, kept, tests), first_child)
+
+
+def graft(top: Nodes, subtrees: dict[int, Nodes]) -> tuple[Nodes, np.ndarray]:
+    """Put each subtree in the place of that leaf of `top`, and number the result breadth first.
+
+    Also returns the new number of each node of `top`.
+    """
+    trees = [top, *subtrees.values()]
+    roots = offsets_of(np.array([len(tree.feature) for tree in trees]))
+    first_child = np.concatenate([tree.first_child + root for tree, root in zip(trees, roots, strict=False)])
+    parts = [node_fields(tree) for tree in trees]
+    fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    replacement = np.arange(roots[-1])  # A node stands for itself, or for the root of the subtree on it.
+    replacement[list(subtrees)] = roots[1:-1]
+    levels = [replacement[:1]]
+    while len(level := levels[-1]):
+        children = ranges(first_child[level], fields["n_children"][level])
+        levels.append(replacement[children])
+    order = np.concatenate(levels)
+
+    new_number = np.empty_like(replacement)
+    new_number[order] = np.arange(len(order))
+    return take_nodes(fields, order), new_number[replacement[: len(top.feature)]]

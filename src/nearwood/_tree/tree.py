@@ -11,7 +11,7 @@ from .._data import Table, fit_schema
 from .impurity import Decreases, impurity_decreases, times_power_of_two
 from .node_checks import DTYPES
 from .nodes import Nodes
-from .predicting import Pieces, Predictor, path_matrix
+from .predicting import LeafWeights, Predictor, path_matrix
 from .topology import parents, sum_over_path
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
@@ -20,15 +20,18 @@ _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
 def first_best(shares: np.ndarray, margin: float) -> np.ndarray:
     """The position of the largest share on the last axis; a later one must lead by more than `margin`."""
     best = shares.argmax(axis=-1)
-    if margin:
-        close = np.count_nonzero(shares >= shares.max(axis=-1, keepdims=True) - margin, axis=-1) > 1
-        if close.any():
-            rivals = shares[close]
-            record, holder = np.zeros(len(rivals)), np.zeros(len(rivals), np.intp)
-            for position, share in enumerate(rivals.T):
-                leads = share - record > margin
-                record[leads], holder[leads] = share[leads], position
-            best[close] = holder
+    if not margin:
+        return best
+    is_close = np.count_nonzero(shares >= shares.max(axis=-1, keepdims=True) - margin, axis=-1) > 1
+    if is_close.any():  # Go through the classes in order, as J48 does.
+        close = shares[is_close]
+        best_share = np.zeros(len(close))
+        best_position = np.zeros(len(close), np.intp)
+        for position, share in enumerate(close.T):
+            leads = share - best_share > margin
+            best_share[leads] = share[leads]
+            best_position[leads] = position
+        best[is_close] = best_position
     return best
 
 
@@ -61,9 +64,12 @@ class Tree:
         self.impurity_is_variance = impurity_is_variance
         self.node_count, self.n_outputs, self.max_n_classes = self.nodes.value.shape
         self.capacity = self.node_count
-        self.first_child, self.n_children = self.nodes.first_child, self.nodes.n_children
-        self.n_node_samples, self.weighted_n_node_samples = self.nodes.n_rows, self.nodes.weight
-        self.impurity, self.value = self.nodes.impurity, self.nodes.value
+        self.first_child = self.nodes.first_child
+        self.n_children = self.nodes.n_children
+        self.n_node_samples = self.nodes.n_rows
+        self.weighted_n_node_samples = self.nodes.weight
+        self.impurity = self.nodes.impurity
+        self.value = self.nodes.value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, (self.nodes, self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance)
@@ -146,10 +152,10 @@ class Tree:
         """(rows, outputs, classes): the class shares or predicted numbers."""
         result = np.empty((table.n_rows, self.n_outputs, self.max_n_classes))
 
-        def visitor(rows: slice, stops: np.ndarray, batches: Iterator[Pieces]) -> None:
-            self.value.take(stops, axis=0, out=result[rows], mode="clip")  # "raise" would use a buffer.
-            for spread_rows, values in map(self._blend, batches):
-                result[rows][spread_rows] = values
+        def visitor(rows: slice, end_nodes: np.ndarray, batches: Iterator[LeafWeights]) -> None:
+            self.value.take(end_nodes, axis=0, out=result[rows], mode="clip")  # "raise" would use a buffer.
+            for fractional_rows, values in map(self._blend, batches):
+                result[rows][fractional_rows] = values
 
         self.predictor.visit(table, n_jobs, visitor)
         return result
@@ -159,25 +165,26 @@ class Tree:
         results = [np.empty(table.n_rows, labels.dtype) for labels in classes]
         majority = self.majority
 
-        def visitor(rows: slice, stops: np.ndarray, batches: Iterator[Pieces]) -> None:
-            codes = majority.take(stops, axis=0)
-            for spread_rows, values in map(self._blend, batches):
-                codes[spread_rows] = first_best(values, self.tie_margin)
+        def visitor(rows: slice, end_nodes: np.ndarray, batches: Iterator[LeafWeights]) -> None:
+            codes = majority.take(end_nodes, axis=0)
+            for fractional_rows, values in map(self._blend, batches):
+                codes[fractional_rows] = first_best(values, self.tie_margin)
             for output, labels in enumerate(classes):
                 labels.take(codes[:, output], out=results[output][rows], mode="clip")
 
         self.predictor.visit(table, n_jobs, visitor)
         return results
 
-    def _blend(self, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that these pieces make up, and for each the sum of share times value, in piece order."""
-        is_first = np.ones(len(pieces.row), bool)
-        is_first[1:] = pieces.row[1:] != pieces.row[:-1]
-        width = self.n_outputs * self.max_n_classes
-        places = (np.cumsum(is_first) - 1)[:, None] * width + np.arange(width)
-        terms = self.value.take(pieces.leaf, axis=0) * pieces.share[:, None, None]
+    def _blend(self, batch: LeafWeights) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of a batch, and for each the sum of share times value, added up in the batch's order."""
+        starts_row = np.ones(len(batch.row), bool)
+        starts_row[1:] = batch.row[1:] != batch.row[:-1]
+        row_number = np.cumsum(starts_row) - 1
+        n_values = self.n_outputs * self.max_n_classes
+        places = row_number[:, None] * n_values + np.arange(n_values)
+        terms = self.value.take(batch.leaf, axis=0) * batch.share[:, None, None]
         sums = np.bincount(places.ravel(), terms.ravel())
-        return pieces.row[is_first], sums.reshape(-1, self.n_outputs, self.max_n_classes)
+        return batch.row[starts_row], sums.reshape(-1, self.n_outputs, self.max_n_classes)
 
     def _table(self, X: Any) -> Table:
         table = X if isinstance(X, Table) else fit_schema(X, None)[1]

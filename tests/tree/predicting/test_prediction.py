@@ -80,10 +80,10 @@ def test_every_answer_is_that_of_a_plain_walk(kind, form, rng):
     assert paths.tolil().rows.tolist() == [sorted(at for at, *_ in naive.visits(nodes, row)) for row in X]
 
 
-@pytest.mark.parametrize("hops", [True, False])
+@pytest.mark.parametrize("by_zero_paths", [True, False])
 @pytest.mark.parametrize("kind", ["numeric", "categories"])
-def test_sparse_rows_reach_their_leaves_by_hops_and_by_descent(kind, hops, rng, monkeypatch):
-    monkeypatch.setattr("nearwood._tree.predicting.predictor.hopping_pays", lambda *_: hops)
+def test_sparse_rows_reach_their_leaves_by_either_traversal(kind, by_zero_paths, rng, monkeypatch):
+    monkeypatch.setattr("nearwood._tree.predicting.predictor.zero_paths_are_faster", lambda *_: by_zero_paths)
     for density in (0, 0.1, 0.5, 1):
         tree, X = random_tree(rng, kind), random_rows(rng, 200)
         X[rng.random(X.shape) >= density] = 0
@@ -92,12 +92,15 @@ def test_sparse_rows_reach_their_leaves_by_hops_and_by_descent(kind, hops, rng, 
 
 
 @pytest.mark.parametrize("kind", ["numeric", "categories", "spread"])
-def test_one_row_finds_its_leaf_unless_it_spreads(kind, rng):
-    tree = random_tree(rng, kind)
-    for row in random_rows(rng, 100):
+@pytest.mark.parametrize("form", ["C", "F", "float32", "strided", "reversed", "columns"])
+def test_one_row_finds_its_leaf_unless_it_takes_several_branches(kind, form, rng):
+    tree, table = random_tree(rng, kind), Table(FORMS[form](random_rows(rng, 100)))
+    for index, row in enumerate(table.dense()):
         path = [node for node, _, is_leaf in naive.visits(tree.nodes, row) if not is_leaf]
         spreads = any(naive.branch_of(tree.nodes, node, row) < 0 for node in path)
-        assert tree.predictor.leaf_of_row(row[None]) == (-1 if spreads else naive.leaf(tree.nodes, row))
+        assert tree.predictor.leaf_of_row(table.take(slice(index, index + 1))) == (
+            -1 if spreads else naive.leaf(tree.nodes, row)
+        )
 
 
 @pytest.mark.parametrize("form", ["C", "F", "strided", "columns", "sparse"])
@@ -108,7 +111,7 @@ def test_threads_and_batch_size_change_nothing(form, rng):
     assert (tree.decision_path(many, 3)[-100:] != tree.decision_path(X)).nnz == 0
 
 
-def test_rows_that_miss_every_cell_fill_many_batches_of_pieces(rng):
+def test_rows_that_miss_every_cell_fill_many_batches(rng):
     tree, X = random_tree(rng, "spread", n_splits=300), np.full((2000, 6), np.nan)
     assert_array_equal(tree.values(Table(X), 1), [naive.value(tree.nodes, X[0])] * 2000)
 

@@ -100,7 +100,7 @@ def test_validation_labels_that_training_never_saw_decide_nothing(class_weight, 
         model.prune(X[150:], y[150:]).tree_.nodes
     )
     with pytest.raises(ValueError, match="none of the classes"):
-        model.prune(X, y.astype(str))
+        model.prune(X, np.array(list("abc"))[y])
 
 
 @pytest.mark.parametrize("scale, offset", [(1e-9, 0), (1, 1e9)])

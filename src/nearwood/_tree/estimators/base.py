@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,37 +11,37 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, metadata_routing
 
 from ..._data import Schema, Table, fit_schema, open_input, read_weights, record_features
+from ..._data.validation import NONE, Constraint, check, integer, one_of
 from ..impurity import times_power_of_two, weighted_impurity
-from ..node_checks import checked_nodes, require
 from ..nodes import Nodes
-from ..pruning.collapse import best_first
+from ..pruning.best_first import best_first
 from ..pruning.cost_complexity import prune_at, pruning_path
-from ..pruning.cross_validation import prune_by_cross_validation
+from ..pruning.cross_validation import CrossValidation, prune_by_cross_validation
 from ..pruning.folds import cross_validation_folds, hold_out
-from ..pruning.holdout import HOLDOUT_METHODS, Sample, prune_by_validation
+from ..pruning.holdout import HOLDOUT_METHODS, prune_by_validation
+from ..pruning.scoring import BRIER_SCORES
 from ..redaction import redact
-from ..settings import Settings, Targets
+from ..settings import LabelledRows, Settings, Targets
 from ..tree import Tree
 from .class_row_weights import class_row_weights
-from .parameters import NONE, RULES, Rule, check, feature_count, one_of, seeds, whole
-
-_CURVE = ("ccp_alpha", "n_leaves", "mean_test_score", "std_test_score")
+from .parameters import CONSTRAINTS, Seeds, feature_count, make_seeds
+from .persistence import Fitted, from_state, to_state
 
 
 class BaseTree(BaseEstimator):
     """`classes` is a list with each output's labels, and is empty for regression.
 
     Whoever grows nodes some other way can make a model of them with `_check_parameters`, `_seeds`,
-    `_settings`, `_trim` and `_adopt`, in that order.
+    `_settings`, `_apply_size_limits` and `_set_fitted`, in that order.
     """
 
     __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
     __metadata_request__predict = {"check_input": metadata_routing.UNUSED}
 
-    _rules: ClassVar[dict[str, Rule]]  # one for each parameter
-    _whole_number_levels = 0
-    _spreads = False
-    _tie_margin = 0.0
+    _constraints: ClassVar[dict[str, Constraint]]  # One for each parameter.
+    _whole_number_levels = 0  # A column of whole numbers with at most this many values holds categories.
+    _has_fractional_rows = False  # Whether a row with a missing cell takes all branches.
+    _tie_margin = 0.0  # Class shares this close count as equal.
     _class_row_weights: np.ndarray | None
 
     categorical_features: Any
@@ -55,28 +56,28 @@ class BaseTree(BaseEstimator):
     tree_: Tree
     validation_fraction: float
 
-    def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
+    def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         raise NotImplementedError
 
     def _read_targets(self, y: Any, weight: Any, n_rows: int, classes: list[np.ndarray]) -> Targets:
         raise NotImplementedError
 
     def _settings(
-        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: tuple[int, int]
+        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: Seeds
     ) -> Settings:
         """`n_rows` counts the rows of positive weight."""
         raise NotImplementedError
 
-    def _prune_pessimistically(self, tree: Tree, rows: Sample) -> Nodes:
+    def _prune_pessimistically(self, tree: Tree, rows: LabelledRows) -> Nodes:
         raise NotImplementedError
 
     @property
     def _classes(self) -> list[np.ndarray]:
         return []
 
-    def _remember(self, parameters: dict[str, Any]) -> None:
+    def _store_params(self, parameters: dict[str, Any]) -> None:
         """Store the `locals()` of a constructor."""
-        self.__dict__.update((name, parameters[name]) for name in self._rules)
+        self.__dict__.update((name, parameters[name]) for name in self._constraints)
 
     def fit(
         self,
@@ -109,7 +110,7 @@ class BaseTree(BaseEstimator):
         self._check_parameters()
         self._check_validation_arguments(X_val, y_val, sample_weight_val, groups)
         source = open_input(X)
-        classes, targets = self._learn_targets(y, read_weights(sample_weight, len(source)), len(source))
+        classes, targets = self._fit_targets(y, read_weights(sample_weight, len(source)), len(source))
         schema, table = fit_schema(
             source,
             self.categorical_features,
@@ -117,37 +118,35 @@ class BaseTree(BaseEstimator):
             weight=targets.weight,
             n_jobs=self.n_jobs,
         )
-        rows = Sample(table, targets)
+        rows = LabelledRows(table, targets)
         sets_aside = self.pruning in HOLDOUT_METHODS and X_val is None
-        both_seeds = self._seeds(sets_aside or self.pruning == "cross_validated")
+        seeds = self._seeds(sets_aside or self.pruning == "cross_validated")
+        grow = self._grower(schema, rows, seeds)
 
-        def grow(part: Sample) -> Tree:
-            return self._grow(schema, part, both_seeds)
-
-        chosen = None
+        train = cross_validation = None
         if self.pruning in HOLDOUT_METHODS:
             if sets_aside:
-                rows, held = map(
-                    rows.take, hold_out(targets, groups, self.validation_fraction, both_seeds[1])
-                )
+                train, held = hold_out(targets, groups, self.validation_fraction, seeds.draws)
+                validation = rows.take(held)
             else:
-                held = self._validation_rows(schema, classes, X_val, y_val, sample_weight_val)
-            nodes = self._prune_by_validation(grow(rows), held, self.pruning, self.scoring)
+                validation = self._validation_rows(schema, classes, X_val, y_val, sample_weight_val)
+            nodes = self._prune_by_validation(grow(train), validation, self.pruning, self.scoring)
         elif self.pruning == "cross_validated":
-            folds = cross_validation_folds(self.cv, X, targets, groups, both_seeds[1])
-            nodes, alpha, curve = prune_by_cross_validation(
-                grow(rows), rows, folds, grow, self.scoring, self.n_jobs
+            folds = cross_validation_folds(self.cv, X, targets, groups, seeds.draws)
+            nodes, chosen = prune_by_cross_validation(
+                grow(None), rows, folds, grow, self.scoring, self.n_jobs
             )
-            chosen = max(alpha, float(self.ccp_alpha)), curve
+            cross_validation = chosen._replace(alpha=max(chosen.alpha, float(self.ccp_alpha)))
         elif self.pruning == "pessimistic":
-            nodes = self._prune_pessimistically(grow(rows), rows)
+            nodes = self._prune_pessimistically(grow(None), rows)
         else:
-            nodes = grow(rows).nodes
-        return self._adopt(schema, classes, nodes, chosen, class_row_weights(rows.targets))
+            nodes = grow(None).nodes
+        row_weights = class_row_weights(targets if train is None else targets.take(train))
+        return self._set_fitted(Fitted(schema, classes, nodes, row_weights, cross_validation))
 
     def _check_parameters(self) -> None:
-        for name, rule in self._rules.items():
-            check(name, getattr(self, name), rule, type(self).__name__)
+        for name, constraint in self._constraints.items():
+            check(name, getattr(self, name), constraint, type(self).__name__)
 
     def _check_validation_arguments(self, X_val: Any, y_val: Any, weight: Any, groups: Any) -> None:
         if (X_val is None) != (y_val is None) or (X_val is None and weight is not None):
@@ -160,61 +159,58 @@ class BaseTree(BaseEstimator):
                 f"pruning={self.pruning!r} sets no rows aside, so groups is not used.", stacklevel=3
             )
 
-    def _seeds(self, draws: bool = False) -> tuple[int, int]:
-        return seeds(self.random_state, draws)
+    def _seeds(self, has_draws: bool = False) -> Seeds:
+        return make_seeds(self.random_state, has_draws)
 
-    def _grow(self, schema: Schema, rows: Sample, both_seeds: tuple[int, int]) -> Tree:
+    def _grower(
+        self, schema: Schema, rows: LabelledRows, seeds: Seeds
+    ) -> Callable[[np.ndarray | None], Tree]:
+        """A function that grows a tree on the rows at some positions, or with None on all."""
         from ..growing import grow  # Loading a model to predict needs none of it.
 
-        y, n_classes, weight = rows.targets
-        n_rows = len(y) if weight is None else int(np.count_nonzero(weight))
-        settings = self._settings(schema, n_rows, n_classes, y.shape[1], both_seeds)
-        nodes = grow(rows.table, schema.n_levels, rows.targets, settings)
-        return self._trim(self._new_tree(nodes, schema, n_classes))
+        def grow_on(positions: np.ndarray | None) -> Tree:
+            table, targets = rows if positions is None else rows.take(positions)
+            n_rows, n_outputs = targets.y.shape
+            n_counted = n_rows if targets.weight is None else int(np.count_nonzero(targets.weight))
+            settings = self._settings(schema, n_counted, targets.n_classes, n_outputs, seeds)
+            nodes = grow(table, schema.n_levels, targets, settings)
+            return self._apply_size_limits(self._new_tree(nodes, schema, targets.n_classes))
+
+        return grow_on
 
     def _new_tree(self, nodes: Nodes, schema: Schema, n_classes: tuple[int, ...]) -> Tree:
         is_variance = getattr(self, "criterion", None) in ("squared_error", "friedman_mse")
         n_values = n_classes or [1] * nodes.value.shape[1]
         return Tree(nodes, len(schema.columns), n_values, self._tie_margin, is_variance)
 
-    def _trim(self, tree: Tree) -> Tree:
+    def _apply_size_limits(self, tree: Tree) -> Tree:
         """Apply the limits that the grower leaves to us."""
         if self.max_leaf_nodes is not None:
             tree = tree.with_nodes(best_first(tree, self.max_leaf_nodes))
         return tree.with_nodes(prune_at(tree, self.ccp_alpha))
 
-    def _adopt(
-        self,
-        schema: Schema,
-        classes: list[np.ndarray],
-        nodes: Nodes,
-        chosen: tuple[float, Any] | None = None,
-        row_weights: np.ndarray | None = None,
-    ) -> Self:
-        """Become the fitted model of these nodes. `chosen` is cross-validation's alpha and curve.
-
-        `row_weights` is what `class_row_weights` gives.
-        """
-        n_features, n_outputs = len(schema.columns), nodes.value.shape[1]
-        tree = self._new_tree(nodes, schema, tuple(map(len, classes)))
+    def _set_fitted(self, fitted: Fitted) -> Self:
+        """Replace all the fitted attributes, at once."""
+        schema, classes = fitted.schema, fitted.classes
+        tree = self._new_tree(fitted.nodes, schema, tuple(map(len, classes)))
         is_categorical = schema.n_levels > 0
         if not schema._numeric:
             is_categorical |= [bool(column.redacted_kinds) for column in schema.columns]
-        fitted = Bunch(
-            n_outputs_=n_outputs,
-            max_features_=feature_count(getattr(self, "max_features", None), n_features),
+        attributes = Bunch(
+            n_outputs_=tree.n_outputs,
+            max_features_=feature_count(getattr(self, "max_features", None), tree.n_features),
             is_categorical_=is_categorical if is_categorical.any() else None,
-            _class_row_weights=row_weights,
+            _class_row_weights=fitted.class_row_weights,
             tree_=tree,
         )
-        record_features(fitted, schema)
+        record_features(attributes, schema)
         if classes:
-            fitted.classes_ = classes[0] if n_outputs == 1 else list(classes)
-            fitted.n_classes_ = len(classes[0]) if n_outputs == 1 else tree.n_classes.copy()
-        if chosen is not None:
-            fitted.ccp_alpha_, fitted.cv_results_ = chosen
-        self.__dict__.update(fitted)
-        for name in {"feature_names_in_", "ccp_alpha_", "cv_results_"} - fitted.keys():
+            attributes.classes_ = classes[0] if tree.n_outputs == 1 else list(classes)
+            attributes.n_classes_ = len(classes[0]) if tree.n_outputs == 1 else tree.n_classes.copy()
+        if fitted.cross_validation is not None:
+            attributes.ccp_alpha_, attributes.cv_results_ = fitted.cross_validation
+        self.__dict__.update(attributes)
+        for name in {"feature_names_in_", "ccp_alpha_", "cv_results_"} - attributes.keys():
             self.__dict__.pop(name, None)
         return self
 
@@ -228,25 +224,23 @@ class BaseTree(BaseEstimator):
 
     def _validation_rows(
         self, schema: Schema, classes: list[np.ndarray], X: Any, y: Any, weight: Any
-    ) -> Sample:
+    ) -> LabelledRows:
         table = schema.read(X, self)
-        return Sample(table, self._read_targets(y, read_weights(weight, table.n_rows), table.n_rows, classes))
+        return LabelledRows(
+            table, self._read_targets(y, read_weights(weight, table.n_rows), table.n_rows, classes)
+        )
 
-    def _prune_by_validation(self, tree: Tree, rows: Sample, method: str, scoring: str | None) -> Nodes:
+    def _prune_by_validation(self, tree: Tree, rows: LabelledRows, method: str, scoring: str | None) -> Nodes:
         if rows.targets.y.shape[1] != tree.n_outputs:
             raise ValueError(f"y_val has {rows.targets.y.shape[1]} outputs, but y had {tree.n_outputs}.")
         nodes = prune_by_validation(tree, rows, method, scoring, self.n_jobs)
         if method == "pre" and len(nodes.feature) == 1 < tree.node_count:
-            by_votes = rows.targets.n_classes and "brier" not in (scoring or "")
+            advice = "Try"
+            if rows.targets.n_classes and scoring not in BRIER_SCORES:
+                advice = "On skewed classes one split rarely changes the majority: try scoring='brier', or"
             warnings.warn(
                 "pruning='pre' left a single leaf, because the first split did not improve the validation "
-                "score. "
-                + (
-                    "On skewed classes one split rarely changes the majority: try scoring='brier', or "
-                    if by_votes
-                    else "Try "
-                )
-                + "pruning='cross_validated'.",
+                f"score. {advice} pruning='cross_validated'.",
                 stacklevel=3,
             )
         return nodes
@@ -280,9 +274,9 @@ class BaseTree(BaseEstimator):
         """
         tree = self._fitted_tree()
         check("method", method, NONE | one_of(*HOLDOUT_METHODS), "prune")
-        check("scoring", scoring or self.scoring, self._rules["scoring"], "prune")
-        check("ccp_alpha", ccp_alpha, NONE | RULES["ccp_alpha"], "prune")
-        check("max_leaves", max_leaves, NONE | whole(1), "prune")
+        check("scoring", scoring or self.scoring, self._constraints["scoring"], "prune")
+        check("ccp_alpha", ccp_alpha, NONE | CONSTRAINTS["ccp_alpha"], "prune")
+        check("max_leaves", max_leaves, NONE | integer(1), "prune")
         nodes = tree.nodes
         if any(given is not None for given in (X_val, y_val, sample_weight, method, scoring)):
             if X_val is None or y_val is None:
@@ -296,7 +290,7 @@ class BaseTree(BaseEstimator):
         if max_leaves is not None:
             nodes = best_first(tree.with_nodes(nodes), max_leaves)
         pruned = copy.deepcopy(self, {id(tree): tree, id(self.schema_): self.schema_})  # Neither can change.
-        return pruned._adopt(self.schema_, pruned._classes, nodes, None, self._class_row_weights)
+        return pruned._set_fitted(Fitted(self.schema_, pruned._classes, nodes, self._class_row_weights))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its `impurities` then."""
@@ -314,12 +308,7 @@ class BaseTree(BaseEstimator):
         table = self.schema_.read(X, self)
         if table.n_rows > 1 or table.is_sparse:
             return tree, table, -1
-        row = table.matrix
-        return (
-            tree,
-            table,
-            tree.predictor.leaf_of_row(table.dense() if row is None or row.dtype.kind != "f" else row),
-        )
+        return tree, table, tree.predictor.leaf_of_row(table)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The index in `tree_` of each row's leaf. In C4.5 a missing cell takes the heaviest branch here."""
@@ -347,7 +336,7 @@ class BaseTree(BaseEstimator):
         """The schema and the tree as they may leave the process: without names that no split uses."""
         tree = self._fitted_tree()
         schema, nodes = redact(self.schema_, tree.nodes)
-        return schema, tree if nodes is tree.nodes else tree.with_nodes(nodes)
+        return schema, tree.with_nodes(nodes)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -357,39 +346,14 @@ class BaseTree(BaseEstimator):
 
     def _get_state(self) -> dict[str, Any]:
         schema, tree = self._redacted()
-        state = {"schema": schema.to_json(), "classes": self._classes, "nodes": tree.nodes._asdict()}
-        if self._class_row_weights is not None:
-            state["class_row_weights"] = self._class_row_weights
+        cross_validation = None
         if hasattr(self, "cv_results_"):
-            state |= {"ccp_alpha": vars(self)["ccp_alpha_"], "cv_results": self.cv_results_}
-        return state
+            cross_validation = CrossValidation(vars(self)["ccp_alpha_"], self.cv_results_)
+        return to_state(Fitted(schema, self._classes, tree.nodes, self._class_row_weights, cross_validation))
 
     def _set_state(self, state: Any) -> None:
         self._check_parameters()
-        require(isinstance(state, dict) and {"schema", "classes", "nodes"} <= set(state), "parts are absent")
-        schema, classes = Schema.from_json(state["schema"]), state["classes"]
-        classifies = hasattr(self, "predict_proba")
-        require(isinstance(classes, list) and bool(classes) == classifies, "its classes do not fit its kind")
-        for labels in classes:
-            require(
-                isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.size, "its classes are no list"
-            )
-        nodes = checked_nodes(state["nodes"], schema.n_levels, list(map(len, classes)), self._spreads)
-        chosen = None
-        if "cv_results" in state:
-            alpha, curve = chosen = state.get("ccp_alpha"), state["cv_results"]
-            require(isinstance(alpha, float) and alpha >= 0, "its alpha is not a number")
-            require(isinstance(curve, dict) and set(curve) == set(_CURVE), "its curve is incomplete")
-        row_weights = state.get("class_row_weights")
-        if row_weights is not None:
-            shape = (len(classes[0]) if classes else 1,)
-            require(
-                isinstance(row_weights, np.ndarray) and row_weights.shape == shape, "its weights are no list"
-            )
-            require(
-                row_weights.dtype == np.float64 and not (row_weights <= 0).any(), "a weight is not positive"
-            )
-        self._adopt(schema, classes, nodes, chosen, row_weights)  # type: ignore[arg-type]
+        self._set_fitted(from_state(state, hasattr(self, "predict_proba"), self._has_fractional_rows))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """In a notebook, a fitted model shows its tree."""

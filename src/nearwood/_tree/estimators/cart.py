@@ -7,14 +7,16 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from ..._data import Schema, read_numbers, read_weights
-from ..pruning.holdout import HOLDOUT_METHODS, NUMBER_SCORES
+from ..._data.validation import NONE, one_of
+from ..pruning.holdout import HOLDOUT_METHODS
+from ..pruning.scoring import NUMBER_SCORES
 from ..settings import Settings, Targets
 from . import parameters
 from .base import BaseTree
-from .classifier import CLASSIFIER_RULES, TreeClassifier
-from .parameters import NONE, one_of, rules_for
+from .classifier import CLASSIFIER_CONSTRAINTS, TreeClassifier
+from .parameters import Seeds, constraints_for
 
-_CART_RULES = rules_for(
+_CART_CONSTRAINTS = constraints_for(
     "splitter min_samples_split min_samples_leaf min_weight_fraction_leaf max_features "
     "min_impurity_decrease monotonic_cst guard_many_levels"
 )
@@ -22,26 +24,24 @@ _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class Cart(MultiOutputMixin, BaseTree):
-    def _seeds(self, draws: bool = False) -> tuple[int, int]:
-        return super()._seeds(draws or self.splitter == "random" or self.max_features is not None)
+    def _seeds(self, has_draws: bool = False) -> Seeds:
+        return super()._seeds(has_draws or self.splitter == "random" or self.max_features is not None)
 
     def _settings(
-        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: tuple[int, int]
+        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: Seeds
     ) -> Settings:
         max_features = parameters.feature_count(self.max_features, len(schema.columns))
         return parameters.common_settings(
             self,
-            *seeds,
+            seeds,
             algorithm="cart",
             criterion=_SYNONYMS.get(self.criterion, self.criterion),
-            min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
-            min_impurity_decrease=float(self.min_impurity_decrease),
             max_features=max_features if max_features < len(schema.columns) else None,
             max_leaf_nodes=parameters.limit_or_none(self.max_leaf_nodes),
             random_splits=self.splitter == "random",
             monotonic=parameters.monotonic_signs(self.monotonic_cst, schema, n_classes, n_outputs),
             guard_many_levels=bool(self.guard_many_levels),
-            **parameters.row_limits(self.min_samples_split, self.min_samples_leaf, n_rows),
+            **parameters.size_limits(self, n_rows),
         )
 
 
@@ -103,7 +103,9 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         With `pruning="cross_validated"`: the chosen alpha, and the score and size at each one tried.
     """
 
-    _rules = _CART_RULES | CLASSIFIER_RULES | {"criterion": one_of("gini", "entropy", "log_loss")}
+    _constraints = (
+        _CART_CONSTRAINTS | CLASSIFIER_CONSTRAINTS | {"criterion": one_of("gini", "entropy", "log_loss")}
+    )
 
     def __init__(
         self,
@@ -131,7 +133,7 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_params(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -154,7 +156,7 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
     The other parameters, and the attributes that are not about classes, are `DecisionTreeClassifier`'s.
     """
 
-    _rules = _CART_RULES | {
+    _constraints = _CART_CONSTRAINTS | {
         "criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse"),
         "pruning": NONE | one_of(*HOLDOUT_METHODS, "cross_validated"),
         "scoring": NONE | one_of(*NUMBER_SCORES),
@@ -184,9 +186,9 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_params(locals())
 
-    def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
+    def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         numbers = read_numbers(y, n_rows)
         if self.criterion == "poisson":
             counted = numbers if weight is None else numbers[weight > 0]

@@ -7,18 +7,20 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import metadata_routing
 
 from ..._data import accuracy, apply_class_weight, encode_labels, fit_labels, refuse_regression_target
+from ..._data.validation import NONE, one_of
 from ..nodes import Nodes
-from ..pruning.holdout import CLASS_SCORES, HOLDOUT_METHODS, Sample
+from ..pruning.holdout import HOLDOUT_METHODS
 from ..pruning.pessimistic import prune_pessimistically
-from ..settings import Targets
+from ..pruning.scoring import CLASS_SCORES
+from ..settings import LabelledRows, Targets
 from ..tree import Tree
 from .base import BaseTree
-from .parameters import NONE, one_of, rules_for
+from .parameters import constraints_for
 
 # With a leaf for each class, and a share of each class at each node, this many take 1.6 GB.
 _MAX_RARE_CLASSES = 10_000
 
-CLASSIFIER_RULES = rules_for("class_weight confidence") | {
+CLASSIFIER_CONSTRAINTS = constraints_for("class_weight confidence") | {
     "pruning": NONE | one_of(*HOLDOUT_METHODS, "pessimistic", "cross_validated"),
     "scoring": NONE | one_of(*CLASS_SCORES),
 }
@@ -31,7 +33,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
     classes_: Any
     confidence: float
 
-    def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
+    def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         classes, codes = fit_labels(y, n_rows)
         refuse_regression_target(
             classes, n_rows, _MAX_RARE_CLASSES, "For numbers, use DecisionTreeRegressor."
@@ -49,7 +51,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
             weight = apply_class_weight(self.class_weight, classes, codes.clip(min=0), weight)
         return Targets(codes, tuple(map(len, classes)), weight)
 
-    def _prune_pessimistically(self, tree: Tree, rows: Sample) -> Nodes:
+    def _prune_pessimistically(self, tree: Tree, rows: LabelledRows) -> Nodes:
         return prune_pessimistically(tree.nodes, self.confidence)
 
     @property

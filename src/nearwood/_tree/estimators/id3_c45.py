@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 
 from ..._data import Schema, warn_if_column_vector
+from ..._data.validation import one_of
 from ..nodes import Nodes
-from ..pruning.holdout import Sample
-from ..pruning.pessimistic import EPSILON, collapse
+from ..pruning.pessimistic import EPSILON, collapse_useless_subtrees
 from ..pruning.subtree_raising import prune_and_raise
-from ..settings import Settings, Targets
+from ..settings import LabelledRows, Settings, Targets
 from ..tree import Tree
 from . import parameters
-from .classifier import CLASSIFIER_RULES, TreeClassifier
-from .parameters import one_of, rules_for
+from .classifier import CLASSIFIER_CONSTRAINTS, TreeClassifier
+from .parameters import Seeds, constraints_for
 
 
 class MultiwayClassifier(TreeClassifier):
-    def _learn_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
-        classes, targets = super()._learn_targets(y, weight, n_rows)
+    def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
+        classes, targets = super()._fit_targets(y, weight, n_rows)
         if len(classes) > 1:
             raise ValueError(
                 f"{type(self).__name__} predicts one output, but y has {len(classes)} columns. "
@@ -44,10 +44,10 @@ class ID3Classifier(MultiwayClassifier):
     first wins, so `random_state` only picks validation rows.
     """
 
-    _rules = (
-        rules_for("min_samples_split min_samples_leaf min_weight_fraction_leaf min_impurity_decrease")
-        | rules_for("guard_many_levels")
-        | CLASSIFIER_RULES
+    _constraints = (
+        constraints_for("min_samples_split min_samples_leaf min_weight_fraction_leaf min_impurity_decrease")
+        | constraints_for("guard_many_levels")
+        | CLASSIFIER_CONSTRAINTS
         | {"criterion": one_of("entropy", "gain_ratio", "gini")}
     )
     _whole_number_levels = 16
@@ -75,20 +75,18 @@ class ID3Classifier(MultiwayClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_params(locals())
 
     def _settings(
-        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: tuple[int, int]
+        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: Seeds
     ) -> Settings:
         return parameters.common_settings(
             self,
-            *seeds,
+            seeds,
             algorithm="id3",
             criterion=self.criterion,
-            min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
-            min_impurity_decrease=float(self.min_impurity_decrease),
             guard_many_levels=bool(self.guard_many_levels),
-            **parameters.row_limits(self.min_samples_split, self.min_samples_leaf, n_rows),
+            **parameters.size_limits(self, n_rows),
         )
 
 
@@ -110,8 +108,8 @@ class C45Classifier(MultiwayClassifier):
     first wins, so `random_state` only picks validation rows.
     """
 
-    _rules = rules_for("min_cases subtree_raising") | CLASSIFIER_RULES
-    _spreads = True
+    _constraints = constraints_for("min_cases subtree_raising") | CLASSIFIER_CONSTRAINTS
+    _has_fractional_rows = True
     _tie_margin = EPSILON
 
     def __init__(
@@ -133,19 +131,19 @@ class C45Classifier(MultiwayClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self._store_params(locals())
 
     def _settings(
-        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: tuple[int, int]
+        self, schema: Schema, n_rows: int, n_classes: tuple[int, ...], n_outputs: int, seeds: Seeds
     ) -> Settings:
         return parameters.common_settings(
-            self, *seeds, algorithm="c45", criterion="gain_ratio", min_cases=float(self.min_cases)
+            self, seeds, algorithm="c45", criterion="gain_ratio", min_cases=float(self.min_cases)
         )
 
-    def _trim(self, tree: Tree) -> Tree:
-        return super()._trim(tree.with_nodes(collapse(tree.nodes)))
+    def _apply_size_limits(self, tree: Tree) -> Tree:
+        return super()._apply_size_limits(tree.with_nodes(collapse_useless_subtrees(tree.nodes)))
 
-    def _prune_pessimistically(self, tree: Tree, rows: Sample) -> Nodes:
+    def _prune_pessimistically(self, tree: Tree, rows: LabelledRows) -> Nodes:
         if self.subtree_raising:
             return prune_and_raise(tree, rows, self.confidence)
         return super()._prune_pessimistically(tree, rows)

@@ -1,132 +1,111 @@
 """Checking the estimators' parameters, and turning them into the grower's `Settings`."""
 
 import math
-from collections.abc import Callable, Iterable
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data import Schema
+from ..._data.validation import (
+    ARRAY_LIKE,
+    BOOL,
+    NONE,
+    Constraint,
+    instance,
+    integer,
+    interval,
+    is_integer,
+    one_of,
+)
 from ..._runtime import thread_count
 from ..settings import Settings
 
 _HUGE = 2**31 - 1  # No count or depth reaches it, so larger limits mean the same.
 
-
-class Rule(NamedTuple):
-    wanted: str
-    allows: Callable[[Any], bool]
-
-    def __or__(self, other: "Rule") -> "Rule":
-        return Rule(
-            f"{self.wanted} or {other.wanted}", lambda value: self.allows(value) or other.allows(value)
-        )
-
-
-def one_of(*names: str) -> Rule:
-    return Rule(
-        f"one of {', '.join(map(repr, names))}", lambda value: isinstance(value, str) and value in names
-    )
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is int or isinstance(value, Integral)
-
-
-def whole(least: int, most: float = math.inf) -> Rule:
-    wanted = f"an int of at least {least}" if most == math.inf else f"an int from {least} to {most}"
-    return Rule(wanted, lambda value: _is_whole(value) and least <= value <= most)
-
-
-def real(interval: str, ints: bool = True) -> Rule:
-    """A number in an interval written as "(0, 1]"."""
-    low, high = map(float, interval[1:-1].split(","))
-    ends = [end for end, bracket in ((low, interval[0]), (high, interval[-1])) if bracket in "[]"]
-
-    def allows(value: Any) -> bool:
-        is_number = type(value) is float or (isinstance(value, Real) and (ints or not _is_whole(value)))
-        return is_number and (low < value < high or value in ends)
-
-    return Rule(f"a float in {interval}", allows)
-
-
-def instance(wanted: str, *types: Any) -> Rule:
-    return Rule(wanted, lambda value: isinstance(value, types))
-
-
-NONE = Rule("None", lambda value: value is None)
-_BOOL = instance("a bool", bool, np.bool_)
-_LIST = Rule("an array-like", lambda value: isinstance(value, Iterable) and not isinstance(value, str | dict))
-
-RULES = {
+CONSTRAINTS = {
     "splitter": one_of("best", "random"),
-    "max_depth": NONE | whole(1),
-    "min_samples_split": whole(2) | real("(0, 1]", ints=False),
-    "min_samples_leaf": whole(1) | real("(0, 1)", ints=False),
-    "min_weight_fraction_leaf": real("[0, 0.5]"),
-    "max_features": NONE | whole(1) | real("(0, 1]", ints=False) | one_of("sqrt", "log2"),
+    "max_depth": NONE | integer(1),
+    "min_samples_split": integer(2) | interval("(0, 1]", ints=False),
+    "min_samples_leaf": integer(1) | interval("(0, 1)", ints=False),
+    "min_weight_fraction_leaf": interval("[0, 0.5]"),
+    "max_features": NONE | integer(1) | interval("(0, 1]", ints=False) | one_of("sqrt", "log2"),
     "random_state": NONE
-    | whole(0, 2**32 - 1)
+    | integer(0, 2**32 - 1)
     | instance("a RandomState or Generator", np.random.RandomState, np.random.Generator),
-    "max_leaf_nodes": NONE | whole(2),
-    "min_impurity_decrease": real("[0, inf)"),
+    "max_leaf_nodes": NONE | integer(2),
+    "min_impurity_decrease": interval("[0, inf)"),
     "class_weight": NONE | one_of("balanced") | instance("a dict or a list of dicts", dict, list),
-    "ccp_alpha": real("[0, inf)"),
-    "monotonic_cst": NONE | _LIST,
-    "categorical_features": NONE | one_of("auto", "from_dtype") | _LIST,
-    "guard_many_levels": _BOOL,
-    "min_cases": real("(0, inf)"),
-    "confidence": real("(0, 0.5]"),
-    "subtree_raising": _BOOL,
-    "validation_fraction": real("(0, 1)"),
-    "cv": whole(2)
-    | Rule("a splitter", lambda value: hasattr(value, "get_n_splits"))
-    | Rule("a list of (train, test) rows", _LIST.allows),
-    "n_jobs": NONE | Rule("an int other than 0", lambda value: _is_whole(value) and value != 0),
-    "verbose": _BOOL | whole(0),
+    "ccp_alpha": interval("[0, inf)"),
+    "monotonic_cst": NONE | ARRAY_LIKE,
+    "categorical_features": NONE | one_of("auto", "from_dtype") | ARRAY_LIKE,
+    "guard_many_levels": BOOL,
+    "min_cases": interval("(0, inf)"),
+    "confidence": interval("(0, 0.5]"),
+    "subtree_raising": BOOL,
+    "validation_fraction": interval("(0, 1)"),
+    "cv": integer(2)
+    | Constraint("a splitter", lambda value: hasattr(value, "get_n_splits"))
+    | Constraint("a list of (train, test) rows", ARRAY_LIKE.allows),
+    "n_jobs": NONE | Constraint("an int other than 0", lambda value: is_integer(value) and value != 0),
+    "verbose": BOOL | integer(0),
 }
+_OF_EVERY_TREE = (
+    "max_depth max_leaf_nodes ccp_alpha categorical_features validation_fraction cv random_state "
+    "n_jobs verbose"
+)
 
 
-def check(name: str, value: Any, rule: Rule, owner: str) -> None:
-    if not rule.allows(value):
-        raise ValueError(f"The {name!r} parameter of {owner} must be {rule.wanted}. Got {value!r} instead.")
+def constraints_for(names: str) -> dict[str, Constraint]:
+    """The constraints on the parameters that every tree has, and on those named."""
+    return {name: CONSTRAINTS[name] for name in [*_OF_EVERY_TREE.split(), *names.split()]}
 
 
-def seeds(random_state: Any, draws: bool) -> tuple[int, int]:
-    """One seed for ties and one for random draws. None fixes the first, and takes the second from NumPy."""
+class Seeds(NamedTuple):
+    ties: int  # Picks among equally good columns.
+    draws: int  # For what is random on purpose.
+
+
+def make_seeds(random_state: Any, has_draws: bool) -> Seeds:
+    """With None, ties break the same way every time. NumPy's global generator is used only if it must be."""
     if random_state is None:
-        return 0, int(np.random.randint(_HUGE)) if draws else 0
+        return Seeds(0, int(np.random.randint(_HUGE)) if has_draws else 0)
     if isinstance(random_state, np.random.Generator):
         random_state = random_state.integers(_HUGE)
     elif isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(_HUGE)
-    return int(random_state), int(random_state) + 2**32
+    return Seeds(int(random_state), int(random_state) + 2**32)  # No other `random_state` gives either seed.
 
 
 def feature_count(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
-    if _is_whole(max_features):
+    if is_integer(max_features):
         return int(max_features)
     if isinstance(max_features, str):
         return max(1, math.isqrt(n_features) if max_features == "sqrt" else int(math.log2(n_features)))
     return max(1, int(max_features * n_features))
 
 
-def row_limits(min_samples_split: Any, min_samples_leaf: Any, n_rows: int) -> dict[str, Any]:
-    split, leaf = (
-        min(int(limit), _HUGE) if _is_whole(limit) else math.ceil(limit * n_rows)
-        for limit in (min_samples_split, min_samples_leaf)
-    )
-    return {"min_samples_split": max(split, min(2 * leaf, _HUGE)), "min_samples_leaf": leaf}
+def size_limits(model: Any, n_rows: int) -> dict[str, Any]:
+    """The settings that CART and ID3 share, with shares of the rows turned into counts."""
+
+    def as_count(limit: Any) -> int:
+        return min(int(limit), _HUGE) if is_integer(limit) else math.ceil(limit * n_rows)
+
+    min_leaf = as_count(model.min_samples_leaf)
+    return {
+        "min_samples_split": max(as_count(model.min_samples_split), min(2 * min_leaf, _HUGE)),
+        "min_samples_leaf": min_leaf,
+        "min_weight_fraction_leaf": float(model.min_weight_fraction_leaf),
+        "min_impurity_decrease": float(model.min_impurity_decrease),
+    }
 
 
-def common_settings(model: Any, tie_seed: int, draw_seed: int, **particular: Any) -> Settings:
+def common_settings(model: Any, seeds: Seeds, **particular: Any) -> Settings:
     return Settings(
         max_depth=limit_or_none(model.max_depth),
-        tie_seed=tie_seed,
-        draw_seed=draw_seed,
+        tie_seed=seeds.ties,
+        draw_seed=seeds.draws,
         threads=thread_count(model.n_jobs),
         verbose=bool(model.verbose),
         **particular,
@@ -156,9 +135,3 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema, n_classes: tuple[int, ..
     if schema.n_levels[signs != 0].any():
         raise ValueError("Categorical features cannot have monotonic constraints. Give them a 0.")
     return signs.astype(np.int8) if signs.any() else None
-
-
-def rules_for(names: str) -> dict[str, Rule]:
-    """The rules of the parameters that every tree has, and of those named."""
-    every_tree = "max_depth max_leaf_nodes ccp_alpha categorical_features validation_fraction cv random_state"
-    return {name: RULES[name] for name in f"{every_tree} n_jobs verbose {names}".split()}

@@ -1,6 +1,7 @@
-"""Finding the leaves that rows reach."""
+"""Finding the leaves that rows reach. `packed_tree.next_node` is the one step that every traversal takes."""
 
 from .decision_path import path_matrix
-from .predictor import Pieces, Predictor
+from .fractional import LeafWeights
+from .predictor import Predictor
 
-__all__ = ["Pieces", "Predictor", "path_matrix"]
+__all__ = ["LeafWeights", "Predictor", "path_matrix"]

@@ -1,8 +1,9 @@
 """Finding the leaves of sparse rows without visiting the nodes at which they hold a zero.
 
-A *chain* is the path that a row of zeros takes from some node, its head, to a leaf. Every node lies on one
-chain. Only a stored cell can take a row off a chain, and only to the head of another. So each stored cell
-tries the nodes that test its column, each chain remembers its first exit, and the row hops from exit to exit.
+A *zero path* is the path that a row of zeros takes from some node, its head, to a leaf. Every node lies on
+one. Only a stored cell can take a row off a zero path, and only to the head of another. So each stored cell
+tries the nodes that test its column, each path remembers the first place at which the row leaves it, and the
+row then jumps from path to path.
 """
 
 from typing import Any
@@ -12,79 +13,100 @@ import numpy as np
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
 from ..nodes import Nodes
-from .packed_tree import Router, mean_depth, next_node
+from ..topology import offsets_of
+from .packed_tree import PackedTree, mean_depth, next_node
 
-_SAMPLED_CELLS = 2_000
+_SAMPLED_CELLS = 2_000  # They only choose between two methods, so a rough mean will do.
+_ROW_UNIT = 2**32  # More than any node's number.
 
 
-class Chains(Struct):
-    testers: np.ndarray  # uint32: the inner nodes, by column
-    starts: np.ndarray  # where each column's testers start, up to one column that has none, and their end
-    at_zero: np.ndarray  # for each node: where a zero goes from it
-    head: np.ndarray  # of its chain
-    leaf: np.ndarray  # that ends its chain
+class ZeroPaths(Struct):
+    nodes_by_column: np.ndarray  # The inner nodes, ordered by the column that they test.
+    # Where each column's nodes start, and where the last end. The last column has none, and stands for all
+    # the columns beyond it.
+    column_offsets: np.ndarray
+    child_at_zero: np.ndarray  # For each node, where a zero goes from it.
+    head: np.ndarray  # For each node, the first of its path.
+    leaf: np.ndarray  # For each node, the last of its path.
     mean_depth: float
 
 
-class SparseRows(Struct):
-    offsets: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
+class CsrRows(Struct):
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
 
 
-def link_chains(nodes: Nodes, router: Router) -> Chains:
+def find_zero_paths(nodes: Nodes, tree: PackedTree) -> ZeroPaths:
     inner = np.flatnonzero(nodes.n_children)
-    columns, count = nodes.feature[inner], len(nodes.feature)
-    chains = Chains(
-        testers=inner[np.argsort(columns, kind="stable")].astype(np.uint32),
-        starts=np.cumsum(np.bincount(columns + 1, minlength=columns.max() + 3)).astype(np.uint32),
-        at_zero=np.empty(count, np.uint32),
-        head=np.arange(count, dtype=np.uint32),
-        leaf=np.arange(count, dtype=np.uint32),
+    columns = nodes.feature[inner]
+    n_nodes = len(nodes.feature)
+    paths = ZeroPaths(
+        nodes_by_column=inner[np.argsort(columns, kind="stable")].astype(np.uint32),
+        column_offsets=offsets_of(np.append(np.bincount(columns), 0)).astype(np.uint32),
+        child_at_zero=np.empty(n_nodes, np.uint32),
+        head=np.arange(n_nodes, dtype=np.uint32),
+        leaf=np.arange(n_nodes, dtype=np.uint32),
         mean_depth=mean_depth(nodes),
     )
-    _link(router, chains)
-    return chains
+    _link_paths(tree, paths)
+    return paths
 
 
-def hopping_pays(chains: Chains, csr: Any) -> bool:
-    """Whether the stored cells have fewer nodes to try than a plain descent has steps."""
-    sample = csr.indices[:: csr.nnz // _SAMPLED_CELLS + 1].clip(max=len(chains.starts) - 2)
-    tries = float((chains.starts[sample + 1] - chains.starts[sample]).sum()) / max(len(sample), 1)
-    return (tries - 1) * csr.nnz < chains.mean_depth * csr.shape[0]
+def zero_paths_are_faster(paths: ZeroPaths, csr: Any) -> bool:
+    """Whether the stored cells have fewer nodes to try than a plain traversal has steps."""
+    last_column = len(paths.column_offsets) - 2
+    columns = csr.indices[:: csr.nnz // _SAMPLED_CELLS + 1].clip(max=last_column)
+    n_tried = paths.column_offsets[columns + 1] - paths.column_offsets[columns]
+    tried_per_cell = float(n_tried.sum()) / max(len(columns), 1)
+    # The plain traversal also spends about one step on each stored cell, to make it dense.
+    return (tried_per_cell - 1) * csr.nnz < paths.mean_depth * csr.shape[0]
 
 
-def hop(router: Router, chains: Chains, csr: Any, start: int, stop: int) -> np.ndarray:
-    """The leaves of these rows of a canonical CSR matrix, in a tree where no row spreads."""
-    offsets, columns, values = map(np.ascontiguousarray, (csr.indptr, csr.indices, csr.data))
-    rows = SparseRows(offsets=offsets[start : stop + 1], columns=columns, values=values)
+def traverse_sparse(tree: PackedTree, paths: ZeroPaths, csr: Any, start: int, stop: int) -> np.ndarray:
+    """The leaves of these rows of a canonical CSR matrix, in a tree where a row takes only one branch."""
+    stored = slice(csr.indptr[start], csr.indptr[stop])
+    rows = CsrRows(
+        indptr=csr.indptr[start : stop + 1].astype(np.int64) - stored.start,
+        indices=np.ascontiguousarray(csr.indices[stored], np.int32 if csr.shape[1] < 2**31 else np.int64),
+        data=np.ascontiguousarray(csr.data[stored]),
+    )
     leaves = np.empty(stop - start, np.intp)
-    _hop(router, chains, rows, np.zeros(len(chains.head), np.int64), leaves)
+    _follow_paths(tree, paths, rows, np.zeros(len(paths.head), np.int64), leaves)
     return leaves
 
 
 @kernel
-def _link(router: Router, chains: Chains) -> None:
-    for node in range(len(chains.head)):
-        child = chains.at_zero[node] = next_node(router, np.uint32(node), 0.0)
-        chains.head[child] = chains.head[node]
-    for node in range(len(chains.head) - 1, -1, -1):
-        chains.leaf[node] = chains.leaf[chains.at_zero[node]]
+def _link_paths(tree: PackedTree, paths: ZeroPaths) -> None:
+    for node in range(len(paths.head)):
+        child = next_node(tree, np.uint32(node), 0.0)
+        paths.child_at_zero[node] = child
+        paths.head[child] = paths.head[node]
+    for node in range(len(paths.head) - 1, -1, -1):
+        paths.leaf[node] = paths.leaf[paths.child_at_zero[node]]
 
 
 @kernel
-def _hop(router: Router, chains: Chains, rows: SparseRows, exits: np.ndarray, leaves: np.ndarray) -> None:
-    """An exit is `stamp + node`. The least is the latest row's, and of those the first on the chain."""
-    untested = np.uint64(len(chains.starts) - 2)
+def _follow_paths(
+    tree: PackedTree, paths: ZeroPaths, rows: CsrRows, exits: np.ndarray, leaves: np.ndarray
+) -> None:
+    """`exits` starts as zeros. For each head it holds the node that the row leaves that path for.
+
+    It need not be cleared between rows, as each row adds its own stamp, which is lower than all before it.
+    Row 0 writes node 7 as -1 * 2**32 + 7, and row 1 writes node 9 as -2 * 2**32 + 9. The least entry is thus
+    the latest row's, and of that row's the one nearest the head.
+    """
+    last_column = np.uint64(len(paths.column_offsets) - 2)
     for row in range(len(leaves)):
-        stamp = -(row + 1) << 32
-        for entry in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
-            column = min(np.uint64(rows.columns[entry]), untested)
-            for at in range(chains.starts[column], chains.starts[column + np.uint64(1)]):
-                node = chains.testers[at]
-                child, head = next_node(router, node, rows.values[entry]), chains.head[node]
-                exits[head] = min(exits[head], 0 if child == chains.at_zero[node] else stamp + child)
+        stamp = -(row + 1) * _ROW_UNIT
+        for entry in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            column = min(np.uint64(rows.indices[entry]), last_column)
+            for at in range(paths.column_offsets[column], paths.column_offsets[column + np.uint64(1)]):
+                node = paths.nodes_by_column[at]
+                child = next_node(tree, node, rows.data[entry])
+                head = paths.head[node]
+                exits[head] = min(exits[head], 0 if child == paths.child_at_zero[node] else stamp + child)
         head = 0
-        while exits[head] - stamp < 1 << 32:
+        while exits[head] - stamp < _ROW_UNIT:
             head = exits[head] - stamp
-        leaves[row] = chains.leaf[head]
+        leaves[row] = paths.leaf[head]

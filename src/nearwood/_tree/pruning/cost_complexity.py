@@ -1,8 +1,9 @@
 """Minimal cost-complexity pruning (Breiman, Friedman, Olshen and Stone, 1984), in O(n log n).
 
-A split's alpha is the price of a leaf at which it stops paying: risk removed, over leaves added. A weak split
-above strong ones lasts as long as they can carry it, and then they all go at once. So, from the bottom up,
-each split takes in the strongest groups below it for as long as they raise its alpha.
+A split's alpha is the price of a leaf at which it stops paying: the weighted impurity that it removes, over
+the leaves that it adds. A weak split above strong ones stays for as long as they all pay together, and then
+they all go at once. So, from the bottom up, each split forms a *group* with the strongest groups below it,
+for as long as they raise its alpha. This gives the same trees as pruning the weakest link again and again.
 """
 
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from ..tree import Tree
 from .collapse import keep_splits
 
 _NONE = -1
+# Groups wait in skew heaps, strongest on top. A node links to its two subheaps and to the heap of its
+# subtree.
+_LEFT, _RIGHT, _BELOW = range(3)
 
 
 class Path(NamedTuple):
@@ -37,9 +41,11 @@ def pruning_path(tree: Tree) -> Path:
     parent = parents(nodes)
     inner = nodes.n_children > 0
     gain, exponent = tree.compute_impurity_decreases()
-    leaves = np.where(inner, nodes.n_children - 1.0, 0.0)
-    alpha, heads_group = np.zeros(len(parent)), inner.copy()
-    _group_splits(parent, gain, leaves, alpha, heads_group, np.full((len(parent), 3), _NONE, np.intp))
+    leaves = np.where(inner, nodes.n_children - 1.0, 0.0)  # That each split adds.
+    alpha = np.zeros(len(parent))
+    heads_group = inner.copy()
+    heap_links = np.full((len(parent), 3), _NONE, np.intp)
+    _group_splits(parent, gain, leaves, alpha, heads_group, heap_links)
     heads = np.flatnonzero(heads_group)
     heads = heads[np.argsort(alpha[heads], kind="stable")]
     return Path(
@@ -52,15 +58,11 @@ def pruning_path(tree: Tree) -> Path:
 
 
 def prune_at(tree: Tree, alpha: float) -> Nodes:
-    """The smallest tree of least risk + alpha * leaves. As in scikit-learn, 0 prunes nothing."""
+    """The smallest tree of least impurity + alpha * leaves. As in scikit-learn, 0 prunes nothing."""
     if alpha == 0:
         return tree.nodes
     path = pruning_path(tree)
     return keep_splits(tree.nodes, path.node_alpha > times_power_of_two(alpha, -path.exponent))
-
-
-# Groups wait in skew heaps, strongest on top. A node links to its two subheaps and its subtree's heap.
-_LEFT, _RIGHT, _BELOW = 0, 1, 2
 
 
 @kernel
@@ -82,17 +84,18 @@ def _group_splits(
                 gain[node] += gain[top]
                 leaves[node] += leaves[top]
                 alpha[node] = gain[node] / leaves[node]
-                top = _merge(links, alpha, links[top, _LEFT], links[top, _RIGHT])
+                top = _merge_heaps(links, alpha, links[top, _LEFT], links[top, _RIGHT])
             if node > 0:
                 links[node, _LEFT] = top
-                links[parent[node], _BELOW] = _merge(links, alpha, links[parent[node], _BELOW], node)
+                links[parent[node], _BELOW] = _merge_heaps(links, alpha, links[parent[node], _BELOW], node)
     for node in range(1, len(parent)):
         if leaves[node] > 0 and not heads_group[node]:
             alpha[node] = alpha[parent[node]]
 
 
 @subkernel
-def _merge(links: np.ndarray, alpha: np.ndarray, one: int, other: int) -> int:
+def _merge_heaps(links: np.ndarray, alpha: np.ndarray, one: int, other: int) -> int:
+    """Merge two skew heaps and return the top. Each step down the right side swaps a node's subheaps."""
     if one == _NONE or (other != _NONE and alpha[other] > alpha[one]):
         one, other = other, one
     top = one

@@ -1,57 +1,68 @@
 """Choosing the cost-complexity alpha by cross-validation, from one tree a fold."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..impurity import times_power_of_two
 from ..nodes import Nodes
+from ..settings import LabelledRows
 from ..tree import Tree
 from .collapse import keep_splits
 from .cost_complexity import pruning_path
 from .folds import Fold
-from .holdout import Sample, score_splits, target_exponent
+from .scoring import score_splits, target_exponent
+
+_TIE = 1e-12  # Mean scores closer than this share of the best differ only by rounding.
+
+
+class CrossValidation(NamedTuple):
+    """The estimator's `ccp_alpha_` and `cv_results_`."""
+
+    alpha: float
+    results: dict[str, np.ndarray]
 
 
 def prune_by_cross_validation(
     tree: Tree,
-    rows: Sample,
+    rows: LabelledRows,
     folds: list[Fold],
-    grow: Callable[[Sample], Tree],
+    grow: Callable[[np.ndarray], Tree],
     scoring: str | None,
     n_jobs: int | None,
-) -> tuple[Nodes, float, dict[str, np.ndarray]]:
-    """The best pruning of `tree`, its alpha, and the curve of scores. Of equals the smallest tree wins.
+) -> tuple[Nodes, CrossValidation]:
+    """The best pruning of `tree`, which was grown on all the rows. `grow` grows a tree on some of them.
 
-    Each of the tree's prunings is optimal over a range of alphas, and is judged at its geometric middle.
+    Each pruning is optimal over a range of alphas, and is scored at the geometric middle of that range. Of
+    equal scores the smallest tree wins.
     """
     path = pruning_path(tree)
-    last_of_equals = np.append(path.alphas[1:] > path.alphas[:-1], True)
-    starts, n_leaves = path.alphas[last_of_equals], path.n_leaves[last_of_equals]
+    is_last_of_equals = np.append(path.alphas[1:] > path.alphas[:-1], True)
+    range_starts = path.alphas[is_last_of_equals]
+    n_leaves = path.n_leaves[is_last_of_equals]
     n_leaves[0] = tree.n_leaves  # An alpha of 0 keeps even the splits that gain nothing.
-    alphas = np.append(np.sqrt(starts[:-1]) * np.sqrt(starts[1:]), starts[-1])
-    judged_at = np.append(alphas[:-1], np.inf)
+    middles = np.sqrt(range_starts[:-1]) * np.sqrt(range_starts[1:])
+    alphas = np.append(middles, range_starts[-1])
+    scored_at = np.append(middles, np.inf)  # The last pruning is the root alone, in every fold.
     y_exponent = target_exponent(tree, rows.targets)
 
-    def curve(fold: Fold) -> np.ndarray:
-        train, test = fold
-        fold_tree = grow(rows.take(train))
-        unpruned, gain, _ = score_splits(fold_tree, rows.take(test), scoring, n_jobs, y_exponent)
+    def score_each_pruning(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        fold_tree = grow(train)
+        scores = score_splits(fold_tree, rows.take(test), scoring, n_jobs, y_exponent)
         fold_path = pruning_path(fold_tree)
         node_alpha = times_power_of_two(fold_path.node_alpha, fold_path.exponent - path.exponent)
-        first_without = np.searchsorted(
-            judged_at, node_alpha
-        )  # For each split, the first pruning to lack it.
-        if judged_at[0] == 0:
-            first_without = first_without.clip(min=1)
+        first_pruning_without = np.searchsorted(scored_at, node_alpha)
+        if scored_at[0] == 0:
+            first_pruning_without = first_pruning_without.clip(min=1)
         # Counting down from the whole tree keeps small errors from drowning in the large error of the root.
-        lost = np.bincount(first_without, gain, len(alphas))
-        return unpruned - np.cumsum(lost)
+        lost = np.bincount(first_pruning_without, scores.gain, len(alphas))
+        return scores.unpruned - np.cumsum(lost)
 
-    scores = np.array([curve(fold) for fold in folds])
+    scores = np.array([score_each_pruning(train, test) for train, test in folds])
     mean = scores.mean(axis=0)
-    best = np.flatnonzero(mean >= mean.max() - 1e-12 * abs(mean.max()))[-1]
     std = np.hypot.reduce(scores - mean, axis=0, initial=0.0) / np.sqrt(len(folds))  # Squares could overflow.
+    best = np.flatnonzero(mean >= mean.max() - _TIE * abs(mean.max()))[-1]
     results = {
         "ccp_alpha": times_power_of_two(alphas, path.exponent),
         "n_leaves": n_leaves,
@@ -59,4 +70,4 @@ def prune_by_cross_validation(
         "std_test_score": times_power_of_two(std, 2 * y_exponent),
     }
     nodes = keep_splits(tree.nodes, path.node_alpha > alphas[best]) if alphas[best] > 0 else tree.nodes
-    return nodes, float(results["ccp_alpha"][best]), results
+    return nodes, CrossValidation(float(results["ccp_alpha"][best]), results)

@@ -1,7 +1,7 @@
 """Choosing the rows to validate on. Rows of weight zero take no part."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,62 +11,86 @@ from ..settings import Targets
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to train on, and the rows to validate on
 
 
+class _Shuffled(NamedTuple):
+    """A *unit* is what stays together: a group, or else a single row."""
+
+    rows: np.ndarray  # Those of positive weight.
+    unit_of_row: np.ndarray
+    units: np.ndarray  # Sorted by stratum, and shuffled within each.
+    stratum: np.ndarray  # Of each of `units`: its class, or 0 for groups and for regression.
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each of `units` to one for each of `rows`."""
+        by_unit = np.zeros(self.unit_of_row.max() + 1, values.dtype)
+        by_unit[self.units] = values
+        return by_unit[self.unit_of_row]
+
+
 def hold_out(targets: Targets, groups: Any, fraction: float, seed: int) -> Fold:
     """Set aside this fraction of each class, or of the groups. Every class keeps a row to train on."""
-    rows, unit, order, stratum = _shuffle(targets, groups, seed)
-    held = np.diff(np.floor(np.arange(len(order) + 1) * fraction + 0.5)) > 0
-    starts = np.flatnonzero(np.diff(stratum, prepend=-1))
-    held[starts[np.logical_and.reduceat(held, starts)]] = False
-    if not held.any():
+    shuffled = _shuffle(targets, groups, seed)
+    # A unit is set aside whenever the rounded share of the units so far goes up.
+    n_held_so_far = np.floor(np.arange(len(shuffled.units) + 1) * fraction + 0.5)
+    is_held = np.diff(n_held_so_far) > 0
+    stratum_starts = np.flatnonzero(np.diff(shuffled.stratum, prepend=-1))
+    is_all_held = np.logical_and.reduceat(is_held, stratum_starts)
+    is_held[stratum_starts[is_all_held]] = False
+    if not is_held.any():
         raise ValueError(
-            f"validation_fraction={fraction} leaves nothing to validate on, with n_samples={len(rows)}. "
-            "Raise it, or pass X_val and y_val."
+            f"validation_fraction={fraction} leaves nothing to validate on, with "
+            f"n_samples={len(shuffled.rows)}. Raise it, or pass X_val and y_val."
         )
-    is_held = np.zeros(unit.max() + 1, bool)
-    is_held[order] = held
-    return rows[~is_held[unit]], rows[is_held[unit]]
+    row_is_held = shuffled.by_row(is_held)
+    return shuffled.rows[~row_is_held], shuffled.rows[row_is_held]
 
 
 def cross_validation_folds(cv: Any, X: Any, targets: Targets, groups: Any, seed: int) -> list[Fold]:
     """A number means that many shuffled folds, stratified by class or keeping each group together."""
     if not isinstance(cv, Integral):
-        y = targets.y[:, 0] if targets.y.shape[1] == 1 else targets.y
-        if not (hasattr(X, "shape") and hasattr(X, "__getitem__")):
-            X = np.empty((len(y), 0))  # A splitter could not count the rows of a dict of columns.
-        given = cv.split(X, y, groups) if hasattr(cv, "split") else cv
-        folds = [(_usable(train, targets), _usable(test, targets)) for train, test in given]
-        if not folds:
-            raise ValueError("cv gave no folds. If it is a generator, it may be used up: pass a list.")
-        return folds
-    rows, unit, order, _ = _shuffle(targets, groups, seed)
-    if len(order) < int(cv):
-        found = f"n_samples={len(order)}" if groups is None else f"{len(order)} groups"
+        return _given_folds(cv, X, targets, groups)
+    n_folds = int(cv)
+    shuffled = _shuffle(targets, groups, seed)
+    n_units = len(shuffled.units)
+    if n_units < n_folds:
+        found = f"n_samples={n_units}" if groups is None else f"{n_units} groups"
         raise ValueError(f"cv={cv} needs at least that many, but there are {found}. Use fewer folds.")
-    fold_of_unit = np.zeros(unit.max() + 1, np.intp)
-    fold_of_unit[order] = np.arange(len(order)) % int(cv)
-    fold = fold_of_unit[unit]
-    return [(rows[fold != index], rows[fold == index]) for index in range(int(cv))]
+    fold_of_row = shuffled.by_row(np.arange(n_units) % n_folds)
+    return [
+        (shuffled.rows[fold_of_row != fold], shuffled.rows[fold_of_row == fold]) for fold in range(n_folds)
+    ]
 
 
-def _shuffle(targets: Targets, groups: Any, seed: int) -> tuple[np.ndarray, ...]:
-    """The rows that count and each one's unit (itself, or its group); the units, shuffled within strata."""
+def _shuffle(targets: Targets, groups: Any, seed: int) -> _Shuffled:
     rows = np.arange(len(targets.y)) if targets.weight is None else np.flatnonzero(targets.weight)
     rng = np.random.default_rng(seed)
     if groups is not None:
-        codes, _ = group_codes(groups)
-        if len(codes) != len(targets.y) or codes.min() < 0:
+        group, _ = group_codes(groups)
+        if len(group) != len(targets.y) or group.min() < 0:
             raise ValueError(f"groups must name a group for each of the {len(targets.y)} rows of X.")
-        order = rng.permutation(np.flatnonzero(np.bincount(codes[rows])))
-        return rows, codes[rows], order, np.zeros(len(order), np.intp)
-    order = rng.permutation(len(rows))
+        units = rng.permutation(np.flatnonzero(np.bincount(group[rows])))
+        return _Shuffled(rows, group[rows], units, np.zeros(len(units), np.intp))
+    units = rng.permutation(len(rows))
     if not targets.n_classes:
-        return rows, np.arange(len(rows)), order, np.zeros(len(order), np.intp)
-    label = targets.y[rows[order], 0].astype(np.min_scalar_type(-targets.n_classes[0]))  # For a radix sort.
+        return _Shuffled(rows, np.arange(len(rows)), units, np.zeros(len(units), np.intp))
+    small_integer = np.min_scalar_type(-targets.n_classes[0])  # NumPy sorts these by radix.
+    label = targets.y[rows[units], 0].astype(small_integer)
     by_label = np.argsort(label, kind="stable")
-    return rows, np.arange(len(rows)), order[by_label], label[by_label]
+    return _Shuffled(rows, np.arange(len(rows)), units[by_label], label[by_label])
 
 
-def _usable(chosen: Any, targets: Targets) -> np.ndarray:
+def _given_folds(cv: Any, X: Any, targets: Targets, groups: Any) -> list[Fold]:
+    """The folds of a splitter, or of a list of pairs."""
+    y = targets.y[:, 0] if targets.y.shape[1] == 1 else targets.y
+    if not (hasattr(X, "shape") and hasattr(X, "__getitem__")):
+        X = np.empty((len(y), 0))  # A splitter could not count the rows of a dict of columns.
+    pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
+    folds = [(_usable_rows(train, targets), _usable_rows(test, targets)) for train, test in pairs]
+    if not folds:
+        raise ValueError("cv gave no folds. If it is a generator, it may be used up: pass a list.")
+    return folds
+
+
+def _usable_rows(chosen: Any, targets: Targets) -> np.ndarray:
     try:
         rows = np.arange(len(targets.y))[np.asarray(chosen)]
     except IndexError as error:

@@ -1,340 +1,240 @@
 """Pessimistic pruning with subtree raising: a node may also be replaced by its heaviest child's subtree.
 
-Judging that takes a *trial*, in which all the node's rows go through that subtree. Most are there already,
-and a complete row stays where it is whatever else arrives. So a trial sends only the rows of the other
-branches and those with a missing cell, whose shares may change, and adds them to the complete rows' counts.
+Estimating the errors of that takes a *trial*, in which all the node's rows go through the subtree. Most are
+there already, and a complete row, one without a missing cell, stays where it is whatever else arrives. So a
+trial sends only the rows of the other branches and the incomplete ones, whose shares may change, and adds
+them to the counts of the complete rows.
+
+J48 does this by recursion. Here a cursor moves through the tree, so that the kernel can return at any time:
+for Ctrl-C, or for more memory.
 """
 
-from typing import Any
-
 import numpy as np
-from scipy.special import entr
 
 from ..._data import Table
-from ..._runtime import inline_subkernel, kernel, subkernel
-from ..._runtime.jit.struct import Struct
+from ..._data.matrix_view import MatrixView, matrix_view
+from ..._runtime import kernel, subkernel
 from ..._runtime.simd.vector import int64
+from ..impurity import entropy_of_shares
 from ..nodes import LEAF, Nodes
-from ..predicting.packed_tree import Router, next_node
-from ..topology import parents, sum_over_path
+from ..predicting.packed_tree import PackedTree
+from ..settings import LabelledRows
+from ..topology import parents, subset_of_nodes, sum_over_path
 from ..tree import Tree
-from .collapse import rebuild
-from .holdout import Sample
-from .pessimistic import EPSILON, MARGIN, ROUNDING, confidence_terms, estimated_errors, weight_per_case
-
-_NEW, _NO_TRIAL = -1, -1
-_DONE, _PAUSED, _NEEDS_ROOM = 0, 1, 2
-_ROWS_PER_CALL = 30_000_000
-
-# What the walk knows of a node. Ranges are positions in `Walk.row` and `Walk.weight`.
-_VISIT = np.dtype(
-    [
-        ("test", np.intp),  # the node of the grown tree whose test and children it now has, or LEAF
-        ("parent", np.intp),
-        ("step", np.intp),  # _NEW, then the next branch to visit
-        ("start", np.intp),  # Its rows are start:stop, by branch; those missing the tested cell come last.
-        ("missing", np.intp),
-        ("stop", np.intp),
-        ("free", np.intp),  # where the lists of its descendants may begin
-        ("known_start", np.intp),  # the rows of its parent's list that take this branch
-        ("known_stop", np.intp),
-        ("share", np.float64),  # of the parent's rows that miss the cell
-        ("n_rows", np.intp),
-        ("complete", np.float64),  # the weight of its rows without a missing cell
-        ("incomplete", np.float64),
-        ("as_leaf", np.float64),  # estimated errors
-        ("as_subtree", np.float64),
-    ],
-    align=True,
+from .pessimistic import EPSILON, MARGIN, confidence_terms, estimated_errors, weight_per_case
+from .raising_state import (
+    CURSOR,
+    NEW,
+    NO_TRIAL,
+    NODE_STATE,
+    RaisingState,
+    copy_rows,
+    enter_branch,
+    partition_rows,
 )
-_CURSOR = np.dtype([("node", np.intp), ("trial_of", np.intp), ("trial_errors", np.float64)], align=True)
+from .scoring import ROUNDING
+
+_DONE, _PAUSED, _NEEDS_MEMORY = range(3)
+_ROWS_PER_CALL = 30_000_000  # A fraction of a second's work.
+_GROWTH = 4  # The stack of rows starts this many times as long as the table, and grows by this factor.
 
 
-class Cells(Struct):
-    sparse: bool
-    dense: np.ndarray  # (columns, rows)
-    offsets: np.ndarray  # CSR
-    columns: np.ndarray
-    values: np.ndarray
-
-
-class Walk(Struct):
-    cursor: np.ndarray  # one _CURSOR
-    visits: np.ndarray  # one _VISIT a node
-    counts: np.ndarray  # (nodes + 1, kinds): weight by kind of row. The last is scratch.
-    kind: np.ndarray  # for each row of the table: twice its class, plus 1 if it has a missing cell
-    row: np.ndarray  # a stack of lists of rows
-    weight: np.ndarray
-    child: np.ndarray  # scratch, one entry a row of the table
-    confidence: float
-    z: float
-
-
-def prune_and_raise(tree: Tree, training: Sample, confidence: float) -> Nodes:
-    nodes = tree.nodes
+def prune_and_raise(tree: Tree, training: LabelledRows, confidence: float) -> Nodes:
     if tree.node_count == 1:
-        return nodes
+        return tree.nodes
+    cases_per_weight = 1 / weight_per_case(tree.nodes)
+    state = _initial_state(tree, training, confidence, cases_per_weight)
+    view = matrix_view(training.table)
+    while (status := _advance(tree.predictor.packed, view, state)) != _DONE:
+        if status == _NEEDS_MEMORY:
+            state = state.replace(row=_lengthened(state.row), weight=_lengthened(state.weight))
+    return _pruned_nodes(tree.nodes, state, cases_per_weight)
+
+
+def _initial_state(
+    tree: Tree, training: LabelledRows, confidence: float, cases_per_weight: float
+) -> RaisingState:
     y, (n_classes,), weight = training.targets
     weight = np.ones(len(y)) if weight is None else weight / weight.max()
     rows = np.flatnonzero(weight)
-    scale = 1 / weight_per_case(nodes)
-    router, cells, incomplete = _cells(tree, training.table)
-    visits = np.zeros(tree.node_count, _VISIT)
-    visits["test"] = np.where(nodes.n_children > 0, np.arange(tree.node_count), LEAF)
-    visits["step"][0], visits["stop"][0], visits["free"][0] = _NEW, len(rows), len(rows)
+    n_cases = cases_per_weight * tree.nodes.weight[0]
+    nodes = np.zeros(tree.node_count, NODE_STATE)
+    nodes["test"] = np.where(tree.n_children > 0, np.arange(tree.node_count), LEAF)
+    root = nodes[0]
+    root["next_branch"] = NEW
+    root["stop"] = root["free"] = len(rows)
+    is_incomplete = _is_incomplete(training.table, tree.predictor.narrow.columns)
     confidence, z = confidence_terms(confidence)
-    walk = Walk(
-        cursor=np.array([(0, _NO_TRIAL, 0.0)], _CURSOR),
-        visits=visits,
+    return RaisingState(
+        cursor=np.array([(0, NO_TRIAL, 0.0)], CURSOR),
+        nodes=nodes,
         counts=np.zeros((tree.node_count + 1, 2 * n_classes)),
-        kind=(2 * y[:, 0] + incomplete).astype(np.uint32),
-        row=_with_room(rows.astype(np.uint32)),
-        weight=_with_room(weight[rows] * (scale * nodes.weight[0] / weight.sum())),
+        kind=(2 * y[:, 0] + is_incomplete).astype(np.uint32),
+        row=_lengthened(rows.astype(np.uint32)),
+        weight=_lengthened(weight[rows] * (n_cases / weight.sum())),
+        cells=np.empty(len(rows)),
         child=np.empty(len(rows), np.uint32),
         confidence=confidence,
         z=z,
     )
-    while (status := _advance(router, cells, walk)) != _DONE:
-        if status == _NEEDS_ROOM:
-            walk = walk.replace(row=_with_room(walk.row), weight=_with_room(walk.weight))
-    return _pruned_nodes(nodes, walk, scale)
 
 
-def _with_room(array: np.ndarray) -> np.ndarray:
-    larger = np.empty(4 * len(array), array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _lengthened(array: np.ndarray) -> np.ndarray:
+    longer = np.empty(_GROWTH * len(array), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
-def _cells(tree: Tree, table: Table) -> tuple[Router, Cells, np.ndarray]:
-    """The table as the walk reads it, and which rows miss a cell that may be tested."""
-    incomplete = np.zeros(table.n_rows, bool)
+def _is_incomplete(table: Table, tested_columns: np.ndarray) -> np.ndarray:
+    """For each row, whether it misses a cell that may be tested."""
+    is_incomplete = np.zeros(table.n_rows, bool)
     if table.is_sparse:
-        csr = table.csr()
-        incomplete[np.searchsorted(csr.indptr, np.flatnonzero(np.isnan(csr.data)), side="right") - 1] = True
-        offsets, columns, values = map(np.ascontiguousarray, (csr.indptr, csr.indices, csr.data))
-        cells = Cells(sparse=True, dense=0, offsets=offsets, columns=columns, values=values)
-        return tree.predictor.router, cells, incomplete
-    used, router = tree.predictor.narrow
-    every_column = table.columns
-    dense = Table([every_column[index] for index in used]).dense(order="F").T
-    for column in dense:
-        incomplete |= np.isnan(column)
-    return router, Cells(sparse=False, dense=dense, offsets=0, columns=0, values=0), incomplete
+        csc = table.csc()
+        is_incomplete[csc.indices[np.isnan(csc.data)]] = True
+    elif table.matrix is None or np.isnan(table.matrix.min()):  # One pass settles it for most matrices.
+        for column in tested_columns:
+            is_incomplete |= np.isnan(table.columns[column])
+    return is_incomplete
 
 
-def _pruned_nodes(grown: Nodes, walk: Walk, scale: float) -> Nodes:
-    test = walk.visits["test"]
+def _pruned_nodes(grown: Nodes, state: RaisingState, cases_per_weight: float) -> Nodes:
+    """The nodes that the root still reaches, with the statistics of the rows that now arrive there."""
+    test = state.nodes["test"]
     n_children = np.where(test == LEAF, 0, grown.n_children[test])
     parent = parents(grown._replace(first_child=grown.first_child[test], n_children=n_children))
-    orphan = (parent < 0) & (np.arange(len(parent)) > 0)
-    kept = np.flatnonzero(sum_over_path(parent.clip(min=0), orphan) == 0)
-    nodes = rebuild(grown, kept, test[kept])
-    counts = walk.counts[kept, 0::2] + walk.counts[kept, 1::2]
-    weight = counts.sum(axis=1)
-    empty = weight < EPSILON
-    weight[empty] = 0.0
-    counts[empty] = counts[parents(nodes)[empty]]
-    shares = counts / counts.sum(axis=1, keepdims=True)
+    is_orphan = parent < 0
+    is_orphan[0] = False
+    kept = np.flatnonzero(sum_over_path(parent.clip(min=0), is_orphan) == 0)
+    nodes = subset_of_nodes(grown, kept, test[kept])
+
+    class_cases = state.counts[kept, 0::2] + state.counts[kept, 1::2]
+    cases = class_cases.sum(axis=1)
+    is_empty = cases < EPSILON
+    cases[is_empty] = 0.0
+    class_cases[is_empty] = class_cases[parents(nodes)[is_empty]]
+    shares = class_cases / class_cases.sum(axis=1, keepdims=True)
     return nodes._replace(
-        n_rows=np.where(empty, 0, walk.visits["n_rows"][kept]).astype(np.int64),
-        weight=weight / scale,
-        impurity=np.where(empty, 0.0, entr(shares).sum(axis=1) / np.log(2)),
+        n_rows=np.where(is_empty, 0, state.nodes["n_rows"][kept]).astype(np.int64),
+        weight=cases / cases_per_weight,
+        impurity=np.where(is_empty, 0.0, entropy_of_shares(shares)),
         value=shares[:, None, :],
     )
 
 
 @kernel
-def _advance(router: Router, cells: Cells, walk: Walk) -> int:
-    """Walk the tree depth first from the cursor. Trials use the same walk, but record nothing."""
-    cursor, work = walk.cursor[0], 0
+def _advance(tree: PackedTree, table: MatrixView, state: RaisingState) -> int:
+    """Go on depth first from the cursor. A trial moves the same way, but changes no node's counts."""
+    cursor = state.cursor[0]
+    work = 0
     while work < _ROWS_PER_CALL:
         node = cursor.node
-        visit, in_trial = walk.visits[node], cursor.trial_of != _NO_TRIAL
-        size = visit.stop - visit.start
-        if visit.free + size > len(walk.row):
-            return _NEEDS_ROOM
-        if visit.step == _NEW:
-            work += size + walk.counts.shape[1]
-            visit.step = 0
+        here = state.nodes[node]
+        in_trial = cursor.trial_of != NO_TRIAL
+        n_rows = here.stop - here.start
+        if here.free + n_rows > len(state.row):
+            return _NEEDS_MEMORY
+
+        if here.next_branch == NEW:  # The cursor has just come down to it.
+            work += n_rows + state.counts.shape[1]
+            here.next_branch = 0
             if not in_trial:
-                visit.as_leaf = visit.as_subtree = _count(walk, node, in_trial)
-            if in_trial and size == 0 and visit.incomplete == 0.0:
-                cursor.trial_errors += visit.as_subtree
-            elif visit.test != LEAF:
-                _sort_by_branch(router, cells, walk, node, in_trial)
+                here.errors_as_leaf = here.errors_as_subtree = _count_rows(state, node, in_trial)
+            if in_trial and n_rows == 0 and here.incomplete_cases == 0.0:  # The trial changes nothing below.
+                cursor.trial_errors += here.errors_as_subtree
+            elif here.test != LEAF:
+                partition_rows(tree, table, state, node, in_trial)
                 continue
             elif in_trial:
-                cursor.trial_errors += _count(walk, node, in_trial)
-        elif visit.step < router.n_children[visit.test]:
-            cursor.node = router.first_child[visit.test] + visit.step
-            visit.step += 1
-            _enter_branch(walk, node, cursor.node)
+                cursor.trial_errors += _count_rows(state, node, in_trial)
+        elif here.next_branch < tree.n_children[here.test]:
+            cursor.node = tree.first_child[here.test] + here.next_branch
+            here.next_branch += 1
+            enter_branch(state, node, cursor.node)
             continue
-        elif (not in_trial or node == cursor.trial_of) and not _decide(router, walk, node):
-            continue
+        elif not in_trial or node == cursor.trial_of:
+            is_finished = _prune_node(tree, state, node)
+            if not is_finished:
+                continue
+
         if node == 0:
             return _DONE
-        cursor.node = visit.parent
+        cursor.node = here.parent
     return _PAUSED
 
 
 @subkernel
-def _count(walk: Walk, node: int, in_trial: bool) -> float:
-    """Weigh a node's rows by kind, and estimate its errors as a leaf."""
-    visit, n_kinds = walk.visits[node], walk.counts.shape[1]
-    into = np.uint64(len(walk.visits) if in_trial else node)
-    for kind in range(n_kinds):
-        walk.counts[into, kind] = walk.counts[node, kind] if in_trial and kind % 2 == 0 else 0.0
-    for at in range(np.uint64(visit.start), np.uint64(visit.stop)):
-        walk.counts[into, walk.kind[walk.row[at]]] += walk.weight[at]
-    complete = incomplete = largest = 0.0
+def _count_rows(state: RaisingState, node: int, in_trial: bool) -> float:
+    """Add up the weight of a node's rows by kind, and estimate its errors as a leaf."""
+    here = state.nodes[node]
+    n_kinds = state.counts.shape[1]
+    into = np.uint64(len(state.nodes) if in_trial else node)
+    for kind in range(n_kinds):  # A trial starts from the complete rows that are here already.
+        state.counts[into, kind] = state.counts[node, kind] if in_trial and kind % 2 == 0 else 0.0
+    for at in range(np.uint64(here.start), np.uint64(here.stop)):
+        state.counts[into, state.kind[state.row[at]]] += state.weight[at]
+
+    complete = incomplete = majority = 0.0
     for label in range(n_kinds // 2):
-        whole, partial = walk.counts[into, 2 * label], walk.counts[into, 2 * label + 1]
-        complete += whole
-        incomplete += partial
-        largest = whole + partial if whole + partial > largest else largest
+        complete += state.counts[into, 2 * label]
+        incomplete += state.counts[into, 2 * label + 1]
+        of_class = state.counts[into, 2 * label] + state.counts[into, 2 * label + 1]
+        majority = of_class if of_class > majority else majority
     if not in_trial:
-        visit.complete, visit.incomplete, visit.n_rows = complete, incomplete, visit.stop - visit.start
-    return estimated_errors(complete + incomplete, complete + incomplete - largest, walk.confidence, walk.z)
-
-
-@inline_subkernel
-def _cell(cells: Cells, row: Any, column: Any) -> Any:
-    if cells.sparse:
-        low, high = np.int64(cells.offsets[row]), np.int64(cells.offsets[row + 1])
-        while low < high:
-            middle = (low + high) // 2
-            if cells.columns[middle] == column:
-                return cells.values[middle]
-            low, high = (middle + 1, high) if cells.columns[middle] < column else (low, middle)
-        return 0.0
-    else:
-        return cells.dense[column, row]
+        here.complete_cases = complete
+        here.incomplete_cases = incomplete
+        here.n_rows = here.stop - here.start
+    cases = complete + incomplete
+    return estimated_errors(cases, cases - majority, state.confidence, state.z)
 
 
 @subkernel
-def _sort_by_branch(router: Router, cells: Cells, walk: Walk, node: int, in_trial: bool) -> None:
-    """Sort a node's rows, and give each child its range and its share of the missing rows."""
-    visits, visit = walk.visits, walk.visits[node]
-    first, count = router.first_child[visit.test], router.n_children[visit.test]
-    for child in range(first, first + count):
-        visits[child].known_stop, visits[child].share = 0, visits[child].complete if in_trial else 0.0
-    if count == 2:
-        _sort_in_two(router, cells, walk, node)
-    else:
-        _counting_sort(router, cells, walk, node)
-    known = 0.0
-    for child in range(first, first + count):
-        known += visits[child].share
-    for child in range(first, first + count):
-        visits[child].share = visits[child].share / known if known >= EPSILON else 1.0 / count
-
-
-@inline_subkernel
-def _sort_in_two(router: Router, cells: Cells, walk: Walk, node: int) -> None:
-    """Each row is written to both sides and kept by one. Missing rows wait at the far end of the room."""
-    visit, test = walk.visits[node], np.uint32(walk.visits[node].test)
-    first, column = router.first_child[test], router.tests[test].column
-    left, right, end = walk.visits[first], walk.visits[first + 1], visit.free + visit.stop - visit.start
-    low, high, missing = np.uint64(visit.start), np.uint64(visit.free), end
-    left_weight, right_weight = left.share, right.share
-    for at in range(np.uint64(visit.start), np.uint64(visit.stop)):
-        row, weight = walk.row[at], walk.weight[at]
-        taken = next_node(router, test, _cell(cells, row, column))
-        if taken == test:
-            missing -= 1
-            walk.row[missing], walk.weight[missing] = row, weight
-            continue
-        side = np.uint64(taken - first)
-        walk.row[low], walk.weight[low], walk.row[high], walk.weight[high] = row, weight, row, weight
-        low, high = low + np.uint64(1) - side, high + side
-        left_weight += weight - weight * np.int64(side)
-        right_weight += weight * np.int64(side)
-    left.share, left.known_start, left.known_stop = left_weight, visit.start, low
-    right.share, right.known_start = right_weight, low
-    visit.missing = right.known_stop = _copy(walk, visit.free, int64(high), int64(low), 1.0)
-    for at in range(end - missing):
-        walk.row[visit.missing + at] = walk.row[end - 1 - at]
-        walk.weight[visit.missing + at] = walk.weight[end - 1 - at]
-
-
-@inline_subkernel
-def _counting_sort(router: Router, cells: Cells, walk: Walk, node: int) -> None:
-    visits, visit = walk.visits, walk.visits[node]
-    test, start, free = np.uint32(visit.test), np.uint64(visit.start), np.uint64(visit.free)
-    size, column = np.uint64(visit.stop - visit.start), router.tests[test].column
-    for at in range(size):
-        row, weight = walk.row[start + at], walk.weight[start + at]
-        taken = walk.child[at] = next_node(router, test, _cell(cells, row, column))
-        walk.row[free + at], walk.weight[free + at] = row, weight
-        if taken != test:
-            visits[taken].known_stop += 1
-            visits[taken].share += weight
-    position = visit.start
-    for child in range(router.first_child[test], router.first_child[test] + router.n_children[test]):
-        branch = visits[child]
-        branch.known_start, branch.known_stop, position = position, position, position + branch.known_stop
-    visit.missing = position
-    for at in range(size):
-        if walk.child[at] == test:
-            place = np.uint64(position)
-            position += 1
-        else:
-            place = np.uint64(visits[walk.child[at]].known_stop)
-            visits[walk.child[at]].known_stop += 1
-        walk.row[place], walk.weight[place] = walk.row[free + at], walk.weight[free + at]
-
-
-@subkernel
-def _enter_branch(walk: Walk, node: int, child: int) -> None:
-    """A child works in its parent's list, unless it also gets parts of rows, with weights of their own."""
-    visit, branch = walk.visits[node], walk.visits[child]
-    branch.parent, branch.step = node, _NEW
-    branch.start, branch.stop, branch.free = branch.known_start, branch.known_stop, visit.free
-    if visit.missing < visit.stop and branch.share > EPSILON:
-        known_end = _copy(walk, branch.known_start, branch.known_stop, visit.free, 1.0)
-        branch.start = visit.free
-        branch.stop = branch.free = _copy(walk, visit.missing, visit.stop, known_end, branch.share)
-
-
-@subkernel
-def _copy(walk: Walk, start: int, stop: int, target: int, share: float) -> int:
-    for at in range(np.uint64(stop - start)):
-        walk.row[np.uint64(target) + at] = walk.row[np.uint64(start) + at]
-        walk.weight[np.uint64(target) + at] = walk.weight[np.uint64(start) + at] * share
-    return target + stop - start
-
-
-@subkernel
-def _decide(router: Router, walk: Walk, node: int) -> bool:
+def _prune_node(tree: PackedTree, state: RaisingState, node: int) -> bool:
     """With the children pruned, start the trial or act on its result. True if the node is finished."""
-    cursor, visit = walk.cursor[0], walk.visits[node]
-    first, count = router.first_child[visit.test], router.n_children[visit.test]
-    heaviest, most, as_subtree = np.int64(first), 0.0, 0.0
-    for child in range(first, first + count):
-        branch = walk.visits[child]
-        as_subtree += branch.as_subtree
-        if most - (branch.complete + branch.incomplete) < EPSILON:  # The last of equals wins.
-            heaviest, most = child, branch.complete + branch.incomplete  # type: ignore[assignment]
-    heavy = walk.visits[heaviest]
-    if heavy.test != LEAF and cursor.trial_of == _NO_TRIAL:
-        stop = _copy(walk, visit.start, heavy.known_start, visit.free, 1.0)
-        for at in range(heavy.known_start, heavy.known_stop):
-            walk.row[stop], walk.weight[stop] = walk.row[at], walk.weight[at]
-            stop += walk.kind[walk.row[at]] & 1
-        heavy.stop = heavy.free = _copy(walk, heavy.known_stop, visit.stop, stop, 1.0)
-        heavy.start, heavy.step = visit.free, _NEW
-        cursor.node, cursor.trial_of, cursor.trial_errors = heaviest, node, 0.0
+    cursor = state.cursor[0]
+    here = state.nodes[node]
+    first = tree.first_child[here.test]
+    heaviest = int64(first)
+    max_cases = errors_as_subtree = 0.0
+    for child in range(first, first + tree.n_children[here.test]):
+        branch = state.nodes[child]
+        errors_as_subtree += branch.errors_as_subtree
+        cases = branch.complete_cases + branch.incomplete_cases
+        if max_cases - cases < EPSILON:  # The last of equals wins.
+            heaviest, max_cases = child, cases
+    heavy = state.nodes[heaviest]
+    if heavy.test != LEAF and cursor.trial_of == NO_TRIAL:
+        _start_trial(state, node, heaviest)
         return False
-    raised = visit.as_leaf if heavy.test == LEAF else cursor.trial_errors
-    cursor.trial_of = _NO_TRIAL
-    margin = max(MARGIN, ROUNDING * (visit.complete + visit.incomplete))
-    if visit.as_leaf - as_subtree < margin and visit.as_leaf - raised < margin:
-        visit.test = LEAF
-    elif raised - as_subtree < margin:
-        visit.test, heavy.test, visit.step = heavy.test, LEAF, _NEW
+
+    errors_if_raised = here.errors_as_leaf if heavy.test == LEAF else cursor.trial_errors
+    cursor.trial_of = NO_TRIAL
+    margin = max(MARGIN, ROUNDING * (here.complete_cases + here.incomplete_cases))
+    if here.errors_as_leaf - errors_as_subtree < margin and here.errors_as_leaf - errors_if_raised < margin:
+        here.test = LEAF
+    elif (
+        errors_if_raised - errors_as_subtree < margin
+    ):  # Raise the subtree, and prune it again on its new rows.
+        here.test = heavy.test
+        heavy.test = LEAF
+        here.next_branch = NEW
         return False
     else:
-        visit.as_subtree = as_subtree
+        here.errors_as_subtree = errors_as_subtree
     return True
+
+
+@subkernel
+def _start_trial(state: RaisingState, node: int, heaviest: int) -> None:
+    """Move the cursor to the heaviest child, and give it all the node's rows but its own complete ones."""
+    here, heavy = state.nodes[node], state.nodes[heaviest]
+    stop = copy_rows(state, here.start, heavy.known_start, here.free, 1.0)
+    for at in range(heavy.known_start, heavy.known_stop):
+        state.row[stop], state.weight[stop] = state.row[at], state.weight[at]
+        stop += state.kind[state.row[at]] & 1  # A complete row is overwritten by the next.
+    heavy.start = here.free
+    heavy.stop = heavy.free = copy_rows(state, heavy.known_stop, here.stop, stop, 1.0)
+    heavy.next_branch = NEW
+    cursor = state.cursor[0]
+    cursor.node = heaviest
+    cursor.trial_of = node
+    cursor.trial_errors = 0.0

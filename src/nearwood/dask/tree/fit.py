@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ..._tree.estimators.persistence import Fitted
 from ..._tree.pruning.pessimistic import prune_pessimistically
+from ..._tree.topology import graft
 from ..cluster import Cluster
 from ..schema_merge import Reading
 from ..spill import clear
-from .grafting import graft
 from .rows import compute_dataset_stats, load_rows
 from .subtrees import bytes_a_row, grow_in_one_place, grow_subtrees
 from .top_levels import TopLevelGrower
@@ -31,7 +32,9 @@ def check_tree(estimator: Any) -> None:
     for name, allowed in _SUPPORTED.items():
         value = getattr(estimator, name, allowed[0])
         if not (isinstance(value, str | None) and value in allowed):
-            choices = " or ".join(repr(choice) for choice in allowed if estimator._rules[name].allows(choice))
+            choices = " or ".join(
+                repr(choice) for choice in allowed if estimator._constraints[name].allows(choice)
+            )
             advice = " The fitted model's prune method takes validation rows." * (name == "pruning")
             raise ValueError(f"{name}={value!r} is not supported on Dask. Use {choices}.{advice}")
 
@@ -66,10 +69,10 @@ def _fit_tree(fit: str, estimator: Any, cluster: Cluster, parts: list[tuple[Any,
         top = TopLevelGrower(rows, settings, *compute_dataset_stats(rows, settings))
         top.grow(max_rows, memory / cluster.threads)
         nodes = top.decide_missing(*graft(top.nodes(), grow_subtrees(top, max_rows)))
-    nodes = estimator._trim(estimator._new_tree(nodes, schema, tuple(map(len, classes)))).nodes
+    nodes = estimator._apply_size_limits(estimator._new_tree(nodes, schema, tuple(map(len, classes)))).nodes
     if estimator.pruning == "pessimistic":
         nodes = prune_pessimistically(nodes, estimator.confidence)
     row_weights = None
     if rows.common.class_factors is not None and parts[0][2] is None:  # Each class's rows share one weight.
         row_weights = np.where(rows.common.class_factors > 0, rows.common.class_factors, 1.0)
-    return estimator._adopt(schema, classes, nodes, row_weights=row_weights)
+    return estimator._set_fitted(Fitted(schema, classes, nodes, row_weights))

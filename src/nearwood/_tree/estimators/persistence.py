@@ -1,0 +1,56 @@
+"""What a tree estimator learns in `fit`, and the same as the plain data of a model file."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data import Schema
+from ..node_checks import checked_nodes, require
+from ..nodes import Nodes
+from ..pruning.cross_validation import CrossValidation
+
+_CV_RESULTS = {"ccp_alpha", "n_leaves", "mean_test_score", "std_test_score"}
+
+
+class Fitted(NamedTuple):
+    schema: Schema
+    classes: list[np.ndarray]  # Each output's labels; empty for regression.
+    nodes: Nodes
+    class_row_weights: np.ndarray | None = None  # See the function of that name.
+    cross_validation: CrossValidation | None = None
+
+
+def to_state(fitted: Fitted) -> dict[str, Any]:
+    state = {"schema": fitted.schema.to_json(), "classes": fitted.classes, "nodes": fitted.nodes._asdict()}
+    if fitted.class_row_weights is not None:
+        state["class_row_weights"] = fitted.class_row_weights
+    if fitted.cross_validation is not None:
+        state["ccp_alpha"], state["cv_results"] = fitted.cross_validation
+    return state
+
+
+def from_state(state: Any, is_classifier: bool, has_fractional_rows: bool) -> Fitted:
+    """The state comes from a file, so anything in it may be wrong. That raises ValueError."""
+    require(isinstance(state, dict) and {"schema", "classes", "nodes"} <= set(state), "parts are absent")
+    schema = Schema.from_json(state["schema"])
+    classes = state["classes"]
+    require(isinstance(classes, list) and bool(classes) == is_classifier, "its classes do not fit its kind")
+    for labels in classes:
+        require(
+            isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.size, "its classes are no list"
+        )
+    nodes = checked_nodes(state["nodes"], schema.n_levels, list(map(len, classes)), has_fractional_rows)
+
+    cross_validation = None
+    if "cv_results" in state:
+        alpha, results = state.get("ccp_alpha"), state["cv_results"]
+        require(isinstance(alpha, float) and alpha >= 0, "its alpha is not a number")
+        require(isinstance(results, dict) and set(results) == _CV_RESULTS, "its curve is incomplete")
+        cross_validation = CrossValidation(alpha, results)
+
+    row_weights = state.get("class_row_weights")
+    if row_weights is not None:
+        shape = (len(classes[0]) if classes else 1,)
+        require(isinstance(row_weights, np.ndarray) and row_weights.shape == shape, "its weights are no list")
+        require(row_weights.dtype == np.float64 and not (row_weights <= 0).any(), "a weight is not positive")
+    return Fitted(schema, classes, nodes, row_weights, cross_validation)
