@@ -1,4 +1,4 @@
-"""The way in: what can be fitted on partitions, and what cannot."""
+"""`fit`: what can be fitted on partitions, and what cannot."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from .._neighbors.estimators.kneighbors import SupervisedKNeighbors
 from .._neighbors.estimators.unsupervised import NearestNeighbors
 from .cluster import Cluster
 from .neighbors import check_neighbors, fit_neighbors
-from .partitions import beside, check_table, partitions_of
+from .partitions import align_with, check_table, partitions_of
 from .tree.fit import check_tree, fit_tree
 
 
@@ -48,5 +48,5 @@ def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, mem
                 f"{name} has {values.shape[1]} columns, but several outputs are not supported on Dask."
             )
     cluster = Cluster(estimator.n_jobs, memory_limit)
-    columns = partitions_of(X), beside(X, y, "y"), beside(X, sample_weight, "sample_weight")
+    columns = partitions_of(X), align_with(X, y, "y"), align_with(X, sample_weight, "sample_weight")
     return (fit_tree if is_tree else fit_neighbors)(estimator, cluster, list(zip(*columns, strict=True)))

@@ -14,7 +14,7 @@ from distributed.system import MEMORY_LIMIT
 
 from .._runtime import thread_count
 
-_FAN_IN = 4
+_FAN_IN = 4  # Results merged by one task. More would make fewer rounds, but each would hold more at once.
 
 
 def broadcast(value: Any) -> Delayed:
@@ -59,12 +59,15 @@ class Cluster:
         except ValueError:
             self.client = None
         if self.client is None:
-            self.workers, self.threads, self.memory = 1, thread_count(n_jobs), MEMORY_LIMIT
+            self.workers = 1
+            self.threads = thread_count(n_jobs)
+            self.memory = MEMORY_LIMIT
             self._options = {"scheduler": "threads", "num_workers": self.threads}
         else:
             self.client.wait_for_workers(1)
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-            self.workers, self.threads = len(workers), min(worker["nthreads"] for worker in workers)
+            self.workers = len(workers)
+            self.threads = min(worker["nthreads"] for worker in workers)
             self.memory = min(worker["memory_limit"] or MEMORY_LIMIT // len(workers) for worker in workers)
             self._options = {"scheduler": self.client}
         if memory_limit is not None:
@@ -84,23 +87,29 @@ class Cluster:
         """The worker that holds each persisted part, once it is done; empty without a client."""
         if self.client is None:
             return [""] * len(parts)
-        wait(futures := futures_of(parts))
+        futures = futures_of(parts)
+        wait(futures)
         holders = self.client.who_has(futures)
         return [min(holders.get(part.key, ()), default="") for part in parts]
 
     def batches(self, parts: list[Delayed], sizes: list[int], share: float) -> list[list[Delayed]]:
-        """Lists of one worker's parts, as many for each of its threads, of about this share of memory."""
+        """Divide each worker's parts into lists, each for one task. `sizes` are in bytes.
+
+        Every thread of a worker gets equally many lists. On a cluster none is much over this share of memory.
+        """
         held = defaultdict(list)
         for location, part, size in zip(self.locations(parts), parts, sizes, strict=True):
             held[location].append((part, size))
         batches = []
         for own in held.values():
-            each = sum(size for _, size in own) / self.threads
-            n_batches = self.threads * (math.ceil(each / (share * self.memory)) if self.client else 1)
+            bytes_per_thread = sum(size for _, size in own) / self.threads
+            per_thread = math.ceil(bytes_per_thread / (share * self.memory)) if self.client else 1
+            n_batches = self.threads * per_thread
             batches += [[part for part, _ in own[at::n_batches]] for at in range(min(n_batches, len(own)))]
         return batches
 
     def everywhere(self, function: Callable[[str], None], argument: str) -> None:
+        """Call the function on every worker that still answers, and in this process."""
         if self.client is not None and self.client.status == "running":
             self.client.run(function, argument, on_error="ignore")
         function(argument)

@@ -2,12 +2,14 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from .._data import Table, record_features
 from .._neighbors.estimators.base import check_count
@@ -16,15 +18,13 @@ from .._neighbors.metrics.metric_space import MetricSpace, fit_scaling, resolve_
 from .._neighbors.search.index import Index
 from .._neighbors.voting import training_targets
 from .cluster import Cluster, broadcast, reduce
-from .schema_merge import Common, Partition, Reading, Survey, conform, merge_surveys, read_partition
+from .partition_schema import Partition, PartitionSchema, ReadOptions, read_partition
+from .schema_merge import MergedSchema, merge_schemas, recode_partition
 
 _REFUSED = {
     ("n_neighbors", "auto"): "Choose k on a sample that fits in memory.",
     ("metric", "precomputed"): "Give the rows themselves.",
-    (
-        "scale",
-        "standard",
-    ): 'Its sums depend on the partitions. Use scale="range", or scale the columns first.',
+    ("scale", "standard"): 'Its sums depend on the partitions. Use scale="range", or scale the data first.',
 }
 
 
@@ -72,46 +72,48 @@ class PartitionedNeighbors:
         """The `ShardResults` of each partition of queries."""
         space = broadcast(self.space)
         queries = [delayed(_encode)(space, partition) for partition in partitions]
+        merge = partial(_merge_results, k)
         return [
-            reduce(lambda *hits: _nearest(hits, k), [delayed(_search)(part, some, k) for part in self.shards])
-            for some in queries
+            reduce(merge, [delayed(_search)(shard, some, k) for shard in self.shards]) for some in queries
         ]
 
 
 def fit_neighbors(
     estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
 ) -> PartitionedNeighbors:
+    """`parts` has the tasks of X, y and the weights for each partition."""
     name, params = resolve_metric(estimator.metric, estimator.p, estimator.metric_params)
-    reading = Reading(
-        estimator.categorical_features, 0, is_classifier(estimator), getattr(estimator, "class_weight", None)
-    )
-    how = broadcast(reading)
-    read = cluster.keep([delayed(_read)(*part, how) for part in parts])
-    surveys = cluster.compute([delayed(_survey)(part) for part in read])
-    read = [part for part, survey in zip(read, surveys, strict=True) if survey]
-    surveys = list(filter(None, surveys))
-    common = merge_surveys(surveys, reading)
-    space = MetricSpace(name, params, common.schema)
+    options = ReadOptions.of(estimator)
+    shared_options = broadcast(options)
+    partitions = cluster.keep([delayed(_read)(*part, shared_options) for part in parts])
+    contents = cluster.compute([delayed(_contents)(partition) for partition in partitions])
+    partitions = list(compress(partitions, contents))  # Leave out the empty ones.
+    contents = list(filter(None, contents))
+    merged = merge_schemas(contents, options)
+
+    space = MetricSpace(name, params, merged.schema)
     check_metric(space)
-    shared, plain = broadcast(common), broadcast(space)
-    extremes, counts = zip(
-        *cluster.compute([delayed(_extremes)(part, shared, plain) for part in read]), strict=True
-    )
+    shared_schema, shared_space = broadcast(merged), broadcast(space)
+    tasks = [delayed(_extremes)(partition, shared_schema, shared_space) for partition in partitions]
+    extremes, counts = zip(*cluster.compute(tasks), strict=True)
     if not any(counts):
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
     if estimator.scale or name == "gower":
-        space = MetricSpace(name, params, common.schema, fit_scaling(np.concatenate(extremes), "range"))
-    scaled, starts = broadcast(space), np.cumsum([0, *(survey.n_rows for survey in surveys)]).tolist()
+        space = MetricSpace(name, params, merged.schema, fit_scaling(np.concatenate(extremes), "range"))
+        shared_space = broadcast(space)
+
+    first_rows = accumulate((own.n_rows for own in contents), initial=0)
     shards = [
-        delayed(_build_shard)(part, shared, scaled, estimator.algorithm, start)
-        for part, start, count in zip(read, starts, counts, strict=False)
+        delayed(_build_shard)(partition, shared_schema, shared_space, estimator.algorithm, first_row)
+        for partition, first_row, count in zip(partitions, first_rows, counts, strict=False)
         if count
     ]
     voter = clone(estimator).set_params(n_jobs=1, verbose=False)
-    record_features(voter, common.schema)
-    voter.effective_metric_, voter.effective_metric_params_ = name, params
-    if common.classes:
-        voter._set_classes(common.classes)
+    record_features(voter, merged.schema)
+    voter.effective_metric_ = name
+    voter.effective_metric_params_ = params
+    if merged.classes:
+        voter._set_classes(merged.classes)
     return PartitionedNeighbors(voter, space, cluster.keep(shards), sum(counts))
 
 
@@ -122,26 +124,28 @@ def check_neighbors(estimator: Any) -> None:
             raise ValueError(f"{name}={value!r} is not supported on Dask. {advice}")
 
 
-def _read(X: Any, y: Any, weight: Any, reading: Reading) -> Partition | None:
-    return read_partition(X, np.zeros(len(X)) if y is None else y, weight, reading)
+def _read(X: Any, y: Any, weight: Any, options: ReadOptions) -> Partition | None:
+    return read_partition(X, np.zeros(len(X)) if y is None else y, weight, options)
 
 
-def _survey(part: Partition | None) -> Survey | None:
-    return part.survey if part else None
+def _contents(part: Partition | None) -> PartitionSchema | None:
+    return part.contents if part else None
 
 
-def _extremes(part: Partition, common: Common, space: MetricSpace) -> tuple[np.ndarray, int]:
+def _extremes(part: Partition, merged: MergedSchema, space: MetricSpace) -> tuple[np.ndarray, int]:
     """Each column's least and greatest cell among the rows of positive weight, and how many those are."""
-    cells, _, weight, _ = conform(part, common)
+    cells, _, weight, _ = recode_partition(part, merged)
     space.check(cells)
     cells = cells if weight is None else cells[weight > 0]
-    return np.array([end.reduce(cells, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)]), len(cells)
+    least = np.fmin.reduce(cells, axis=0, initial=np.nan)
+    greatest = np.fmax.reduce(cells, axis=0, initial=np.nan)
+    return np.array([least, greatest]), len(cells)
 
 
 def _build_shard(
-    part: Partition, common: Common, space: MetricSpace, algorithm: str, first_row: int
+    part: Partition, merged: MergedSchema, space: MetricSpace, algorithm: str, first_row: int
 ) -> IndexShard:
-    cells, y, weight, _ = conform(part, common)
+    cells, y, weight, _ = recode_partition(part, merged)
     weight = np.ones(len(y)) if weight is None else weight
     kept = None if weight.all() else np.flatnonzero(weight)
     return IndexShard(Index(space, space.copy_of(Table(cells), 1), algorithm, kept), first_row, y, weight)
@@ -155,25 +159,28 @@ def _encode(space: MetricSpace, X: Any) -> np.ndarray:
 
 
 def _search(shard: IndexShard, queries: np.ndarray, k: int) -> ShardResults:
-    index, n_queries = shard.index, queries.shape[0]
+    index = shard.index
+    n_queries = queries.shape[0]
     k = min(k, index.n_active)
-    distances, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
+    distances = np.empty((n_queries, k))
+    rows = np.empty((n_queries, k), np.int64)
     for start, stop in index.blocks(n_queries, k, False):
         distances[start:stop], rows[start:stop] = index.nearest(queries[start:stop], k, 1, n_queries - start)
     return ShardResults(distances, rows + shard.first_row, shard.y[rows], shard.weight[rows])
 
 
-def _nearest(parts: tuple[ShardResults, ...], k: int) -> ShardResults:
+def _merge_results(k: int, *parts: ShardResults) -> ShardResults:
     """The parts come in the order of their rows, so a stable sort by distance leaves ties in that order."""
     joined = [np.hstack(field) for field in zip(*parts, strict=True)]
     order = np.argsort(joined[0], axis=1, kind="stable")[:, :k]
     return ShardResults(*(np.take_along_axis(field, order, axis=1) for field in joined))
 
 
-def vote(estimator: Any, method: str, hits: ShardResults) -> np.ndarray:
-    """The estimator's own `predict` or `predict_proba`, with these hits as its only rows."""
+def vote(estimator: Any, method: str, found: ShardResults) -> np.ndarray:
+    """The estimator's own `predict` or `predict_proba`, with the rows found as its only rows."""
     model = copy.copy(estimator)
-    model._index, model._is_flat = None, True
-    model._targets = training_targets(hits.y.reshape(-1, 1), hits.weight.ravel())
-    model._left_out = hits.distances, np.arange(hits.y.size).reshape(hits.y.shape)
+    model._index = None
+    model._is_flat = True
+    model._targets = training_targets(found.y.reshape(-1, 1), found.weight.ravel())
+    model._left_out = found.distances, np.arange(found.y.size).reshape(found.y.shape)
     return getattr(model, method)(None)

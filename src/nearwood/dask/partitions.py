@@ -24,29 +24,27 @@ def check_table(X: Any) -> None:
 def partitions_of(collection: Any) -> list[Delayed]:
     """One task for each run of whole rows, in order."""
     if isinstance(collection, da.Array):
-        return list(whole_rows(collection).to_delayed().ravel())
+        return list(_in_whole_rows(collection).to_delayed().ravel())
     # Optimised apart, two selections of one frame would each get their own grouping of files into partitions,
     # and their own run of a shuffle, which orders rows differently every time.
     return list(collection.to_delayed(optimize_graph=False))
 
 
-def whole_rows(array: da.Array) -> da.Array:
-    return (
-        array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-        if max(array.numblocks[1:], default=1) > 1
-        else array
-    )
+def _in_whole_rows(array: da.Array) -> da.Array:
+    if max(array.numblocks[1:], default=1) == 1:
+        return array
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
-def beside(X: Any, values: Any, name: str) -> list[Delayed | None]:
+def align_with(X: Any, values: Any, name: str) -> list[Delayed | None]:
     """The values for each partition of X. Rows are matched by position, never by a frame's index."""
     n_partitions = X.numblocks[0] if isinstance(X, da.Array) else X.npartitions
     if values is None:
         return [None] * n_partitions
     if is_dask_collection(values):
         parts = partitions_of(values)
-        unknown = not (_knows_lengths(X) and _knows_lengths(values))
-        if len(parts) == n_partitions and (unknown or values.chunks[0] == X.chunks[0]):
+        can_compare = _knows_lengths(X) and _knows_lengths(values)  # If not, each partition checks its own.
+        if len(parts) == n_partitions and (not can_compare or values.chunks[0] == X.chunks[0]):
             return list(parts)
         values = _as_array(values)
     elif np.ndim(values) == 0:
@@ -56,7 +54,8 @@ def beside(X: Any, values: Any, name: str) -> list[Delayed | None]:
         raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(values)}.")
     if isinstance(values, da.Array):
         return list(partitions_of(values.rechunk({0: lengths})))
-    rows, stops = getattr(values, "iloc", values), np.cumsum(lengths).tolist()
+    rows = getattr(values, "iloc", values)
+    stops = np.cumsum(lengths).tolist()
     return [broadcast(rows[stop - length : stop]) for stop, length in zip(stops, lengths, strict=True)]
 
 

@@ -1,7 +1,7 @@
 """Rows that wait on a worker's disk between passes, while Dask places, moves and recomputes them as usual.
 
-Dask's own spilling would write every partition out again on every pass. A shelf is written once, and read a
-block at a time, so a worker's memory does not grow with its share of the data.
+Dask's own spilling would write every partition out again on every pass. A spill file is written once,
+and read a block at a time, so a worker's memory does not grow with its share of the data.
 """
 
 import shutil
@@ -18,33 +18,36 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed.protocol import dask_deserialize, dask_serialize, pickle
 
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = (
+    1 << 23
+)  # Read at a time: enough to hide the cost of a call, and little beside a worker's memory.
 _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # By fit. Each is removed at exit, if not before.
 _lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
 class SpillFile:
-    fit: str  # All files of one fit are removed together.
+    fit_id: str  # All files of one fit are removed together.
     file: Path
     dtype: np.dtype
-    extents: np.ndarray  # (first row, rows) of each stretch of the file that belongs to this shelf
-    note: Any = None
+    extents: np.ndarray  # (first row, rows) of each run of the file that this object stands for
+    metadata: Any = None
 
     @property
     def n_rows(self) -> int:
         return int(self.extents[:, 1].sum())
 
     def split_into_extents(self, counts: np.ndarray) -> "SpillFile":
-        """The whole file, as stretches of these lengths."""
+        """The whole file, as extents of these lengths."""
         return replace(self, extents=np.column_stack([counts.cumsum() - counts, counts]))
 
     def select_extents(self, positions: Any, period: int) -> "SpillFile":
-        """Of every `period` stretches, those at these positions."""
+        """Of every `period` extents, those at these positions."""
         return replace(self, extents=self.extents.reshape(-1, period, 2)[:, positions].reshape(-1, 2))
 
     def read_into(self, rows: np.ndarray) -> np.ndarray:
-        rest, width = rows.view(np.uint8), self.dtype.itemsize
+        rest = rows.view(np.uint8)
+        width = self.dtype.itemsize
         with self.file.open("rb") as file:
             for first, count in self.extents[self.extents[:, 1] > 0].tolist():
                 file.seek(first * width)
@@ -54,9 +57,9 @@ class SpillFile:
         return rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process may be on another machine: it gets the rows, and shelves them itself."""
+        """Another process may be on another machine: it gets the rows, and writes its own file."""
         rows = self.read_into(np.empty(self.n_rows, self.dtype)).view(np.uint8)
-        return _unpack, (self.fit, self.dtype, rows, self.extents[:, 1], self.note)
+        return _unpack, (self.fit_id, self.dtype, rows, self.extents[:, 1], self.metadata)
 
 
 def blocks(spill_files: list[SpillFile]) -> Iterator[np.ndarray]:
@@ -75,29 +78,30 @@ def block_rows(spill_files: list[SpillFile]) -> int:
     )
 
 
-def spill(fit: str, dtype: np.dtype, blocks: Iterable[np.ndarray], note: Any = None) -> SpillFile:
+def spill(fit_id: str, dtype: np.dtype, blocks: Iterable[np.ndarray], metadata: Any = None) -> SpillFile:
+    """Write these rows to a new file in the fit's folder."""
     with _lock:
-        if fit not in _folders:
+        if fit_id not in _folders:
             _root().mkdir(parents=True, exist_ok=True)
-            _folders[fit] = tempfile.TemporaryDirectory(
-                prefix=f"nearwood-{fit}-", dir=_root(), ignore_cleanup_errors=True
+            _folders[fit_id] = tempfile.TemporaryDirectory(
+                prefix=f"nearwood-{fit_id}-", dir=_root(), ignore_cleanup_errors=True
             )
-        path = Path(_folders[fit].name, uuid.uuid4().hex)
+        path = Path(_folders[fit_id].name, uuid.uuid4().hex)
     try:
         with path.open("xb") as file:
             size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
     except OSError as error:
         error.add_note(f"The fit keeps its rows in {_root()}. Dask's setting temporary-directory moves them.")
         raise
-    return SpillFile(fit, path, dtype, np.array([[0, size // dtype.itemsize]]), note)
+    return SpillFile(fit_id, path, dtype, np.array([[0, size // dtype.itemsize]]), metadata)
 
 
-def clear(fit: str) -> None:
+def clear(fit_id: str) -> None:
     """Remove a fit's files from this machine, including those of workers that died."""
     with _lock:
-        if own := _folders.pop(fit, None):
+        if own := _folders.pop(fit_id, None):
             own.cleanup()
-    for folder in _root().glob(f"nearwood-{fit}-*"):
+    for folder in _root().glob(f"nearwood-{fit_id}-*"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -105,8 +109,8 @@ def _root() -> Path:
     return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
-def _unpack(fit: str, dtype: np.dtype, rows: np.ndarray, counts: np.ndarray, note: Any) -> SpillFile:
-    return spill(fit, dtype, [rows], note).split_into_extents(counts)
+def _unpack(fit_id: str, dtype: np.dtype, rows: np.ndarray, counts: np.ndarray, metadata: Any) -> SpillFile:
+    return spill(fit_id, dtype, [rows], metadata).split_into_extents(counts)
 
 
 @sizeof.register(SpillFile)
@@ -117,7 +121,7 @@ def _size(spilled: SpillFile) -> int:
 
 @dask_serialize.register(SpillFile)
 def _serialize(spilled: SpillFile, context: dict[str, Any] | None = None) -> tuple[dict[str, Any], list[Any]]:
-    """A worker that spills a shelf to its own disk need only remember where the file is."""
+    """A worker that spills this object to its own disk need only remember where the file is."""
     if context is not None:
         raise NotImplementedError  # It is being sent somewhere: Dask then pickles it.
     return {}, [pickle.dumps(vars(spilled))]

@@ -116,6 +116,11 @@ def test_rules_show_true_counts_beside_class_weights(numbers):
     assert sum(rule.counts.get(True, 0) for rule in nearwood.export_rules(model)) == (signal > 2).sum()
 
 
+def test_a_label_for_each_row_is_refused_as_in_memory():
+    with pytest.raises(ValueError, match="150,000 different labels in 150,000 rows"):
+        nearwood.dask.fit(DecisionTreeClassifier(), cut(np.zeros((150_000, 1))), np.arange(150_000))
+
+
 def test_rows_sorted_by_label_and_a_class_in_one_partition(numbers):
     X, signal = numbers
     order = np.argsort(signal)
@@ -225,6 +230,13 @@ def test_what_cannot_work_is_refused_before_any_work(estimator, named):
         (
             {"X": dd.from_array(np.ones((100, 2)), 60), "y": dd.from_array(np.ones(100), 50)},
             "partition them alike",
+        ),
+        (
+            {
+                "X": dd.from_array(np.ones((100, 2)), 60),
+                "sample_weight": dd.from_array(np.arange(100) // 50, 50),
+            },
+            "50 of sample_weight",
         ),
         ({"memory_limit": "plenty"}, "memory_limit"),
     ],

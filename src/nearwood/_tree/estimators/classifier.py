@@ -35,11 +35,14 @@ class TreeClassifier(ClassifierMixin, BaseTree):
 
     def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         classes, codes = fit_labels(y, n_rows)
+        self._check_classes(classes, n_rows)
+        weight = apply_class_weight(self.class_weight, classes, codes, weight)
+        return classes, Targets(codes, tuple(map(len, classes)), weight)
+
+    def _check_classes(self, classes: list[np.ndarray], n_rows: int) -> None:
         refuse_regression_target(
             classes, n_rows, _MAX_RARE_CLASSES, "For numbers, use DecisionTreeRegressor."
         )
-        weight = apply_class_weight(self.class_weight, classes, codes, weight)
-        return classes, Targets(codes, tuple(map(len, classes)), weight)
 
     def _read_targets(self, y: Any, weight: Any, n_rows: int, classes: list[np.ndarray]) -> Targets:
         codes = encode_labels(y, classes, n_rows)

@@ -17,7 +17,8 @@ from ..._tree.growing.data.weights import scale_of_weights, whole_total
 from ..._tree.growing.fit_state import Whole, scale_of_targets
 from ..._tree.settings import Settings
 from ..cluster import Cluster, broadcast, reduce
-from ..schema_merge import Common, Partition, Reading, conform, merge_surveys, read_partition
+from ..partition_schema import Partition, ReadOptions, read_partition
+from ..schema_merge import MergedSchema, merge_schemas, recode_partition
 from ..spill import SpillFile, blocks, spill
 
 _ROWS_AT_ONCE = 4096  # Few enough to stay in the cache while they are turned from columns into rows.
@@ -50,29 +51,31 @@ def _records(part: Partition, dtype: np.dtype) -> Iterator[np.ndarray]:
         yield records if part.weight is None else records[records["w"] > 0]
 
 
-def _load(fit: str, X: Any, y: Any, weight: Any, reading: Reading) -> SpillFile | None:
-    part = read_partition(X, y, weight, reading)
+def _load(fit: str, X: Any, y: Any, weight: Any, options: ReadOptions) -> SpillFile | None:
+    part = read_partition(X, y, weight, options)
     if part is None:
         return None
-    dtype = record_type(part.cells.shape[1], part.survey.is_narrow, weight is not None)
-    return spill(fit, dtype, _records(part, dtype), part.survey)
+    dtype = record_type(part.cells.shape[1], part.contents.fits_float32, weight is not None)
+    return spill(fit, dtype, _records(part, dtype), part.contents)
 
 
-def _rewrite(spilled: SpillFile, common: Common, dtype: np.dtype) -> SpillFile:
+def _rewrite(spilled: SpillFile, merged: MergedSchema, dtype: np.dtype) -> SpillFile:
     records = spilled.read_into(np.empty(spilled.n_rows, spilled.dtype))
-    part = conform(Partition(records["x"], records["y"], weights_in(records), spilled.note), common)
-    return spill(spilled.fit, dtype, _records(part, dtype))
+    part = recode_partition(
+        Partition(records["x"], records["y"], weights_in(records), spilled.metadata), merged
+    )
+    return spill(spilled.fit_id, dtype, _records(part, dtype))
 
 
 def _describe(spilled: SpillFile | None) -> Any:
-    return spilled and (spilled.note, spilled.n_rows)
+    return spilled and (spilled.metadata, spilled.n_rows)
 
 
 class PartitionedRows(NamedTuple):
     cluster: Cluster
     spill_files: list[Delayed]
     lengths: list[int]
-    common: Common
+    merged: MergedSchema
     dtype: np.dtype
 
     @property
@@ -92,32 +95,32 @@ class PartitionedRows(NamedTuple):
 
 
 def load_rows(
-    fit: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], reading: Reading
+    fit: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], options: ReadOptions
 ) -> PartitionedRows:
     """Read the partitions, once. Only those whose own codes are not the common ones are written twice."""
-    how = broadcast(reading)
+    how = broadcast(options)
     spill_files = cluster.persist([delayed(_load)(fit, *part, how) for part in parts])
     found = zip(
         spill_files, cluster.compute([delayed(_describe)(spilled) for spilled in spill_files]), strict=True
     )
     loaded = [(spilled, described[0], described[1]) for spilled, described in found if described]
-    common = merge_surveys([survey for _, survey, _ in loaded], reading)
-    narrow = all(survey.is_narrow for _, survey, _ in loaded) and common.is_narrow
-    weighted = parts[0][2] is not None or common.class_factors is not None
-    dtype, shared = record_type(len(common.schema.columns), narrow, weighted), broadcast(common)
+    merged = merge_schemas([contents for _, contents, _ in loaded], options)
+    narrow = all(contents.fits_float32 for _, contents, _ in loaded) and merged.fits_float32
+    weighted = parts[0][2] is not None or merged.class_factors is not None
+    dtype, shared = record_type(len(merged.schema.columns), narrow, weighted), broadcast(merged)
     spill_files = []
-    for spilled, survey, n_rows in loaded:
-        same_classes = not common.classes or survey.classes.tolist() == common.classes[0].tolist()
-        conforms = same_classes and (survey.schema, survey.is_narrow) == (common.schema, narrow)
+    for spilled, contents, n_rows in loaded:
+        same_classes = not merged.classes or contents.classes.tolist() == merged.classes[0].tolist()
+        conforms = same_classes and (contents.schema, contents.fits_float32) == (merged.schema, narrow)
         if n_rows:
-            ready = conforms and common.class_factors is None
+            ready = conforms and merged.class_factors is None
             spill_files.append(spilled if ready else delayed(_rewrite)(spilled, shared, dtype))
     spill_files = cluster.persist(spill_files)
     lengths = cluster.compute([delayed(attrgetter("n_rows"))(spilled) for spilled in spill_files])
     if not any(lengths):
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
     return PartitionedRows(
-        cluster, list(compress(spill_files, lengths)), list(filter(None, lengths)), common, dtype
+        cluster, list(compress(spill_files, lengths)), list(filter(None, lengths)), merged, dtype
     )
 
 
@@ -163,7 +166,7 @@ def _whole_total(batch: list[SpillFile], scale: float) -> float:
 
 def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[Whole, np.ndarray]:
     """What the grower would learn from all rows before it starts, and a sample of them."""
-    n_levels = rows.common.schema.n_levels
+    n_levels = rows.merged.schema.n_levels
     suspects = {j: n for j, n in enumerate(n_levels.tolist()) if n > most_plain_levels(settings)}
     share = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(n_levels)) / rows.n_rows)
     stats = rows.map_reduce(_count, (share, suspects), _merge)
@@ -176,6 +179,6 @@ def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[Wh
         weight_scale=scale,
         fractional=fractional,
         total_weight=stats.weight / scale if fractional else float(round(stats.weight / scale)),
-        target_scale=1.0 if rows.common.classes else scale_of_targets(max(highest, -lowest)),
+        target_scale=1.0 if rows.merged.classes else scale_of_targets(max(highest, -lowest)),
     )
     return whole, stats.sample

@@ -29,16 +29,16 @@ class Plan(NamedTuple):
 
 
 def _plan(rows: PartitionedRows, settings: Settings) -> Plan:
-    return Plan(rows.common.schema.n_levels, tuple(map(len, rows.common.classes)), settings)
+    return Plan(rows.merged.schema.n_levels, tuple(map(len, rows.merged.classes)), settings)
 
 
 def bytes_a_row(rows: PartitionedRows, settings: Settings) -> float:
     """At the peak of growing: the row itself, the grower's copy of it, and its share of the nodes."""
-    n_values = sum(map(len, rows.common.classes)) or 1
+    n_values = sum(map(len, rows.merged.classes)) or 1
     n_nodes = min(1 / settings.min_samples_leaf, 2.0 ** min(settings.max_depth or 64, 64) / 1e5)
     return (
         rows.dtype.itemsize
-        + bytes_to_grow(1, len(rows.common.schema.columns))
+        + bytes_to_grow(1, len(rows.merged.schema.columns))
         + n_nodes * (200 + 16 * n_values)
     )
 
@@ -70,7 +70,7 @@ def _group_by_node(batch: list[SpillFile], where: tuple[Nodes, np.ndarray]) -> S
             counts.append(np.diff(starts))
             yield records.view(as_bytes).take(rows, out=buffer[: len(rows)], mode="clip")
 
-    return spill(batch[0].fit, batch[0].dtype, sorted_blocks()).split_into_extents(np.concatenate(counts))
+    return spill(batch[0].fit_id, batch[0].dtype, sorted_blocks()).split_into_extents(np.concatenate(counts))
 
 
 def _grow_below(node: Node, pieces: list[SpillFile], plan: Plan, scales: Scales) -> Nodes:

@@ -56,7 +56,7 @@ class Node:
 
 class TopLevelGrower:
     def __init__(self, rows: PartitionedRows, settings: Settings, whole: Whole, sample: np.ndarray) -> None:
-        schema, classes, _ = rows.common
+        schema, classes = rows.merged.schema, rows.merged.classes
         self.rows, self.settings = rows, settings
         self.splitter = HistogramSplitter(schema.n_levels, tuple(map(len, classes)), settings, whole)
         self.job = self.splitter.job
