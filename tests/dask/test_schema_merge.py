@@ -1,40 +1,65 @@
-"""Partitions together give the schema of the whole table, though each alone would give another."""
+"""However a table is cut, its partitions together are read as the table is in memory."""
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
-from partition_helpers import check_fit
+from numpy.testing import assert_array_equal
+from partition_helpers import assert_same_tree, cut
+from sklearn.base import clone
 
-from nearwood import DecisionTreeClassifier, ID3Classifier
+import nearwood.dask
+from nearwood import DecisionTreeClassifier, ID3Classifier, KNeighborsClassifier
 
-ROWS = np.arange(300)
-
-
-@pytest.mark.parametrize("estimator", [DecisionTreeClassifier(), ID3Classifier()])
-def test_text_is_judged_across_partitions(estimator):
-    X = pd.DataFrame(
-        {
-            "amount": [f"{2**30 + row}" if row < 250 else f"{row}.1" for row in ROWS],
-            "code": [f"{row % 3}.5" if row < 250 else "other" for row in ROWS],
-            "day": [f"2024-01-{1 + row % 28:02}" if row > 5 else "" for row in ROWS],
-        }
-    )
-    model = check_fit(estimator, X, ROWS // 7 % 2)
-    assert [column.kind for column in model.schema_.columns] == ["number", "category", "datetime"]
+N = 100
+ROW = np.arange(N)
+EARLY = ROW < 30  # The rows of the first two partitions.
 
 
-def test_an_array_of_text_holds_numbers():
-    model = check_fit(DecisionTreeClassifier(), ROWS.astype(str)[:, None], ROWS // 7 % 2)
-    assert model.schema_.columns[0].kind == "number"
+def cells(early, late, dtype=object):
+    """Values that alternate, and differ between the early and the late partitions."""
+    return pd.Series([(early if row < 30 else late)[row % 2] for row in range(N)], dtype=dtype)
 
 
-@pytest.mark.parametrize("by_class", [False, True])
-def test_rows_of_weight_zero_decide_nothing(by_class):
-    is_absent = (ROWS < 3) | (ROWS > 200)
-    X = pd.DataFrame({"n": np.where(is_absent, ROWS + 50, ROWS % 5), "word": np.where(is_absent, "z", "a")})
-    y = np.where(is_absent, 2, ROWS % 5 > 2)
-    if by_class:
-        model = check_fit(ID3Classifier(class_weight={2: 0}), X, y)
-    else:
-        model = check_fit(ID3Classifier(), X, y, ~is_absent * 1.0)
-    assert [column.categories for column in model.schema_.columns] == [(0, 1, 2, 3, 4), ("a",)]
+COLUMNS = {
+    "whole text, then amounts": cells(["1", "2"], ["1.5", "2.25"]),
+    "whole text, then words": cells(["1", "2"], ["a", "2"]),
+    "amounts and blanks": cells([" ", ""], ["1.5", "2.25"]),
+    "bytes, then text": cells([b"wet", b"dry"], ["wet", "fog"]),
+    "missing, then words": cells([None, None], ["a", "b"]),
+    "missing, then booleans": cells([None, None], [True, False], "boolean"),
+    "missing, then dates": cells([None, None], ["2020-01-01", "2021-01-01"], "datetime64[us]"),
+    "whole numbers, then fractions": cells([1, 2], [1, 2.5], float),
+    "nullable integers": cells([1, None], [3, 4], "Int64"),
+    "few values in each, many in all": pd.Series(ROW // 5),
+    "intervals": pd.Series(pd.cut(ROW, 4)),
+    "ordered categories": pd.Series(pd.Categorical.from_codes(ROW // 40, ["z", "y", "x", "w"], ordered=True)),
+    "large integers": pd.Series(2**60 + 2**20 * ROW),
+    "narrow, then wide numbers": pd.Series(np.where(EARLY, ROW, 2**24 + ROW)),
+}
+
+
+@pytest.fixture(autouse=True)
+def cells_as_given():
+    """Dask would turn a column of objects into text."""
+    with dask.config.set({"dataframe.convert-string": False}):
+        yield
+
+
+@pytest.mark.parametrize("weight", [None, ~EARLY * 1.0, EARLY * 1.0], ids=["all", "late", "early"])
+@pytest.mark.parametrize("name", COLUMNS)
+def test_each_kind_of_column(name, weight, rng):
+    X, y = pd.DataFrame({"cells": COLUMNS[name], "x": rng.random(N)}), rng.integers(3, size=N)
+    for tree in DecisionTreeClassifier(), ID3Classifier():
+        assert_same_tree(nearwood.dask.fit(clone(tree), cut(X), y, weight), tree.fit(X, y, weight))
+    neighbors = KNeighborsClassifier(metric="gower")
+    found = nearwood.dask.predict_proba(nearwood.dask.fit(neighbors, cut(X), y, weight), cut(X))
+    assert_array_equal(found.compute(), neighbors.fit(X, y, weight).predict_proba(X))
+
+
+def test_integers_that_merge_only_across_partitions_are_refused_as_in_memory():
+    X = pd.DataFrame({"id": np.where(EARLY, 2**60, 2**60 + 1)})
+    with pytest.raises(ValueError, match="'id'"):
+        DecisionTreeClassifier().fit(X, EARLY)
+    with pytest.raises(ValueError, match="'id'"):
+        nearwood.dask.fit(DecisionTreeClassifier(), cut(X), EARLY)

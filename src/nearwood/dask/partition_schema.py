@@ -10,8 +10,12 @@ from sklearn.base import is_classifier
 from .._data import Schema, Table, encode_labels, fit_labels, fit_schema, read_numbers, read_weights
 from .._data.containers import open_input
 from .._data.inference import has_few_whole_values
-from .._data.readers import DictionaryColumn, distinct, read_column
+from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
+from .._data.scalars import MAX_EXACT_INT
 from .._data.spelling import Text
+
+# Of a column in one partition, to compare with those of the others. All would grow with the rows.
+_MAX_LONG_INTEGERS = 4096
 
 
 class ReadOptions(NamedTuple):
@@ -48,6 +52,7 @@ class PartitionSchema(NamedTuple):
     has_cells: np.ndarray  # For each column, whether any cell is not missing.
     declared: frozenset[int]  # The columns whose type lists their categories.
     few_values: dict[int, np.ndarray]  # The distinct values of the numeric columns that could be categories.
+    long_integers: dict[int, np.ndarray]  # The least distinct values of the columns that float64 may round.
     classes: np.ndarray  # Empty for regression, which has one entry in each of the next two.
     class_totals: np.ndarray  # The sample weight of each class.
     weight_ranges: np.ndarray  # (2, classes): the least and the greatest positive sample weight, or 0.
@@ -96,6 +101,7 @@ def read_partition(X: Any, y: Any, weight: Any, options: ReadOptions) -> Partiti
         has_cells=has_cells,
         declared=_declared_columns(source, schema),
         few_values=_few_values(counted, schema, options),
+        long_integers=_long_integers(source, table, schema, is_counted),
         classes=classes,
         class_totals=np.bincount(class_of_row, weight).astype(float),
         weight_ranges=_weight_ranges(weight, class_of_row, len(classes) or 1),
@@ -156,6 +162,20 @@ def _few_values(table: Table, schema: Schema, options: ReadOptions) -> dict[int,
         for index, cells in enumerate(table.columns)
         if schema.columns[index].kind in ("number", "boolean") and has_few_whole_values(cells, max_values)
     }
+
+
+def _long_integers(
+    source: Any, table: Table, schema: Schema, is_counted: np.ndarray | None
+) -> dict[int, np.ndarray]:
+    found = {}
+    for index, cells in enumerate(table.columns):
+        is_wide_number = schema.columns[index].kind == "number" and cells.itemsize == 8
+        if is_wide_number and max(np.fmax.reduce(cells), -float(np.fmin.reduce(cells))) >= MAX_EXACT_INT:
+            given = read_column(source.dense_columns()[index])
+            if isinstance(given, NumericColumn) and given.values.dtype.kind in "iu":
+                values = given.values if is_counted is None else given.values[is_counted]
+                found[index] = np.unique(values)[:_MAX_LONG_INTEGERS].copy()
+    return found
 
 
 def _weight_ranges(weight: np.ndarray | None, class_of_row: np.ndarray, n_classes: int) -> np.ndarray:
