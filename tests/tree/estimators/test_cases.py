@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 
 from nearwood import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
@@ -154,6 +155,16 @@ def test_categories_are_split_into_sets_and_matched_by_value():
     reordered = pd.DataFrame({"x": pd.Categorical(list("bcabca"), list("cba"))})
     assert model.predict(reordered).tolist() == [1, 0, 0, 1, 0, 0]
     assert model.predict({"x": "unseen"}) == model.predict({"x": None})
+
+
+@pytest.mark.parametrize("ensemble", [BaggingClassifier, AdaBoostClassifier])
+def test_an_ensemble_keeps_only_the_categories_that_are_given_by_position(ensemble):
+    X, y = pd.DataFrame({"code": pd.Categorical([1, 2, 3] * 20)}), [0, 1, 0] * 20
+    lost = ensemble(DecisionTreeClassifier(max_depth=1), random_state=0).fit(X, y)
+    kept = ensemble(DecisionTreeClassifier(max_depth=1, categorical_features=[0]), random_state=0).fit(X, y)
+    assert lost.estimators_[0].is_categorical_ is None
+    assert kept.estimators_[0].is_categorical_.tolist() == [True]
+    assert kept.score(X, y) == 1
 
 
 def test_swapped_integer_column_names_are_an_error():
