@@ -14,7 +14,7 @@ from .column import Column
 from .containers import RawInput, open_input
 from .fitting import fit_schema
 from .schema import Schema, record_features
-from .scoring import accuracy
+from .scoring import accuracy, r_squared
 from .table import Table
 from .targets import (
     encode_labels,
@@ -40,6 +40,7 @@ __all__ = [
     "group_codes",
     "is_flat",
     "open_input",
+    "r_squared",
     "read_numbers",
     "read_weights",
     "record_features",

@@ -1,4 +1,4 @@
-"""A classifier's score, with labels matched as `fit` matches them."""
+"""The estimators' `score`, with targets read as `fit` reads them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from .scalars import to_builtin
 from .spelling import Text
-from .targets import encode_labels, fit_labels, label_positions
+from .targets import encode_labels, fit_labels, label_positions, read_numbers
 from .weights import read_weights
 
 
@@ -36,3 +36,19 @@ def _check_same_kind(label: Any, known: Any) -> None:
             f"y holds labels such as {label!r}, but the model was fitted on labels such as {known!r}. "
             "Give it labels of the same kind."
         )
+
+
+def r_squared(y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
+    """R², averaged over the outputs. It is worked out in units in which no square leaves float64's range."""
+    from sklearn.metrics import r2_score
+
+    n_rows = len(predicted)
+    actual, predicted = read_numbers(y, n_rows), predicted.reshape(n_rows, -1)
+    weight = read_weights(sample_weight, n_rows)
+    if weight is not None:
+        counted = weight > 0
+        actual, predicted, weight = actual[counted], predicted[counted], weight[counted] / weight.max()
+    if actual.shape == predicted.shape:  # Otherwise scikit-learn says what is wrong.
+        _, exponents = np.frexp(np.maximum(np.abs(actual), np.abs(predicted)).max(axis=0))
+        actual, predicted = np.ldexp(actual, -exponents), np.ldexp(predicted, -exponents)
+    return float(r2_score(actual, predicted, sample_weight=weight))

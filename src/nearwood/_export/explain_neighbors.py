@@ -68,5 +68,5 @@ def _votes(found: WeightedNeighbors, training: TrainingTargets) -> list[Any]:
     own_class = np.zeros((len(training.targets), 1), np.int32)
     own_class[found.rows, 0] = np.arange(count)
     return majority_vote(
-        found, TrainingTargets(targets=own_class, weights=training.weights), 0, count, False, True, 1
+        found, TrainingTargets(targets=own_class, weights=training.weights), 0, count, as_shares=True
     )[0].tolist()

@@ -1,1 +1,5 @@
-"""Exact nearest neighbours: `space` says what near means, `index` finds rows, `vote` makes answers."""
+"""Exact nearest neighbours.
+
+`metrics` says what near means, `search` finds the rows that may be near, `results` collects the nearest, and
+`voting` makes answers of them. `estimators` joins these. docs/architecture.md follows one query through them.
+"""

@@ -26,7 +26,7 @@ def require(condition: Any, problem: str) -> None:
         raise ValueError(problem)
 
 
-def array_of(value: Any, dtypes: str, shape: tuple[int | None, ...], what: str) -> np.ndarray:
+def checked_array(value: Any, dtypes: str, shape: tuple[int | None, ...], what: str) -> np.ndarray:
     """A C-ordered array with one of these type codes and this shape, where None is any length."""
     require(
         isinstance(value, np.ndarray) and value.dtype in map(np.dtype, dtypes), f"{what} has the wrong type"
@@ -38,7 +38,7 @@ def array_of(value: Any, dtypes: str, shape: tuple[int | None, ...], what: str) 
     return np.ascontiguousarray(value)
 
 
-def is_rising(values: np.ndarray) -> bool:
+def _is_increasing(values: np.ndarray) -> bool:
     return bool((values[1:] > values[:-1]).all())
 
 
@@ -54,16 +54,16 @@ def index_to_state(index: Index) -> dict[str, Any]:
         },
         "scaling": None if space.scaling is None else np.stack(space.scaling),
         "rows": matrix,
-        "kept": index.kept,
+        "kept": index.active_rows,
     }
 
 
-def _matrix(stored: Any, width: int) -> Any:
+def _checked_matrix(stored: Any, width: int) -> Any:
     if not isinstance(stored, dict):
-        return array_of(stored, "dfB", (None, width), "the table of rows")
-    values = array_of(stored["values"], "df", (None,), "the list of cells")
-    columns = array_of(stored["columns"], "iq", values.shape, "the list of columns")
-    starts = array_of(stored["starts"], "iq", (None,), "the list of row starts")
+        return checked_array(stored, "dfB", (None, width), "the table of rows")
+    values = checked_array(stored["values"], "df", (None,), "the list of cells")
+    columns = checked_array(stored["columns"], "iq", values.shape, "the list of columns")
+    starts = checked_array(stored["starts"], "iq", (None,), "the list of row starts")
     ordered = starts[0] == 0 and starts[-1] == len(values) and (starts[1:] >= starts[:-1]).all()
     require(ordered and ((columns >= 0) & (columns < width)).all(), "a sparse index is out of range")
     matrix = sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
@@ -73,20 +73,24 @@ def _matrix(stored: Any, width: int) -> Any:
 
 def index_from_state(state: dict[str, Any], metric: Any, algorithm: str) -> Index:
     """`metric` is the estimator's parameter, which stands in for a function that could not be stored."""
-    schema, scaling, kept = Schema.from_json(state["schema"]), state["scaling"], state["kept"]
+    schema = Schema.from_json(state["schema"])
+    scaling, active_rows = state["scaling"], state["kept"]
     width = len(schema.columns)
     if scaling is not None:
-        scaling = array_of(scaling, "d", (2, width), "the scaling")
+        scaling = checked_array(scaling, "d", (2, width), "the scaling")
         require(np.isfinite(scaling).all() and scaling[1].min() >= 0, "the scaling is out of range")
     name = state["metric"]
     require(isinstance(name, str) or (name is None and not isinstance(metric, str)), "the metric is unknown")
     space = MetricSpace(metric if name is None else name, dict(state["metric_params"]), schema, scaling)
     check_metric(space)
-    matrix = _matrix(state["rows"], width)
+    matrix = _checked_matrix(state["rows"], width)
     n_rows = matrix.shape[0]
     require(n_rows > 0 and (name != "precomputed" or n_rows == width), "the number of rows is wrong")
-    space.check_values(matrix)
-    if kept is not None:
-        kept = array_of(kept, "q", (None,), "the list of weighted rows")
-        require(kept[0] >= 0 and kept[-1] < n_rows and is_rising(kept), "a weighted row is out of range")
-    return Index(space, matrix, algorithm, kept)
+    space.check_values(matrix)  # Not `check`: a file that holds degrees must still open.
+    if active_rows is not None:
+        active_rows = checked_array(active_rows, "q", (None,), "the list of weighted rows")
+        require(
+            active_rows[0] >= 0 and active_rows[-1] < n_rows and _is_increasing(active_rows),
+            "a weighted row is out of range",
+        )
+    return Index(space, matrix, algorithm, active_rows)

@@ -12,9 +12,10 @@ from dask.sizeof import sizeof
 from sklearn.base import clone
 
 from .._data import Table, record_features
-from .._neighbors.estimators.base import check_count
+from .._neighbors.estimators.parameters import check_parameter
 from .._neighbors.metrics.fallback import check_metric
-from .._neighbors.metrics.metric_space import MetricSpace, fit_scaling, resolve_metric
+from .._neighbors.metrics.metric_space import MetricSpace, resolve_metric
+from .._neighbors.metrics.scaling import fit_scaling
 from .._neighbors.search.index import Index
 from .._neighbors.voting import training_targets
 from .cluster import Cluster, broadcast, reduce
@@ -63,10 +64,11 @@ class PartitionedNeighbors:
 
     def checked_count(self, k: int | None) -> int:
         """The number of neighbours to find: `k`, or by default the estimator's."""
-        k = check_count("n_neighbors", self.estimator.n_neighbors if k is None else k)
+        k = self.estimator.n_neighbors if k is None else k
+        check_parameter(self.estimator, "n_neighbors", k)
         if k > self.n_rows:
             raise ValueError(f"n_neighbors={k}, but fit saw n_samples={self.n_rows}. Use at most that many.")
-        return k
+        return int(k)
 
     def search(self, partitions: list[Delayed], k: int) -> list[Delayed]:
         """The `ShardResults` of each partition of queries."""

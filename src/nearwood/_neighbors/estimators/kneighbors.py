@@ -2,18 +2,19 @@
 
 import copy
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import check_scoring, r2_score
+from sklearn.metrics import check_scoring
 
 from ..._data import Table
-from ..persistence import array_of, require
-from ..results.topk import Neighbors
+from ..persistence import checked_array, require
+from ..results.neighbors import Neighbors
 from ..search.index import Index
-from ..voting import WeightedNeighbors, poll
-from .base import KNeighborsMixin
-from .supervised import Classifier, Regressor, SupervisedNeighbors
+from ..voting import WeightedNeighbors, weigh_neighbors
+from .mixins import KNeighborsMixin
+from .supervised import NeighborsClassifier, NeighborsRegressor, SupervisedNeighbors
 
 
 class SupervisedKNeighbors(SupervisedNeighbors, KNeighborsMixin):
@@ -24,41 +25,48 @@ class SupervisedKNeighbors(SupervisedNeighbors, KNeighborsMixin):
     def _chooses_k(self) -> bool:
         return isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
 
-    def _k(self) -> Any:
+    def _default_k(self) -> Any:
         return self.n_neighbors_ if self._chooses_k() else self.n_neighbors
 
     def _weighted_neighbors(self, table: Table | None, threads: int) -> Iterator[WeightedNeighbors]:
         known = self._left_out if table is None else None
         for distances, rows in [known] if known else self._nearest(table, None, threads):
-            yield poll(Neighbors.of_matrices(distances, rows), self.weights, distances.copy)
+            neighbors = Neighbors.from_matrices(distances, rows)
+            yield weigh_neighbors(neighbors, self.weights, methodcaller("reshape", distances.shape))
 
-    def _plain_score(self, weights: np.ndarray | None) -> float:
+    def _default_score(self, weights: np.ndarray | None) -> float:
         """What `score(None, y)` would give."""
         raise NotImplementedError
 
-    def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
+    def _finish_fit(self, y: Any, sample_weight: np.ndarray | None) -> None:
         self.__dict__.pop("scores_", None)
         self.n_neighbors_ = self.n_neighbors
-        if not self._chooses_k():
-            return
+        if self._chooses_k():
+            self.scores_ = self._leave_one_out_scores(y, sample_weight)
+            self.n_neighbors_ = int(np.nanargmax(self.scores_)) + 1
+
+    def _leave_one_out_scores(self, y: Any, sample_weight: np.ndarray | None) -> np.ndarray:
+        """The score of k = 1, 2, ..., each from a copy of this model that is handed its neighbours."""
         if self._index.n_active < 2:
             raise ValueError('n_neighbors="auto" needs two rows or more, but got n_samples = 1.')
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-        # The k nearest are the first k of the most, so one search serves every k.
-        most = min(self.max_neighbors, self._index.n_active - 1)
-        distances, rows = self.kneighbors(None, most)
-        trial, scores = copy.copy(self), np.empty(most)
-        for k in range(1, most + 1):
-            trial.n_neighbors_, trial._left_out = k, (distances[:, :k].copy(), rows[:, :k].copy())
+        # One search for the largest k serves every smaller one.
+        max_k = min(self.max_neighbors, self._index.n_active - 1)
+        distances, rows = self.kneighbors(None, max_k)
+        trial = copy.copy(self)
+        scores = np.empty(max_k)
+        for k in range(1, max_k + 1):
+            trial.n_neighbors_ = k
+            trial._left_out = distances[:, :k].copy(), rows[:, :k].copy()
             scores[k - 1] = (
-                scorer(trial, None, y, **weighted) if scorer else trial._plain_score(sample_weight)
+                scorer(trial, None, y, **weighted) if scorer else trial._default_score(sample_weight)
             )
         if np.isnan(scores).all():
             raise ValueError(
                 f"scoring={self.scoring!r} gave NaN for every k. Use another scoring, or set n_neighbors."
             )
-        self.scores_, self.n_neighbors_ = scores, int(np.nanargmax(scores)) + 1
+        return scores
 
     def _get_state(self) -> dict[str, Any]:
         return super()._get_state() | {"scores": getattr(self, "scores_", None)}
@@ -67,12 +75,12 @@ class SupervisedKNeighbors(SupervisedNeighbors, KNeighborsMixin):
         super()._restore(index, state)
         self.n_neighbors_ = self.n_neighbors
         if state["scores"] is not None:
-            self.scores_ = array_of(state["scores"], "d", (None,), "the list of scores")
+            self.scores_ = checked_array(state["scores"], "d", (None,), "the list of scores")
             self.n_neighbors_ = int(np.nanargmax(self.scores_)) + 1
         require(not isinstance(self.n_neighbors_, str), "the chosen n_neighbors is missing")
 
 
-class KNeighborsClassifier(Classifier, SupervisedKNeighbors):
+class KNeighborsClassifier(NeighborsClassifier, SupervisedKNeighbors):
     """A vote among the k nearest training rows.
 
     Parameters
@@ -80,9 +88,9 @@ class KNeighborsClassifier(Classifier, SupervisedKNeighbors):
     n_neighbors : int or "auto", default=5
         "auto" takes the k up to `max_neighbors` with the best leave-one-out score; the smallest of a tie.
     weights : "uniform", "distance" or callable, default="uniform"
-        A neighbour's say: 1, one over its distance, or a function of the array of distances.
+        A neighbour's weight: 1, one over its distance, or a function of the array of distances.
     class_weight : dict, list of dicts, "balanced" or None, default=None
-        Multiplies the say of each class's rows.
+        Multiplies the weight of each class's rows.
     tie_break : "first" or "nearest", default="first"
         A tied vote goes to the first of `classes_`, or to the tied class with the nearest neighbour.
     max_neighbors : int, default=30
@@ -117,14 +125,14 @@ class KNeighborsClassifier(Classifier, SupervisedKNeighbors):
         max_neighbors: int = 30,
         scoring: Any = None,
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
-    def _plain_score(self, weights: np.ndarray | None) -> float:
-        right = np.column_stack(self._elect(None, False)) == self._targets.targets
-        return float(np.average(right.all(axis=1), weights=weights))
+    def _default_score(self, weights: np.ndarray | None) -> float:
+        is_right = np.column_stack(self._vote(None, as_shares=False)) == self._targets.targets
+        return float(np.average(is_right.all(axis=1), weights=weights))
 
 
-class KNeighborsRegressor(Regressor, SupervisedKNeighbors):
+class KNeighborsRegressor(NeighborsRegressor, SupervisedKNeighbors):
     """The mean target of the k nearest training rows.
 
     Parameters and attributes are those of `KNeighborsClassifier`, without the ones about classes. The default
@@ -148,12 +156,7 @@ class KNeighborsRegressor(Regressor, SupervisedKNeighbors):
         max_neighbors: int = 30,
         scoring: Any = None,
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
-    def _plain_score(self, weights: np.ndarray | None) -> float:
-        targets = self._targets.targets
-        exponent = np.frexp(np.abs(targets).max(axis=0))[1]  # In this unit no square leaves float64's range.
-        predicted = self.predict(None).reshape(targets.shape)
-        return float(
-            r2_score(np.ldexp(targets, -exponent), np.ldexp(predicted, -exponent), sample_weight=weights)
-        )
+    def _default_score(self, weights: np.ndarray | None) -> float:
+        return self.score(None, self._targets.targets, weights)

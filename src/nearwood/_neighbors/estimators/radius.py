@@ -1,6 +1,5 @@
 """Classification and regression by the rows within a radius."""
 
-import functools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,22 +8,18 @@ import numpy as np
 
 from ..._data import Table
 from ..search.index import Index
-from ..voting import NO_NEIGHBORS, WeightedNeighbors, poll
-from .base import RadiusNeighborsMixin, ragged
-from .supervised import Classifier, Regressor, SupervisedNeighbors
+from ..voting import NO_NEIGHBORS, WeightedNeighbors, weigh_neighbors
+from .mixins import RadiusNeighborsMixin
+from .supervised import NeighborsClassifier, NeighborsRegressor, SupervisedNeighbors
 
 
 class SupervisedRadiusNeighbors(SupervisedNeighbors, RadiusNeighborsMixin):
     def _weighted_neighbors(self, table: Table | None, threads: int) -> Iterator[WeightedNeighbors]:
-        for found in self._within(table, None, threads):
-            yield poll(found, self.weights, functools.partial(_own_ragged, found.distances, found.starts))
+        for neighbors in self._within(table, None, threads):
+            yield weigh_neighbors(neighbors, self.weights, neighbors.ragged)
 
 
-def _own_ragged(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return ragged(values.copy(), starts)
-
-
-class RadiusNeighborsClassifier(Classifier, SupervisedRadiusNeighbors):
+class RadiusNeighborsClassifier(NeighborsClassifier, SupervisedRadiusNeighbors):
     """A vote among the training rows within a radius.
 
     Parameters
@@ -57,9 +52,9 @@ class RadiusNeighborsClassifier(Classifier, SupervisedRadiusNeighbors):
         class_weight: Any = None,
         tie_break: str = "first",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
-    def _complete(self, y: Any, sample_weight: np.ndarray | None) -> None:
+    def _finish_fit(self, y: Any, sample_weight: np.ndarray | None) -> None:
         label, classes = self.outlier_label, self._classes
         self.outlier_label_: list[Any] | None = None
         if isinstance(label, str) and label == "most_frequent":
@@ -84,29 +79,30 @@ class RadiusNeighborsClassifier(Classifier, SupervisedRadiusNeighbors):
 
     def _restore(self, index: Index, state: dict[str, Any]) -> None:
         super()._restore(index, state)
-        self._complete(None, None)
+        self._finish_fit(None, None)
 
-    def _outlier_labels(self, alone: np.ndarray) -> list[Any]:
+    def _outlier_labels(self, is_outlier: np.ndarray) -> list[Any]:
         if self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for test samples {np.flatnonzero(alone)!r}. Use a larger radius, or "
-                "give such rows a label with outlier_label."
+                f"No neighbors found for test samples {np.flatnonzero(is_outlier)!r}. Use a larger radius, "
+                "or give such rows a label with outlier_label."
             )
         return self.outlier_label_
 
-    def _labels(self, winners: list[np.ndarray]) -> list[np.ndarray]:
-        labels, alone = super()._labels(winners), winners[0] == NO_NEIGHBORS
-        if not alone.any():
+    def _labels_of(self, winners: list[np.ndarray]) -> list[np.ndarray]:
+        labels = super()._labels_of(winners)
+        is_outlier = winners[0] == NO_NEIGHBORS
+        if not is_outlier.any():
             return labels
-        pairs = zip(self._outlier_labels(alone), labels, strict=True)
-        return [np.where(alone, np.asarray(outlier), column) for outlier, column in pairs]
+        pairs = zip(self._outlier_labels(is_outlier), labels, strict=True)
+        return [np.where(is_outlier, np.asarray(outlier), column) for outlier, column in pairs]
 
-    def _shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
-        if (alone := shares[0].sum(axis=1) == 0).any():
+    def _complete_shares(self, shares: list[np.ndarray]) -> list[np.ndarray]:
+        if (is_outlier := shares[0].sum(axis=1) == 0).any():
             for outlier, labels, table in zip(
-                self._outlier_labels(alone), self._classes, shares, strict=True
+                self._outlier_labels(is_outlier), self._classes, shares, strict=True
             ):
-                table[alone] = labels == outlier
+                table[is_outlier] = labels == outlier
                 if outlier not in labels:
                     warnings.warn(
                         f"Outlier label {outlier} is not in training classes. All class probabilities of "
@@ -116,7 +112,7 @@ class RadiusNeighborsClassifier(Classifier, SupervisedRadiusNeighbors):
         return shares
 
 
-class RadiusNeighborsRegressor(Regressor, SupervisedRadiusNeighbors):
+class RadiusNeighborsRegressor(NeighborsRegressor, SupervisedRadiusNeighbors):
     """The mean target of the training rows within a radius; NaN, with a warning, where there are none.
 
     Parameters are those of `RadiusNeighborsClassifier`, without the ones about classes.
@@ -137,7 +133,7 @@ class RadiusNeighborsRegressor(Regressor, SupervisedRadiusNeighbors):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean of the neighbours' targets. With X=None, for each training row without itself."""

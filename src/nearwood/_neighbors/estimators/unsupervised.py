@@ -4,17 +4,19 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .base import KNeighborsMixin, RadiusNeighborsMixin, check_count
+from .mixins import KNeighborsMixin, RadiusNeighborsMixin
+from .parameters import check_parameter
 
 
-class Unsupervised(KNeighborsMixin):
+class UnsupervisedNeighbors(KNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
-        self._adopt(self._new_index(*self._read_training(self._open_training(X))))
+        space, table = self._read_training(self._open_training(X))
+        self._set_fitted(self._new_index(space, table))
         return self
 
 
-class NearestNeighbors(Unsupervised, RadiusNeighborsMixin):
+class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin):
     """Exact search for the nearest rows, or for those within a radius.
 
     Parameters
@@ -61,10 +63,10 @@ class NearestNeighbors(Unsupervised, RadiusNeighborsMixin):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsupervised):
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedNeighbors):
     """Turns rows into a sparse graph of nearest training rows, for use with `metric="precomputed"`.
 
     Parameters
@@ -93,7 +95,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, U
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_params(locals())
 
     @property
     def _n_features_out(self) -> int:
@@ -101,5 +103,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, U
 
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (rows of X, training rows)."""
-        k = check_count("n_neighbors", self.n_neighbors) + (self.mode == "distance")
+        check_parameter(self, "n_neighbors", self.n_neighbors)
+        k = int(self.n_neighbors) + (self.mode == "distance")
         return self.kneighbors_graph(X, k, self.mode)

@@ -1,31 +1,19 @@
-"""What "near" means for one model: the metric, and the scale of each column as learned at fit."""
+"""What "near" means for one model: the metric, its parameters, and each column's scale as learned at fit."""
 
 import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..._data import Schema, Table
 from ..._runtime import chunk_ranges, parallel_map
-from . import distance
-from .distance import Metric
+from .metric import COMPILED_METRICS, MINKOWSKI, Metric
 
-_CODES = {
-    "euclidean": distance.EUCLIDEAN,
-    "seuclidean": distance.EUCLIDEAN,
-    "sqeuclidean": distance.SQEUCLIDEAN,
-    "haversine": distance.HAVERSINE,
-    "cosine": distance.COSINE,
-    "correlation": distance.COSINE,
-    "manhattan": distance.MANHATTAN,
-    "chebyshev": distance.CHEBYSHEV,
-    "minkowski": distance.MINKOWSKI,
-    "hamming": distance.HAMMING,
-    "nan_euclidean": distance.NAN_EUCLIDEAN,
-    "gower": distance.GOWER,
-}
+METRICS_FOR_CATEGORIES = ("gower", "hamming")
+METRICS_FOR_MISSING = ("gower", "nan_euclidean")
+_DENSE_ONLY = (*METRICS_FOR_MISSING, "haversine", "correlation")
+_BY_ANGLE = ("cosine", "correlation")
 _ALIASES = {
     "l2": "euclidean",
     "l1": "manhattan",
@@ -33,17 +21,17 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
-_BY_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _PARAMETERS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}}
-_BLOCK_CELLS = 1 << 18
-MIXED_METRICS, MISSING_METRICS = ("gower", "hamming"), ("gower", "nan_euclidean")
+_CELLS_PER_TASK = 1 << 21
+_CELLS_IN_CACHE = 1 << 16  # So many are copied at a time, and checked before they leave the cache.
 
 
-def resolve_metric(metric: Any, p: Any, given: Any) -> tuple[Any, dict[str, Any]]:
+def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[Any, dict[str, Any]]:
     """The metric's usual name, or the user's own object, and its parameters."""
-    if not isinstance(given, dict | None):
-        raise ValueError(f"metric_params={given!r} is not valid. Use a dict or None.")
-    params = {name: value for name, value in (given or {}).items() if value is not None}
+    if not isinstance(metric_params, dict | None):
+        raise ValueError(f"metric_params={metric_params!r} is not valid. Use a dict or None.")
+    params = {name: value for name, value in (metric_params or {}).items() if value is not None}
     if not isinstance(metric, str):
         if not (callable(metric) or hasattr(metric, "pairwise")):
             raise ValueError(
@@ -61,52 +49,22 @@ def resolve_metric(metric: Any, p: Any, given: Any) -> tuple[Any, dict[str, Any]
     p = params.pop("p", p)
     if not (isinstance(p, Real) and float(p) > 0):
         raise ValueError(f"p={p!r} is not valid for the Minkowski metric. Use a number above 0.")
-    return (
-        (_BY_POWER[float(p)], params) if p in _BY_POWER and not params else (name, params | {"p": float(p)})
-    )
-
-
-def fit_scaling(matrix: Any, scale: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's (minimum, range) or (mean, standard deviation), over its known cells."""
-    is_sparse = sparse.issparse(matrix)
-    if is_sparse:
-        low, high = (end.toarray().ravel() for end in (matrix.min(axis=0), matrix.max(axis=0)))
-    else:
-        low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
-    low, high = (np.nan_to_num(end.astype(np.float64)) for end in (low, high))
-    with np.errstate(over="ignore"):
-        extent = np.minimum(high - low, np.finfo(float).max)
-    if scale == "range":
-        return low, extent
-    unit, (n_rows, width) = np.where(extent > 0, extent, 1), matrix.shape  # In this unit no square overflows.
-
-    def mean_power(centre: np.ndarray, power: int) -> np.ndarray:
-        if is_sparse:
-            at = matrix.indices
-            stored = np.bincount(at, ((matrix.data - centre[at]) / unit[at]) ** power, width)
-            return (stored + (n_rows - np.bincount(at, minlength=width)) * (-centre / unit) ** power) / n_rows
-        sums, known = np.zeros(width), np.zeros(width)
-        for start, stop in chunk_ranges(n_rows, _BLOCK_CELLS // width):
-            terms = ((matrix[start:stop] - centre) / unit) ** power
-            is_known = terms == terms
-            sums, known = sums + terms.sum(axis=0, where=is_known), known + is_known.sum(axis=0)
-        return sums / np.maximum(known, 1)
-
-    mean = low + mean_power(low, 1) * unit
-    return mean, np.sqrt(mean_power(mean, 2)) * unit
+    if p in _NAME_OF_POWER and not params:
+        return _NAME_OF_POWER[float(p)], params
+    return name, params | {"p": float(p)}
 
 
 class MetricSpace:
-    """Turns tables into the matrices that an index holds and is asked about.
+    """Checks tables, and turns them into the matrices that an index holds and is asked about.
 
-    `scaling` is None, or each column's (shift, spread). Most metrics apply it to gaps, not to cells.
-    `metric` is None if the distances are not compiled, but scikit-learn's or the user's.
+    `scaling` is None, or each column's (shift, spread). Most metrics apply it to differences, which needs no
+    copy of the rows; the others have `scales_cells`. `metric` is None if the distances are not compiled.
     """
 
     def __init__(self, name: Any, params: dict[str, Any], schema: Schema, scaling: Any = None) -> None:
         self.name, self.params, self.schema, self.scaling = name, params, schema, scaling
         self.is_category = np.array([column.kind == "category" for column in schema.columns])
-        if self.is_category.any() and name not in MIXED_METRICS:
+        if self.is_category.any() and name not in METRICS_FOR_CATEGORIES:
             raise ValueError(
                 f"Column {self._label(self.is_category.argmax())} holds text or categories, which "
                 f'metric={name!r} cannot compare. Use metric="gower", or encode the column as numbers.'
@@ -117,8 +75,8 @@ class MetricSpace:
             )
         if name == "precomputed" and scaling is not None:
             raise ValueError("Precomputed distances have no columns to scale. Use scale=None.")
-        self.metric = self._compiled()
-        self.moves_cells = scaling is not None and (self.metric is None or name in ("cosine", "correlation"))
+        self.metric = self._compiled_metric()
+        self.scales_cells = scaling is not None and (self.metric is None or name in _BY_ANGLE)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MetricSpace, (self.name, self.params, self.schema, self.scaling)
@@ -126,13 +84,51 @@ class MetricSpace:
     def _label(self, column: Any) -> str:
         return repr(self.schema.names[column] if self.schema.names else int(column))
 
-    def _factors(self) -> np.ndarray:
-        spread = np.ones(len(self.is_category)) if self.scaling is None else self.scaling[1]
-        constant = 0.0 if self.name == "gower" else 1.0
-        factors = np.where(spread > 0, 1 / np.maximum(spread, 1e-308), constant)
-        return np.where(self.is_category, 1.0, factors)
+    def _compiled_metric(self) -> Metric | None:
+        if not (isinstance(self.name, str) and self.name in COMPILED_METRICS):
+            return None
+        if unknown := self.params.keys() - _PARAMETERS.get(self.name, set()):
+            if self.name == "hamming" and unknown == {"w"} and not self.is_category.any():
+                return None  # SciPy has a weighted Hamming distance.
+            raise ValueError(
+                f"metric={self.name!r} has no parameter {min(unknown)!r}. Remove it from metric_params."
+            )
+        p = float(self.params.get("p", 2))
+        if not p >= 1:
+            return None
+        name = _NAME_OF_POWER.get(p, self.name) if self.name == "minkowski" else self.name
+        formula, term = COMPILED_METRICS[name]
+        factors = self._column_factors(p)
+        caps = np.full(len(factors), np.inf)
+        caps[np.flatnonzero(self.is_category)] = 1
+        return Metric(
+            formula=formula, term=term, p=p if formula == MINKOWSKI else 2.0, factors=factors, caps=caps
+        )
 
-    def _per_column(self, key: str) -> np.ndarray:
+    def _column_factors(self, p: float) -> np.ndarray:
+        """What each column's difference is multiplied by."""
+        if self.name == "haversine":
+            return np.ones(3)
+        if self.name in (*_BY_ANGLE, "hamming"):
+            return np.ones(len(self.is_category))
+        factors = self._inverse_spreads()
+        if self.name == "seuclidean":
+            variances = self._column_parameter("V")
+            if not variances.all():
+                raise ValueError("metric_params['V'] holds a variance of 0. Leave that column out.")
+            factors /= np.sqrt(variances)
+        elif "w" in self.params:
+            weights = self._column_parameter("w")
+            factors *= np.where(weights > 0, weights ** (1 / p), 0)
+        return factors
+
+    def _inverse_spreads(self) -> np.ndarray:
+        spreads = np.ones(len(self.is_category)) if self.scaling is None else self.scaling[1]
+        for_constant_column = 0.0 if self.name == "gower" else 1.0
+        inverses = np.where(spreads > 0, 1 / np.maximum(spreads, 1e-308), for_constant_column)
+        return np.where(self.is_category, 1.0, inverses)
+
+    def _column_parameter(self, key: str) -> np.ndarray:
         values = np.asarray(self.params.get(key, np.nan), np.float64)
         if values.shape != self.is_category.shape or not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError(
@@ -141,36 +137,6 @@ class MetricSpace:
             )
         return values
 
-    def _compiled(self) -> Metric | None:
-        if not (isinstance(self.name, str) and self.name in _CODES):
-            return None
-        if unknown := self.params.keys() - _PARAMETERS.get(self.name, set()):
-            if self.name == "hamming" and unknown == {"w"} and not self.is_category.any():
-                return None
-            raise ValueError(
-                f"metric={self.name!r} has no parameter {min(unknown)!r}. Remove it from metric_params."
-            )
-        p = float(self.params.get("p", 2))
-        if not p >= 1:
-            return None
-        code = _CODES[_BY_POWER.get(p, self.name) if self.name == "minkowski" else self.name]
-        factors = self._factors()
-        if self.name in ("cosine", "correlation", "hamming", "haversine"):
-            factors = np.ones(3 if self.name == "haversine" else len(factors))
-        elif self.name == "seuclidean":
-            if not self._per_column("V").all():
-                raise ValueError("metric_params['V'] holds a variance of 0. Leave that column out.")
-            factors /= np.sqrt(self._per_column("V"))
-        elif "w" in self.params:
-            factors *= np.where(self._per_column("w") > 0, self._per_column("w") ** (1 / p), 0)
-        caps = (
-            np.where(self.is_category, 1, np.inf)
-            if self.name in MIXED_METRICS
-            else np.full(len(factors), np.inf)
-        )
-        p = p if code == distance.MINKOWSKI else 2.0
-        return Metric(code=code, term=distance.TERMS[code], p=p, factors=factors, caps=caps)
-
     def check(self, matrix: Any) -> None:
         """Refuse cells that the metric has no meaning for."""
         self.check_values(matrix)
@@ -178,12 +144,12 @@ class MetricSpace:
             self._check_radians(matrix)
 
     def _check_radians(self, matrix: np.ndarray) -> None:
-        largest = np.abs(matrix, dtype=np.float64).max(axis=0, initial=0)
         for column, (what, limit) in enumerate([("latitude", np.pi / 2), ("longitude", 2 * np.pi)]):
-            if largest[column] > limit * 1.001:  # Rounding, even to float16, may take a pole this far out.
+            largest = np.abs(matrix[:, column], dtype=np.float64).max(initial=0)
+            if largest > limit * 1.001:  # Rounding, even to float16, takes a pole no further out.
                 raise ValueError(
                     f'metric="haversine" needs latitude and then longitude, in radians, but column '
-                    f"{self._label(column)} holds a {what} of size {largest[column]:g}. Convert degrees with "
+                    f"{self._label(column)} holds a {what} of size {largest:g}. Convert degrees with "
                     "numpy.radians(X), and check the order of the columns."
                 )
 
@@ -195,58 +161,40 @@ class MetricSpace:
             raise ValueError("Negative values in data passed to precomputed distance matrix.")
         if values.dtype.kind != "f" or np.isfinite(values).all():
             return
-        bad = np.isinf(values)
-        if not bad.any() and self.name not in MISSING_METRICS:
-            bad = np.isnan(values) & ~self.is_category if is_dense else np.isnan(values)
-        if bad.any():
-            at = int(bad.argmax())
-            column = self._label(at % matrix.shape[1] if is_dense else matrix.indices[at])
-            if np.isinf(values.flat[at]):
-                raise ValueError(
-                    f"Input X contains infinity in column {column}. Distances need finite values."
-                )
-            raise ValueError(
-                f"Input X contains NaN in column {column}, which metric={self.name!r} cannot compare. Fill "
-                'in the missing cells, or use metric="nan_euclidean" or metric="gower".'
-            )
+        is_bad = np.isinf(values)
+        if not is_bad.any() and self.name not in METRICS_FOR_MISSING:
+            is_bad = np.isnan(values) & ~self.is_category if is_dense else np.isnan(values)
+        if not is_bad.any():
+            return
+        at = int(is_bad.argmax())
+        column = self._label(at % matrix.shape[1] if is_dense else matrix.indices[at])
+        if np.isinf(values.flat[at]):
+            raise ValueError(f"Input X contains infinity in column {column}. Distances need finite values.")
+        raise ValueError(
+            f"Input X contains NaN in column {column}, which metric={self.name!r} cannot compare. Fill "
+            'in the missing cells, or use metric="nan_euclidean" or metric="gower".'
+        )
 
     def copy_of(self, table: Table, threads: int) -> Any:
         """A checked copy of the training rows, as uint8, float32 or float64, whichever they need."""
         if table.is_sparse:
-            self.check(matrix := table.csr().copy())
+            matrix = table.csr().copy()
+            self.check(matrix)
             return matrix
         source = table.matrix
         if source is None or source.dtype not in (np.float64, np.float32, np.uint8):
-            source = matrix = table.dense()
+            source = matrix = table.dense()  # Converting has made the copy already.
         else:
             matrix = np.empty(source.shape, source.dtype)
 
         def copy(span: tuple[int, int]) -> None:
-            for start, stop in chunk_ranges(span[1] - span[0], _BLOCK_CELLS // 4 // table.n_columns):
-                part = slice(span[0] + start, span[0] + stop)
-                matrix[part] = source[part]
-                self.check(matrix[part])
+            first, last = span
+            for start, stop in chunk_ranges(last - first, _CELLS_IN_CACHE // table.n_columns):
+                rows = slice(first + start, first + stop)
+                matrix[rows] = source[rows]
+                self.check(matrix[rows])
 
-        parallel_map(copy, chunk_ranges(table.n_rows, 8 * _BLOCK_CELLS // table.n_columns), threads)
-        return matrix
-
-    def placed(self, matrix: Any) -> Any:
-        """Checked rows, moved to where the metric measures them."""
-        if not isinstance(matrix, np.ndarray):
-            if self.name in (*MISSING_METRICS, "haversine", "correlation") or self.moves_cells:
-                setting = f"metric={self.name!r}{' and scale' * self.moves_cells}"
-                raise ValueError(f"Sparse input does not work with {setting}. Pass X.toarray().")
-            return matrix
-        if self.name == "haversine":  # Points on the unit sphere, whose chords give the arcs.
-            latitude, longitude = matrix.astype(np.float64).T
-            ring = np.cos(latitude)
-            return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-        if self.moves_cells:
-            matrix = (matrix - self.scaling[0]) * self._factors()
-        if self.name == "correlation":  # The cosine of centred rows. A constant row becomes exactly zero.
-            matrix = matrix.astype(np.float64) / 4
-            matrix -= matrix[:, :1].copy()
-            matrix -= (matrix / matrix.shape[1]).sum(axis=1, keepdims=True)
+        parallel_map(copy, chunk_ranges(table.n_rows, _CELLS_PER_TASK // table.n_columns), threads)
         return matrix
 
     def queries(self, table: Table, start: int, stop: int) -> Any:
@@ -256,4 +204,23 @@ class MetricSpace:
         else:
             matrix = table.dense(start, stop) if table.matrix is None else table.matrix[start:stop]
         self.check(matrix)
+        return matrix
+
+    def embed(self, matrix: Any) -> Any:
+        """Checked rows as the points that the metric measures. For most metrics they are the same."""
+        if not isinstance(matrix, np.ndarray):
+            if self.name in _DENSE_ONLY or self.scales_cells:
+                setting = f"metric={self.name!r}" + (" and scale" if self.scales_cells else "")
+                raise ValueError(f"Sparse input does not work with {setting}. Pass X.toarray().")
+            return matrix
+        if self.name == "haversine":  # Points on the unit sphere, whose chords give the arcs.
+            latitude, longitude = matrix.astype(np.float64).T
+            ring = np.cos(latitude)
+            return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+        if self.scales_cells:
+            matrix = (matrix - self.scaling[0]) * self._inverse_spreads()
+        if self.name == "correlation":  # It is the cosine of centred rows.
+            matrix = matrix.astype(np.float64) / 4  # Now neither subtraction can overflow.
+            matrix -= matrix[:, :1].copy()  # A constant row becomes exactly zero.
+            matrix -= (matrix / matrix.shape[1]).sum(axis=1, keepdims=True)
         return matrix

@@ -1,4 +1,8 @@
-"""Rows as kernels read them. The cell type is looked up at run time, so one compilation serves them all."""
+"""Rows as the distance kernels read them: one after another in memory, a vector of cells at a time.
+
+The cell type is looked up at run time, so that one compilation serves them all. Trees read a table by column
+and in any layout, through `_data/matrix_view.py`, which has no vector loads.
+"""
 
 from typing import Any
 
@@ -7,91 +11,94 @@ import numpy as np
 from ..._runtime import inline_subkernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.memory import prefetch
-from ..._runtime.simd.vector import convert, int64, load, load_scalar
+from ..._runtime.simd.vector import convert, load, load_scalar
+from ..bits import CACHE_LINE
 
-LANES = 16
-NO_INDEX, NO_FLOATS = np.empty(0, np.int32), np.empty(0)
-_CELLS: dict[str, np.ndarray] = {
-    "doubles": NO_FLOATS,
-    "singles": np.empty(0, np.float32),
-    "octets": np.empty(0, np.uint8),
-}
-_FIELD = {cells.dtype: name for name, cells in _CELLS.items()}
-_NO_STARTS = np.empty(0, np.int64)
+LANES = 16  # Columns in a vector. It fixes the order of summation, so it is the same on every CPU.
+NO_INDICES = np.empty(0, np.int32)
+NO_FLOATS = np.empty(0)
+_NO_FLOAT32, _NO_UINT8, _NO_STARTS = np.empty(0, np.float32), np.empty(0, np.uint8), np.empty(0, np.int64)
+_MAX_PREFETCH_BYTES = 2048  # Further into a long row, the CPU runs ahead by itself.
 
 
-class Rows(Struct):
-    sparse: bool
-    count: int
-    width: int
-    itemsize: int  # Which of the next three holds the cells, row after row.
-    doubles: np.ndarray
-    singles: np.ndarray
-    octets: np.ndarray
-    starts: np.ndarray  # Sparse only, as in CSR.
-    columns: np.ndarray
-    scales: np.ndarray  # Cosine only: what brings each row to length 1, or 0 for a row of zeros.
-    next_copy: np.ndarray  # If not empty: the next row with the same cells, or -1.
+class RowMatrix(Struct):
+    is_sparse: bool
+    n_rows: int
+    n_columns: int
+    itemsize: int  # Tells which of the next three holds the cells. The others are empty.
+    float64: np.ndarray
+    float32: np.ndarray
+    uint8: np.ndarray
+    indptr: np.ndarray  # Sparse only, as in CSR.
+    indices: np.ndarray
+    inverse_norms: np.ndarray  # Cosine only: what brings each row to length 1, or 0 for a row of zeros.
 
 
-def as_rows(matrix: Any) -> Rows:
+def row_matrix(matrix: Any) -> RowMatrix:
     """Wrap a C-ordered float64, float32 or uint8 array, or a canonical CSR matrix of floats."""
-    sparse = not isinstance(matrix, np.ndarray)
-    cells = np.ascontiguousarray(matrix.data) if sparse else matrix.reshape(-1)
-    return Rows(
-        sparse=sparse,
-        count=matrix.shape[0],
-        width=matrix.shape[1],
-        itemsize=cells.itemsize,
-        starts=np.ascontiguousarray(matrix.indptr, np.int64) if sparse else _NO_STARTS,
-        columns=np.ascontiguousarray(matrix.indices, np.int32) if sparse else NO_INDEX,
-        scales=NO_FLOATS,
-        next_copy=NO_INDEX,
-        **_CELLS | {_FIELD[cells.dtype]: cells},
+    is_sparse = not isinstance(matrix, np.ndarray)
+    cells = np.ascontiguousarray(matrix.data) if is_sparse else matrix.reshape(-1)
+    itemsize = cells.itemsize
+    n_rows, n_columns = matrix.shape
+    return RowMatrix(
+        is_sparse=is_sparse,
+        n_rows=n_rows,
+        n_columns=n_columns,
+        itemsize=itemsize,
+        float64=cells if itemsize == 8 else NO_FLOATS,
+        float32=cells if itemsize == 4 else _NO_FLOAT32,
+        uint8=cells if itemsize == 1 else _NO_UINT8,
+        indptr=np.ascontiguousarray(matrix.indptr, np.int64) if is_sparse else _NO_STARTS,
+        indices=np.ascontiguousarray(matrix.indices, np.int32) if is_sparse else NO_INDICES,
+        inverse_norms=NO_FLOATS,
     )
 
 
 @inline_subkernel
-def cell(rows: Rows, offset: int) -> Any:
-    if rows.itemsize == 8:
-        return load_scalar(rows.doubles, offset)
-    if rows.itemsize == 4:
-        return np.float64(load_scalar(rows.singles, offset))
-    return np.float64(load_scalar(rows.octets, offset))
-
-
-@inline_subkernel
-def cells(rows: Rows, offset: int) -> Any:
-    """`LANES` cells as float64."""
-    if rows.itemsize == 8:
-        return load(rows.doubles, offset, LANES)
-    if rows.itemsize == 4:
-        return convert(load(rows.singles, offset, LANES), np.float64)
-    return convert(load(rows.octets, offset, LANES), np.float64)
-
-
-@inline_subkernel
-def extent(rows: Rows, row: int) -> tuple[int, int]:
+def row_extent(rows: RowMatrix, row: int) -> tuple[int, int]:
     """The offsets at which a row's stored cells start and stop."""
-    if rows.sparse:
-        return rows.starts[row], rows.starts[row + 1]
-    return row * rows.width, (row + 1) * rows.width
+    if rows.is_sparse:
+        return load_scalar(rows.indptr, row), load_scalar(rows.indptr, row + 1)
+    return row * rows.n_columns, (row + 1) * rows.n_columns
 
 
 @inline_subkernel
-def following_copy(rows: Rows, row: int) -> int:
-    return int64(load_scalar(rows.next_copy, row)) if len(rows.next_copy) else -1
+def load_cell(rows: RowMatrix, offset: int) -> Any:
+    """One stored cell as float64."""
+    if rows.itemsize == 8:
+        return load_scalar(rows.float64, offset)
+    if rows.itemsize == 4:
+        return np.float64(load_scalar(rows.float32, offset))
+    return np.float64(load_scalar(rows.uint8, offset))
 
 
 @inline_subkernel
-def prefetch_row(rows: Rows, row: int) -> None:
-    """Ask for the start of a dense row. The CPU runs ahead through a long one by itself."""
-    if len(rows.scales):
-        prefetch(rows.scales, row)
-    for byte in range(0, min(rows.width * rows.itemsize + 63, 2048), 64):
+def load_cells(rows: RowMatrix, offset: int) -> Any:
+    """`LANES` stored cells as float64."""
+    if rows.itemsize == 8:
+        return load(rows.float64, offset, LANES)
+    if rows.itemsize == 4:
+        return convert(load(rows.float32, offset, LANES), np.float64)
+    return convert(load(rows.uint8, offset, LANES), np.float64)
+
+
+@inline_subkernel
+def row_scale(rows: RowMatrix, row: int) -> float:
+    """What a row's cells are multiplied by before they are compared."""
+    return load_scalar(rows.inverse_norms, row) if len(rows.inverse_norms) else 1.0
+
+
+@inline_subkernel
+def prefetch_row(rows: RowMatrix, row: int) -> None:
+    """Start to load a dense row into the cache."""
+    if len(rows.inverse_norms):
+        prefetch(rows.inverse_norms, row)
+    start = row * rows.n_columns
+    n_bytes = rows.n_columns * rows.itemsize + CACHE_LINE - 1  # A row may begin in the middle of a line.
+    for byte in range(0, min(n_bytes, _MAX_PREFETCH_BYTES), CACHE_LINE):
         if rows.itemsize == 8:
-            prefetch(rows.doubles, row * rows.width + (byte >> 3))
+            prefetch(rows.float64, start + (byte >> 3))
         elif rows.itemsize == 4:
-            prefetch(rows.singles, row * rows.width + (byte >> 2))
+            prefetch(rows.float32, start + (byte >> 2))
         else:
-            prefetch(rows.octets, row * rows.width + byte)
+            prefetch(rows.uint8, start + byte)

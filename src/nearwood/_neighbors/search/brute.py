@@ -1,200 +1,255 @@
-"""The search that looks at every row, through a tile that screens most of them out."""
+"""Brute force with a filter: every row passes through a tile, and only the few that survive are measured."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, inline_subkernel, kernel
+from ..._runtime import inline_subkernel, kernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.int_dot import DOTS, Instruction, instruction
 from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
-from ..metrics.distance import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES, Metric
-from ..metrics.lower_bounds import Lens, allowances, as_sum, projected, reach, spread_over
-from ..metrics.row_matrix import Rows, prefetch_row
-from ..results.topk import BLURRED, DONE, FAR, STATUS, TIE, TIED, Found, close, consider
-from .engine import QUERY_BYTES, Engine, Span
-from .exhaustive import abreast_share
-from .quantize import encode, set_terms, typical_row
-from .tiles import POINTS, QUERIES, code_tile, gap_tile
+from ..bits import first_lanes, round_up
+from ..metrics.lower_bounds import error_margins, filter_radius, max_bound_sum
+from ..metrics.metric import Metric
+from ..metrics.row_matrix import RowMatrix, prefetch_row
+from ..metrics.transform import FilterTransform, strided_sample, transform_rows
+from ..results.collector import Collector
+from ..results.status import DONE, FILTER_TOO_LOOSE, TOO_MANY_TIES
+from .costs import batched_break_even, tile_cost
+from .dataset import LOST_TIE, TOO_FAR, Dataset, rerank_candidate
+from .engine import QUERY_BLOCK_BYTES, Engine, Span
+from .quantize import quantize, set_thresholds, typical_row
+from .tiles import POINTS, QUERIES, difference_tile, quantized_tile
+
+_TYPICAL_SAMPLE_ROWS = 33
+# Each panel is fetched from memory once for a block, so even wide queries must come this many at a time.
+_MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 22 * QUERIES, 64 * QUERIES
+# Limits start loose, so every query may measure this many rows in vain before its filter is judged.
+_FREE_MISSES, _FREE_MISSES_PER_NEIGHBOR = 300, 3
 
 
-def screen_cost(width: int, term: int, tile: str | None) -> float:
-    """Nanoseconds for one pair in a tile."""
-    return 0.2 + width * (0.029 / DOTS[tile].columns if tile else 0.2 if term == POWER else 0.032)
+class PackedPoints(Struct):
+    """The rows as a tile reads them, in panels of `POINTS`."""
 
-
-class Panels(Struct):
-    coded: bool
+    is_quantized: bool
     dot: Instruction
-    lens: Lens
-    points: Any  # Codes, or coordinates as (panel, column, point).
+    transform: FilterTransform
+    points: Any  # `QuantizedRows`, or coordinates as (panel, column, point).
     order: np.ndarray  # The row at each position.
-    typical: float
+    typical_length: float  # Of a row, if they are quantized.
 
 
-class Block(Struct):
+class QueryBlock(Struct):
     """Queries on their way through the panels."""
 
-    points: Any  # As those of the panels, in groups of `QUERIES`.
-    allowances: np.ndarray
-    tests: np.ndarray  # What the tile needs to know of each query's limit.
-    hits: np.ndarray  # (query, mask) pairs for the last two panels.
-    margin: float  # For `_likely_most`, in standard deviations. With 0 nothing is guessed.
-    patience: float
-    tie_patience: float  # The share of all pairs that may tie with the limit before it pays to measure all.
+    points: Any  # Like those of `PackedPoints`, in groups of `QUERIES`.
+    margins: np.ndarray  # Each query's `error_margins`, unless they are quantized.
+    thresholds: np.ndarray  # Each query's limit, as its tile needs it.
+    hits: np.ndarray  # (query, mask of points) pairs, for the last two panels.
+    guess_margin: float  # For `_guess_capacity`, in standard deviations. With 0 nothing is guessed.
+    max_false_positives: float  # The share of all pairs that may be too far before a finer tile pays.
+    max_ties: float  # The share that may tie with the limit before it pays to measure all.
 
 
-@inline_subkernel
-def set_test(panels: Panels, block: Block, metric: Metric, query: int, limit: float) -> None:
-    if panels.coded:
-        length = reach(metric, limit, panels.lens.unit * panels.lens.growth, 0.0)
-        set_terms(block.points, query, length, panels.typical, block.tests[query])
+def pack_points(
+    transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, dot: str | None, threads: int
+) -> PackedPoints:
+    """Codes for the instruction `dot`, or without one, coordinates in the transform's precision.
+
+    The rows are shuffled: in sorted data, every row would be the best so far.
+    """
+    order = chosen[strided_sample(len(chosen), len(chosen))]
+    points: Any
+    if dot is None:
+        typical_length = 0.0
+        points = transform_rows(transform, rows, order, POINTS, threads)
     else:
-        length = reach(metric, limit, block.allowances[query, 0], block.allowances[query, 1])
-        block.tests[query, 0] = as_sum(panels.lens, length)
+        typical_length, share = typical_row(transform, rows, order[:_TYPICAL_SAMPLE_ROWS], dot)
+        points = quantize(
+            transform,
+            rows,
+            order,
+            dot,
+            group_size=POINTS,
+            are_queries=False,
+            min_error_share=share,
+            threads=threads,
+        )
+    return PackedPoints(
+        is_quantized=dot is not None,
+        dot=instruction(dot),
+        transform=transform,
+        points=points,
+        order=order,
+        typical_length=typical_length,
+    )
 
 
 @inline_subkernel
-def _tile(panels: Panels, panel: int, block: Block, group: int, masks: np.ndarray) -> bool:
-    if panels.coded:
-        return code_tile(panels.dot, panels.points, panel, block.points, group, block.tests, masks)
-    lens, points, queries, tests = panels.lens, panels.points, block.points, block.tests
-    # Constants give each term a loop of its own.
-    if lens.term == SQUARES:
-        return gap_tile(SQUARES, lens, points, panel, queries, group, tests, masks)
-    if lens.term == KNOWN_SQUARES:
-        return gap_tile(KNOWN_SQUARES, lens, points, panel, queries, group, tests, masks)
-    if lens.term == ABSOLUTE:
-        return gap_tile(ABSOLUTE, lens, points, panel, queries, group, tests, masks)
-    if lens.term == LARGEST:
-        return gap_tile(LARGEST, lens, points, panel, queries, group, tests, masks)
-    if lens.term == DIFFERENT:
-        return gap_tile(DIFFERENT, lens, points, panel, queries, group, tests, masks)
-    if lens.term == CAPPED:
-        return gap_tile(CAPPED, lens, points, panel, queries, group, tests, masks)
-    return gap_tile(POWER, lens, points, panel, queries, group, tests, masks)
+def set_limit(
+    packed: PackedPoints, block: QueryBlock, metric: Metric, query: int, max_distance: float
+) -> None:
+    """From now on, let the tile pass only the rows that may be within `max_distance` of this query."""
+    transform = packed.transform
+    if packed.is_quantized:
+        radius = filter_radius(metric, max_distance, (transform.unit * transform.error_factor, 0.0))
+        set_thresholds(block.points, query, radius, packed.typical_length, block.thresholds[query])
+    else:
+        margins = block.margins[query, 0], block.margins[query, 1]
+        block.thresholds[query, 0] = max_bound_sum(transform, metric, max_distance, margins)
 
 
 @inline_subkernel
-def _likely_most(k: int, share: float, margin: float) -> int:
+def _tile(packed: PackedPoints, panel: int, block: QueryBlock, group: int, masks: np.ndarray) -> bool:
+    if packed.is_quantized:
+        return quantized_tile(packed.dot, packed.points, panel, block.points, group, block.thresholds, masks)
+    return difference_tile(
+        packed.transform, packed.points, panel, block.points, group, block.thresholds, masks
+    )
+
+
+@inline_subkernel
+def _filter_panel(
+    packed: PackedPoints, panel: int, n_points: int, block: QueryBlock, n_queries: int, rows: RowMatrix
+) -> int:
+    """List the hits of all queries among a panel's first points, and prefetch their rows. Return how many."""
+    masks = stack_array(np.int64, QUERIES)
+    hits = block.hits[panel % 2]
+    real_points = first_lanes(n_points)
+    n_hits = prefetched = 0
+    for group in range(len(block.thresholds) // QUERIES):
+        if not _tile(packed, panel, block, group, masks):
+            continue
+        wanted = 0
+        for member in range(min(QUERIES, n_queries - group * QUERIES)):
+            mask = load_scalar(masks, member) & real_points
+            hits[n_hits, 0] = group * QUERIES + member
+            hits[n_hits, 1] = mask
+            n_hits += mask != 0  # An empty hit is overwritten, which spares a branch.
+            wanted |= mask
+        wanted &= ~prefetched
+        prefetched |= wanted
+        while wanted:
+            prefetch_row(
+                rows, int64(load_scalar(packed.order, panel * POINTS + count_trailing_zeros(wanted)))
+            )
+            wanted &= wanted - 1
+    return n_hits
+
+
+@inline_subkernel
+def _guess_capacity(k: int, share: float, margin: float) -> int:
     """How many of the k nearest lie in this share of the shuffled rows, at most, for nearly every query.
 
-    Keeping only so many tightens the limit early. Where the guess was wrong, a query ends with fewer than k.
+    Their number is binomial, and this is its mean plus `margin` standard deviations, plus a little for the
+    skew at small means. Keeping only so many tightens the limit early. Where the guess was too low, a query
+    ends with fewer than k rows, and is searched again without guessing.
     """
     return min(k, int(k * share + margin * np.sqrt(k * share * (1 - share)) + 2.4))
 
 
 @kernel
-def _screen(
-    panels: Panels,
+def _filter_and_rerank(
+    packed: PackedPoints,
     start: int,
     stop: int,
-    block: Block,
-    metric: Metric,
-    rows: Rows,
-    queries: Rows,
-    found: Found,
+    block: QueryBlock,
+    dataset: Dataset,
+    queries: RowMatrix,
+    collector: Collector,
 ) -> int:
     """Pass all queries over a span of positions. Return DONE, or why the tile let too much through."""
-    for query in range(queries.count):
-        if not panels.coded:
-            at = query // QUERIES * QUERIES * rows.width + query % QUERIES
-            stretch, slack = allowances(panels.lens, block.points, at, int64(QUERIES))
-            block.allowances[query, 0], block.allowances[query, 1] = stretch, slack
-        set_test(panels, block, metric, query, found.limits[query])
-    masks = stack_array(np.int64, QUERIES)
-    waiting = wasted = ties = 0
+    n_queries, top_k = queries.n_rows, collector.top_k
+    for query in range(n_queries):
+        if not packed.is_quantized:
+            at = query // QUERIES * QUERIES * queries.n_columns + query % QUERIES
+            margins = error_margins(packed.transform, block.points, at, int64(QUERIES))
+            block.margins[query, 0], block.margins[query, 1] = margins
+        set_limit(packed, block, dataset.metric, query, collector.max_distance[query])
+
+    # The hits of one panel are measured after the next is filtered, by when their rows are in the cache.
+    n_waiting = n_too_far = n_ties = 0
     for panel in range(start // POINTS, (stop - 1) // POINTS + 2):
-        # Rows that pass are fetched now and measured after the next panel, by when they have arrived.
-        first, hits, n_hits = panel * POINTS, block.hits[panel & 1], 0
-        real, fetched = (1 << max(min(stop - first, POINTS), 0)) - 1, 0
-        for group in range(len(block.tests) // QUERIES if real else 0):
-            if _tile(panels, panel, block, group, masks):
-                wanted = 0
-                for member in range(min(QUERIES, queries.count - group * QUERIES)):
-                    mask = load_scalar(masks, member) & real
-                    hits[n_hits, 0], hits[n_hits, 1] = group * QUERIES + member, mask
-                    n_hits, wanted = n_hits + (mask != 0), wanted | mask
-                wanted, fetched = wanted & ~fetched, fetched | wanted
-                while wanted:
-                    prefetch_row(rows, int64(load_scalar(panels.order, first + count_trailing_zeros(wanted))))
-                    wanted &= wanted - 1
-        if waiting:
-            seen = min((first - start) / (stop - start), 1.0)
-            room = _likely_most(found.k, seen, block.margin) if block.margin else found.k
-            hits = block.hits[~panel & 1]
-            for hit in range(waiting):
+        first = panel * POINTS
+        n_hits = 0
+        if first < stop:
+            n_hits = _filter_panel(packed, panel, min(stop - first, POINTS), block, n_queries, dataset.rows)
+        if n_waiting:
+            n_seen = first - start
+            if block.guess_margin:
+                top_k.capacity[0] = _guess_capacity(
+                    top_k.k, min(n_seen / (stop - start), 1.0), block.guess_margin
+                )
+            hits = block.hits[(panel + 1) % 2]
+            for hit in range(n_waiting):
                 query, mask = hits[hit, 0], hits[hit, 1]
                 while mask:
-                    row = int64(load_scalar(panels.order, first - POINTS + count_trailing_zeros(mask)))
-                    outcome = consider(metric, rows, row, queries, query, found, room)
-                    wasted, ties = wasted + (outcome == FAR), ties + (outcome == TIE)
+                    row = int64(load_scalar(packed.order, first - POINTS + count_trailing_zeros(mask)))
+                    outcome = rerank_candidate(dataset, row, queries, query, collector)
+                    n_too_far += outcome == TOO_FAR
+                    n_ties += outcome == LOST_TIE
                     mask &= mask - 1
-                set_test(panels, block, metric, query, found.limits[query])
-            if wasted > queries.count * (block.patience * (first - start) + 300 + 3 * room):
-                return BLURRED
-            if ties > queries.count * (block.tie_patience * (first - start) + 300 + 3 * room):
-                return TIED
-        waiting = n_hits
-    for query in range(queries.count):
-        close(found, query)
+                set_limit(packed, block, dataset.metric, query, collector.max_distance[query])
+            free_misses = _FREE_MISSES + _FREE_MISSES_PER_NEIGHBOR * top_k.capacity[0]
+            if n_too_far > n_queries * (block.max_false_positives * n_seen + free_misses):
+                return FILTER_TOO_LOOSE
+            if n_ties > n_queries * (block.max_ties * n_seen + free_misses):
+                return TOO_MANY_TIES
+        n_waiting = n_hits
     return DONE
 
 
-def build_panels(lens: Lens, rows: Rows, held: np.ndarray, tile: str | None, threads: int) -> Panels:
-    """Codes for the instruction `tile`, or without one, coordinates in the lens's precision.
-
-    The rows are shuffled: in sorted data every row would be the best so far.
-    """
-    order = held[spread_over(len(held), len(held))]
-    points: Any
-    if tile is None:
-        points, typical = projected(lens, rows, order, POINTS, threads), 0.0
-    else:
-        typical, share = typical_row(lens, rows, order[:33], tile)
-        points = encode(lens, rows, order, tile, POINTS, False, share, threads)
-    return Panels(
-        coded=bool(tile), dot=instruction(tile), lens=lens, points=points, order=order, typical=typical
-    )
-
-
-class Screen(Engine):
-    """`patience` is the share of all pairs that may be measured in vain before it gives a block up."""
+class FilteredBruteForce(Engine):
+    span_step = POINTS
+    block_step = QUERIES
 
     def __init__(
-        self, metric: Metric, rows: Rows, panels: Panels, tile: str | None, guess: bool, patience: float
+        self, dataset: Dataset, packed: PackedPoints, dot: str | None, max_false_positives: float, guess: bool
     ) -> None:
-        self.metric, self.rows, self.panels, self.tile = metric, rows, panels, tile
-        self.count, self.span_step, self.block_step = len(panels.order), POINTS, QUERIES
-        self.pair_cost = screen_cost(rows.width, panels.lens.term, tile)
-        row_bytes = 4 * rows.width // (DOTS[tile].columns if tile else 1)
-        self.most_queries, self.patience = min(max(QUERY_BYTES // row_bytes, 132), 384), patience
-        self.guess = guess and not len(rows.next_copy)  # Copies come all at once, not spread evenly.
-
-    def _block(self, queries: Rows, k: int) -> Block:
-        lens, everyone = self.panels.lens, np.arange(queries.count, dtype=np.int32)
-        padded = len(chunk_ranges(queries.count, QUERIES)) * QUERIES
-        points: Any
-        if self.tile:
-            points = encode(lens, queries, everyone, self.tile, QUERIES, True, self.panels.points.share, 1)
-            tests = np.full((padded, 3), np.nan, np.float32)
-        else:
-            points = projected(lens, queries, everyone, QUERIES, 1)
-            tests = np.full((padded, 1), -1, points.dtype)
-        return Block(
-            points=points,
-            allowances=np.empty((queries.count, 2)),
-            tests=tests,
-            hits=np.empty((2, padded + 1, 2), np.int64),
-            margin=2.6 + 0.15 * math.log(k + 1) if self.guess else 0.0,
-            patience=self.patience,
-            tie_patience=abreast_share(self.metric, queries.width, queries.count)
-            * self.rows.count
-            / self.count,
+        self.dataset, self.packed, self.dot = dataset, packed, dot
+        self.max_false_positives = max_false_positives
+        self.guess = guess and not len(dataset.next_duplicate)  # Duplicates come at once, not evenly spread.
+        self.n_positions = len(packed.order)
+        n_columns = dataset.rows.n_columns
+        self.pair_cost = tile_cost(n_columns, packed.transform.term, dot)
+        query_bytes = 4 * n_columns // (DOTS[dot].columns if dot else 1)
+        self.max_block_queries = min(
+            max(QUERY_BLOCK_BYTES // query_bytes, _MIN_BLOCK_QUERIES), _MAX_BLOCK_QUERIES
         )
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        block = self._block(queries, found.k)
-        if status := _screen(self.panels, *span, block, self.metric, self.rows, queries, found):
-            found.counters[:, STATUS] = status
+    def _pack_queries(self, queries: RowMatrix, k: int) -> QueryBlock:
+        transform = self.packed.transform
+        everyone = np.arange(queries.n_rows, dtype=np.int32)
+        n_padded = round_up(queries.n_rows, QUERIES)  # The padding gets thresholds that nothing passes.
+        points: Any
+        if self.dot:
+            share = self.packed.points.min_error_share
+            points = quantize(
+                transform,
+                queries,
+                everyone,
+                self.dot,
+                group_size=QUERIES,
+                are_queries=True,
+                min_error_share=share,
+            )
+            thresholds = np.full((n_padded, 3), np.nan, np.float32)
+        else:
+            points = transform_rows(transform, queries, everyone, QUERIES)
+            thresholds = np.full((n_padded, 1), -1, points.dtype)
+        guess_margin = 2.6 + 0.15 * math.log(k + 1)  # A larger k has more moments at which to guess wrong.
+        break_even = batched_break_even(self.dataset.metric, queries.n_columns, queries.n_rows)
+        return QueryBlock(
+            points=points,
+            margins=np.empty((queries.n_rows, 2)),
+            thresholds=thresholds,
+            hits=np.empty((2, n_padded + 1, 2), np.int64),
+            guess_margin=guess_margin if self.guess and k else 0.0,
+            max_false_positives=self.max_false_positives,
+            max_ties=break_even * self.dataset.rows.n_rows / self.n_positions,
+        )
+
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        block = self._pack_queries(queries, collector.top_k.k)
+        collector.status[:] = _filter_and_rerank(self.packed, *span, block, dataset, queries, collector)

@@ -1,7 +1,8 @@
-"""The search by codes for tables so short that exact distances, not the tile, take the time.
+"""Brute force for tables so short that the exact distances, not the tile, take the time.
 
-A screen measures every row that is among the best so far. This keeps all the dot products of a query, and
-measures the likeliest rows first. Their distances set a limit that few others pass.
+`FilteredBruteForce` measures every row that is among the best so far, though most are pushed out again. This
+keeps all the dot products of a query and measures the likeliest rows first. Their distances set a limit that
+few others pass.
 """
 
 from typing import Any
@@ -22,143 +23,182 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..metrics.distance import Metric, distance
-from ..metrics.row_matrix import Rows, prefetch_row
-from ..results.topk import BLURRED, STATUS, Found, keep_in_order
-from .brute import Block, Panels, Screen, set_test
+from ..bits import round_up
+from ..metrics.distance import distance
+from ..metrics.row_matrix import RowMatrix, prefetch_row
+from ..results.collector import Collector
+from ..results.status import FILTER_TOO_LOOSE
+from ..results.topk import SORTED, TopK, sorted_kth_distance
+from .brute import FilteredBruteForce, PackedPoints, QueryBlock, set_limit
+from .costs import SCORE_COST, exact_cost
+from .dataset import Dataset, insert_candidate
 from .engine import Span
-from .exhaustive import direct_cost
-from .tiles import POINTS, QUERIES, closeness, code_dots, is_close
+from .tiles import POINTS, QUERIES, dot_products, similarity, similarity_passes
 
-_LARGEST_K, _MOST_ROWS = 40, 1 << 13
-_CACHED_BYTES = 1 << 18
-RANKING_COST = 0.2  # Nanoseconds for each pair, beyond the tile.
-
-
-def ranking_pays(n_rows: int, width: int, k: int) -> bool:
-    spared = (2 * k + 14) * (25 + direct_cost(width))
-    return 0 < k <= _LARGEST_K and n_rows <= _MOST_ROWS and n_rows * RANKING_COST < spared
+_MAX_K = 40  # Finding the cut takes time quadratic in k.
+_MAX_ROWS = 1 << 13  # The scores of a group of queries must stay in the cache.
+_BUCKETS_PER_NEIGHBOR = 3  # With so many, few of the k best rows share a bucket.
+_CACHED_BYTES = 1 << 18  # Panels that are larger must serve many queries each time that they are fetched.
+_BLOCK_CELLS, _MAX_BLOCK_QUERIES = 1 << 17, 2048
 
 
-class Ranks(Struct):
-    dots: np.ndarray  # float32 (query, position), for as many queries as go through the panels together.
-    tops: np.ndarray  # The current query's highest score in each of a few times k buckets.
-    hits: np.ndarray  # A panel above its mask.
+def suits_small_table(n_rows: int, n_columns: int, k: int) -> bool:
+    """Whether scoring every pair costs less than the candidates that it spares."""
+    n_spared = 2 * k + 14
+    cost_of_each = 25 + exact_cost(n_columns)
+    return 0 < k <= _MAX_K and n_rows <= _MAX_ROWS and n_rows * SCORE_COST < n_spared * cost_of_each
+
+
+class CandidateBuffers(Struct):
+    scores: np.ndarray  # float32 (query, position), for the queries that go through the panels together.
+    bucket_best: np.ndarray  # The current query's highest score in each of some buckets of positions.
+    hits: np.ndarray  # A panel's number above its mask of points: 0x2_0000_0005 is points 0 and 2 of panel 2.
     rows: np.ndarray  # The rows to measure,
     distances: np.ndarray  # and their distances.
 
 
 @inline_subkernel
-def _fill_dots(panels: Panels, block: Block, first: int, last: int, dots: np.ndarray) -> None:
-    stride = dots.shape[1]
+def _store_dot_products(
+    packed: PackedPoints, block: QueryBlock, start: int, stop: int, out: np.ndarray
+) -> None:
+    stride = out.shape[1]
     for panel in range(stride // POINTS):
-        for query in range(first, last, QUERIES):
-            a, b, c, d, e, f = code_dots(panels.dot, panels.points, panel, block.points, query // QUERIES)
-            at = (query - first) * stride + panel * POINTS
-            store(dots, at, a)
-            store(dots, at + stride, b)
-            store(dots, at + 2 * stride, c)
-            store(dots, at + 3 * stride, d)
-            store(dots, at + 4 * stride, e)
-            store(dots, at + 5 * stride, f)
+        for query in range(start, stop, QUERIES):
+            a, b, c, d, e, f = dot_products(packed.dot, packed.points, panel, block.points, query // QUERIES)
+            at = (query - start) * stride + panel * POINTS
+            store(out, at, a)
+            store(out, at + stride, b)
+            store(out, at + 2 * stride, c)
+            store(out, at + 3 * stride, d)
+            store(out, at + 4 * stride, e)
+            store(out, at + 5 * stride, f)
 
 
 @inline_subkernel
-def _score(panels: Panels, block: Block, query: int, scores: np.ndarray, tops: np.ndarray, k: int) -> Any:
-    """Turn dot products into scores of `closeness`. Return one that k of them reach, and seldom many more."""
-    best = np.float32(-np.inf)
+def _to_similarities(packed: PackedPoints, block: QueryBlock, query: int, scores: np.ndarray) -> None:
+    """Turn a query's dot products into its `similarity` to each point, in place."""
     for panel in range(len(scores) // POINTS):
         dots = load(scores, panel * POINTS, POINTS)
-        store(scores, panel * POINTS, closeness(dots, panels.points, panel, block.tests, query))
-    for at in range(len(panels.order), len(scores)):
-        store(scores, at, best)
-    for bucket in range(0, len(tops), POINTS):
-        top = splat(best, POINTS)
-        for at in range(bucket, len(scores), len(tops)):
-            top = maximum(load(scores, at, POINTS), top)
-        store(tops, bucket, top)
-    for bucket in range(0, len(tops), POINTS):
-        top, as_high = load(tops, bucket, POINTS), splat(np.int32(0), POINTS)
-        for at in range(len(tops)):
-            as_high += where(top <= load_scalar(tops, at), np.int32(1), np.int32(0))
-        best = maximum(reduce_max(where(as_high >= k, top, -np.inf)), best)
-    return best
+        store(scores, panel * POINTS, similarity(dots, packed.points, panel, block.thresholds, query))
+    for padding in range(len(packed.order), len(scores)):
+        store(scores, padding, -np.inf)
 
 
 @inline_subkernel
-def _note(ranks: Ranks, n_hits: int, panel: int, passed: Any) -> int:
-    """Add a panel to the hits if any of it passed, without a branch."""
-    store(ranks.hits, n_hits, panel << 32 | movemask(passed))
-    return n_hits + (movemask(passed) != 0)
+def _cut_for_top_k(scores: np.ndarray, bucket_best: np.ndarray, k: int) -> Any:
+    """A score that at least k reach, and seldom many more: the k-th highest of the buckets' best."""
+    n_buckets = len(bucket_best)
+    cut = np.float32(-np.inf)
+    for bucket in range(0, n_buckets, POINTS):
+        best = splat(cut, POINTS)
+        for at in range(bucket, len(scores), n_buckets):
+            best = maximum(load(scores, at, POINTS), best)
+        store(bucket_best, bucket, best)
+    for bucket in range(0, n_buckets, POINTS):
+        best = load(bucket_best, bucket, POINTS)
+        n_as_high = splat(np.int32(0), POINTS)
+        for other in range(n_buckets):
+            n_as_high += where(best <= load_scalar(bucket_best, other), np.int32(1), np.int32(0))
+        cut = maximum(reduce_max(where(n_as_high >= k, best, -np.inf)), cut)
+    return cut
 
 
 @inline_subkernel
-def _list_rows(panels: Panels, ranks: Ranks, n_hits: int, rows: Rows) -> int:
+def _add_hit(buffers: CandidateBuffers, n_hits: int, panel: int, passed: Any) -> int:
+    """List a panel if any of its points passed, without a branch. Return the new number of hits."""
+    mask = movemask(passed)
+    store(buffers.hits, n_hits, (panel << 32) | mask)
+    return n_hits + (mask != 0)
+
+
+@inline_subkernel
+def _rows_of_hits(packed: PackedPoints, buffers: CandidateBuffers, n_hits: int, rows: RowMatrix) -> int:
+    """List and prefetch them. Return how many there are."""
     count = 0
-    for hit in ranks.hits[:n_hits]:
-        first, mask = (hit >> 32) * POINTS, hit & 0xFFFFFFFF
-        while mask and first + count_trailing_zeros(mask) < len(panels.order):
-            store(ranks.rows, count, load_scalar(panels.order, first + count_trailing_zeros(mask)))
-            prefetch_row(rows, load_scalar(ranks.rows, count))
-            count, mask = count + 1, mask & mask - 1
+    for hit in buffers.hits[:n_hits]:
+        first = (hit >> 32) * POINTS
+        mask = hit & 0xFFFF_FFFF
+        while mask and first + count_trailing_zeros(mask) < len(packed.order):
+            row = int64(load_scalar(packed.order, first + count_trailing_zeros(mask)))
+            store(buffers.rows, count, row)
+            prefetch_row(rows, row)
+            count += 1
+            mask &= mask - 1
     return count
 
 
 @kernel
-def _rank(
-    panels: Panels, block: Block, ranks: Ranks, metric: Metric, rows: Rows, queries: Rows, found: Found
+def _search(
+    packed: PackedPoints,
+    block: QueryBlock,
+    buffers: CandidateBuffers,
+    dataset: Dataset,
+    queries: RowMatrix,
+    top_k: TopK,
 ) -> int:
     """Answer queries until the tile has let too much through. Return how many."""
-    together, k, measured = len(ranks.dots), found.k, 0
-    for query in range(queries.count):
-        if measured > (query + 4) * (block.patience * len(panels.order) + 4 * k + 16):
+    together = len(buffers.scores)
+    n_panels = buffers.scores.shape[1] // POINTS
+    allowed_per_query = block.max_false_positives * len(packed.order) + 4 * top_k.k + 16
+    n_measured = 0
+    for query in range(queries.n_rows):
+        if n_measured > (query + 4) * allowed_per_query:  # The 4 keeps one hard query from deciding.
             return query
         if query % together == 0:
-            _fill_dots(panels, block, query, min(query + together, queries.count), ranks.dots)
-        scores, size, cut = ranks.dots[query % together], int64(0), np.float32(0)
-        for is_second in range(2):  # The likeliest rows, then the others that may be within the limit.
-            limit = load_scalar(found.distances, query * k + k - 1) if size == k else np.inf
-            set_test(panels, block, metric, query, limit)
+            _store_dot_products(packed, block, query, min(query + together, queries.n_rows), buffers.scores)
+        scores = buffers.scores[query % together]
+        size = int64(0)
+        cut = np.float32(0)
+        for is_second_pass in range(2):  # The likeliest rows, then the others that may be within the limit.
+            set_limit(packed, block, dataset.metric, query, sorted_kth_distance(top_k, query, size))
             n_hits = int64(0)
-            if is_second:
-                for panel in range(len(scores) // POINTS):
+            if is_second_pass:
+                for panel in range(n_panels):
                     some = load(scores, panel * POINTS, POINTS)
-                    close = is_close(some, panels.points, panel, block.tests, query)
-                    n_hits = _note(ranks, n_hits, panel, close & (some < cut))
+                    passed = similarity_passes(some, packed.points, panel, block.thresholds, query)
+                    n_hits = _add_hit(buffers, n_hits, panel, passed & (some < cut))
             else:
-                cut = _score(panels, block, query, scores, ranks.tops, k)
-                for panel in range(len(scores) // POINTS):
-                    n_hits = _note(ranks, n_hits, panel, load(scores, panel * POINTS, POINTS) >= cut)
-            count = _list_rows(panels, ranks, n_hits, rows)
-            for at in range(count):  # In a loop of their own, the distances overlap.
-                store(
-                    ranks.distances, at, distance(metric, rows, load_scalar(ranks.rows, at), queries, query)
-                )
+                _to_similarities(packed, block, query, scores)
+                cut = _cut_for_top_k(scores, buffers.bucket_best, top_k.k)
+                for panel in range(n_panels):
+                    n_hits = _add_hit(buffers, n_hits, panel, load(scores, panel * POINTS, POINTS) >= cut)
+            count = _rows_of_hits(packed, buffers, n_hits, dataset.rows)
+            for at in range(count):  # In a loop of their own, the CPU works on several distances at once.
+                row = load_scalar(buffers.rows, at)
+                store(buffers.distances, at, distance(dataset.metric, dataset.rows, row, queries, query))
             for at in range(count):
-                exact, row = load_scalar(ranks.distances, at), load_scalar(ranks.rows, at)
-                size = keep_in_order(found, query, size, exact, rows, row)
-            measured += count
-    return queries.count
+                row, exact = load_scalar(buffers.rows, at), load_scalar(buffers.distances, at)
+                size = insert_candidate(dataset, row, exact, top_k, query, size)
+            n_measured += count
+        if size == top_k.k:
+            top_k.heap_sizes[query] = SORTED
+    return queries.n_rows
 
 
-class Ranked(Screen):
-    def __init__(self, metric: Metric, rows: Rows, panels: Panels, tile: str | None, patience: float) -> None:
-        super().__init__(metric, rows, panels, tile, False, patience)
-        self.span_step = 0
-        # Panels that do not stay in the cache must serve many queries each time they are fetched.
-        self.together = QUERIES * (1 if panels.points.words.nbytes <= _CACHED_BYTES else 8)
-        self.most_queries = min(max(2**17 // rows.width, 2 * self.together), 2048)
+class SmallTableBruteForce(FilteredBruteForce):
+    """Only for top-k, and only with quantized points."""
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        n_panels = len(self.panels.points.words)
-        ranks = Ranks(
-            dots=np.empty((self.together, n_panels * POINTS), np.float32),
-            tops=np.empty(-(-3 * found.k // POINTS) * POINTS, np.float32),
+    can_split_rows = False
+
+    def __init__(
+        self, dataset: Dataset, packed: PackedPoints, dot: str | None, max_false_positives: float
+    ) -> None:
+        super().__init__(dataset, packed, dot, max_false_positives, guess=False)
+        self.together = QUERIES * (1 if packed.points.words.nbytes <= _CACHED_BYTES else 8)
+        in_cache = _BLOCK_CELLS // dataset.rows.n_columns
+        self.max_block_queries = min(max(in_cache, 2 * self.together), _MAX_BLOCK_QUERIES)
+
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        top_k = collector.top_k
+        n_panels = len(self.packed.points.words)
+        buffers = CandidateBuffers(
+            scores=np.empty((self.together, n_panels * POINTS), np.float32),
+            bucket_best=np.empty(round_up(_BUCKETS_PER_NEIGHBOR * top_k.k, POINTS), np.float32),
             hits=np.empty(n_panels, np.int64),
-            rows=np.empty(self.count, np.int64),
-            distances=np.empty(self.count),
+            rows=np.empty(self.n_positions, np.int64),
+            distances=np.empty(self.n_positions),
         )
-        done = _rank(
-            self.panels, self._block(queries, found.k), ranks, self.metric, self.rows, queries, found
+        n_answered = _search(
+            self.packed, self._pack_queries(queries, top_k.k), buffers, dataset, queries, top_k
         )
-        found.counters[done:, STATUS] = BLURRED
+        collector.status[n_answered:] = FILTER_TOO_LOOSE

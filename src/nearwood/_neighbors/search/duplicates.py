@@ -1,82 +1,102 @@
-"""Rows with the same cells. No filter can tell them apart, so an index holds one and the rest follow it."""
+"""Rows with the same cells. No filter can tell them apart, so an engine holds only the first of each."""
 
 import functools
 
 import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from ..._runtime.simd.vector import reinterpret
-from ..metrics.lower_bounds import spread_over
-from ..metrics.row_matrix import Rows, cell, extent
+from ..._runtime.simd.vector import int64, reinterpret
+from ..metrics.row_matrix import RowMatrix, load_cell, row_extent
+from ..metrics.transform import strided_sample
+from .dataset import NO_ROW, Dataset
+
+_MIN_ROWS = 1024  # In a smaller table, duplicates cost less than looking for them.
+# If a row has one duplicate on average, a sample of 8 * sqrt(n) rows holds 32 pairs of equal ones.
+_SAMPLE_FACTOR, _MIN_EQUAL_PAIRS = 8, 32
+_CELLS_PER_TASK = 1 << 19
 
 
 @kernel
-def _hash(rows: Rows, chosen: np.ndarray, salts: np.ndarray, hashes: np.ndarray) -> None:
+def _hash_rows(rows: RowMatrix, chosen: np.ndarray, multipliers: np.ndarray, hashes: np.ndarray) -> None:
+    """Add up each cell's bits times its column's random odd number.
+
+    A product carries bits only upwards, and whole numbers differ only in their top bits: 1.0 is 0x3FF0...0.
+    So each word is first folded onto its lower half by a shift and an XOR.
+    """
     for at in range(len(chosen)):
-        summed = np.uint64(0)
-        start, stop = extent(rows, np.int64(chosen[at]))
+        start, stop = row_extent(rows, int64(chosen[at]))
+        total = np.uint64(0)
         for offset in range(start, stop):
-            word = reinterpret(cell(rows, offset), np.uint64)
-            column = rows.columns[offset] if rows.sparse else offset - start
-            summed += (word ^ word >> np.uint64(31)) * salts[column]
-        hashes[at] = (summed ^ summed >> np.uint64(29)) * salts[0]
+            word = reinterpret(load_cell(rows, offset), np.uint64)
+            column = rows.indices[offset] if rows.is_sparse else offset - start
+            total += (word ^ (word >> np.uint64(31))) * multipliers[np.uint64(column)]
+        hashes[at] = (total ^ (total >> np.uint64(29))) * multipliers[0]
 
 
 @inline_subkernel
-def _are_equal(rows: Rows, row: int, other: int) -> bool:
-    start, stop = extent(rows, row)
-    other_start, other_stop = extent(rows, other)
+def _are_equal(rows: RowMatrix, row: int, other: int) -> bool:
+    """Bit for bit, so that a missing cell equals a missing cell."""
+    start, stop = row_extent(rows, row)
+    other_start, other_stop = row_extent(rows, other)
     if stop - start != other_stop - other_start:
         return False
-    differences = 0
+    differing_bits = 0
     for step in range(stop - start):
-        x, y = cell(rows, start + step), cell(rows, other_start + step)
-        differences |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
-        if rows.sparse:
-            differences |= rows.columns[start + step] ^ rows.columns[other_start + step]
-    return differences == 0
+        x, y = load_cell(rows, start + step), load_cell(rows, other_start + step)
+        differing_bits |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
+        if rows.is_sparse:
+            differing_bits |= rows.indices[start + step] ^ rows.indices[other_start + step]
+    return differing_bits == 0
 
 
 @kernel
-def _link(
-    rows: Rows, hashes: np.ndarray, start: int, stop: int, table: np.ndarray, next_copy: np.ndarray
+def _link_duplicates(
+    rows: RowMatrix, hashes: np.ndarray, start: int, stop: int, table: np.ndarray, next_duplicate: np.ndarray
 ) -> None:
-    """Enter rows from last to first, so that the table ends up with the first of each kind."""
+    """Fill a hash table by linear probing. Rows enter last first, so it ends with the first of each kind."""
+    slot_mask = len(table) - 1  # The length is a power of two.
     for row in range(stop - 1, start - 1, -1):
-        slot = np.int64(hashes[row] >> np.uint64(32)) & len(table) - 1
-        while table[slot] >= 0:
-            other = np.int64(table[slot])
+        slot = int64(hashes[row] >> np.uint64(32)) & slot_mask
+        while table[slot] != NO_ROW:
+            other = int64(table[slot])
             if hashes[other] == hashes[row] and _are_equal(rows, row, other):
                 break
-            slot = slot + 1 & len(table) - 1
-        next_copy[row], table[slot] = table[slot], row
+            slot = (slot + 1) & slot_mask
+        next_duplicate[row] = table[slot]
+        table[slot] = row
 
 
 @functools.lru_cache(4)
-def _salts(width: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)
+def _multipliers(n_columns: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) | np.uint64(1)
 
 
-def group_copies(rows: Rows, threads: int) -> tuple[Rows, np.ndarray]:
-    """The rows with `next_copy` filled in if copies are common, and the rows that an index must hold."""
-    everything = np.arange(rows.count, dtype=np.int32)
-    if rows.count < 1024:
-        return rows, everything
-    salts = _salts(rows.width)
-    # If a row has one copy on average, a sample of 8 * sqrt(n) holds 32 pairs of equal rows.
-    sample = spread_over(rows.count, int(8 * rows.count**0.5))
-    hashes = np.empty(rows.count, np.uint64)
-    _hash(rows, sample, salts, hashes)
-    repeats = np.unique(hashes[: len(sample)], return_counts=True)[1]
-    if repeats @ (repeats - 1) < 2 * 32:
-        return rows, everything
-    row_cells = len(rows.columns) // rows.count + 1 if rows.sparse else rows.width
-    spans = chunk_ranges(rows.count, 2**19 // row_cells)
+def _are_duplicates_common(rows: RowMatrix) -> bool:
+    sample = strided_sample(rows.n_rows, int(_SAMPLE_FACTOR * rows.n_rows**0.5))
+    hashes = np.empty(len(sample), np.uint64)
+    _hash_rows(rows, sample, _multipliers(rows.n_columns), hashes)
+    counts = np.unique(hashes, return_counts=True)[1]
+    return bool(counts @ (counts - 1) // 2 >= _MIN_EQUAL_PAIRS)
+
+
+def group_duplicates(dataset: Dataset, threads: int) -> tuple[Dataset, np.ndarray]:
+    """The dataset with `next_duplicate` filled in if that pays, and the rows that an engine must hold."""
+    rows = dataset.rows
+    all_rows = np.arange(rows.n_rows, dtype=np.int32)
+    if rows.n_rows < _MIN_ROWS or not _are_duplicates_common(rows):
+        return dataset, all_rows
+    cells_per_row = len(rows.indices) // rows.n_rows + 1 if rows.is_sparse else rows.n_columns
+    spans = chunk_ranges(rows.n_rows, _CELLS_PER_TASK // cells_per_row)
+    multipliers = _multipliers(rows.n_columns)
+    hashes = np.empty(rows.n_rows, np.uint64)
     parallel_map(
-        lambda span: _hash(rows, everything[slice(*span)], salts, hashes[slice(*span)]), spans, threads
+        lambda span: _hash_rows(rows, all_rows[slice(*span)], multipliers, hashes[slice(*span)]),
+        spans,
+        threads,
     )
-    table = np.full(1 << (2 * rows.count - 1).bit_length(), -1, np.int32)
-    next_copy = np.empty(rows.count, np.int32)
+    n_slots = 1 << (2 * rows.n_rows - 1).bit_length()  # The table stays at most half full.
+    table = np.full(n_slots, NO_ROW, np.int32)
+    next_duplicate = np.empty(rows.n_rows, np.int32)
     for start, stop in reversed(spans):
-        _link(rows, hashes, start, stop, table, next_copy)
-    return rows.replace(next_copy=next_copy), np.sort(table[table >= 0])
+        _link_duplicates(rows, hashes, start, stop, table, next_duplicate)
+    return dataset.replace(next_duplicate=next_duplicate), np.sort(table[table != NO_ROW])

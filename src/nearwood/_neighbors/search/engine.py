@@ -1,122 +1,155 @@
-"""What all search algorithms have in common, and how their work is shared between threads."""
+"""What all search algorithms have in common: their work is cut into tasks, which threads share."""
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._runtime import chunk_ranges, parallel_map
-from ..metrics.distance import Metric, as_queries
-from ..metrics.row_matrix import Rows
-from ..results.topk import DEFERRED, DONE, SIZE, STATUS, Found, Neighbors, best_of, listed, new_found
+from ..bits import ceil_div, round_up
+from ..metrics.norms import prepare_queries
+from ..metrics.row_matrix import RowMatrix
+from ..results.collector import Collector, radius_collector, top_k_collector
+from ..results.neighbors import Neighbors, count_pairs
+from ..results.radius import finalize_radius, has_overflowed
+from ..results.status import DEFERRED, DONE
+from ..results.topk import finalize_top_k, select_top_k
+from .costs import NEIGHBOR_COST
+from .dataset import Dataset, with_mask
 
 Span = tuple[int, int]
+TopKResult = tuple[np.ndarray, np.ndarray, np.ndarray]  # Distances and rows as (query, k), and each status.
 
-# In nanoseconds: the longest that a task should take, and the least that is worth waking a thread for.
-_LONGEST, _WORTH_A_THREAD = 2e8, 1.5e5
-_NEIGHBOR_COST = 60
-QUERY_BYTES = 200_000  # A block of narrow queries stays in the second-level cache while the rows stream past.
-_MOST_RESULTS = 1 << 18  # Of one task, so that they stay in the cache.
-MOST_PAIRS = 1 << 22  # The results that one search by radius aims to hold at once.
+QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the rows stream past.
+MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
+_MAX_TASK_COST = 2e8  # Nanoseconds. Ctrl-C takes effect between tasks.
+_MIN_THREAD_COST = 1.5e5  # Nanoseconds of work that are worth waking a thread for.
+_MAX_TASK_RESULTS = 1 << 18  # So many stay in the cache.
+_RADIUS_HEADROOM = 8  # A task has room for this many times the pairs that it is planned for.
+_MIN_BLOCK_QUERIES = 16  # With fewer for each thread, it is better to share out the rows.
+_MIN_SPAN_ROWS, _SPAN_ROWS_PER_NEIGHBOR = 1024, 64  # Each span finds its own k, which must stay a small cost.
+
+
+class Plan(NamedTuple):
+    """A task is one block of queries on one span of positions."""
+
+    blocks: list[Span]
+    spans: list[Span]
+    threads: int
 
 
 class Engine:
-    """One way of searching `count` positions. It may leave queries to the next engine: see `found.STATUS`."""
+    """One search algorithm. It may give queries up, and say so in their status; another then takes them.
 
-    metric: Metric
-    rows: Rows
-    count: int
+    An engine holds rows in an order of its own, and without their duplicates, so it counts in positions.
+    """
+
+    dataset: Dataset
+    n_positions: int
     pair_cost: float  # Nanoseconds for one query and one position, roughly.
-    most_queries = 1024  # In one task.
-    block_step = 1  # Blocks of queries are best a multiple of this,
-    span_step = 1  # and spans of positions must start at a multiple of this. With 0 they cannot be divided.
-    _usual_hits = 0  # For each query of the last search by radius.
+    max_block_queries = 1024
+    block_step = 1  # A block of queries is best a multiple of this.
+    can_split_rows = True  # Whether `scan` takes any span of positions,
+    span_step = 1  # so long as it starts at a multiple of this.
+    _usual_pairs = 0  # For each query of the last search by radius.
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        """Offer the collector every row of the span that may be within a query's `max_distance`."""
         raise NotImplementedError
 
-    def visiting_order(self, queries: Any, threads: int) -> np.ndarray | None:
+    def query_order(self, queries: Any, threads: int) -> np.ndarray | None:
         """An order of the queries that is kinder to the cache than the given one."""
         return None
 
-    def _plan(self, n_queries: int, k: int, threads: int, splits: bool) -> tuple[list[Span], list[Span], int]:
-        """Blocks of queries, spans of positions, and threads. A task is one block on one span."""
-        each = self.count * self.pair_cost + k * _NEIGHBOR_COST
-        work = each * max(n_queries, self.block_step)
-        if work < 2 * _WORTH_A_THREAD and n_queries <= self.most_queries:
-            return [(0, n_queries)], [(0, self.count)], 1
-        threads = max(1, min(threads, int(work / _WORTH_A_THREAD)))
-        most_spans = max(1, self.count // (1024 + 64 * k)) if splits else 1
-        size = max(1, min(self.most_queries, int(_LONGEST * most_spans / each), _MOST_RESULTS // (k + 1)))
-        n_blocks = -(-n_queries // size)
-        if n_queries >= 16 * threads or most_spans < threads:
-            n_blocks = -(-n_blocks // threads) * threads
-        size = -(-n_queries // (n_blocks * self.block_step)) * self.block_step
-        blocks = chunk_ranges(n_queries, size)
-        n_spans = min(most_spans, max(threads // len(blocks), int(each * size / _LONGEST) + 1))
-        edges = [
-            self.count * at // n_spans // max(self.span_step, 1) * self.span_step for at in range(n_spans)
-        ]
-        return blocks, list(zip(edges, [*edges[1:], self.count], strict=True)), threads
+    def _plan(self, n_queries: int, k: int, threads: int, split_rows: bool) -> Plan:
+        query_cost = self.n_positions * self.pair_cost + k * NEIGHBOR_COST
+        total_cost = query_cost * max(n_queries, self.block_step)
+        if total_cost < 2 * _MIN_THREAD_COST and n_queries <= self.max_block_queries:
+            return Plan([(0, n_queries)], [(0, self.n_positions)], 1)
+        threads = max(1, min(threads, int(total_cost / _MIN_THREAD_COST)))
+        min_span = _MIN_SPAN_ROWS + _SPAN_ROWS_PER_NEIGHBOR * k
+        max_spans = max(1, self.n_positions // min_span) if split_rows else 1
 
-    def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Distances and rows as (query, k), and the status of each query."""
+        in_time = int(_MAX_TASK_COST * max_spans / query_cost)
+        in_cache = _MAX_TASK_RESULTS // (k + 1)
+        n_blocks = ceil_div(n_queries, max(1, min(self.max_block_queries, in_time, in_cache)))
+        if n_queries >= _MIN_BLOCK_QUERIES * threads or max_spans < threads:
+            n_blocks = round_up(n_blocks, threads)
+        block_size = round_up(ceil_div(n_queries, n_blocks), self.block_step)
+        blocks = chunk_ranges(n_queries, block_size)
+
+        for_threads = threads // len(blocks)
+        for_time = int(query_cost * block_size / _MAX_TASK_COST) + 1
+        n_spans = min(max_spans, max(for_threads, for_time))
+        starts = [self.n_positions * span // n_spans for span in range(n_spans)]
+        edges = [start - start % self.span_step for start in starts] + [self.n_positions]
+        return Plan(blocks, list(itertools.pairwise(edges)), threads)
+
+    def _top_k_task(self, dataset: Dataset, queries: Any, k: int, span: Span) -> TopKResult:
+        collector = top_k_collector(queries.shape[0], k)
+        self.scan(dataset, prepare_queries(dataset.metric, queries), collector, span)
+        return *finalize_top_k(collector.top_k, collector.status), collector.status
+
+    def nearest(self, queries: Any, k: int, threads: int, mask: np.ndarray | None = None) -> TopKResult:
+        dataset = with_mask(self.dataset, mask)
         n_queries = queries.shape[0]
-        blocks, spans, threads = self._plan(n_queries, k, threads, self.span_step > 0)
-
-        def search(some: Any, span: Span) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            found = new_found(some.shape[0], k)
-            self.scan(as_queries(self.metric, some), found, span)
-            return found.distances.reshape(-1, k), found.rows.reshape(-1, k), found.counters[:-1, STATUS]
-
+        split_rows = self.can_split_rows and mask is None  # A mask could leave a span fewer than k rows.
+        blocks, spans, threads = self._plan(n_queries, k, threads, split_rows)
         if len(blocks) == len(spans) == 1:
-            return search(queries, spans[0])
-        if len(spans) > 1 and len(blocks) > 2 * threads:  # Else the results of all spans would pile up.
+            return self._top_k_task(dataset, queries, k, spans[0])
+        if len(spans) > 1 and len(blocks) > 2 * threads:  # The results of all spans would pile up.
             waves = chunk_ranges(n_queries, threads * blocks[0][1])
-            parts = [self.nearest(queries[slice(*wave)], k, threads) for wave in waves]
+            parts = [self.nearest(queries[start:stop], k, threads) for start, stop in waves]
             distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
             return distances, rows, status
-        order = self.visiting_order(queries, threads)
-        distances, rows = np.empty((n_queries, len(spans), k)), np.empty((n_queries, len(spans), k), np.int64)
+
+        order = self.query_order(queries, threads)
+        distances = np.empty((n_queries, len(spans), k))
+        rows = np.empty((n_queries, len(spans), k), np.int64)
         status = np.empty((n_queries, len(spans)), np.int8)
 
-        def task(pair: tuple[Span, int]) -> None:
-            block, part = pair
+        def run_task(task: tuple[Span, int]) -> None:
+            block, span = task
             chosen = slice(*block) if order is None else order[slice(*block)]
             some = queries[chosen] if order is None else queries.take(chosen, axis=0)
-            distances[chosen, part], rows[chosen, part], status[chosen, part] = search(some, spans[part])
+            result = self._top_k_task(dataset, some, k, spans[span])
+            distances[chosen, span], rows[chosen, span], status[chosen, span] = result
 
-        parallel_map(task, [(block, part) for block in blocks for part in range(len(spans))], threads)
+        parallel_map(run_task, itertools.product(blocks, range(len(spans))), threads)
         if len(spans) == 1:
             return distances[:, 0], rows[:, 0], status[:, 0]
-        return *best_of(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k), status.max(axis=1)
+        merged = select_top_k(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k)
+        return *merged, status.max(axis=1)
 
-    def within(self, queries: Any, radii: np.ndarray, threads: int) -> tuple[list[Neighbors], np.ndarray]:
+    def within(
+        self, queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None = None
+    ) -> tuple[list[Neighbors], np.ndarray]:
         """All rows within each query's radius, block by block, and the status of each query.
 
         Blocks whose results would take too much memory are DEFERRED. A single query never is.
         """
-        blocks, (span,), threads = self._plan(len(radii), self._usual_hits, threads, False)
-        capacity = max(8 * _MOST_RESULTS, self.block_step * self.rows.count)
-        sizes: list[float] = []  # The pairs of each finished block.
+        dataset = with_mask(self.dataset, mask)
+        n_rows = dataset.rows.n_rows
+        blocks, (span,), threads = self._plan(len(radii), self._usual_pairs, threads, split_rows=False)
+        max_task_pairs = max(_RADIUS_HEADROOM * _MAX_TASK_RESULTS, self.block_step * n_rows)
+        pairs_of_blocks: list[float] = []  # Of those finished so far, by any thread.
 
-        def task(block: Span) -> tuple[Neighbors, np.ndarray]:
-            n_queries = block[1] - block[0]
-            if block == blocks[0] or sum(sizes) < 1.5 * MOST_PAIRS:
-                # Pages that are never written to cost nothing.
-                pairs = min(n_queries * self.rows.count, capacity)
-                found = new_found(n_queries, 0, radii[slice(*block)], pairs)
-                self.scan(as_queries(self.metric, queries[slice(*block)]), found, span)
-                if found.counters[-1, SIZE] <= pairs:
-                    sizes.append(found.counters[-1, SIZE])
-                    neighbors, status = listed(found), found.counters[:-1, STATUS]
+        def run_task(block: Span) -> tuple[Neighbors, np.ndarray]:
+            start, stop = block
+            if start == 0 or sum(pairs_of_blocks) < 1.5 * MAX_PAIRS:
+                collector = radius_collector(radii[start:stop], min((stop - start) * n_rows, max_task_pairs))
+                self.scan(dataset, prepare_queries(dataset.metric, queries[start:stop]), collector, span)
+                if not has_overflowed(collector.in_radius):
+                    neighbors, status = finalize_radius(collector.in_radius), collector.status
+                    pairs_of_blocks.append(len(neighbors.rows))
                     if status.any():
-                        neighbors = neighbors.keeping(status[neighbors.owners()] == DONE)
+                        neighbors = neighbors.filter(status[neighbors.query_index()] == DONE)
                     return neighbors, status
-            sizes.append(np.inf)
-            nothing = Neighbors(np.zeros(n_queries + 1, np.int64), np.empty(0), np.empty(0, np.int64))
-            return nothing, np.full(n_queries, DEFERRED)
+            pairs_of_blocks.append(np.inf)  # This defers all later blocks.
+            return Neighbors.empty(stop - start), np.full(stop - start, DEFERRED, np.int8)
 
-        parts, statuses = zip(*parallel_map(task, blocks, threads), strict=True)
-        status = np.concatenate(statuses)
-        self._usual_hits = sum(len(part.rows) for part in parts) // max(np.count_nonzero(status == DONE), 1)
-        return list(parts), status
+        results = parallel_map(run_task, blocks, threads)
+        parts = [neighbors for neighbors, _ in results]
+        status = np.concatenate([status for _, status in results])
+        self._usual_pairs = count_pairs(parts) // max(int(np.count_nonzero(status == DONE)), 1)
+        return parts, status

@@ -1,138 +1,133 @@
-"""Searches that measure every pair, and so have nothing to build."""
+"""Searches that measure every pair exactly, and so have nothing to build."""
 
 import numpy as np
 
 from ..._runtime import inline_subkernel, kernel
 from ..._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
-from ..metrics.distance import ABREAST, RISING_CODES, SQUARES, UNIT_SQUARES, Metric, finished, fold_abreast
-from ..metrics.lower_bounds import aligned
-from ..metrics.row_matrix import LANES, Rows, cell, cells, prefetch_row
-from ..results.topk import Found, close, consider, listed, new_found, offer
-from .engine import QUERY_BYTES, Engine, Span
+from ..bits import aligned_zeros, first_lanes
+from ..metrics.distance import BATCH, finalize_distance, sum_terms_batched
+from ..metrics.metric import SQUARES, UNIT_SQUARES
+from ..metrics.row_matrix import LANES, RowMatrix, load_cell, load_cells, prefetch_row
+from ..results.collector import Collector, collect, radius_collector
+from ..results.radius import finalize_radius
+from ..results.topk import SORTED
+from .costs import batched_cost, exact_cost
+from .dataset import Dataset, is_allowed, rerank_candidate
+from .engine import QUERY_BLOCK_BYTES, Engine, Span
 
-_LINED_UP_CELLS = 2048
-_FEWEST_PAIRS = 1 << 15  # Smaller searches are spared the set-up, and a compilation.
-
-
-def direct_cost(width: int) -> float:
-    """Nanoseconds for one exact distance."""
-    return 8 + 0.15 * width + 0.5 * (width % LANES)
-
-
-def abreast_cost(metric: Metric, width: int, n_queries: int) -> float:
-    """The same with rows abreast, which are lined up once for all queries. Infinity if they cannot be."""
-    if metric.code not in RISING_CODES:
-        return np.inf
-    return 0.8 + width * ((0.11 if metric.term == SQUARES else 0.15) + 0.5 / n_queries)
-
-
-def abreast_share(metric: Metric, width: int, n_queries: int) -> float:
-    """The share of all pairs that cost as much to measure one at a time as all do abreast."""
-    return abreast_cost(metric, width, n_queries) / (8 + direct_cost(width))
+_TRANSPOSED_CELLS = 2048  # 16 kB, which stay in the first-level cache while all queries pass.
+_MIN_BATCHED_PAIRS = 1 << 15  # Smaller searches are spared the set-up, and a compilation.
+_MAX_SORTED_PAIRS = 1 << 16  # In one task of a full sort.
+# Well inside this range a distance depends on its sum alone, as nothing is rescaled.
+_MIN_PLAIN_SUM, _MAX_PLAIN_SUM = 1e-280, 1e280
 
 
 @kernel
-def _scan_singly(metric: Metric, rows: Rows, start: int, stop: int, queries: Rows, found: Found) -> None:
+def _scan_pairs(dataset: Dataset, start: int, stop: int, queries: RowMatrix, collector: Collector) -> None:
     for row in range(start, stop):
-        for query in range(queries.count):
-            consider(metric, rows, row, queries, query, found, found.k)
-    for query in range(queries.count):
-        close(found, query)
+        for query in range(queries.n_rows):
+            rerank_candidate(dataset, row, queries, query, collector)
 
 
 @inline_subkernel
-def _line_up(rows: Rows, first: int, last: int, points: np.ndarray) -> None:
-    """Write some rows as (group, column, row of the group), and send for as many that follow."""
-    some, whole = stack_array(np.float64, LANES), rows.width & -LANES
-    for place in range(last - first):
-        prefetch_row(rows, last + place)
-        source, target = (first + place) * rows.width, (place & -ABREAST) * rows.width + place % ABREAST
-        for column in range(0, whole, LANES):
-            store(some, 0, cells(rows, source + column))
+def _transpose(rows: RowMatrix, start: int, stop: int, batches: np.ndarray) -> None:
+    """Write some rows as (batch, column, row of the batch), and prefetch as many that follow."""
+    n_columns = rows.n_columns
+    in_vectors = n_columns & -LANES
+    cells = stack_array(np.float64, LANES)
+    for place in range(stop - start):
+        prefetch_row(rows, stop + place)
+        source = (start + place) * n_columns
+        member = place % BATCH
+        target = (place - member) * n_columns + member
+        for column in range(0, in_vectors, LANES):
+            store(cells, 0, load_cells(rows, source + column))
             for lane in range(LANES):
-                store(points, target + (column + lane) * ABREAST, load_scalar(some, lane))
-        for column in range(whole, rows.width):
-            store(points, target + column * ABREAST, cell(rows, source + column))
+                store(batches, target + (column + lane) * BATCH, load_scalar(cells, lane))
+        for column in range(in_vectors, n_columns):
+            store(batches, target + column * BATCH, load_cell(rows, source + column))
 
 
 @kernel
-def _scan_abreast(
-    metric: Metric,
-    rows: Rows,
+def _scan_batches(
+    dataset: Dataset,
     start: int,
     stop: int,
-    queries: Rows,
-    points: np.ndarray,
-    refused: np.ndarray,
-    found: Found,
+    queries: RowMatrix,
+    collector: Collector,
+    batches: np.ndarray,
+    least_refused: np.ndarray,
 ) -> None:
-    """`refused` is the least sum that each query has turned down, or NaN: no later row can win with it."""
-    sums, is_plain = stack_array(np.float64, ABREAST), metric.term == SQUARES
+    """`least_refused` is the least sum that each query has turned down, or NaN. It cannot win later."""
+    metric, rows = dataset.metric, dataset.rows
+    is_plain_euclidean = metric.term == SQUARES
     for factor in metric.factors:
-        is_plain &= factor == 1
-    for first in range(start, stop, len(points) * ABREAST):
-        last = min(first + len(points) * ABREAST, stop)
-        _line_up(rows, first, last, points)
-        for query in range(queries.count):
-            for group in range((last - first + ABREAST - 1) // ABREAST):
-                if is_plain:  # Constants give the common cases loops of their own. This one has no factors.
-                    lanes = fold_abreast(UNIT_SQUARES, metric, points, group, queries, query)
+        is_plain_euclidean &= factor == 1
+    totals = stack_array(np.float64, BATCH)
+    for first in range(start, stop, len(batches) * BATCH):
+        last = min(first + len(batches) * BATCH, stop)
+        _transpose(rows, first, last, batches)
+        for query in range(queries.n_rows):
+            for batch in range((last - first + BATCH - 1) // BATCH):
+                # Constant terms give the common cases loops of their own. The first term has no factors.
+                if is_plain_euclidean:
+                    sums = sum_terms_batched(UNIT_SQUARES, metric, batches, batch, queries, query)
                 elif metric.term == SQUARES:
-                    lanes = fold_abreast(SQUARES, metric, points, group, queries, query)
+                    sums = sum_terms_batched(SQUARES, metric, batches, batch, queries, query)
                 else:
-                    lanes = fold_abreast(metric.term, metric, points, group, queries, query)
-                leader = first + group * ABREAST
-                mask = (
-                    ~movemask(lanes >= load_scalar(refused, query)) & (1 << min(last - leader, ABREAST)) - 1
-                )
-                store(sums, 0, lanes)
-                while mask:
-                    row, summed = (
-                        leader + count_trailing_zeros(mask),
-                        load_scalar(sums, count_trailing_zeros(mask)),
-                    )
-                    exact = finished(summed, metric, rows, row, queries, query)
-                    if not offer(found, query, exact, row, found.k) and 1e-280 < summed < 1e280:
-                        store(refused, query, minimum(load_scalar(refused, query), summed))
-                    mask &= mask - 1
-    for query in range(queries.count):
-        close(found, query)
+                    sums = sum_terms_batched(metric.term, metric, batches, batch, queries, query)
+                first_row = first + batch * BATCH
+                hopeless = movemask(sums >= load_scalar(least_refused, query))
+                passed = first_lanes(min(last - first_row, BATCH)) & ~hopeless
+                store(totals, 0, sums)
+                while passed:
+                    lane = count_trailing_zeros(passed)
+                    passed &= passed - 1
+                    row, total = first_row + lane, load_scalar(totals, lane)
+                    if not is_allowed(dataset, row):
+                        continue
+                    exact = finalize_distance(total, metric, rows, row, queries, query)
+                    if not collect(collector, query, exact, row) and _MIN_PLAIN_SUM < total < _MAX_PLAIN_SUM:
+                        store(least_refused, query, minimum(load_scalar(least_refused, query), total))
 
 
-class Direct(Engine):
+class ExhaustiveSearch(Engine):
     """Suits small tables, a handful of queries, and queries for which no filter can rule much out."""
 
-    def __init__(self, metric: Metric, rows: Rows) -> None:
-        self.metric, self.rows, self.count = metric, rows, rows.count
-        self.pair_cost = direct_cost(rows.width)
-        self.most_queries = min(max(QUERY_BYTES // (8 * rows.width), 16), 256)
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.n_positions, n_columns = dataset.rows.n_rows, dataset.rows.n_columns
+        self.pair_cost = exact_cost(n_columns)
+        self.max_block_queries = min(max(QUERY_BLOCK_BYTES // (8 * n_columns), 16), 256)
 
-    def cost(self, n_queries: int) -> float:
-        """Nanoseconds for each pair."""
-        return min(self.pair_cost, abreast_cost(self.metric, self.rows.width, n_queries))
+    def best_pair_cost(self, n_queries: int) -> float:
+        """Nanoseconds for each pair, in batches if that is cheaper."""
+        return min(self.pair_cost, batched_cost(self.dataset.metric, self.dataset.rows.n_columns, n_queries))
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        if queries.count * self.count < _FEWEST_PAIRS or self.cost(queries.count) == self.pair_cost:
-            _scan_singly(self.metric, self.rows, *span, queries, found)
-        else:
-            groups = max(_LINED_UP_CELLS // (ABREAST * queries.width), 1)
-            points = aligned((groups, queries.width, ABREAST), np.float64)
-            _scan_abreast(
-                self.metric, self.rows, *span, queries, points, np.full(queries.count, np.nan), found
-            )
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        is_small = queries.n_rows * self.n_positions < _MIN_BATCHED_PAIRS
+        if is_small or queries.is_sparse or self.best_pair_cost(queries.n_rows) == self.pair_cost:
+            _scan_pairs(dataset, *span, queries, collector)
+            return
+        n_batches = max(_TRANSPOSED_CELLS // (BATCH * queries.n_columns), 1)
+        batches = aligned_zeros((n_batches, queries.n_columns, BATCH), np.float64)
+        _scan_batches(dataset, *span, queries, collector, batches, np.full(queries.n_rows, np.nan))
 
 
-class FullSort(Direct):
-    """Sorts all rows, which beats a heap where a good share of them are wanted."""
+class FullSort(ExhaustiveSearch):
+    """Sorts all rows, which beats a heap where k is a good share of them."""
 
-    span_step = 0
+    can_split_rows = False
 
-    def __init__(self, metric: Metric, rows: Rows) -> None:
-        super().__init__(metric, rows)
-        self.most_queries = min(self.most_queries, 2**16 // rows.count + 1)
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self.max_block_queries = min(self.max_block_queries, _MAX_SORTED_PAIRS // self.n_positions + 1)
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        everything = new_found(queries.count, 0, pairs=queries.count * self.count)
-        super().scan(queries, everything, span)
-        for kept, part in zip((found.distances, found.rows), listed(everything)[1:], strict=True):
-            kept.reshape(-1, found.k)[:] = part.reshape(-1, self.count)[:, : found.k]
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        n_queries, top_k = queries.n_rows, collector.top_k
+        everything = radius_collector(np.full(n_queries, np.inf), n_queries * self.n_positions)
+        super().scan(dataset, queries, everything, span)
+        neighbors = finalize_radius(everything.in_radius)
+        top_k.distances[:] = neighbors.distances.reshape(n_queries, -1)[:, : top_k.k]
+        top_k.rows[:] = neighbors.rows.reshape(n_queries, -1)[:, : top_k.k]
+        top_k.heap_sizes[:] = SORTED

@@ -1,7 +1,11 @@
-"""Sparse rows, screened through their columns.
+"""Sparse rows, filtered through an inverted index: for each column, the rows that have a value in it.
 
-Two rows with no column in common are at a distance that follows from their own sums. So only the rows listed
-under the query's columns need a correction, and one pass over all rows then shows which could be near.
+Call a row's sum of terms against a row of zeros its own sum. Then for a row x and a query q,
+
+    sum of terms(x, q)  =  own sum(x) + own sum(q) - overlap(x, q)
+
+and the overlap is zero unless they share a column. For squares this is |x|² + |q|² - 2 x.q. So a query visits
+only the rows listed under its columns, and one pass over all rows then shows which could be near.
 """
 
 from typing import Any
@@ -23,7 +27,9 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..metrics.distance import (
+from ..bits import ceil_div, first_lanes
+from ..metrics.distance import MIN_SAFE_SUM
+from ..metrics.metric import (
     ABSOLUTE,
     DIFFERENT,
     LARGEST,
@@ -32,33 +38,41 @@ from ..metrics.distance import (
     UNIT_SQUARES,
     Metric,
     add_term,
-    as_length,
+    max_norm,
 )
-from ..metrics.row_matrix import LANES, Rows, cell
-from ..results.topk import LAST_ROW, STATUS, UNANSWERED, Found, close, consider
-from .duplicates import group_copies
+from ..metrics.row_matrix import LANES, RowMatrix, load_cell, row_extent, row_scale
+from ..results.collector import Collector
+from ..results.status import UNANSWERED
+from .costs import sparse_exact_cost
+from .dataset import Dataset, rerank_candidate
+from .duplicates import group_duplicates
 from .engine import Engine, Span
 
-_UNTOUCHED = -(2**63)  # The bits of -0.0, which no sum that starts there comes back to.
-_FULL = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.
+# Overlaps start at -0.0, whose bits these are. No sum comes back to it: even 1 - 1 is +0.0.
+_NO_SHARED_COLUMN = -(2**63)
+_DENSE_SHARE = 0.3  # A column with this share of the rows is stored with its zeros, and read by vectors.
+_DENSE_COLUMN = -1
+_MAX_OWN_SUM = 1e300  # Two larger ones could overflow.
+_CLEAR_OVERLAP = 1e-6  # More than rounding could make.
+_MAX_CALL_COST = 1e8  # Nanoseconds of exact distances, after which Ctrl-C must have its chance.
+_MIN_THREAD_CELLS = 1 << 15
 
 
-_LONGEST_CALL = 1e8  # Nanoseconds of exact distances, after which Ctrl-C must have its chance.
+class InvertedIndex(Struct):
+    """The rows, times their `row_scale`, as CSC. A dense column has a value for every position, in order."""
 
-
-class Postings(Struct):
-    order: np.ndarray  # The row at each position. Of equal rows, the index holds only the first.
-    row_cost: float  # Nanoseconds for an exact distance.
-    is_whole: int  # Whether the rows and the metric give whole sums for a query of whole numbers.
-    starts: np.ndarray  # The rows, times their scales, as CSC. A full column has only values.
-    rows: np.ndarray
+    indptr: np.ndarray
+    positions: np.ndarray
     values: np.ndarray
-    own: np.ndarray  # Each row's sum of terms against zeros, a little understated. NaN passes every test.
-    rounding: float
+    order: np.ndarray  # The row at each position, ascending.
+    own_sums: np.ndarray  # A little understated. NaN where there is none, which passes every test.
+    rounding: float  # The relative error of a sum.
+    has_whole_sums: int  # Whether every sum is a whole number, for a query of whole numbers.
+    rerank_cost: float  # Nanoseconds for a candidate.
 
 
 @inline_subkernel
-def _is_square(metric: Metric) -> bool:
+def _sums_squares(metric: Metric) -> bool:
     return metric.term == SQUARES or metric.term == UNIT_SQUARES
 
 
@@ -68,182 +82,199 @@ def _term(metric: Metric, x: float, y: float, column: int) -> float:
 
 
 @inline_subkernel
-def _own_sum(metric: Metric, rows: Rows, row: int, rounding: float) -> float:
+def _own_sum(metric: Metric, rows: RowMatrix, row: int, rounding: float) -> float:
     if metric.term == UNIT_SQUARES:
         return 1 - rounding  # Also for a row of zeros, which is at right angles to everything.
-    summed = 0.0
-    for at in range(rows.starts[row], rows.starts[row + 1]):
-        summed += _term(metric, cell(rows, at), 0.0, int64(rows.columns[at]))
-    return summed * (1 - rounding) if summed < 1e300 and metric.term != LARGEST else np.nan
-
-
-@kernel
-def _count(rows: Rows, chosen: np.ndarray, counts: np.ndarray) -> None:
-    for row in chosen:
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            counts[rows.columns[at]] += 1
+    if metric.term == LARGEST:  # A maximum cannot be taken apart like a sum.
+        return np.nan
+    total = 0.0
+    start, stop = row_extent(rows, row)
+    for at in range(start, stop):
+        total += _term(metric, load_cell(rows, at), 0.0, int64(rows.indices[at]))
+    return total * (1 - rounding) if total < _MAX_OWN_SUM else np.nan
 
 
 @inline_subkernel
-def _is_whole(rows: Rows, start: int, stop: int) -> bool:
-    """Whether these rows hold only whole numbers."""
-    at = rows.starts[start]
-    while at < rows.starts[stop] and cell(rows, at) == np.floor(cell(rows, at)):
+def _is_whole(rows: RowMatrix, row: int) -> bool:
+    at, stop = row_extent(rows, row)
+    while at < stop and load_cell(rows, at) == np.floor(load_cell(rows, at)):
         at += 1
-    return at == rows.starts[stop]
+    return at == stop
 
 
 @kernel
-def _all_whole(rows: Rows) -> bool:
-    return _is_whole(rows, int64(0), rows.count)
+def _count_columns(rows: RowMatrix, chosen: np.ndarray, counts: np.ndarray, are_whole: bool) -> bool:
+    """Count the values in each column. Return `are_whole`, unless a value is not a whole number."""
+    for row in chosen:
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            counts[rows.indices[at]] += 1
+        are_whole = are_whole and _is_whole(rows, int64(row))
+    return are_whole
 
 
 @kernel
-def _post(metric: Metric, rows: Rows, start: int, stop: int, places: np.ndarray, postings: Postings) -> None:
-    """Enter some rows. `places` says where each column goes on, or is negative for a full column."""
+def _fill(
+    index: InvertedIndex, metric: Metric, rows: RowMatrix, start: int, stop: int, places: np.ndarray
+) -> None:
+    """Enter the rows at some positions. `places` says where each column goes on, or is _DENSE_COLUMN."""
     for position in range(start, stop):
-        row = int64(postings.order[position])
-        postings.own[position] = _own_sum(metric, rows, row, postings.rounding)
-        scale = rows.scales[row] if len(rows.scales) else 1.0
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            column = int64(load_scalar(rows.columns, at))
-            place = int64(load_scalar(places, column))
-            if place < 0:
-                place = postings.starts[column] + position
+        row = int64(index.order[position])
+        index.own_sums[position] = _own_sum(metric, rows, row, index.rounding)
+        scale = row_scale(rows, row)
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            column = int64(load_scalar(rows.indices, at))
+            place = load_scalar(places, column)
+            if place == _DENSE_COLUMN:
+                place = index.indptr[column] + position
             else:
                 store(places, column, place + 1)
-                store(postings.rows, place, position)
-            store(postings.values, place, cell(rows, at) * scale)
+                store(index.positions, place, position)
+            store(index.values, place, load_cell(rows, at) * scale)
 
 
 @inline_subkernel
-def _add_overlaps(postings: Postings, metric: Metric, queries: Rows, query: int, savings: np.ndarray) -> None:
-    """Add up by how much each row's sum falls short of its own sum plus the query's."""
-    scale = queries.scales[query] if len(queries.scales) else 1.0
-    for entry in range(queries.starts[query], queries.starts[query + 1]):
-        column, y = int64(queries.columns[entry]), queries.doubles[entry] * scale
-        start, stop = postings.starts[column], postings.starts[column + 1]
+def _add_overlaps(
+    index: InvertedIndex, metric: Metric, queries: RowMatrix, query: int, overlaps: np.ndarray
+) -> None:
+    scale = row_scale(queries, query)
+    for entry in range(queries.indptr[query], queries.indptr[query + 1]):
+        column = int64(queries.indices[entry])
+        y = queries.float64[entry] * scale
+        start, stop = index.indptr[column], index.indptr[column + 1]
         factor = metric.factors[column]
-        pull = 2 * y * factor
-        if _is_square(metric) and stop - start == len(savings) - LANES:
-            for row in range(0, stop - start, LANES):  # The last vector spills into the spare lanes.
-                products = load(postings.values, start + row, LANES) * factor * pull
-                store(savings, row, load(savings, row, LANES) + products)
-        elif _is_square(metric):
+        twice_y = 2 * y * factor
+        if _sums_squares(metric) and stop - start == len(index.order):
+            for position in range(0, stop - start, LANES):  # The last vector spills into the padding.
+                products = load(index.values, start + position, LANES) * factor * twice_y
+                store(overlaps, position, load(overlaps, position, LANES) + products)
+        elif _sums_squares(metric):
             for at in range(start, stop):
-                row = int64(load_scalar(postings.rows, at))
-                store(
-                    savings, row, load_scalar(savings, row) + load_scalar(postings.values, at) * factor * pull
-                )
+                position = int64(load_scalar(index.positions, at))
+                product = load_scalar(index.values, at) * factor * twice_y
+                store(overlaps, position, load_scalar(overlaps, position) + product)
         else:
-            alone = _term(metric, 0.0, y, column)
+            y_alone = _term(metric, 0.0, y, column)
             for at in range(start, stop):
-                x = postings.values[at]
-                savings[postings.rows[at]] += (
-                    _term(metric, x, 0.0, column) + alone - _term(metric, x, y, column)
-                )
+                x = index.values[at]
+                x_alone = _term(metric, x, 0.0, column)
+                overlaps[index.positions[at]] += x_alone + y_alone - _term(metric, x, y, column)
 
 
 @inline_subkernel
-def _largest_sum(metric: Metric, limit: float, width: int, rounding: float) -> float:
-    length = as_length(metric, limit) * (1 + rounding)
-    if _is_square(metric):
-        return length * length + 1e-290
+def _max_sum(metric: Metric, max_distance: float, rounding: float) -> float:
+    """No row within `max_distance` has a larger sum of terms."""
+    norm = max_norm(metric, max_distance) * (1 + rounding)
+    if _sums_squares(metric):
+        return norm * norm + MIN_SAFE_SUM
     if metric.term == POWER:
-        return length**metric.p + 1e-290
-    return length * width if metric.term == DIFFERENT else length
+        return norm**metric.p + MIN_SAFE_SUM
+    return norm * len(metric.factors) if metric.term == DIFFERENT else norm
 
 
 @inline_subkernel
-def _likeliest(postings: Postings, savings: np.ndarray, n_rows: int) -> Any:
-    """In each lane, the row of the least sum among those that clearly overlap the query; or -1."""
-    least, chosen = splat(np.inf, LANES), splat(np.int32(-1), LANES)
-    for first in range(0, n_rows & -LANES, LANES):
-        saved = load(savings, first, LANES)
-        sums = load(postings.own, first, LANES) - saved
-        better = (sums < least) & (saved > 1e-6)
-        least, chosen = where(better, sums, least), where(better, iota(LANES) + first, chosen)
+def _likeliest(index: InvertedIndex, overlaps: np.ndarray, n_positions: int) -> Any:
+    """In each lane, the position with the least sum among those that clearly overlap the query; or -1."""
+    least = splat(np.inf, LANES)
+    chosen = splat(np.int32(-1), LANES)
+    for first in range(0, n_positions - LANES + 1, LANES):
+        overlap = load(overlaps, first, LANES)
+        sums = load(index.own_sums, first, LANES) - overlap
+        is_better = (sums < least) & (overlap > _CLEAR_OVERLAP)
+        least = where(is_better, sums, least)
+        chosen = where(is_better, iota(LANES) + first, chosen)
     return chosen
 
 
 @kernel
 def _search(
-    postings: Postings, metric: Metric, rows: Rows, queries: Rows, found: Found, savings: np.ndarray
+    index: InvertedIndex, dataset: Dataset, queries: RowMatrix, collector: Collector, overlaps: np.ndarray
 ) -> None:
-    early = stack_array(np.int32, LANES)
-    count, measured = len(postings.order), 0
-    for query in range(queries.count):
-        if measured * postings.row_cost > _LONGEST_CALL:
-            found.counters[query, STATUS] = UNANSWERED
+    metric, n_positions = dataset.metric, len(index.order)
+    likeliest = stack_array(np.int32, LANES)
+    n_candidates = 0
+    for query in range(queries.n_rows):
+        if n_candidates * index.rerank_cost > _MAX_CALL_COST:
+            collector.status[query] = UNANSWERED
             continue
-        is_whole = postings.is_whole != 0 and _is_whole(queries, query, query + 1)
-        _add_overlaps(postings, metric, queries, query, savings)
-        # Measuring likely rows first sets a limit that few others pass.
-        store(early, 0, _likeliest(postings, savings, count if 0 < found.k <= LANES else 0))
-        for lane in range(LANES):
-            if early[lane] >= 0:
-                consider(metric, rows, int64(postings.order[early[lane]]), queries, query, found, found.k)
-        own = _own_sum(metric, queries, query, postings.rounding)
-        most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
-        for first in range(0, count, LANES):
-            saved = load(savings, first, LANES)
-            store(savings, first, splat(-0.0, LANES))
-            mask = (
-                ~movemask(load(postings.own, first, LANES) - saved > most)
-                & (1 << min(count - first, LANES)) - 1
-            )
-            if not mask:
+        _add_overlaps(index, metric, queries, query, overlaps)
+
+        # Measuring k likely rows first sets a limit that few others pass.
+        can_set_limit = not collector.by_radius and collector.top_k.k <= LANES
+        store(likeliest, 0, _likeliest(index, overlaps, n_positions if can_set_limit else 0))
+        for position in likeliest:
+            if position >= 0:
+                rerank_candidate(dataset, int64(index.order[position]), queries, query, collector)
+
+        has_whole_sums = index.has_whole_sums != 0 and _is_whole(queries, query)
+        own_sum = _own_sum(metric, queries, query, index.rounding)
+        limit = _max_sum(metric, collector.max_distance[query], index.rounding) - own_sum
+        for first in range(0, n_positions, LANES):
+            overlap = load(overlaps, first, LANES)
+            store(overlaps, first, splat(-0.0, LANES))  # For the next query.
+            too_far = movemask(load(index.own_sums, first, LANES) - overlap > limit)
+            passed = first_lanes(min(n_positions - first, LANES)) & ~too_far
+            if not passed:
                 continue
-            mask &= movemask(load(early, 0, LANES) != iota(LANES) + first)
-            loses_ties = postings.order[first] > found.counters[query, LAST_ROW]
-            if metric.term == UNIT_SQUARES and loses_ties and found.limits[query] <= 1:
-                mask &= movemask(
-                    reinterpret(saved, np.int64) != _UNTOUCHED
-                )  # The others are at 1, and too late.
-            while mask:
-                row = int64(postings.order[first + count_trailing_zeros(mask)])
-                consider(metric, rows, row, queries, query, found, found.k)
-                mask &= mask - 1
-                measured += 1
-            most = _largest_sum(metric, found.limits[query], rows.width, postings.rounding) - own
-            if is_whole and postings.order[first] > found.counters[query, LAST_ROW]:
-                most -= 0.5  # Later rows lose a tie, so they need a sum that is smaller by a whole 1.
-        close(found, query)
+            passed &= movemask(load(likeliest, 0, LANES) != iota(LANES) + first)
+            # Sparse rows often tie. But they come in order, so past the worst row kept they lose every tie.
+            first_row = index.order[first]
+            loses_ties = first_row > collector.max_row[query]
+            if metric.term == UNIT_SQUARES and loses_ties and collector.max_distance[query] <= 1:
+                passed &= movemask(reinterpret(overlap, np.int64) != _NO_SHARED_COLUMN)  # Those are at 1.
+            while passed:
+                row = int64(index.order[first + count_trailing_zeros(passed)])
+                rerank_candidate(dataset, row, queries, query, collector)
+                n_candidates += 1
+                passed &= passed - 1
+            limit = _max_sum(metric, collector.max_distance[query], index.rounding) - own_sum
+            if has_whole_sums and first_row > collector.max_row[query]:
+                limit -= 0.5  # To win, a later row needs a sum that is smaller by a whole 1.
 
 
 class SparseSearch(Engine):
-    span_step = 0
-    most_queries = 256
+    """It leaves queries UNANSWERED only to keep each call short, and takes them up in the next."""
 
-    def __init__(self, metric: Metric, rows: Rows, threads: int) -> None:
-        rows, order = group_copies(rows, threads)
-        self.metric, self.rows, self.count = metric, rows, len(order)
-        n_parts = max(1, min(threads, len(rows.columns) // (2**15 + 4 * rows.width)))
-        parts = list(enumerate(chunk_ranges(self.count, -(-self.count // n_parts))))
-        counts = np.zeros((len(parts), rows.width), np.int64)
-        parallel_map(lambda part: _count(rows, order[slice(*part[1])], counts[part[0]]), parts, threads)
-        shares = (lengths := counts.sum(axis=0)) / self.count
-        is_full = (shares > _FULL) & (metric.term in (SQUARES, UNIT_SQUARES))
-        starts = np.concatenate([[0], np.cumsum(np.where(is_full, self.count, lengths))])
-        places = np.where(is_full, -1, starts[:-1] + np.cumsum(counts, axis=0) - counts)
-        self.postings = Postings(
-            starts=starts,
-            rows=np.empty(starts[-1], np.int32),
-            values=np.zeros(starts[-1] + LANES),
-            own=np.zeros(self.count + LANES),
+    can_split_rows = False
+    max_block_queries = 256
+
+    def __init__(self, dataset: Dataset, threads: int) -> None:
+        self.dataset, order = group_duplicates(dataset, threads)
+        self.n_positions = n_positions = len(order)
+        metric, rows = dataset.metric, dataset.rows
+
+        # A counting sort by column. Each thread has its own counts, which must be worth their memory.
+        n_parts = max(1, min(threads, len(rows.indices) // (_MIN_THREAD_CELLS + 4 * rows.n_columns)))
+        spans = chunk_ranges(n_positions, ceil_div(n_positions, n_parts))
+        counts = np.zeros((len(spans), rows.n_columns), np.int64)
+        keeps_whole = metric.term in (SQUARES, ABSOLUTE, DIFFERENT) and bool((metric.factors == 1).all())
+
+        def count(part: int) -> bool:
+            return _count_columns(rows, order[slice(*spans[part])], counts[part], keeps_whole)
+
+        has_whole_sums = all(parallel_map(count, range(len(spans)), threads))
+        lengths = counts.sum(axis=0)
+        shares = lengths / n_positions
+        is_dense = (shares > _DENSE_SHARE) & (metric.term in (SQUARES, UNIT_SQUARES))
+        indptr = np.concatenate([[0], np.cumsum(np.where(is_dense, n_positions, lengths))])
+        in_earlier_parts = np.cumsum(counts, axis=0) - counts
+        places = np.where(is_dense, _DENSE_COLUMN, indptr[:-1] + in_earlier_parts)
+        self.index = index = InvertedIndex(
+            indptr=indptr,
+            positions=np.empty(indptr[-1], np.int32),
+            values=np.zeros(indptr[-1] + LANES),
             order=order,
-            row_cost=30 + 8 * float(shares.sum()),
-            is_whole=int(
-                metric.term in (SQUARES, ABSOLUTE, DIFFERENT)
-                and (metric.factors == 1).all()
-                and _all_whole(rows)
-            ),
-            rounding=(rows.width + 64) * 2.0**-50,
+            own_sums=np.zeros(n_positions + LANES),
+            rounding=(rows.n_columns + 64) * 2.0**-50,  # Four roundings a column, and ample for the rest.
+            has_whole_sums=int(has_whole_sums),
+            rerank_cost=sparse_exact_cost(float(shares.sum())),
         )
         parallel_map(
-            lambda part: _post(metric, rows, *part[1], places[part[0]], self.postings), parts, threads
+            lambda part: _fill(index, metric, rows, *spans[part], places[part]), range(len(spans)), threads
         )
-        self.pair_cost = 0.3 + float(6 * shares.sum() if metric.term == LARGEST else np.square(shares).sum())
 
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        _search(self.postings, self.metric, self.rows, queries, found, np.full(self.count + LANES, -0.0))
+        # The pass over all rows, and then either every distance or one step for each shared column.
+        per_pair = 6 * shares.sum() if metric.term == LARGEST else np.square(shares).sum()
+        self.pair_cost = 0.3 + float(per_pair)
+
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        _search(self.index, dataset, queries, collector, np.full(self.n_positions + LANES, -0.0))

@@ -1,9 +1,8 @@
-"""Searching the k-d tree: nearest child first, skipping boxes beyond the limit.
+"""Searching the k-d tree by branch and bound: nearest child first, skipping boxes beyond the limit.
 
-Measuring each row that passes the filter would be simplest, but most are pushed out again. So where the
-filter is nearly the distance, a first walk only keeps a shortlist of the smallest filter sums, sorted without
-branches, and the exact distances come last. If they do not prove the shortlist complete, a second walk does
-it plainly.
+Measuring each row that passes the filter is simplest, but most are pushed out again. So where the filter is
+nearly the distance, a first traversal only keeps a shortlist of the smallest lower bounds, and the exact
+distances come last. If they do not prove the shortlist complete, a second traversal does it the simple way.
 """
 
 from typing import Any
@@ -17,7 +16,6 @@ from ..._runtime.simd.vector import (
     count_trailing_zeros,
     int64,
     iota,
-    last_lane,
     load,
     load_scalar,
     maximum,
@@ -25,286 +23,322 @@ from ..._runtime.simd.vector import (
     movemask,
     reduce_min,
     reinterpret,
-    shift_in,
     splat,
-    stack_array,
     store,
     where,
 )
-from ..metrics.distance import PLAIN_TERMS, SQUARES, Metric, as_queries, distance
-from ..metrics.lower_bounds import Lens, add_gaps, allowances, as_sum, project, reach
-from ..metrics.row_matrix import Rows, prefetch_row
-from ..results.topk import BLURRED, FAR, STATUS, UNANSWERED, Found, close, consider, keep_in_order
+from ..bits import first_lanes
+from ..metrics.distance import distance
+from ..metrics.lower_bounds import (
+    TIGHT_TERMS,
+    Margins,
+    accumulate_bound,
+    error_margins,
+    max_bound_sum,
+    reduced_distance,
+)
+from ..metrics.metric import SQUARES
+from ..metrics.norms import prepare_queries
+from ..metrics.row_matrix import NO_FLOATS, RowMatrix, prefetch_row
+from ..metrics.transform import FilterTransform, transform_row
+from ..results.collector import Collector
+from ..results.status import FILTER_TOO_LOOSE, UNANSWERED
+from ..results.topk import SORTED, TopK, sorted_kth_distance
+from .costs import exact_cost, visit_cost
+from .dataset import TOO_FAR, Dataset, insert_candidate, rerank_candidate
 from .engine import Engine, Span
-from .exhaustive import direct_cost
-from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF, KDTree
+from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF_SIZE, KDTree
+from .shortlist import (
+    ENTRY_ERROR,
+    MAX_SHORTLIST,
+    add_to_shortlist,
+    clear_shortlist,
+    new_shortlist,
+    position_of,
+)
 
-_RUN = 16  # Entries of the shortlist that are sorted in registers. LLVM takes other lengths apart in a loop.
-_LONGEST_SHORTLIST = 15 * _RUN
-_LONGEST_CALL = 1e9  # Nanoseconds by a generous estimate, after which Ctrl-C must have its chance.
-_NO_CHILD = np.int32(2**31 - 1)
-_POSITION = 2**31 - 1  # An entry is a float64 sum whose low bits are replaced by a position.
+_VISITED = np.int32(2**31 - 1)  # The key of a child that is absent or done with. It is above every sum.
+_FRAME = FANOUT + 1
+_MAX_CALL_COST = 1e9  # Nanoseconds by a generous estimate, after which Ctrl-C must have its chance.
+_FREE_VISITS_COST = 20_000  # Nanoseconds added to the visits, so that the first queries are judged leniently.
+# Sorting the queries pays only if there are this many, and the tree does not fit the cache anyway.
+_MIN_SORTED_QUERIES, _CACHED_BYTES = 1000, 200_000
+_QUERIES_PER_TASK = 1 << 13
 
 
-class Walk(Struct):
-    """Scratch space, and when to give up."""
+class SearchState(Struct):
+    """Scratch space, and when to give up. Costs are rough nanoseconds."""
 
-    point: np.ndarray
-    trail: np.ndarray  # int32 (level, FANOUT + 1): the keys of the children still to visit, and their node.
+    point: np.ndarray  # The current query's coordinates.
+    stack: np.ndarray  # int32 (level, _FRAME): the keys of a node's children, and then the node.
     shortlist: np.ndarray  # Empty if none is to be kept.
-    visit_cost: float  # Nanoseconds, roughly, for a node or a leaf,
-    row_cost: float  # for an exact distance,
-    budget: float  # and that a query may take on average.
-    patience: float  # How many times the cost of the visits may go on rows measured in vain.
+    visit_cost: float  # Of a node or a leaf.
+    rerank_cost: float  # Of a candidate.
+    max_query_cost: float  # On average.
+    max_waste_ratio: float  # How many times the cost of the visits may go on candidates that are too far.
 
 
 @inline_subkernel
-def _box_sums(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
-    sums, at = splat(convert(0.0, point), FANOUT), node * len(point) * 2 * FANOUT
+def _box_bounds(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
+    sums = splat(convert(0.0, point), FANOUT)
+    at = node * len(point) * 2 * FANOUT
     for column in range(len(point)):
-        low, high, x = (
-            load(tree.boxes, at, FANOUT),
-            load(tree.boxes, at + FANOUT, FANOUT),
-            load_scalar(point, column),
-        )
-        sums = add_gaps(term, sums, minimum(high, maximum(low, x)) - x, tree.lens, column)
+        low, high = load(tree.boxes, at, FANOUT), load(tree.boxes, at + FANOUT, FANOUT)
+        x = load_scalar(point, column)
+        nearest_in_box = minimum(high, maximum(low, x))
+        sums = accumulate_bound(term, sums, nearest_in_box - x, tree.transform, column)
         at += 2 * FANOUT
     return sums
 
 
 @inline_subkernel
-def _child_sums(tree: KDTree, node: int, point: np.ndarray) -> Any:
-    term = tree.lens.term
-    sums = _box_sums(SQUARES, tree, node, point) if term == SQUARES else _box_sums(term, tree, node, point)
-    return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, np.inf, sums)
+def _is_absent(tree: KDTree, node: int) -> Any:
+    return load(tree.children, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT
 
 
 @inline_subkernel
-def _keys(tree: KDTree, node: int, sums: Any, least: float) -> Any:
-    """Each child's sum as float32 bits, which order as integers, with its number in the lowest of them.
+def _child_bounds(tree: KDTree, node: int, point: np.ndarray) -> Any:
+    """For each child, a lower bound on the sums of all rows in its box."""
+    term = tree.transform.term  # As a constant, the commonest gets a loop of its own.
+    sums = (
+        _box_bounds(SQUARES, tree, node, point) if term == SQUARES else _box_bounds(term, tree, node, point)
+    )
+    return where(_is_absent(tree, node), np.inf, sums)
 
-    Counting from the `least` of all sums keeps the digits that matter when the query is far from every row.
+
+@inline_subkernel
+def _child_keys(tree: KDTree, node: int, sums: Any, least_sum: float) -> Any:
+    """Integers whose minimum tells both the nearest child and its bound.
+
+    Positive floats order as their bits do, so a key is the float32 sum with the child in its lowest four
+    bits: 2.0 is 0x4000_0000, and for child 5 the key is 0x4000_0005. Sums count from the least in the whole
+    tree, which keeps the digits that matter when the query is far from every row.
     """
-    keys = reinterpret(convert(maximum(sums - least, 0.0), np.float32), np.int32) & -FANOUT | iota(FANOUT)
-    return where(load(tree.links, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT, _NO_CHILD, keys)
+    sum_bits = reinterpret(convert(maximum(sums - least_sum, 0.0), np.float32), np.int32)
+    return where(_is_absent(tree, node), _VISITED, (sum_bits & -FANOUT) | iota(FANOUT))
 
 
 @inline_subkernel
-def _leaf_sums(term: int, tree: KDTree, first: int, count: int, point: np.ndarray) -> Any:
-    sums, at = splat(convert(0.0, point), LEAF), first * len(point)
+def _leaf_bounds(term: int, tree: KDTree, first: int, count: int, point: np.ndarray) -> Any:
+    """For each row of a leaf, its sum. Lanes from `count` on mean nothing."""
+    sums = splat(convert(0.0, point), LEAF_SIZE)
+    at = first * len(point)
     for column in range(len(point)):
-        sums = add_gaps(
-            term, sums, load(tree.cells, at, LEAF) - load_scalar(point, column), tree.lens, column
-        )
+        differences = load(tree.leaf_cells, at, LEAF_SIZE) - load_scalar(point, column)
+        sums = accumulate_bound(term, sums, differences, tree.transform, column)
         at += count
     return sums
 
 
 @inline_subkernel
-def _with_rounding(lens: Lens, summed: float, slack: float) -> float:
-    """A sum beyond which a row is truly farther than one that has this sum."""
-    length = np.sqrt(summed) if lens.term == SQUARES else summed
-    return as_sum(lens, (length + 3 * slack) * (lens.growth**3 + 1e-5))
+def _surely_farther(transform: FilterTransform, total: float, slack: float) -> float:
+    """A sum beyond which a row is truly farther than one that has this sum, whatever the rounding of both."""
+    length = np.sqrt(total) if transform.term == SQUARES else total
+    return reduced_distance(transform, (length + 3 * slack) * (transform.error_factor**3 + 1e-5))
 
 
 @inline_subkernel
-def _with_entry(run: Any, entry: float) -> Any:
-    """A sorted vector with one more entry and without its last."""
-    return minimum(maximum(shift_in(0.0, run), entry), run)
+def _traverse(
+    tree: KDTree,
+    state: SearchState,
+    dataset: Dataset,
+    queries: RowMatrix,
+    query: int,
+    collector: Collector,
+    margins: Margins,
+    use_shortlist: bool,
+) -> tuple[float, int, int, int]:
+    """Visit every leaf that may hold a row within the limit, depth first.
+
+    Return the final limit as a sum, and the numbers of visits, of candidates, and of those that were too far.
+    """
+    transform, point, stack, k = tree.transform, state.point, state.stack, collector.top_k.k
+    slack = margins[1]
+    max_sum = max_bound_sum(transform, dataset.metric, collector.max_distance[query], margins)
+    n_visits = n_candidates = n_too_far = level = 0
+    node = int64(0)
+    root_sums = _child_bounds(tree, node, point)
+    least_sum = reduce_min(root_sums)
+    keys = _child_keys(tree, node, root_sums, least_sum)
+    while True:
+        key = reduce_min(keys)
+        if (key & -FANOUT) > reinterpret(np.float32(max_sum - least_sum), np.int32):  # All are too far.
+            if level == 0:
+                return max_sum, n_visits, n_candidates, n_too_far
+            level -= 1
+            keys = load(stack, level * _FRAME, FANOUT)
+            node = int64(load_scalar(stack, level * _FRAME + FANOUT))
+            continue
+
+        keys = where(keys == key, _VISITED, keys)
+        n_visits += 1
+        child_at = 2 * node * FANOUT + key % FANOUT
+        first = int64(load_scalar(tree.children, child_at + FIRST * FANOUT))
+        count = int64(load_scalar(tree.children, child_at + COUNT * FANOUT))
+        if count == INNER:
+            store(stack, level * _FRAME, keys)
+            store(stack, level * _FRAME + FANOUT, node)
+            level += 1
+            node = first
+            keys = _child_keys(tree, node, _child_bounds(tree, node, point), least_sum)
+            continue
+
+        if transform.term == SQUARES:
+            sums = _leaf_bounds(SQUARES, tree, first, count, point)
+        else:
+            sums = _leaf_bounds(transform.term, tree, first, count, point)
+        passed = movemask(sums <= max_sum) & first_lanes(count)
+        if passed and use_shortlist:
+            if k == 1:  # The nearest row of this leaf rules out most of the others.
+                nearest = np.float64(reduce_min(where(iota(LEAF_SIZE) < count, sums, np.inf)))
+                max_sum = minimum(_surely_farther(transform, nearest, slack), max_sum)
+                passed &= movemask(sums <= max_sum)
+            add_to_shortlist(state.shortlist, sums, passed, first)
+            max_sum = minimum(_surely_farther(transform, load_scalar(state.shortlist, k - 1), slack), max_sum)
+        elif passed:
+            to_fetch = passed
+            while to_fetch:
+                prefetch_row(
+                    dataset.rows, int64(load_scalar(tree.order, first + count_trailing_zeros(to_fetch)))
+                )
+                to_fetch &= to_fetch - 1
+            while passed:
+                row = int64(load_scalar(tree.order, first + count_trailing_zeros(passed)))
+                n_too_far += rerank_candidate(dataset, row, queries, query, collector) == TOO_FAR
+                n_candidates += 1
+                passed &= passed - 1
+            max_sum = max_bound_sum(transform, dataset.metric, collector.max_distance[query], margins)
 
 
 @inline_subkernel
-def _enlist(shortlist: np.ndarray, sums: Any, mask: int, first: int) -> None:
-    entries, displaced = stack_array(np.float64, LEAF), stack_array(np.float64, LEAF)
-    store(entries, 0, maximum(convert(sums, np.float64), 1e-300))
-    run, count = load(shortlist, 0, _RUN), 0
-    while mask:
-        lane = count_trailing_zeros(mask)
-        entry = reinterpret(
-            reinterpret(load_scalar(entries, lane), np.int64) & ~_POSITION | first + lane, np.float64
-        )
-        store(displaced, count, maximum(entry, last_lane(run)))
-        run, count, mask = _with_entry(run, entry), count + 1, mask & mask - 1
-    store(shortlist, 0, run)
-    for start in range(_RUN, len(shortlist), _RUN):
-        run = load(shortlist, start, _RUN)
-        for at in range(count):
-            entry = load_scalar(displaced, at)
-            store(displaced, at, maximum(entry, last_lane(run)))
-            run = _with_entry(run, entry)
-        store(shortlist, start, run)
-
-
-@inline_subkernel
-def _row_of(tree: KDTree, entry: float) -> int:
-    return int64(load_scalar(tree.order, reinterpret(entry, np.int64) & _POSITION))
-
-
-@inline_subkernel
-def _measure_shortlist(
+def _rerank_shortlist(
     tree: KDTree,
     shortlist: np.ndarray,
-    most: float,
-    metric: Metric,
-    rows: Rows,
-    queries: Rows,
+    max_sum: float,
+    dataset: Dataset,
+    queries: RowMatrix,
     query: int,
-    found: Found,
+    top_k: TopK,
 ) -> float:
-    """Write the best k of the entries up to `most`, in order, and return the last distance."""
-    for entry in shortlist[: found.k if found.k > 1 else 0]:  # In a large table each is far from the cache.
-        if entry < most:
-            prefetch_row(rows, _row_of(tree, entry))
+    """Measure the entries below `max_sum` into a sorted list. Return the k-th distance, or infinity."""
+    if top_k.k > 1:  # In a large table each row is far from the cache.
+        for entry in shortlist[: top_k.k]:
+            if entry < max_sum:
+                prefetch_row(dataset.rows, int64(load_scalar(tree.order, position_of(entry))))
     size = int64(0)
     for entry in shortlist:
-        if not entry < most:
+        if not entry < max_sum:
             break
-        row = _row_of(tree, entry)  # They come nearly in order.
-        size = keep_in_order(found, query, size, distance(metric, rows, row, queries, query), rows, row)
-    return load_scalar(found.distances, (query + 1) * found.k - 1) if size == found.k else np.inf
+        row = int64(load_scalar(tree.order, position_of(entry)))
+        exact = distance(dataset.metric, dataset.rows, row, queries, query)
+        size = insert_candidate(dataset, row, exact, top_k, query, size)
+    return sorted_kth_distance(top_k, query, size)
 
 
 @kernel
-def _search(tree: KDTree, walk: Walk, metric: Metric, rows: Rows, queries: Rows, found: Found) -> float:
+def _search(
+    tree: KDTree, state: SearchState, dataset: Dataset, queries: RowMatrix, collector: Collector
+) -> float:
     """Answer queries until they prove too costly. Return the cost of the visits."""
-    lens, point, trail, shortlist = tree.lens, walk.point, walk.trail, walk.shortlist
-    visits = wasted = measured = 0
-    for query in range(queries.count):
-        project(lens, queries, query, point, int64(0), int64(1))
-        stretch, slack = allowances(lens, point, int64(0), int64(1))
-        listing, root = len(shortlist) > 0, _child_sums(tree, int64(0), point)
-        least = reduce_min(root)
-        for start in range(0, len(shortlist), _RUN):
-            store(shortlist, start, splat(np.inf, _RUN))
+    transform, shortlist = tree.transform, state.shortlist
+    visits_cost = candidates_cost = wasted_cost = 0.0
+    for query in range(queries.n_rows):
+        transform_row(transform, queries, query, state.point, int64(0), int64(1))
+        margins = error_margins(transform, state.point, int64(0), int64(1))
+        use_shortlist = len(shortlist) > 0
+        clear_shortlist(shortlist)
         while True:
-            most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
-            node, level, keys = int64(0), 0, _keys(tree, int64(0), root, least)
-            while True:
-                key = reduce_min(keys)
-                if key & -FANOUT > reinterpret(np.float32(most - least), np.int32):
-                    if level == 0:
-                        break
-                    level -= 1
-                    keys = load(trail, level * (FANOUT + 1), FANOUT)
-                    node = int64(load_scalar(trail, level * (FANOUT + 1) + FANOUT))
-                    continue
-                keys, visits, link = (
-                    where(keys == key, _NO_CHILD, keys),
-                    visits + 1,
-                    2 * node * FANOUT + key % FANOUT,
-                )
-                first = int64(load_scalar(tree.links, link + FIRST * FANOUT))
-                count = int64(load_scalar(tree.links, link + COUNT * FANOUT))
-                if count == INNER:
-                    store(trail, level * (FANOUT + 1), keys)
-                    store(trail, level * (FANOUT + 1) + FANOUT, node)
-                    node, level, keys = (
-                        first,
-                        level + 1,
-                        _keys(tree, first, _child_sums(tree, first, point), least),
-                    )
-                    continue
-                if lens.term == SQUARES:
-                    sums = _leaf_sums(SQUARES, tree, first, count, point)
-                else:
-                    sums = _leaf_sums(lens.term, tree, first, count, point)
-                mask = movemask(sums <= most) & (1 << count) - 1
-                if mask and listing:
-                    if found.k == 1:  # The nearest row of this leaf rules out most of the others.
-                        nearest = reduce_min(where(iota(LEAF) < count, sums, np.inf))
-                        most = minimum(_with_rounding(lens, np.float64(nearest), slack), most)
-                        mask &= movemask(sums <= most)
-                    _enlist(shortlist, sums, mask, first)
-                    most = minimum(_with_rounding(lens, load_scalar(shortlist, found.k - 1), slack), most)
-                elif mask:
-                    wanted = mask
-                    while wanted:
-                        prefetch_row(
-                            rows, int64(load_scalar(tree.order, first + count_trailing_zeros(wanted)))
-                        )
-                        wanted &= wanted - 1
-                    while mask:
-                        row = int64(load_scalar(tree.order, first + count_trailing_zeros(mask)))
-                        wasted += consider(metric, rows, row, queries, query, found, found.k) == FAR
-                        measured += 1
-                        mask &= mask - 1
-                    most = as_sum(lens, reach(metric, found.limits[query], stretch, slack))
-            if not listing:
-                close(found, query)
+            max_sum, n_visits, n_candidates, n_too_far = _traverse(
+                tree, state, dataset, queries, query, collector, margins, use_shortlist
+            )
+            visits_cost += n_visits * state.visit_cost
+            candidates_cost += n_candidates * state.rerank_cost
+            wasted_cost += n_too_far * state.rerank_cost
+            if not use_shortlist:
                 break
-            limit = _measure_shortlist(tree, shortlist, most, metric, rows, queries, query, found)
-            needed = as_sum(lens, reach(metric, limit, stretch, slack)) * (1 + 2.0**-20)
-            if needed < min(most, shortlist[-1]):  # No row that could be as near was left out.
+            kth_distance = _rerank_shortlist(
+                tree, shortlist, max_sum, dataset, queries, query, collector.top_k
+            )
+            needed_sum = max_bound_sum(transform, dataset.metric, kth_distance, margins) * ENTRY_ERROR
+            if needed_sum < min(max_sum, shortlist[-1]):  # No row that could be as near was left out.
+                collector.top_k.heap_sizes[query] = SORTED
                 break
-            found.limits[query], listing = limit, False
-        walking, in_vain = visits * walk.visit_cost, wasted * walk.row_cost
-        is_late = walking + measured * walk.row_cost > _LONGEST_CALL
-        if (
-            in_vain > walk.patience * (walking + 20_000)
-            or walking + in_vain > walk.budget * (query + 4)
-            or is_late
-        ):
-            for rest in range(query + 1, queries.count):
-                found.counters[rest, STATUS] = BLURRED if in_vain > walk.patience * walking else UNANSWERED
+            collector.max_distance[query] = kth_distance
+            use_shortlist = False
+
+        is_wasteful = wasted_cost > state.max_waste_ratio * (visits_cost + _FREE_VISITS_COST)
+        is_slow = visits_cost + wasted_cost > state.max_query_cost * (query + 4)  # Not by one hard query.
+        if is_wasteful or is_slow or visits_cost + candidates_cost > _MAX_CALL_COST:
+            reason = FILTER_TOO_LOOSE if wasted_cost > state.max_waste_ratio * visits_cost else UNANSWERED
+            for rest in range(query + 1, queries.n_rows):
+                collector.status[rest] = reason
             break
-    return visits * walk.visit_cost
+    return visits_cost
 
 
 @kernel
-def _locate(tree: KDTree, queries: Rows, first: int, point: np.ndarray, places: np.ndarray) -> None:
-    """Give each query a position near it, above its own number, which counts from `first`."""
-    for query in range(queries.count):
-        project(tree.lens, queries, query, point, int64(0), int64(1))
-        node = place = int64(0)
-        for _ in range(max(tree.depth - 2, 1)):
-            child = reduce_min(_keys(tree, node, _child_sums(tree, node, point), 0.0)) % FANOUT
-            place = place * FANOUT + child
-            if tree.links[node, COUNT, child] == INNER:
-                node = int64(tree.links[node, FIRST, child])
-        places[first + query] = (place & _POSITION) << 32 | first + query
+def _locate(tree: KDTree, queries: RowMatrix, first_query: int, point: np.ndarray, out: np.ndarray) -> None:
+    """Write each query's path to a node near it, one hexadecimal digit a level, above the query's number."""
+    for query in range(queries.n_rows):
+        transform_row(tree.transform, queries, query, point, int64(0), int64(1))
+        node = path = int64(0)
+        for _ in range(max(tree.depth - 2, 1)):  # The lowest levels are small enough to share the cache.
+            child = reduce_min(_child_keys(tree, node, _child_bounds(tree, node, point), 0.0)) % FANOUT
+            path = path * FANOUT + child
+            if tree.children[node, COUNT, child] == INNER:
+                node = int64(tree.children[node, FIRST, child])
+        out[first_query + query] = ((path & 0x7FFF_FFFF) << 32) | (first_query + query)
 
 
-def visit_cost(width: int) -> float:
-    """Nanoseconds for one node or leaf."""
-    return 22 + 2.2 * width + 2.5 * max(width - 40, 0)
+class KDTreeSearch(Engine):
+    can_split_rows = False
+    max_block_queries = 4096
 
-
-class TreeSearch(Engine):
-    span_step = 0
-    most_queries = 4096
-
-    def __init__(self, metric: Metric, rows: Rows, tree: KDTree, budget: float, patience: float) -> None:
-        self.metric, self.rows, self.tree, self.budget, self.patience = metric, rows, tree, budget, patience
-        self.count, self.width = len(tree.order), len(tree.lens.columns)
-        visits = min(self.count / 16, 8 + 2.0 ** min(self.width, 40))
-        self.pair_cost = min(visits * visit_cost(self.width), budget) / self.count
-        self.is_tight = self.width == rows.width and metric.term in PLAIN_TERMS and tree.cells.itemsize == 4
-
-    def scan(self, queries: Rows, found: Found, span: Span) -> None:
-        self.cost_of(queries, found)
-
-    def cost_of(self, queries: Rows, found: Found) -> float:
-        listing = self.is_tight and 0 < found.k < _LONGEST_SHORTLIST
-        walk = Walk(
-            point=np.empty(self.width, self.tree.cells.dtype),
-            trail=np.empty((self.tree.depth, FANOUT + 1), np.int32),
-            shortlist=np.empty((found.k // _RUN + 1) * _RUN if listing else 0),
-            visit_cost=visit_cost(self.width),
-            row_cost=2 * direct_cost(self.rows.width),
-            budget=self.budget,
-            patience=self.patience,
+    def __init__(
+        self, dataset: Dataset, tree: KDTree, max_query_cost: float = np.inf, max_waste_ratio: float = np.inf
+    ) -> None:
+        self.dataset, self.tree = dataset, tree
+        self.max_query_cost, self.max_waste_ratio = max_query_cost, max_waste_ratio
+        self.n_positions, self.n_columns = len(tree.order), len(tree.transform.columns)
+        # Visits about double with each column, until they take in every leaf.
+        n_visits = min(self.n_positions / (LEAF_SIZE / 2), 8 + 2.0 ** min(self.n_columns, 40))
+        self.pair_cost = min(n_visits * visit_cost(self.n_columns), max_query_cost) / self.n_positions
+        self.has_tight_bounds = (
+            self.n_columns == dataset.rows.n_columns
+            and dataset.metric.term in TIGHT_TERMS
+            and tree.leaf_cells.dtype == np.float32  # A shortlist has no more digits than that.
         )
-        return _search(self.tree, walk, self.metric, self.rows, queries, found)
 
-    def visiting_order(self, queries: Any, threads: int) -> np.ndarray | None:
-        if self.tree.cells.nbytes < 200_000 or len(queries) < 1000:
+    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+        self.search_and_cost(dataset, queries, collector)
+
+    def search_and_cost(self, dataset: Dataset, queries: RowMatrix, collector: Collector) -> float:
+        k = collector.top_k.k
+        use_shortlist = self.has_tight_bounds and not collector.by_radius and k < MAX_SHORTLIST
+        state = SearchState(
+            point=np.empty(self.n_columns, self.tree.leaf_cells.dtype),
+            stack=np.empty((self.tree.depth, _FRAME), np.int32),
+            shortlist=new_shortlist(k) if use_shortlist else NO_FLOATS,
+            visit_cost=visit_cost(self.n_columns),
+            rerank_cost=2 * exact_cost(queries.n_columns),  # Fetching a row costs as much as measuring it.
+            max_query_cost=self.max_query_cost,
+            max_waste_ratio=self.max_waste_ratio,
+        )
+        return _search(self.tree, state, dataset, queries, collector)
+
+    def query_order(self, queries: Any, threads: int) -> np.ndarray | None:
+        """Queries that are close together follow each other, and find their nodes in the cache."""
+        if self.tree.leaf_cells.nbytes < _CACHED_BYTES or len(queries) < _MIN_SORTED_QUERIES:
             return None
-        places = np.empty(len(queries), np.int64)
+        located = np.empty(len(queries), np.int64)
 
         def locate(span: Span) -> None:
-            some = as_queries(self.metric, queries[slice(*span)])
-            _locate(self.tree, some, span[0], np.empty(self.width, self.tree.cells.dtype), places)
+            start, stop = span
+            point = np.empty(self.n_columns, self.tree.leaf_cells.dtype)
+            _locate(
+                self.tree, prepare_queries(self.dataset.metric, queries[start:stop]), start, point, located
+            )
 
-        parallel_map(locate, chunk_ranges(len(queries), 1 << 13), threads)
-        places.sort()
-        return places & _POSITION
+        parallel_map(locate, chunk_ranges(len(queries), _QUERIES_PER_TASK), threads)
+        located.sort()
+        return located & 0xFFFF_FFFF

@@ -1,7 +1,7 @@
 """Building the k-d tree.
 
-Rows are halved at the mean of their widest column, as usual, but several such cuts make one node with up to
-16 children. A node keeps their tight boxes by column, so one pass of vector arithmetic measures them all.
+Rows are split at the mean of their widest column, as usual, but several such cuts make one node with up to 16
+children. A node keeps their tight boxes by column, so that one pass of vector arithmetic measures them all.
 """
 
 from typing import Any
@@ -25,162 +25,190 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..metrics.lower_bounds import Lens, aligned, projected
-from ..metrics.row_matrix import Rows
+from ..bits import aligned_zeros, ceil_div
+from ..metrics.row_matrix import RowMatrix
+from ..metrics.transform import FilterTransform, transform_rows
 
-FANOUT, LEAF = 16, 32
-_GROWTH = 10  # The ratio of the largest sizes on two levels. Cuts are uneven, so this fills most nodes.
-_SIDE = 8  # Columns examined together.
-_BATCH = 256
+FANOUT = 16  # The most children of a node,
+LEAF_SIZE = 32  # and the most rows of a leaf. Each is one vector.
 FIRST, COUNT = 0, 1
-INNER, ABSENT = 0, -1  # The count of a child that is no leaf.
+INNER, ABSENT = 0, -1  # The COUNT of a child that is no leaf.
+_LOW, _HIGH = 0, 1
+_LEVEL_RATIO = 10  # Of the largest sizes on two levels. Cuts are uneven, so this fills most nodes.
+_COLUMNS_AT_ONCE = 8
+_ROWS_AT_ONCE = 256
+_MIN_THREADED_CELLS = 50_000
+_MAX_TASK_CELLS = 1 << 23
+_TASKS_PER_THREAD = 4  # Nodes differ in size, so each thread gets several turns.
 
 
 class KDTree(Struct):
-    lens: Lens
+    transform: FilterTransform
     boxes: np.ndarray  # (node, column, low or high, child)
-    links: np.ndarray  # int32 (node, FIRST or COUNT, child): a leaf's positions, or the number of a node.
-    cells: (
-        np.ndarray
-    )  # A leaf's coordinates, column after column, start at its first position times the width.
+    # int32 (node, FIRST or COUNT, child). A leaf has a range of positions; an INNER child, its node as FIRST.
+    children: np.ndarray
+    leaf_cells: np.ndarray  # A leaf's coordinates, column after column, from its first position * n_columns.
     order: np.ndarray  # The row at each position.
     depth: int
 
 
 @inline_subkernel
-def _widest(
+def _widest_column(
     points: np.ndarray, caps: np.ndarray, order: np.ndarray, start: int, stop: int
 ) -> tuple[int, Any]:
-    """The column in which a sample varies most, and its mean there."""
-    width, size = points.shape[1], stop - start
-    taken = 16 if size < 256 else 64 if size < 16384 else 256
-    means, spreads = stack_array(np.float64, _SIDE), stack_array(np.float64, _SIDE)
-    best, best_spread, best_mean = 0, -1.0, 0.0
-    for first in range(0, width, _SIDE):
-        origin = load(points, load_scalar(order, start) * width + first, _SIDE)
-        origin = where(origin == origin, origin, 0.0)
+    """The column in which a sample of the rows varies most, and its mean there."""
+    n_columns, size = points.shape[1], stop - start
+    n_sampled = 16 if size < 256 else 64 if size < 16384 else 256  # A poor cut costs more near the root.
+    sample_step = size // n_sampled
+    means = stack_array(np.float64, _COLUMNS_AT_ONCE)
+    variances = stack_array(np.float64, _COLUMNS_AT_ONCE)
+    best_column, best_variance, best_mean = 0, -1.0, 0.0
+    for first in range(0, n_columns, _COLUMNS_AT_ONCE):
+        origin = load(points, load_scalar(order, start) * n_columns + first, _COLUMNS_AT_ONCE)
+        origin = where(origin == origin, origin, 0.0)  # Sums about a nearby origin keep their digits.
         sums = squares = origin * 0.0
-        for step in range(taken):
-            gaps = (
-                load(points, load_scalar(order, start + step * (size // taken)) * width + first, _SIDE)
-                - origin
-            )
-            gaps = where(gaps == gaps, gaps, 0.0)
-            sums, squares = sums + gaps, multiply_add(gaps, gaps, squares)
-        sums = sums * (1 / taken)
-        store(means, 0, origin + sums)
-        store(spreads, 0, squares * (1 / taken) - sums * sums)
-        for lane in range(min(_SIDE, width - first)):
-            spread = minimum(load_scalar(spreads, lane), load_scalar(caps, first + lane) / 4)
-            wider = spread > best_spread
-            best, best_mean = (
-                where(wider, first + lane, best),
-                where(wider, load_scalar(means, lane), best_mean),
-            )
-            best_spread = maximum(spread, best_spread)
-    return best, best_mean
+        for sampled in range(n_sampled):
+            point = load_scalar(order, start + sampled * sample_step)
+            offsets = load(points, point * n_columns + first, _COLUMNS_AT_ONCE) - origin
+            offsets = where(offsets == offsets, offsets, 0.0)
+            sums = sums + offsets
+            squares = multiply_add(offsets, offsets, squares)
+        mean_offsets = sums * (1 / n_sampled)
+        store(means, 0, origin + mean_offsets)
+        store(variances, 0, squares * (1 / n_sampled) - mean_offsets * mean_offsets)
+        for lane in range(min(_COLUMNS_AT_ONCE, n_columns - first)):
+            # Categories are at most 1 apart whatever their codes, which is a variance of at most 1/4.
+            variance = minimum(load_scalar(variances, lane), load_scalar(caps, first + lane) / 4)
+            is_wider = variance > best_variance
+            best_column = where(is_wider, first + lane, best_column)
+            best_mean = where(is_wider, load_scalar(means, lane), best_mean)
+            best_variance = maximum(variance, best_variance)
+    return best_column, best_mean
 
 
 @inline_subkernel
-def _halve(
-    points: np.ndarray, caps: np.ndarray, order: np.ndarray, spare: np.ndarray, start: int, stop: int
+def _partition(
+    points: np.ndarray, caps: np.ndarray, order: np.ndarray, scratch: np.ndarray, start: int, stop: int
 ) -> int:
-    column, mean = _widest(points, caps, order, start, stop)
-    width, low, high = points.shape[1], start, start
-    values = stack_array(np.float64, _BATCH)
-    for first in range(start, stop, _BATCH):
-        size = min(_BATCH, stop - first)
+    """Split a range of `order` at the mean of its widest column. Return where the upper part starts."""
+    column, mean = _widest_column(points, caps, order, start, stop)
+    n_columns = points.shape[1]
+    values = stack_array(np.float64, _ROWS_AT_ONCE)
+    low_end = high_end = start
+    for first in range(start, stop, _ROWS_AT_ONCE):
+        size = min(_ROWS_AT_ONCE, stop - first)
         for at in range(size):  # In a loop of their own, many of these loads are on their way at once.
-            store(values, at, load_scalar(points, load_scalar(order, first + at) * width + column))
-        for at in range(size):
-            point, is_low = load_scalar(order, first + at), load_scalar(values, at) <= mean
-            store(order, low, point)
-            store(spare, high, point)
-            low, high = low + is_low, high + 1 - is_low
-    for at in range(high - start):
-        store(order, low + at, load_scalar(spare, start + at))
-    return low if start < low < stop else (start + stop) // 2  # Any cut is right, as the boxes are measured.
+            store(values, at, load_scalar(points, load_scalar(order, first + at) * n_columns + column))
+        for at in range(size):  # Write each point to both sides, and advance one, which spares a branch.
+            point = load_scalar(order, first + at)
+            is_low = load_scalar(values, at) <= mean
+            store(order, low_end, point)
+            store(scratch, high_end, point)
+            low_end += is_low
+            high_end += 1 - is_low
+    for at in range(high_end - start):
+        store(order, low_end + at, load_scalar(scratch, start + at))
+    # If all fell on one side, any cut will do: the boxes are measured afterwards.
+    return low_end if start < low_end < stop else (start + stop) // 2
 
 
 @kernel
-def _divide(
-    points: np.ndarray, caps: np.ndarray, order: np.ndarray, spare: np.ndarray, links: np.ndarray
+def _split_nodes(
+    points: np.ndarray, caps: np.ndarray, order: np.ndarray, scratch: np.ndarray, children: np.ndarray
 ) -> None:
-    """Cut each node, which starts as one child, until it is full or its children are a level smaller."""
-    for node in range(len(links)):
-        firsts, counts, small = links[node, FIRST], links[node, COUNT], LEAF
-        while small * _GROWTH < counts[0]:
-            small *= _GROWTH
-        for fresh in range(1, FANOUT):
+    """Each node starts with one child. Split its largest until it is full, or all are a level smaller."""
+    for node in range(len(children)):
+        firsts, counts = children[node, FIRST], children[node, COUNT]
+        max_child_size = LEAF_SIZE
+        while max_child_size * _LEVEL_RATIO < counts[0]:
+            max_child_size *= _LEVEL_RATIO
+        for new_child in range(1, FANOUT):
             sizes = load(counts, 0, FANOUT)
-            child = count_trailing_zeros(movemask(sizes == reduce_max(sizes)))
-            if counts[child] <= small:
+            largest = count_trailing_zeros(movemask(sizes == reduce_max(sizes)))
+            if counts[largest] <= max_child_size:
                 break
-            start, stop = int64(firsts[child]), firsts[child] + counts[child]
-            cut = _halve(points, caps, order, spare, start, stop)
-            counts[child], firsts[fresh], counts[fresh] = cut - start, cut, stop - cut
+            start = int64(firsts[largest])
+            stop = start + counts[largest]
+            cut = _partition(points, caps, order, scratch, start, stop)
+            counts[largest] = cut - start
+            firsts[new_child] = cut
+            counts[new_child] = stop - cut
 
 
 @kernel
-def _fill(tree: KDTree, points: np.ndarray, start: int, stop: int) -> None:
-    """Write the leaves and the boxes of these nodes. Those of their children must be there."""
-    width = points.shape[1]
+def _fill_nodes(tree: KDTree, points: np.ndarray, start: int, stop: int) -> None:
+    """Write the leaves and the boxes of these nodes. The boxes of the level below must be there."""
+    n_columns = points.shape[1]
     for node in range(start, stop):
         for child in range(FANOUT):
-            first = tree.links[node, FIRST, child]
-            for at in range(first, first + tree.links[node, COUNT, child]):
-                prefetch(points, load_scalar(tree.order, at) * width)
-                prefetch(points, load_scalar(tree.order, at) * width + width - 1)
+            first = tree.children[node, FIRST, child]
+            for position in range(first, first + tree.children[node, COUNT, child]):
+                point_start = load_scalar(tree.order, position) * n_columns
+                prefetch(points, point_start)
+                prefetch(points, point_start + n_columns - 1)
         for child in range(FANOUT):
-            first, count = tree.links[node, FIRST, child], tree.links[node, COUNT, child]
-            for column in range(width if count != ABSENT else 0):
-                low, high, missing = np.inf, -np.inf, False
+            first, count = tree.children[node, FIRST, child], tree.children[node, COUNT, child]
+            if count == ABSENT:
+                continue
+            for column in range(n_columns):
+                low, high = np.inf, -np.inf
+                has_missing = False
                 for at in range(count):
-                    value = load_scalar(points, load_scalar(tree.order, first + at) * width + column)
-                    store(tree.cells, first * width + column * count + at, value)
-                    low, high = minimum(np.float64(value), low), maximum(np.float64(value), high)
-                    missing |= value != value
-                for below in range(FANOUT if count == INNER else 0):
-                    if tree.links[first, COUNT, below] != ABSENT:
-                        low = min(low, tree.boxes[first, column, 0, below])
-                        high = max(high, tree.boxes[first, column, 1, below])
-                tree.boxes[node, column, 0, child] = -np.inf if missing else low
-                tree.boxes[node, column, 1, child] = np.inf if missing else high
+                    value = load_scalar(points, load_scalar(tree.order, first + at) * n_columns + column)
+                    store(tree.leaf_cells, first * n_columns + column * count + at, value)
+                    low = minimum(np.float64(value), low)
+                    high = maximum(np.float64(value), high)
+                    has_missing |= value != value
+                if count == INNER:
+                    for grandchild in range(FANOUT):
+                        if tree.children[first, COUNT, grandchild] != ABSENT:
+                            low = min(low, tree.boxes[first, column, _LOW, grandchild])
+                            high = max(high, tree.boxes[first, column, _HIGH, grandchild])
+                # A missing cell adds nothing to a distance, as if it were wherever the query is.
+                tree.boxes[node, column, _LOW, child] = -np.inf if has_missing else low
+                tree.boxes[node, column, _HIGH, child] = np.inf if has_missing else high
 
 
-def build_tree(lens: Lens, rows: Rows, held: np.ndarray, threads: int) -> KDTree:
-    n_points, width = len(held), len(lens.columns)
-    threads = threads if n_points * width > 50_000 else 1
-    points = projected(lens, rows, held, 1, threads, spare=_SIDE)[:, :, 0]
-    order, spare = np.arange(n_points, dtype=np.int32), np.empty(n_points, np.int32)
+def build_tree(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, threads: int) -> KDTree:
+    """Split the chosen rows a level at a time from the root down, and then measure the boxes from below."""
+    n_points, n_columns = len(chosen), len(transform.columns)
+    if n_points * n_columns <= _MIN_THREADED_CELLS:
+        threads = 1
+    n_tasks = max(_TASKS_PER_THREAD * threads, n_points * n_columns // _MAX_TASK_CELLS)
+    points = transform_rows(transform, rows, chosen, threads=threads, padding=_COLUMNS_AT_ONCE)[:, :, 0]
+    order = np.arange(n_points, dtype=np.int32)
+    scratch = np.empty(n_points, np.int32)
+
+    def tasks_of(level: np.ndarray) -> list[tuple[int, int]]:
+        return chunk_ranges(len(level), ceil_div(len(level), n_tasks))
+
     levels: list[np.ndarray] = []
-    firsts, counts, n_nodes = np.array([0]), np.array([n_points]), 0
-
-    def shares(links: np.ndarray) -> list[tuple[int, int]]:
-        return chunk_ranges(len(links), -(-len(links) // max(4 * threads, n_points * width >> 23)))
-
+    n_nodes = 0
+    firsts, counts = np.array([0]), np.array([n_points])
     while len(firsts):
-        links = np.full((len(firsts), 2, FANOUT), ABSENT, np.int32)
-        links[:, FIRST, 0], links[:, COUNT, 0] = firsts, counts
-        parts = [links[start:stop] for start, stop in shares(links)]
-        parallel_map(lambda part: _divide(points, lens.caps, order, spare, part), parts, threads)
-        levels.append(links)
-        n_nodes += len(links)
-        inner = links[:, COUNT] > LEAF
-        firsts, counts = links[:, FIRST][inner], links[:, COUNT][inner]
-        links[:, FIRST][inner], links[:, COUNT][inner] = n_nodes + np.arange(len(firsts)), INNER
+        level = np.full((len(firsts), 2, FANOUT), ABSENT, np.int32)
+        level[:, FIRST, 0] = firsts
+        level[:, COUNT, 0] = counts
+        parts = [level[start:stop] for start, stop in tasks_of(level)]
+        parallel_map(lambda part: _split_nodes(points, transform.caps, order, scratch, part), parts, threads)
+        levels.append(level)
+        n_nodes += len(level)
+        is_inner = level[:, COUNT] > LEAF_SIZE  # These children are the nodes of the next level.
+        firsts, counts = level[:, FIRST][is_inner], level[:, COUNT][is_inner]
+        level[:, FIRST][is_inner] = n_nodes + np.arange(len(firsts))
+        level[:, COUNT][is_inner] = INNER
+
     tree = KDTree(
-        lens=lens,
-        boxes=aligned((n_nodes, width, 2, FANOUT), points.dtype),
-        links=np.concatenate(levels),
-        cells=np.zeros(
-            n_points * width + LEAF, points.dtype
-        ),  # A leaf is read at full size, and then masked.
+        transform=transform,
+        boxes=aligned_zeros((n_nodes, n_columns, 2, FANOUT), points.dtype),
+        children=np.concatenate(levels),
+        leaf_cells=np.zeros(n_points * n_columns + LEAF_SIZE, points.dtype),  # Leaves are read at full size.
         order=order,
         depth=len(levels),
     )
-    for links in reversed(levels):
-        n_nodes -= len(links)
-        spans = [(n_nodes + start, n_nodes + stop) for start, stop in shares(links)]
-        parallel_map(lambda span: _fill(tree, points, *span), spans, threads)
-    return tree if n_points == rows.count else tree.replace(order=held[order])
+    first_node = n_nodes
+    for level in reversed(levels):
+        first_node -= len(level)
+        spans = [(first_node + start, first_node + stop) for start, stop in tasks_of(level)]
+        parallel_map(lambda span: _fill_nodes(tree, points, *span), spans, threads)
+    return tree if n_points == rows.n_rows else tree.replace(order=chosen[order])

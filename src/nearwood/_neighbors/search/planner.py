@@ -1,57 +1,62 @@
 """Which engines search a dense table, and in what order.
 
-Every engine is exact, so this only decides the speed. The cheapest by estimate goes first; where its filter
-does badly, it leaves those queries to the next. What an engine needs is built when first asked for.
+Every engine is exact, so this decides only the speed. The cheapest by estimate goes first. Where its filter
+does badly, it leaves those queries to the next. What an engine needs is built when it is first asked for.
 """
 
 import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._runtime.simd.int_dot import DOTS, available_dots
-from ..metrics.distance import (
-    ABSOLUTE,
-    LARGEST,
-    PLAIN_TERMS,
-    POWER,
-    SQUARES,
-    UNIT_SQUARES,
-    Metric,
-    as_queries,
-)
-from ..metrics.lower_bounds import Lens, learn_lens, narrowed, projected, spread_over
-from ..metrics.row_matrix import Rows
-from ..results.topk import BLURRED, NOT_DONE, TIED, UNANSWERED, new_found
-from .brute import Screen, build_panels, screen_cost
-from .brute_small import RANKING_COST, Ranked, ranking_pays
-from .duplicates import group_copies
+from ..metrics.lower_bounds import TIGHT_TERMS
+from ..metrics.metric import ABSOLUTE, SQUARES, UNIT_SQUARES
+from ..metrics.transform import FilterTransform, fit_filter_transform, with_columns, with_precision
+from ..results.status import FILTER_TOO_LOOSE, NOT_DONE, TOO_MANY_TIES, UNANSWERED
+from . import costs
+from .brute import FilteredBruteForce, PackedPoints, pack_points
+from .brute_small import SmallTableBruteForce, suits_small_table
+from .dataset import Dataset
+from .duplicates import group_duplicates
 from .engine import Engine
-from .exhaustive import Direct, FullSort, abreast_share, direct_cost
-from .kdtree import TreeSearch
-from .kdtree_build import KDTree, build_tree
+from .exhaustive import ExhaustiveSearch, FullSort
+from .kdtree import KDTreeSearch
+from .kdtree_build import build_tree
+from .kdtree_trials import N_PROBES, columns_that_matter, extrapolate_query_cost, probe_query_cost
 
-Step = tuple[int, Callable[[], Engine]]  # A mask for the status of the queries that an engine takes on.
-Tile = tuple[str | None, type]  # A name in `DOTS`, or None for gaps; and the precision of the lens.
+Step = tuple[int, Callable[[], Engine]]  # The statuses of the queries that an engine takes, and its maker.
 
-_SETUP_COST = 5e5  # Nanoseconds of Python for building anything.
-_CALL_COST = 2e4  # And for each search through a filter.
-_PROBES = 16
-_MOST_WHOLE_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each gap.
-_FEW_COLUMNS = 10  # Up to here a tree is the better guess for a job that is too small to probe.
+_MAX_INT16_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each difference.
+_MIN_FULL_SORT_K = 25  # Below this a heap is cheap however few the rows.
+_FULL_SORT_SHARE = 8  # A full sort wins if k is more than one row in so many.
+_USUAL_CANDIDATES = 150  # Rows that pass the tile for a query, as its limit tightens.
+_CAREFUL_SAMPLE = 16  # Times the usual sample, for the centre of a second attempt at quantizing.
+_MAX_WASTE_RATIO = 2.0  # See `kdtree.SearchState`.
+_ALWAYS_TREE_COLUMNS = 6  # Up to here a tree needs no trial.
+_LIKELY_TREE_COLUMNS = 10  # Up to here it is the better guess for a job that is too small for a trial.
+_TRIAL_SHARE = 8  # A trial, or a tree that may prove useless, may cost one part in so many of the job.
+_TRIAL_ERROR = 2.5  # The factor by which a trial may overstate the tree's cost.
 
 
-def kept(method: Callable[..., Any]) -> Callable[..., Any]:
+class Tile(NamedTuple):
+    """A filter for brute force."""
+
+    dot: str | None  # An instruction in `DOTS` for quantized rows, or None for sums of differences.
+    dtype: type  # The precision of the transform.
+
+
+def memoized(method: Callable[..., Any]) -> Callable[..., Any]:
     """Remember results by all arguments but the first, which is the number of threads to build with.
 
-    There is no lock to be caught by a fork: threads that race build the same thing twice.
+    There is no lock for a fork to catch: threads that come at the same time build the same thing twice.
     """
 
     @functools.wraps(method)
-    def remembering(self: "Strategy", threads: int, *arguments: Any) -> Any:
+    def remembering(self: "Planner", threads: int, *arguments: Any) -> Any:
         key = (method.__name__, *arguments)
         if key not in self.built:
             self.built[key] = method(self, threads, *arguments)
@@ -60,194 +65,203 @@ def kept(method: Callable[..., Any]) -> Callable[..., Any]:
     return remembering
 
 
-class Strategy:
-    def __init__(self, metric: Metric, rows: Rows, matrix: np.ndarray, algorithm: str) -> None:
-        self.metric, self.rows, self.matrix, self.algorithm = metric, rows, matrix, algorithm
-        self.dots = available_dots() if metric.term in (SQUARES, UNIT_SQUARES) else []
-        self.direct = Direct(metric, rows)
+class Planner:
+    """`matrix` holds the rows of `dataset` as an array. `algorithm` is "auto" or the engine to begin with."""
+
+    def __init__(self, dataset: Dataset, matrix: np.ndarray, algorithm: str) -> None:
+        self.dataset, self.matrix, self.algorithm = dataset, matrix, algorithm
+        self.n_rows, self.n_columns = matrix.shape
+        self.term = dataset.metric.term
+        self.dots = available_dots() if self.term in (SQUARES, UNIT_SQUARES) else []
+        self.exhaustive = ExhaustiveSearch(dataset)
         self.built: dict[tuple[Any, ...], Any] = {}
-        self.served = 0
-        self.share_within = 0.0  # Of all rows, in the last search by radius.
-        self._is_blurrable = metric.term in PLAIN_TERMS  # Whether float64 could mend a poor filter.
+        self.n_queries_seen = 0
+        self.share_within_radius = 0.0  # Of all rows, in the last search by radius.
 
-    def steps(self, n_queries: int, k: int, threads: int) -> Iterator[Step]:
-        """`n_queries` is the size of the whole job, so far as it is known."""
-        first = self._choose(n_queries, k, threads) if self.algorithm == "auto" else self.algorithm
-        if first == "direct":
-            yield NOT_DONE, lambda: FullSort(self.metric, self.rows) if self._wants_most(k) else self.direct
+    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+        """The engines to try in turn. The first takes all queries. For a search by radius, k is 0."""
+        first = self._choose(n_queries_left, k, threads) if self.algorithm == "auto" else self.algorithm
+        if first == "exhaustive":
+            yield NOT_DONE, lambda: FullSort(self.dataset) if self._suits_full_sort(k) else self.exhaustive
         if first == "kd_tree":
-            yield NOT_DONE, lambda: self._tree_search(threads, False)
-            yield BLURRED if self.algorithm == "auto" else NOT_DONE, lambda: self._tree_search(threads, True)
-        tiles = self._tiles(k)
+            yield NOT_DONE, lambda: self._tree_search(threads, np.float32)
+            wanted = FILTER_TOO_LOOSE if self.algorithm == "auto" else NOT_DONE
+            yield wanted, lambda: self._tree_search(threads, np.float64)
+        tiles = self._useful_tiles(k)
         for tile, finer in itertools.zip_longest(tiles, tiles[1:]):
-            if tile[0] and self._ranks(k):
-                yield NOT_DONE, functools.partial(self._ranked, threads, tile, finer)
+            if tile.dot and self._suits_small_table(k):
+                yield NOT_DONE, functools.partial(self._small_table_search, threads, tile, finer)
             else:
-                yield NOT_DONE, functools.partial(self._screen, threads, tile, finer, True)
-                yield UNANSWERED, functools.partial(self._screen, threads, tile, finer, False)
-        yield TIED, lambda: self.direct
+                yield NOT_DONE, functools.partial(self._brute_search, threads, tile, finer, True)
+                yield UNANSWERED, functools.partial(self._brute_search, threads, tile, finer, False)
+        yield TOO_MANY_TIES, lambda: self.exhaustive
 
-    def _ranks(self, k: int) -> bool:
-        return bool(self.dots) and ranking_pays(self.rows.count, self.rows.width, k)
-
-    def _wants_most(self, k: int) -> bool:
-        return k > 24 and k > self.rows.count // 8
-
-    @functools.cached_property
-    def _all_tiles(self) -> list[Tile]:
-        by_size = {DOTS[name].columns: name for name in reversed(self.dots)}
-        codes: list[Tile] = [(by_size[columns], np.float64) for columns in (4, 2) if columns in by_size]
-        if self.metric.term == ABSOLUTE and self.rows.width <= _MOST_WHOLE_COLUMNS:
-            codes.append((None, np.int16))
-        return [*codes, (None, np.float32), *[(None, np.float64)] * self._is_blurrable]
-
-    def _tiles(self, k: int) -> list[Tile]:
-        """From coarse to fine, without the bytes if they would let too many rows through."""
-        tiles, n_rows, width = self._all_tiles, self.rows.count, self.rows.width
-        if len(tiles) < 4:
-            return tiles
-        # With many independent columns all distances are nearly equal. In their standard deviations, the
-        # bound of the bytes is off by `blur`, and the nearest rows are `depth` below the mean.
-        ranks, k = self._ranks(k), min(max(k, 1), n_rows)
-        useful = k if ranks else k + 6 * math.sqrt(k) + 25
-        blur, depth = 0.026 * math.sqrt(width), math.sqrt(1.3 * math.log(n_rows / k))
-        in_vain = min(useful * math.expm1(min(blur * depth, 30)), n_rows)
-        return tiles[1:] if 1.5 * in_vain > n_rows * self._patience(*tiles[:2]) else tiles
-
-    def _patience(self, tile: Tile, finer: Tile | None) -> float:
-        """The share of all rows that cost as much to measure as moving on to the finer tile."""
-        if finer is None:
-            return np.inf
-        width, term = self.rows.width, self.metric.term
-        extra = screen_cost(width, term, finer[0]) - screen_cost(width, term, tile[0])
-        extra = extra or screen_cost(width, term, None) / (4 if tile[1] is np.int16 else 1)
-        return extra / direct_cost(width)
-
-    @kept
-    def _held(self, threads: int) -> tuple[Rows, np.ndarray]:
-        return group_copies(self.rows, threads)
-
-    @kept
-    def _lens(self, threads: int) -> Lens:
-        return learn_lens(self.metric, self.matrix, self.rows.scales)
-
-    @kept
-    def _panels(self, threads: int, tile: Tile) -> Any:
-        (rows, held), lens = self._held(threads), self._lens(threads)
-        if (
-            tile[0] and tile != self._all_tiles[0]
-        ):  # Codes blur in step with a query's distance from the centre.
-            lens = learn_lens(self.metric, self.matrix, rows.scales, care=16)
-        lens = lens if tile[1] is np.float64 else narrowed(lens, lens.columns, tile[1])
-        return build_panels(lens, rows, held, tile[0], threads)
-
-    @kept
-    def _screen(self, threads: int, tile: Tile, finer: Tile | None, guess: bool) -> Engine:
-        rows, panels = self._held(threads)[0], self._panels(threads, tile)
-        return Screen(self.metric, rows, panels, tile[0], guess, self._patience(tile, finer))
-
-    @kept
-    def _ranked(self, threads: int, tile: Tile, finer: Tile) -> Engine:
-        rows, panels = self._held(threads)[0], self._panels(threads, tile)
-        return Ranked(self.metric, rows, panels, tile[0], self._patience(tile, finer))
-
-    @kept
-    def _tree_lens(self, threads: int) -> Lens:
-        """A float32 lens without the columns that add next to nothing to the distance between neighbours."""
-        lens, (rows, held) = self._lens(threads), self._held(threads)
-        columns = lens.columns
-        if 8 < rows.width < 4096 and len(held) > 4096 and lens.term in (SQUARES, ABSOLUTE, LARGEST, POWER):
-            p = 2 if lens.term == SQUARES else 1
-            chosen = held[spread_over(len(held), max(64, min(1024, 2**16 // rows.width)))]
-            sample = projected(narrowed(lens, columns, np.float32), rows, chosen, 1, 1)[:, :, 0]
-            parts = (np.abs(sample[1:] - sample[:-1]) ** p).mean(axis=0, dtype=np.float64)
-            order = np.argsort(parts)
-            if parts[order[0]] <= 0.03**p * parts.sum() / 4:
-                nearest = [np.sort((np.abs(sample - row) ** p).sum(axis=1))[1] for row in sample[:9]]
-                slight = np.searchsorted(np.cumsum(parts[order]), 0.03**p * np.median(nearest))
-                if slight > rows.width // 3:  # Else the shortlist of a complete lens is worth more.
-                    columns = np.sort(order[min(slight, rows.width - 1) :])
-        return narrowed(lens, columns, np.float32)
-
-    @kept
-    def _tree_search(self, threads: int, sharp: bool) -> Engine:
-        """The tree; or its `sharp` twin, with all columns in float64."""
-        (rows, held), lens = self._held(threads), self._lens(threads) if sharp else self._tree_lens(threads)
-        budget = 1.5 * self._screen_cost(len(held)) + 2e3 if self.algorithm == "auto" else np.inf
-        can_sharpen = not sharp and (self._is_blurrable or len(lens.columns) < rows.width)
-        tree = build_tree(lens, rows, held, threads)
-        return TreeSearch(self.metric, rows, tree, budget, 2.0 if can_sharpen else np.inf)
-
-    def _screen_cost(self, n_rows: int, k: int = 0) -> float:
-        """Nanoseconds for a query, with the rows that pass."""
-        width, tile = self.rows.width, self._all_tiles[0][0]
-        extra, passing = (RANKING_COST, k + 2) if self._ranks(k) else (0, min(n_rows, 150))
-        return n_rows * (screen_cost(width, self.metric.term, tile) + extra) + passing * (
-            15 + direct_cost(width)
-        )
-
-    def _probe(self, tree: KDTree, chosen: np.ndarray, k: int) -> float:
-        """Nanoseconds for a query, with some of the rows as queries."""
-        probes = as_queries(self.metric, self.matrix[chosen])
-        search = TreeSearch(self.metric, self.rows, tree, np.inf, np.inf)
-        return search.cost_of(probes, new_found(len(chosen), min(k, search.count))) / len(chosen)
-
-    @kept
-    def _estimated_cost(self, threads: int, k: int, size: int) -> float:
-        """Of a query in the tree, carried forward from trees over two samples. Often off by a factor of 3."""
-        (rows, held), lens = self._held(threads), self._tree_lens(threads)
-        chosen = held[spread_over(len(held), size)]
-        probes, sample = chosen[:_PROBES], chosen[_PROBES:]
-        small, large = (
-            self._probe(build_tree(lens, rows, part, 1), probes, k) for part in (sample[::6], sample)
-        )
-        # The cost grows as a power of the size, which itself falls as the tree gets deeper.
-        exponent = np.clip(np.log(large / small) / np.log(6), 0.1, 1) ** 1.5
-        growth = (len(held) / size) ** exponent * np.clip(len(lens.columns) / 33, 0.36, 0.72)  # By trial.
-        return float(large * growth)
-
-    @kept
-    def _measured_cost(self, threads: int, k: int) -> float:
-        held, tree = self._held(threads)[1], self._tree_search(threads, False).tree
-        return self._probe(tree, held[spread_over(len(held), _PROBES)], k)
+    # Choosing the first engine
 
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
-        """Build what would have paid off on the queries so far."""
-        n_rows, width = self.rows.count, self.rows.width
-        expected, directly = max(self.served, n_queries), n_rows * self.direct.cost(n_queries)
-        directly += min(n_rows, 5 * k) * 20  # For the heap.
-        if n_queries * directly < _CALL_COST or self._wants_most(k):
-            return "direct"
-        most_pass = k == 0 and self.share_within > abreast_share(self.metric, width, n_queries)
-        if most_pass and not len(self._held(threads)[0].next_copy):
-            return "direct"
-        has_tree, has_panels = (
-            ("_tree_search", False) in self.built,
-            ("_panels", self._tiles(k)[0]) in self.built,
-        )
-        screen_setup = 0.0 if has_panels else _SETUP_COST + n_rows * (40 + 1.8 * width)
-        if not has_tree and expected * directly < screen_setup:
-            return "direct"
-        screening, k = (
-            screen_setup + expected * self._screen_cost(len(self._held(threads)[1]), k),
-            10 if k < 32 else 100,
-        )
-        if not has_tree and not self._tree_may_pay(expected, screening, k, threads):
-            return "brute"
-        return "kd_tree" if expected * self._measured_cost(threads, k) < screening else "brute"
+        """Build a structure once it would have paid off on the queries so far, or will on those to come."""
+        exhaustive_cost = self.n_rows * self.exhaustive.best_pair_cost(n_queries)
+        exhaustive_cost += min(self.n_rows, 5 * k) * costs.HEAP_PUSH_COST  # About k log(n / k) pushes.
+        if n_queries * exhaustive_cost < costs.CALL_COST or self._suits_full_sort(k):
+            return "exhaustive"
+        if k == 0 and self._radius_takes_in_most(n_queries, threads):
+            return "exhaustive"
 
-    def _tree_may_pay(self, n_queries: int, screening: float, k: int, threads: int) -> bool:
-        """Whether to build the tree, if the job would take `screening` nanoseconds without it."""
-        n_held = len(self._held(threads)[1])
-        if screening < _SETUP_COST + 60 * n_held:
+        n_expected = max(self.n_queries_seen, n_queries)
+        has_tree = ("_tree_search", np.float32) in self.built
+        is_packed = ("_packed_points", self._useful_tiles(k)[0]) in self.built
+        packing_cost = 0.0 if is_packed else costs.packing_cost(self.n_rows, self.n_columns)
+        if not has_tree and n_expected * exhaustive_cost < packing_cost:
+            return "exhaustive"
+
+        brute_cost = packing_cost + n_expected * self._brute_query_cost(threads, k)
+        trial_k = 10 if k < 32 else 100  # Two sizes, so that trials can be remembered.
+        if not has_tree and not self._tree_may_pay(n_expected, brute_cost, trial_k, threads):
+            return "brute"
+        return "kd_tree" if n_expected * self._tree_query_cost(threads, trial_k) < brute_cost else "brute"
+
+    def _suits_small_table(self, k: int) -> bool:
+        return bool(self.dots) and suits_small_table(self.n_rows, self.n_columns, k)
+
+    def _suits_full_sort(self, k: int) -> bool:
+        return k >= _MIN_FULL_SORT_K and k > self.n_rows // _FULL_SORT_SHARE
+
+    def _radius_takes_in_most(self, n_queries: int, threads: int) -> bool:
+        """Whether so many rows would pass any filter that it is cheaper to measure all."""
+        break_even = costs.batched_break_even(self.dataset.metric, self.n_columns, n_queries)
+        return self.share_within_radius > break_even and len(self._unique_rows(threads)[1]) == self.n_rows
+
+    def _brute_query_cost(self, threads: int, k: int = 0) -> float:
+        n_unique = len(self._unique_rows(threads)[1])
+        pair_cost = costs.tile_cost(self.n_columns, self.term, self._tiles[0].dot)
+        n_candidates = min(n_unique, _USUAL_CANDIDATES)
+        if self._suits_small_table(k):
+            pair_cost += costs.SCORE_COST
+            n_candidates = k + 2
+        return n_unique * pair_cost + n_candidates * (costs.CANDIDATE_COST + costs.exact_cost(self.n_columns))
+
+    def _tree_may_pay(self, n_queries: int, brute_cost: float, k: int, threads: int) -> bool:
+        """Whether to build the tree, if the job would take `brute_cost` without it."""
+        n_unique = len(self._unique_rows(threads)[1])
+        if brute_cost < costs.tree_build_cost(n_unique, 0):
+            return False  # It is not even worth finding out which columns the tree would use.
+        n_columns = len(self._tree_transform(threads).columns)
+        build_cost = costs.tree_build_cost(n_unique, n_columns)
+        if brute_cost < build_cost:
             return False
-        width = len(self._tree_lens(threads).columns)
-        setup = _SETUP_COST + n_held * (60 + 6 * width)
-        if screening < setup:
-            return False
-        affordable = (screening / 8 - _SETUP_COST) / (40 + 9 * width + width**2 / 50)  # Rows to probe on.
-        size = min(n_held, max(n_held // 64, 3072), 1 << int(max(affordable, 1)).bit_length() - 1)
-        if width <= 6 or size < 8 * (k + _PROBES):
-            return width <= _FEW_COLUMNS or n_held < 8 * (k + _PROBES) and width < 128
-        walking = n_queries * self._estimated_cost(threads, k, size)
-        return setup + walking < screening or 8 * setup < screening and walking < 2.5 * screening
+
+        affordable = (brute_cost / _TRIAL_SHARE - costs.SETUP_COST) / costs.trial_cost_per_row(n_columns)
+        affordable = 1 << (int(max(affordable, 1)).bit_length() - 1)  # A power of two can be remembered.
+        sample_size = min(n_unique, max(n_unique // 64, 3072), affordable)
+        min_sample_size = 8 * (k + N_PROBES)
+        if n_columns <= _ALWAYS_TREE_COLUMNS or sample_size < min_sample_size:
+            is_tiny = n_unique < min_sample_size and n_columns < 128  # Then the tree itself is the trial.
+            return n_columns <= _LIKELY_TREE_COLUMNS or is_tiny
+        search_cost = n_queries * self._trial_query_cost(threads, k, sample_size)
+        is_cheap_to_try = _TRIAL_SHARE * build_cost < brute_cost and search_cost < _TRIAL_ERROR * brute_cost
+        return build_cost + search_cost < brute_cost or is_cheap_to_try
+
+    @memoized
+    def _trial_query_cost(self, threads: int, k: int, sample_size: int) -> float:
+        dataset, unique = self._unique_rows(threads)
+        return extrapolate_query_cost(
+            dataset, self._tree_transform(threads), self.matrix, unique, k, sample_size
+        )
+
+    @memoized
+    def _tree_query_cost(self, threads: int, k: int) -> float:
+        tree = self._tree_search(threads, np.float32).tree
+        return probe_query_cost(self.dataset, tree, self.matrix, self._unique_rows(threads)[1], k)
+
+    # Choosing the tiles of brute force
+
+    @functools.cached_property
+    def _tiles(self) -> list[Tile]:
+        """Those that the metric and the CPU allow, from coarse and fast to fine and slow."""
+        fastest = {DOTS[name].columns: name for name in reversed(self.dots)}  # By codes in a word.
+        tiles = [Tile(fastest[codes], np.float64) for codes in (4, 2) if codes in fastest]
+        if self.term == ABSOLUTE and self.n_columns <= _MAX_INT16_COLUMNS:
+            tiles.append(Tile(None, np.int16))
+        tiles.append(Tile(None, np.float32))
+        if self.term in TIGHT_TERMS:  # Else more digits would not mend a loose bound.
+            tiles.append(Tile(None, np.float64))
+        return tiles
+
+    def _useful_tiles(self, k: int) -> list[Tile]:
+        """Without the 8-bit tile, if there is a 16-bit one and 8 bits would let too many rows through."""
+        tiles = self._tiles
+        if not tiles[0].dot or not tiles[1].dot:
+            return tiles
+        # With many independent columns all distances are nearly equal. In their standard deviations, the
+        # 8-bit bound is off by `error`, and the nearest rows are `depth` below the mean. That far out in a
+        # normal distribution, widening the limit by `error` lets exp(error * depth) times as many rows in.
+        is_small = self._suits_small_table(k)
+        k = min(max(k, 1), self.n_rows)
+        n_needed = k if is_small else k + 6 * math.sqrt(k) + 25  # Candidates of a perfect filter.
+        error = 0.026 * math.sqrt(self.n_columns)
+        depth = math.sqrt(1.3 * math.log(self.n_rows / k))
+        n_too_far = min(n_needed * math.expm1(min(error * depth, 30)), self.n_rows)
+        return tiles[1:] if 1.5 * n_too_far > self.n_rows * self._max_false_positives(*tiles[:2]) else tiles
+
+    def _max_false_positives(self, tile: Tile, finer: Tile | None) -> float:
+        """The share of all rows that costs as much to measure as it does to move on to the finer tile."""
+        if finer is None:
+            return np.inf
+        tile_cost = costs.tile_cost(self.n_columns, self.term, tile.dot)
+        if tile.dot:
+            extra_cost = costs.tile_cost(self.n_columns, self.term, finer.dot) - tile_cost
+        else:  # float64 costs twice what float32 does, and int16 a little less.
+            extra_cost = tile_cost / 4 if tile.dtype is np.int16 else tile_cost
+        return extra_cost / costs.exact_cost(self.n_columns)
+
+    # Building
+
+    @memoized
+    def _unique_rows(self, threads: int) -> tuple[Dataset, np.ndarray]:
+        return group_duplicates(self.dataset, threads)
+
+    @memoized
+    def _transform(self, threads: int, sample_factor: int) -> FilterTransform:
+        inverse_norms = self.dataset.rows.inverse_norms
+        return fit_filter_transform(self.dataset.metric, self.matrix, inverse_norms, sample_factor)
+
+    @memoized
+    def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
+        # The error of quantizing grows with a query's distance from the centre, so find a better one.
+        is_second_attempt = tile.dot and tile != self._tiles[0]
+        transform = self._transform(threads, _CAREFUL_SAMPLE if is_second_attempt else 1)
+        unique = self._unique_rows(threads)[1]
+        return pack_points(
+            with_precision(transform, tile.dtype), self.dataset.rows, unique, tile.dot, threads
+        )
+
+    @memoized
+    def _brute_search(self, threads: int, tile: Tile, finer: Tile | None, guess: bool) -> Engine:
+        dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
+        return FilteredBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer), guess)
+
+    @memoized
+    def _small_table_search(self, threads: int, tile: Tile, finer: Tile) -> Engine:
+        dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
+        return SmallTableBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer))
+
+    @memoized
+    def _tree_transform(self, threads: int) -> FilterTransform:
+        transform = with_precision(self._transform(threads, 1), np.float32)
+        columns = columns_that_matter(transform, self.dataset.rows, self._unique_rows(threads)[1])
+        return transform if columns is None else with_columns(transform, columns)
+
+    @memoized
+    def _tree_search(self, threads: int, dtype: type) -> KDTreeSearch:
+        """The usual tree, in float32 and on the columns that matter; or one in float64, on all columns."""
+        dataset, unique = self._unique_rows(threads)
+        is_usual = dtype is np.float32
+        transform = self._tree_transform(threads) if is_usual else self._transform(threads, 1)
+        has_finer = is_usual and (self.term in TIGHT_TERMS or len(transform.columns) < self.n_columns)
+        clearly_worse_than_brute = 1.5 * self._brute_query_cost(threads) + 2e3
+        return KDTreeSearch(
+            dataset,
+            build_tree(transform, dataset.rows, unique, threads),
+            max_query_cost=clearly_worse_than_brute if self.algorithm == "auto" else np.inf,
+            max_waste_ratio=_MAX_WASTE_RATIO if has_finer else np.inf,
+        )

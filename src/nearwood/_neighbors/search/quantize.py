@@ -1,4 +1,4 @@
-"""Rows as 8-bit or 16-bit codes, whose dot products bound Euclidean distances from below.
+"""Scalar quantization: rows as 8-bit or 16-bit codes, whose dot products bound Euclidean distances.
 
 A row x is coded as x' = scale * codes with its own scale, so that an outlier spoils no other row. The scale
 is fitted by least squares, which puts the error x - x', of length e_x, at right angles to x'. So
@@ -7,11 +7,12 @@ is fitted by least squares, which puts the error x - x', of length e_x, at right
          <= x'.q' + e_x * min(|q|, |q - x'|) + e_q * min(|x'|, |x' - q'|)
 
 If x is within r of the query q, then |q - x'| <= r + e_x and |x' - q'| <= r + e_x + e_q. Each e_x is raised
-to at least `share` * |x'|, so that it can stand in for |x'| too. Then |x - q| <= r implies
+to at least `min_error_share` * |x'|, so that it can stand in for |x'| too. Then |x - q| <= r implies
 
     dot * scale_x * a + e_x * b + bias_x  >=  c
 
-where a, b and c belong to the query, and `set_terms` works them out.
+where `dot` is the integer dot product of the codes. The point brings scale_x, e_x and bias_x. The query
+brings a, b and c, which `set_thresholds` works out.
 """
 
 from typing import Any
@@ -38,160 +39,213 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..metrics.lower_bounds import Lens, aligned, project
-from ..metrics.row_matrix import LANES, Rows, prefetch_row
+from ..bits import aligned_zeros, ceil_div, round_up
+from ..metrics.row_matrix import LANES, RowMatrix, prefetch_row
+from ..metrics.transform import CELLS_PER_TASK, PREFETCH_AHEAD, FilterTransform, transform_row
 
+SCALE, ERROR, BIAS = range(3)  # The coefficients of a point.
+SQUARED_LENGTH = 2  # A query has this instead of a bias.
 # Two vectors of this length have a dot product that fits 16 bits, even after each of 64 codes is rounded up.
-_SHORT_LENGTH = 181 - 4
-_ROUNDER = 1.5 * 2**52  # Adding this leaves a whole number, whose low bits are the integer.
-SCALE, ERROR, BIAS = range(3)  # The terms of a point.
-SQUARE = 2  # A query has its squared length instead of a bias.
+_MAX_LENGTH_FOR_INT16 = 181 - 4
+# At this size a float64 has no bits left for fractions. So 5.3 + _ROUNDER is exactly _ROUNDER + 5, whose low
+# bits are the integer 5, and subtracting _ROUNDER again gives 5.0.
+_ROUNDER = 1.5 * 2**52
+_MIN_STEP = 1e-20  # A row of zeros needs some step, and its square must not vanish in float32.
+_FLOAT32_EPSILON = 2.0**-23
 
 
-class Codes(Struct):
-    """Groups of rows. A word holds some `columns`; a segment is as many words as one sum may take."""
+class QuantizedRows(Struct):
+    """Rows in groups, for a tile. A word is 32 bits of codes; a segment, the words that one sum may take."""
 
-    words: np.ndarray  # int32 (group, word, row)
-    terms: np.ndarray  # Points only: float32 (group, term, row)
-    facts: np.ndarray  # Queries only: float64 (row, fact)
-    starts: np.ndarray  # Queries only: int32 (group, segment, row), to cancel the offset of the points.
-    columns: int
-    segment: int
-    largest: int
-    offset: int
-    short: int
-    share: float
+    words: np.ndarray  # int32 (group, word, row of the group)
+    point_coefficients: np.ndarray  # float32 (group, coefficient, row of the group). Empty for queries.
+    query_coefficients: np.ndarray  # float64 (row, coefficient). Empty for points.
+    initial_sums: np.ndarray  # Queries only: int32 (group, segment, row), which cancel the points' offset.
+    codes_per_word: int
+    segment_words: int
+    max_code: int
+    offset: int  # Added to the points' codes, where the instruction takes them as unsigned.
+    has_int16_sums: int  # Whether the instruction keeps two 16-bit sums for each word.
+    min_error_share: float
     rounding: float  # The relative error of the test in float32.
 
 
 @inline_subkernel
-def _scale(codes: Codes, values: np.ndarray) -> tuple[float, float]:
-    """The smallest step with which a row stays in the instruction's range, and the row's squared length."""
-    tops, longest, square = splat(0.0, LANES), 0.0, 0.0
-    for start in range(0, len(values), codes.columns * codes.segment):
-        squares = splat(0.0, LANES)
-        for at in range(start, min(start + codes.columns * codes.segment, len(values)), LANES):
-            some = load(values, at, LANES)
-            tops, squares = maximum(tops, absolute(some)), multiply_add(some, some, squares)
-        both, low = reduce_add(squares), reduce_add(where(iota(LANES) & 2 == 0, squares, 0.0))
-        longest, square = max(longest, low, both - low), square + both
-    return max(
-        reduce_max(tops) / codes.largest, codes.short * np.sqrt(longest) / _SHORT_LENGTH, 1e-20
-    ), square
+def _sum_of_low_halves(values: Any) -> float:
+    """The sum of lanes 0, 1, 4, 5, 8, 9, ...: the columns whose codes go to the low 16-bit sum of a word."""
+    return reduce_add(where((iota(LANES) & 2) == 0, values, 0.0))
 
 
 @inline_subkernel
-def _put_words(codes: Codes, whole: Any, group: int, column: int, member: int) -> None:
-    """Spread 16 codes, held in the low bits of float64 lanes, over their words."""
-    words, integers = stack_array(np.int32, 8), reinterpret(whole, np.int64)
-    if codes.columns == 4:
+def _step_and_squared_length(out: QuantizedRows, values: np.ndarray) -> tuple[float, float]:
+    """The step is the smallest with which a row's codes, and their sums, stay in the instruction's range."""
+    segment_columns = out.codes_per_word * out.segment_words
+    largest = splat(0.0, LANES)
+    longest_half = squared_length = 0.0
+    for start in range(0, len(values), segment_columns):
+        squares = splat(0.0, LANES)
+        for column in range(start, min(start + segment_columns, len(values)), LANES):
+            some = load(values, column, LANES)
+            largest = maximum(largest, absolute(some))
+            squares = multiply_add(some, some, squares)
+        both_halves, low_half = reduce_add(squares), _sum_of_low_halves(squares)
+        longest_half = max(longest_half, low_half, both_halves - low_half)
+        squared_length += both_halves
+    for_codes = reduce_max(largest) / out.max_code
+    for_sums = out.has_int16_sums * np.sqrt(longest_half) / _MAX_LENGTH_FOR_INT16
+    return max(for_codes, for_sums, _MIN_STEP), squared_length
+
+
+@inline_subkernel
+def _store_codes(out: QuantizedRows, codes: Any, group: int, column: int, member: int) -> None:
+    """Write 16 codes, held in the low bits of float64 lanes, to their words."""
+    words = stack_array(np.int32, 8)
+    integers = reinterpret(codes, np.int64)
+    if out.codes_per_word == 4:
         store(words, 0, reinterpret(convert(integers, np.int8), np.int32))
-        word, count = column >> 2, 4
+        first_word, count = column >> 2, 4
     else:
         store(words, 0, reinterpret(convert(integers, np.int16), np.int32))
-        word, count = column >> 1, 8
-    _, n_words, together = codes.words.shape
-    for step in range(min(count, n_words - word)):
-        store(codes.words, (group * n_words + word + step) * together + member, load_scalar(words, step))
+        first_word, count = column >> 1, 8
+    _, n_words, group_size = out.words.shape
+    for word in range(min(count, n_words - first_word)):
+        store(
+            out.words, (group * n_words + first_word + word) * group_size + member, load_scalar(words, word)
+        )
+
+
+@inline_subkernel
+def _initial_sum(out: QuantizedRows, code_sums: Any) -> int:
+    """(x + offset).q is too large by offset * sum(q), so a query's dot products start that far below zero."""
+    both_halves = -out.offset * int(reduce_add(code_sums))
+    if not out.has_int16_sums:
+        return both_halves
+    low_half = -out.offset * int(_sum_of_low_halves(code_sums))
+    high_half = both_halves - low_half
+    return (high_half << 16) | (low_half & 0xFFFF)  # 3 and -1 become 0x0003_FFFF.
 
 
 @kernel
-def _encode(
-    lens: Lens, rows: Rows, chosen: np.ndarray, start: int, stop: int, codes: Codes, values: np.ndarray
-) -> None:
-    is_query = len(codes.facts) > 0
-    for position in range(start, stop):
-        group, member = divmod(position, codes.words.shape[2])
-        prefetch_row(rows, int64(chosen[min(position + 4, stop - 1)]))
-        project(lens, rows, int64(chosen[position]), values, int64(0), int64(1))
-        step, square = _scale(codes, values)
-        inverse = 1 / step
-        errors = products = squares = splat(0.0, LANES)
-        for first in range(0, len(values), codes.columns * codes.segment):
-            sums = splat(0.0, LANES)
-            for at in range(first, min(first + codes.columns * codes.segment, len(values)), LANES):
-                some = load(values, at, LANES) * inverse
-                whole = (some + _ROUNDER) - _ROUNDER
-                errors = multiply_add(some - whole, some - whole, errors)
-                squares, products = multiply_add(whole, whole, squares), multiply_add(whole, some, products)
-                sums += whole
-                _put_words(codes, whole + (_ROUNDER + (0 if is_query else codes.offset)), group, at, member)
-            if is_query:
-                both = -codes.offset * int(reduce_add(sums))
-                low = -codes.offset * int(reduce_add(where(iota(LANES) & 2 == 0, sums, 0.0)))
-                packed = low & 0xFFFF | (both - low) << 16
-                codes.starts[group, first // (codes.columns * codes.segment), member] = (
-                    packed if codes.short else both
-                )
-        scale, error = (
-            step * reduce_add(products) / max(reduce_add(squares), 1.0),
-            (np.sqrt(reduce_add(errors)) + 1e-6) * step,
-        )
-        if is_query:
-            facts = codes.facts[position]
-            facts[SCALE], facts[ERROR], facts[SQUARE] = scale, error, square
-        else:
-            error, terms = max(error, codes.share * np.sqrt(square)), codes.terms[group]
-            terms[SCALE, member], terms[ERROR, member] = scale, error
-            terms[BIAS, member] = 2 * error * error * (1 + codes.rounding) - square * (1 - codes.rounding)
-
-
-def encode(
-    lens: Lens,
-    rows: Rows,
+def _quantize(
+    transform: FilterTransform,
+    rows: RowMatrix,
     chosen: np.ndarray,
-    tile: str,
-    together: int,
-    is_query: bool,
-    share: float,
-    threads: int,
-) -> Codes:
-    dot, groups = DOTS[tile], -(-len(chosen) // together)
-    n_words = -(-rows.width // dot.columns)
-    segments = -(-n_words // dot.words)
-    make: Any = np.zeros if is_query else aligned
-    codes = Codes(
-        words=make((groups, n_words, together), np.int32),
-        terms=make((0 if is_query else groups, 3, together), np.float32),
-        facts=np.empty((len(chosen) if is_query else 0, 3)),
-        starts=np.zeros((groups if is_query else 0, segments, together), np.int32),
-        columns=dot.columns,
-        segment=dot.words,
-        largest=dot.largest,
-        offset=dot.offset,
-        short=int(dot.short),
-        share=share,
-        rounding=(16 + segments) * 2.0**-23,
+    start: int,
+    stop: int,
+    out: QuantizedRows,
+    values: np.ndarray,
+) -> None:
+    are_queries = len(out.query_coefficients) > 0
+    offset = 0 if are_queries else out.offset
+    segment_columns = out.codes_per_word * out.segment_words
+    for position in range(start, stop):
+        group, member = divmod(position, out.words.shape[2])
+        prefetch_row(rows, int64(chosen[min(position + PREFETCH_AHEAD, stop - 1)]))
+        transform_row(transform, rows, int64(chosen[position]), values, int64(0), int64(1))
+        step, squared_length = _step_and_squared_length(out, values)
+        inverse_step = 1 / step
+
+        squared_errors = products = squared_codes = splat(0.0, LANES)
+        for first in range(0, len(values), segment_columns):
+            code_sums = splat(0.0, LANES)
+            for column in range(first, min(first + segment_columns, len(values)), LANES):
+                exact = load(values, column, LANES) * inverse_step
+                codes = (exact + _ROUNDER) - _ROUNDER
+                squared_errors = multiply_add(exact - codes, exact - codes, squared_errors)
+                squared_codes = multiply_add(codes, codes, squared_codes)
+                products = multiply_add(codes, exact, products)
+                code_sums += codes
+                _store_codes(out, codes + (_ROUNDER + offset), group, column, member)
+            if are_queries:
+                out.initial_sums[group, first // segment_columns, member] = _initial_sum(out, code_sums)
+
+        scale = step * reduce_add(products) / max(reduce_add(squared_codes), 1.0)  # By least squares.
+        error = (np.sqrt(reduce_add(squared_errors)) + 1e-6) * step  # With a margin for this arithmetic.
+        if are_queries:
+            out.query_coefficients[position, SCALE] = scale
+            out.query_coefficients[position, ERROR] = error
+            out.query_coefficients[position, SQUARED_LENGTH] = squared_length
+        else:
+            error = max(error, out.min_error_share * np.sqrt(squared_length))
+            bias = 2 * error * error * (1 + out.rounding) - squared_length * (1 - out.rounding)
+            out.point_coefficients[group, SCALE, member] = scale
+            out.point_coefficients[group, ERROR, member] = error
+            out.point_coefficients[group, BIAS, member] = bias
+
+
+def quantize(
+    transform: FilterTransform,
+    rows: RowMatrix,
+    chosen: np.ndarray,
+    dot: str,
+    *,
+    group_size: int,
+    are_queries: bool,
+    min_error_share: float,
+    threads: int = 1,
+) -> QuantizedRows:
+    """The chosen rows, coded for the instruction that `dot` names."""
+    instruction = DOTS[dot]
+    n_groups = ceil_div(len(chosen), group_size)
+    n_words = ceil_div(rows.n_columns, instruction.columns)
+    n_segments = ceil_div(n_words, instruction.words)
+    zeros: Any = np.zeros if are_queries else aligned_zeros  # Only the points are loaded as vectors.
+    out = QuantizedRows(
+        words=zeros((n_groups, n_words, group_size), np.int32),
+        point_coefficients=zeros((0 if are_queries else n_groups, 3, group_size), np.float32),
+        query_coefficients=np.empty((len(chosen) if are_queries else 0, 3)),
+        initial_sums=np.zeros((n_groups if are_queries else 0, n_segments, group_size), np.int32),
+        codes_per_word=instruction.columns,
+        segment_words=instruction.words,
+        max_code=instruction.largest,
+        offset=instruction.offset,
+        has_int16_sums=int(instruction.short),
+        min_error_share=min_error_share,
+        rounding=(16 + n_segments) * _FLOAT32_EPSILON,  # One rounding a segment, and ample for the test.
     )
-    padded = -(-rows.width // LANES) * LANES
-    spans = chunk_ranges(len(chosen), together * max(1, 2**18 // (padded * together)))
-    parallel_map(lambda span: _encode(lens, rows, chosen, *span, codes, np.zeros(padded)), spans, threads)
-    return codes
+    padded_columns = round_up(rows.n_columns, LANES)
+    groups_per_task = max(1, CELLS_PER_TASK // (padded_columns * group_size))
+    spans = chunk_ranges(len(chosen), groups_per_task * group_size)
+    parallel_map(
+        lambda span: _quantize(transform, rows, chosen, *span, out, np.zeros(padded_columns)), spans, threads
+    )
+    return out
 
 
-def typical_row(lens: Lens, rows: Rows, sample: np.ndarray, tile: str) -> tuple[float, float]:
-    """Its length, and the share of that which its coding error is."""
-    facts = encode(lens, rows, sample, tile, 1, True, 1.0, 1).facts
-    lengths = np.sqrt(facts[:, SQUARE]) + 1e-15
-    length, share = np.sort([lengths, facts[:, ERROR] / lengths])[:, len(sample) // 2]
-    return float(length), float(max(share, 0.25 / DOTS[tile].largest))
+def typical_row(
+    transform: FilterTransform, rows: RowMatrix, sample: np.ndarray, dot: str
+) -> tuple[float, float]:
+    """The median length of a row, and the median share of it that the error of quantization is."""
+    coded = quantize(transform, rows, sample, dot, group_size=1, are_queries=True, min_error_share=1.0)
+    lengths = np.sqrt(coded.query_coefficients[:, SQUARED_LENGTH]) + 1e-15
+    shares = coded.query_coefficients[:, ERROR] / lengths
+    length, share = np.sort([lengths, shares])[:, len(sample) // 2]
+    usual_share = 0.25 / DOTS[dot].largest  # Rounding is off by a quarter of a step on average.
+    return float(length), float(max(share, usual_share))
 
 
 @inline_subkernel
-def set_terms(queries: Codes, query: int, radius: float, typical: float, out: np.ndarray) -> None:
-    """Write (a, b, c) for the rows within `radius` of a query, given the length of a typical row."""
-    scale, error, square = (
-        queries.facts[query, SCALE],
-        queries.facts[query, ERROR],
-        queries.facts[query, SQUARE],
-    )
-    length = np.sqrt(square)
-    radius += 1e-15 * (1 + length)
-    lever, least = min(radius, length), square - radius * radius
-    if radius > typical:
-        lever += error / queries.share
-    else:
-        lever, least = lever + error, least - 2 * error * (radius + error)
-    lever += queries.rounding * length / queries.share  # For the rounding of the dot product.
-    least -= queries.rounding * abs(least) + (4e-15 + queries.words.shape[1] * 2e-16) * square
-    out[0], out[1], out[2] = 2 * scale, 2 * lever * (1 + queries.rounding), least
+def set_thresholds(
+    queries: QuantizedRows, query: int, radius: float, typical_length: float, out: np.ndarray
+) -> None:
+    """Write the (a, b, c) that every row within `radius` of a query passes."""
+    scale = queries.query_coefficients[query, SCALE]
+    error = queries.query_coefficients[query, ERROR]
+    squared_length = queries.query_coefficients[query, SQUARED_LENGTH]
+    length = np.sqrt(squared_length)
+    radius += 1e-15 * (1 + length)  # For the rounding of the coordinates.
+
+    half_b = min(radius, length)
+    c = squared_length - radius * radius
+    if radius > typical_length:  # Bound the query's error by way of |x'|,
+        half_b += error / queries.min_error_share
+    else:  # or by way of |x' - q'|, whichever is likely the smaller.
+        half_b += error
+        c -= 2 * error * (radius + error)
+
+    half_b += queries.rounding * length / queries.min_error_share  # For the dot product in float32.
+    float64_rounding = 4e-15 + queries.words.shape[1] * 2e-16  # Of the squared length.
+    c -= queries.rounding * abs(c) + float64_rounding * squared_length
+    out[0] = 2 * scale
+    out[1] = 2 * half_b * (1 + queries.rounding)
+    out[2] = c

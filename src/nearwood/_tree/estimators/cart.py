@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
-from ..._data import Schema, read_numbers, read_weights
+from ..._data import Schema, r_squared, read_numbers
 from ..._data.validation import NONE, one_of
 from ..pruning.holdout import HOLDOUT_METHODS
 from ..pruning.scoring import NUMBER_SCORES
@@ -211,14 +210,4 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the outputs, whatever the units of y and the weights."""
-        predicted = self.predict(X)
-        n_rows = len(predicted)
-        actual, predicted = read_numbers(y, n_rows), predicted.reshape(n_rows, -1)
-        weight = read_weights(sample_weight, n_rows)
-        if weight is not None:
-            counted = weight > 0
-            actual, predicted, weight = actual[counted], predicted[counted], weight[counted] / weight.max()
-        if actual.shape == predicted.shape:  # Otherwise scikit-learn says what is wrong.
-            _, exponents = np.frexp(np.maximum(np.abs(actual), np.abs(predicted)).max(axis=0))
-            actual, predicted = np.ldexp(actual, -exponents), np.ldexp(predicted, -exponents)
-        return r2_score(actual, predicted, sample_weight=weight)
+        return r_squared(y, self.predict(X), sample_weight)

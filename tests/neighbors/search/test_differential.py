@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from neighbors.slow_neighbors import assert_same, assert_within, full_sort, textbook_distances
+from naive.neighbors import full_sort, textbook_distances
+from neighbors.helpers import assert_same, assert_within
 from numpy.testing import assert_allclose
 from scipy import sparse
 

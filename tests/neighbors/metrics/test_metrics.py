@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from neighbors.slow_neighbors import ALGORITHMS, all_distances, assert_same, assert_within, fitted, full_sort
+from naive.neighbors import full_sort
+from neighbors.helpers import ALGORITHMS, all_distances, assert_same, assert_within, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -236,3 +237,9 @@ def test_cosine_goes_by_the_direction_of_the_very_shortest_rows(algorithm, stora
     model = NearestNeighbors(metric="cosine", algorithm=algorithm)
     expected = model.fit(X).kneighbors(X[:40])
     assert_same(model.fit(storage(short)).kneighbors(storage(short[:40])), expected)
+
+
+def test_a_copy_does_not_take_the_place_of_an_earlier_row_at_a_right_angle():
+    X = np.eye(41)[np.r_[np.arange(40), np.zeros(2000, int)]]
+    model = KNeighborsClassifier(30, metric="cosine").fit(sparse.csr_array(X), np.zeros(len(X)))
+    assert_array_equal(model.kneighbors(np.eye(41)[40:])[1], [np.arange(30)])

@@ -4,20 +4,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from neighbors.slow_neighbors import (
-    ALGORITHMS,
-    all_distances,
-    assert_same,
-    assert_within,
-    euclidean,
-    fitted,
-    full_sort,
-)
+from naive.neighbors import euclidean, full_sort
+from neighbors.helpers import ALGORITHMS, all_distances, assert_same, assert_within, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import KNeighborsClassifier, NearestNeighbors
-from nearwood._neighbors.results.topk import best_of
-from nearwood._neighbors.search import brute, engine, exhaustive, index
+from nearwood._neighbors.metrics.transform import strided_sample
+from nearwood._neighbors.results.topk import select_top_k
+from nearwood._neighbors.search import engine, exhaustive, index
 
 
 def with_rows(X, rng, factor):
@@ -58,7 +52,7 @@ def test_algorithms_equal_a_full_sort(table, width, rng):
     assert_allclose(distances[:8], euclidean(X, queries[:8]), rtol=1e-13, atol=1e-321)
     for algorithm in ALGORITHMS:
         model = fitted(X, algorithm)
-        for k in 1, 11, 40, 41, 300:  # Up to 40, a table this short is ranked and not screened.
+        for k in 1, 11, 40, 41, 300:  # Up to 40, a table this short has a brute force of its own.
             assert_same(model.kneighbors(queries, k), full_sort(distances, k))
         radii = np.sort(distances)[:, 30]  # Some row lies exactly on each.
         assert_within(model.radius_neighbors(queries, radii), distances, radii)
@@ -66,7 +60,7 @@ def test_algorithms_equal_a_full_sort(table, width, rng):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("width", [1, 40, 128, 129])
-def test_the_screen_hides_no_manhattan_neighbour(table, width, rng):
+def test_the_filter_hides_no_manhattan_neighbour(table, width, rng):
     X, queries = np.split(TABLES[table](rng.normal(size=(1230, width)), rng), [1200])
     queries = np.vstack([queries, queries[:3] * -1e3])
     distances = all_distances(X, queries, metric="manhattan")
@@ -81,7 +75,7 @@ def test_neither_threads_nor_batches_change_anything(table, width, rng, monkeypa
     both = TABLES[table](rng.normal(size=(21_100, width)), rng)
     X, queries = both[:20_000], both[20_000:]
     expected = full_sort(all_distances(X, queries[:12]), 6)
-    monkeypatch.setattr(engine, "_WORTH_A_THREAD", 100)
+    monkeypatch.setattr(engine, "_MIN_THREAD_COST", 100)
     results = []
     for algorithm, threads in zip(["auto", *ALGORITHMS], [3, 2, 1, 4, 5, 6], strict=False):
         model = fitted(X, algorithm, n_neighbors=6, n_jobs=threads)
@@ -104,8 +98,8 @@ def test_queries_come_in_blocks(rng, monkeypatch):
 def test_long_searches_are_cut_into_short_tasks(rng, monkeypatch):
     X, queries = np.split(rng.normal(size=(5400, 4)), [5000])
     expected = full_sort(all_distances(X, queries), 5)
-    monkeypatch.setattr(engine, "_LONGEST", 2e4)
-    for algorithm in "direct", *ALGORITHMS:
+    monkeypatch.setattr(engine, "_MAX_TASK_COST", 2e4)
+    for algorithm in "exhaustive", *ALGORITHMS:
         assert_same(fitted(X, algorithm, n_jobs=2).kneighbors(queries), expected)
 
 
@@ -123,13 +117,13 @@ def test_memory_does_not_grow_with_the_queries(rng, monkeypatch):
 
 @pytest.mark.parametrize(
     ("real_width", "n_queries", "expected"),
-    [(2, 1, set()), (2, 4000, {"_tree_search"}), (40, 4000, {"_panels"})],
+    [(2, 1, set()), (2, 4000, {"_tree_search"}), (40, 4000, {"_packed_points"})],
 )
 def test_auto_goes_by_the_data_and_the_job(real_width, n_queries, expected, rng):
     X = rng.normal(size=(20_000, real_width)) @ rng.normal(size=(real_width, 40))
     model = NearestNeighbors().fit(X)
     model.kneighbors(X[:n_queries])
-    assert {key[0] for key in model._index.searcher().built} & {"_tree_search", "_panels"} == expected
+    assert {key[0] for key in model._index.searcher().built} & {"_tree_search", "_packed_points"} == expected
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -142,7 +136,7 @@ def test_every_algorithm_and_leaf_size_gives_the_same_answers(algorithm, metric,
 
 def test_a_wrong_guess_of_the_limit_is_noticed(rng):
     X = rng.normal(size=(4000, 8)) + 50
-    first_seen = brute.spread_over(len(X), 50)
+    first_seen = strided_sample(len(X), 50)
     X[first_seen] = rng.normal(size=(50, 8))
     queries = np.zeros((1, 8))
     for algorithm in ALGORITHMS:
@@ -156,13 +150,13 @@ def test_a_wrong_guess_of_the_limit_is_noticed(rng):
     + [{"scale": "standard"}],
     ids=str,
 )
-def test_rows_abreast_get_the_bits_of_single_pairs(settings, width, rng, monkeypatch):
+def test_batched_rows_get_the_bits_of_single_pairs(settings, width, rng, monkeypatch):
     for table in "float32", "bytes", "0.1 grid", "denormal", "huge", "every size":
         X, queries = np.split(TABLES[table](rng.normal(size=(533, width)), rng), [513])
-        monkeypatch.setattr(exhaustive, "_FEWEST_PAIRS", np.inf)
+        monkeypatch.setattr(exhaustive, "_MIN_BATCHED_PAIRS", np.inf)
         distances = all_distances(X, queries, **settings)
-        monkeypatch.setattr(exhaustive, "_FEWEST_PAIRS", 0)
-        model, radii = fitted(X, "direct", **settings), np.sort(distances)[:, 200]
+        monkeypatch.setattr(exhaustive, "_MIN_BATCHED_PAIRS", 0)
+        model, radii = fitted(X, "exhaustive", **settings), np.sort(distances)[:, 200]
         assert_same(model.kneighbors(queries, 7), full_sort(distances, 7))
         assert_within(model.radius_neighbors(queries, radii), distances, radii)
 
@@ -191,7 +185,7 @@ def test_columns_left_out_of_the_tree_still_count(rng):
     X[:200, :2] = 0  # Here the small columns alone decide.
     model = fitted(X, "kd_tree")
     assert_same(model.kneighbors(X[190:210]), full_sort(all_distances(X, X[190:210]), 5))
-    assert len(model._index.searcher()._tree_lens(1).columns) < 14
+    assert len(model._index.searcher()._tree_transform(1).columns) < 14
 
 
 def test_140_000_columns(rng):
@@ -219,7 +213,7 @@ def test_a_radius_may_hold_millions_of_pairs(rng):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_leaving_one_out_among_copies(algorithm, rng, monkeypatch):
-    monkeypatch.setattr(engine, "_MOST_RESULTS", 1000)  # Results come in many parts.
+    monkeypatch.setattr(engine, "_MAX_TASK_RESULTS", 1000)  # Results come in many parts.
     X = rng.integers(3, size=(200, 2)).astype(float)
     distances = all_distances(X, X)
     np.fill_diagonal(distances, np.inf)
@@ -232,11 +226,11 @@ def test_results_of_partitions_merge(rng):
     X = rng.integers(4, size=(300, 3))
     parts = [NearestNeighbors().fit(X[start : start + 100]).kneighbors(X[:20]) for start in (200, 0, 100)]
     rows = np.hstack([part[1] + start for part, start in zip(parts, (200, 0, 100), strict=True)])
-    merged = best_of(np.hstack([part[0] for part in parts]), rows, 5)
+    merged = select_top_k(np.hstack([part[0] for part in parts]), rows, 5)
     assert_same(merged, NearestNeighbors().fit(X).kneighbors(X[:20]))
 
 
-@pytest.mark.parametrize("algorithm", ["direct", *ALGORITHMS])
+@pytest.mark.parametrize("algorithm", ["exhaustive", *ALGORITHMS])
 class TestWhereMatrixProductsFail:
     def test_a_timestamp_column(self, algorithm):
         X = np.zeros((40, 16))
@@ -261,3 +255,11 @@ class TestWhereMatrixProductsFail:
         distances, rows = fitted(X, algorithm, p=p).kneighbors([[0]], 2)
         assert rows.tolist() == [[2, 1]]
         assert_allclose(distances[0], X[[2, 1], 0], rtol=1e-14)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
+def test_a_high_power_of_a_far_query_stays_in_range(algorithm, rng):
+    model = NearestNeighbors(p=8, algorithm=algorithm).fit(rng.random((50_000, 8)))
+    query = np.full((1, 8), 99_999.0)
+    distances, rows = model.kneighbors(query)
+    assert_array_equal(model.radius_neighbors(query, distances[0, 4])[1][0], rows[0])

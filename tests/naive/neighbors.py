@@ -1,32 +1,6 @@
-"""Obviously right answers, and ways to force each search algorithm."""
+"""Distances by their formulas, and neighbours by sorting them all."""
 
 import numpy as np
-from numpy.testing import assert_array_equal
-
-from nearwood import NearestNeighbors
-from nearwood._runtime.simd.int_dot import available_dots
-
-# "direct" measures every pair, "portable" is the float tile, and the rest are this CPU's integer tiles.
-ALGORITHMS = ["kd_tree", "portable", *available_dots()]
-
-
-def force(model, algorithm):
-    strategy = model._index.searcher()
-    strategy.algorithm = algorithm if algorithm in ("direct", "kd_tree", "auto") else "brute"
-    if algorithm not in ("kd_tree", "auto"):
-        strategy.dots = [name for name in strategy.dots if name == algorithm]
-    return model
-
-
-def fitted(X, algorithm, **parameters):
-    return force(NearestNeighbors(**parameters).fit(X), algorithm)
-
-
-def all_distances(X, queries, **parameters):
-    """Every distance as the library measures it, as (query, row)."""
-    distances, rows = fitted(X, "direct", **parameters).kneighbors(queries, len(X))
-    assert_array_equal(np.sort(rows), np.broadcast_to(np.arange(len(X)), rows.shape))
-    return np.take_along_axis(distances, rows.argsort(), axis=1)
 
 
 def euclidean(X, queries):
@@ -70,16 +44,3 @@ def textbook_distances(X, queries, metric, p=2):
 def full_sort(distances, k):
     rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(distances, rows, axis=1), rows
-
-
-def assert_same(found, expected):
-    assert_array_equal(found[1], expected[1])
-    assert_array_equal(found[0], expected[0])
-
-
-def assert_within(found, distances, radii):
-    for gaps, rows, line, radius in zip(
-        *found, distances, np.broadcast_to(radii, len(distances)), strict=True
-    ):
-        order = np.argsort(line, kind="stable")
-        assert_same((gaps, rows), (line[order][line[order] <= radius], order[line[order] <= radius]))

@@ -1,12 +1,9 @@
-import copy
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from neighbors.slow_neighbors import assert_same
+from neighbors.helpers import assert_same
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neighbors as reference
@@ -54,11 +51,6 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.fixture
-def data(rng):
-    return rng.random((150, 3)), rng.integers(3, size=150), rng.random((25, 3))
-
-
 @pytest.mark.parametrize("kind", PREDICTORS)
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda distances: 1 / (1 + distances)])
 @pytest.mark.parametrize("outputs", [1, 2])
@@ -94,23 +86,6 @@ def test_the_textbook_example():
         model.predict([0, 0])
 
 
-def test_tied_votes():
-    X, y = [[1], [2], [3], [4], [5]], list("cbaab")
-    assert KNeighborsClassifier().fit(X, y).predict([[0]]) == "a"
-    assert KNeighborsClassifier(tie_break="nearest").fit(X, y).predict([[0]]) == "b"
-
-
-def test_weights_multiply_a_vote():
-    X, y = [[0], [1], [2]], [0, 0, 1]
-    assert KNeighborsClassifier(3).fit(X, y, [1, 1, 6]).predict_proba([[0]]).tolist() == [[0.25, 0.75]]
-    assert KNeighborsClassifier(3, class_weight={1: 6}).fit(X, y).predict([[0]]) == 1
-    assert KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba([[0]]).tolist() == [
-        [0.5, 0.5]
-    ]
-    heavy = KNeighborsRegressor(3).fit(X, [0, 0, 1e20], [1e299, 1e299, 6e299])
-    assert heavy.predict([[0]]) == pytest.approx(0.75e20)
-
-
 def test_rows_of_weight_zero_are_absent(data):
     X, y, queries = data
     kept = np.arange(150) % 3 > 0
@@ -120,21 +95,6 @@ def test_rows_of_weight_zero_are_absent(data):
     assert_array_equal(weighted.predict(queries), plain.predict(queries))
     assert_array_equal(weighted.predict(None)[kept], plain.predict(None))
     assert_array_equal(weighted.kneighbors(queries)[1], np.flatnonzero(kept)[plain.kneighbors(queries)[1]])
-
-
-def test_distance_weights_do_not_overflow():
-    model = KNeighborsRegressor(2, weights="distance").fit([[1e-310], [3e-310]], [0, 4])
-    assert model.predict([[0]]) == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [(np.zeros_like, "zero weights"), (np.negative, "negative"), (np.sum, "same shape")],
-)
-@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
-def test_bad_weight_functions(kind, function, message, data):
-    with pytest.raises(ValueError, match=message):
-        kind(weights=function).fit(*data[:2]).predict(data[2])
 
 
 def test_queries_without_neighbours():
@@ -202,11 +162,11 @@ def test_editing_the_input_changes_nothing(layout, data):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"n_neighbors": 0}, "n_neighbors=0"),
-        ({"n_neighbors": 2.5}, "n_neighbors=2.5"),
+        ({"n_neighbors": 0}, "'n_neighbors' parameter.*Got 0"),
+        ({"n_neighbors": 2.5}, "'n_neighbors' parameter.*Got 2.5"),
         ({"n_neighbors": "auto", "scoring": "best"}, "scoring"),
-        ({"weights": "far"}, "weights='far'"),
-        ({"algorithm": "fast"}, "algorithm='fast'"),
+        ({"weights": "far"}, "'weights' parameter.*Got 'far'"),
+        ({"algorithm": "fast"}, "'algorithm' parameter.*Got 'fast'"),
         ({"metric": "nearest"}, "metric='nearest'"),
         ({"metric": 3}, "metric=3"),
         ({"metric": "mahalanobis"}, "VI"),
@@ -215,7 +175,7 @@ def test_editing_the_input_changes_nothing(layout, data):
         ({"metric_params": {"w": [1, 2]}}, "3 numbers"),
         ({"metric": "cosine", "metric_params": {"q": 1}}, "no parameter 'q'"),
         ({"p": 0}, "p=0"),
-        ({"scale": True}, "scale=True"),
+        ({"scale": True}, "'scale' parameter.*Got True"),
         ({"n_jobs": 0}, "n_jobs=0"),
     ],
 )
@@ -239,7 +199,7 @@ def test_bad_queries(data):
         model.predict([[0, 0, np.inf]])
     with pytest.raises(ValueError, match="expecting 3 features"):
         model.predict([[0, 0]])
-    with pytest.raises(ValueError, match="radius=-1"):
+    with pytest.raises(ValueError, match="'radius' parameter.*Got -1"):
         NearestNeighbors().fit(data[0]).radius_neighbors(data[2], -1)
 
 
@@ -259,62 +219,15 @@ def test_threads_may_share_a_fresh_model(rng):
             assert_same(found, NearestNeighbors().fit(X).kneighbors(X[:200]))
 
 
-@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
-def test_pickles_hold_nothing_of_this_cpu_and_can_be_mapped(layout, data, tmp_path):
-    model = KNeighborsClassifier(algorithm="brute", scale="range").fit(
-        layout(data[0]), data[1], data[0][:, 0]
-    )
-    before = pickle.dumps(model)
-    expected = model.predict_proba(data[2])
-    assert len(pickle.dumps(model)) <= len(before) + 50
-    joblib.dump(model, tmp_path / "model")
-    for loaded in pickle.loads(before), joblib.load(tmp_path / "model", mmap_mode="r"):
-        assert_array_equal(loaded.predict_proba(data[2]), expected)
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_the_unit_of_the_targets_does_not_change_k(unit, rng):
+    X, y = rng.random((60, 2)), rng.random(60)
+    scores = [KNeighborsRegressor("auto").fit(X, targets).scores_ for targets in (y, y * unit)]
+    assert_array_equal(*scores)
 
 
-@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
-@pytest.mark.parametrize(
-    "model",
-    [
-        NearestNeighbors(p=3, metric_params={"w": [1, 2, 3]}),
-        KNeighborsClassifier("auto", scale="standard"),
-        KNeighborsRegressor(metric="cosine"),
-        RadiusNeighborsClassifier(0.1, outlier_label="most_frequent"),
-    ],
-)
-def test_state_rebuilds_the_model(model, layout, data):
-    X, y, queries = data
-    model = clone(model).fit(layout(X), y, *([y > 0] if hasattr(model, "predict") else []))
-    rebuilt = clone(model)
-    rebuilt._set_state(copy.deepcopy(model._get_state()))
-    assert vars(rebuilt).keys() == vars(model).keys()
-    method = "predict" if hasattr(model, "predict") else "kneighbors"
-    assert_array_equal(getattr(rebuilt, method)(queries), getattr(model, method)(queries))
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        "targets",
-        "weights",
-        "classes",
-        "kept",
-        "scaling",
-        "rows.columns",
-        "rows.starts",
-    ],
-)
-@pytest.mark.parametrize(
-    "damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, 1000)[..., 1:], lambda a: "text"]
-)
-def test_damaged_state_is_refused(path, damage, data):
-    model = KNeighborsClassifier(scale="range").fit(sparse.csr_array(data[0]), data[1], np.arange(150))
-    part = state = model._get_state()
-    *folders, name = path.split(".")
-    for folder in folders:
-        part = part[folder]
-    part[name] = damage(part[name][0] if name == "classes" else part[name])
-    blank = clone(model)
-    with pytest.raises(ValueError, match="not valid"):
-        blank._set_state(state)
-    assert not hasattr(blank, "schema_")
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_the_unit_of_the_targets_does_not_change_the_score(unit, data):
+    X, y, _ = data
+    scores = [KNeighborsRegressor().fit(X, targets).score(X, targets) for targets in (y, y * unit)]
+    assert scores[0] == scores[1]

@@ -4,7 +4,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from llvmlite import ir
-from neighbors.slow_neighbors import all_distances, assert_same, full_sort
+from naive.neighbors import full_sort
+from neighbors.helpers import all_distances, assert_same
 
 from nearwood import NearestNeighbors
 from nearwood._runtime.simd import int_dot

@@ -1,0 +1,69 @@
+"""Rough costs in nanoseconds, by which engines are chosen and their work is divided.
+
+Each is a fixed part and a part for every column. Only their ratios matter, and only for speed: no answer
+depends on them. The "sweep" workloads of the benchmark show whether they lead to the right engine.
+"""
+
+import numpy as np
+
+from ..._runtime.simd.int_dot import DOTS
+from ..metrics.metric import MONOTONIC_FORMULAS, POWER, SQUARES, Metric
+from ..metrics.row_matrix import LANES
+
+NEIGHBOR_COST = 60  # Keeping, sorting and returning one of the k.
+HEAP_PUSH_COST = 20
+CANDIDATE_COST = 15  # Fetching and offering a row that passed a filter, apart from its distance.
+SCORE_COST = 0.2  # What `SmallTableBruteForce` spends on each pair, beyond the tile.
+SETUP_COST = 5e5  # The Python around building any structure.
+CALL_COST = 2e4  # The Python around each search through a filter.
+
+
+def exact_cost(n_columns: int) -> float:
+    """One exact distance. Columns past the last whole vector are added one by one."""
+    return 8 + 0.15 * n_columns + 0.5 * (n_columns % LANES)
+
+
+def batched_cost(metric: Metric, n_columns: int, n_queries: int) -> float:
+    """The same in batches of rows, which are transposed once for all queries. Infinity if they cannot be."""
+    if metric.formula not in MONOTONIC_FORMULAS:
+        return np.inf
+    per_term = 0.11 if metric.term == SQUARES else 0.15
+    per_transposed_cell = 0.5
+    return 0.8 + n_columns * (per_term + per_transposed_cell / n_queries)
+
+
+def batched_break_even(metric: Metric, n_columns: int, n_queries: int) -> float:
+    """The share of all pairs that costs as much to rerank one by one as all do to measure in batches."""
+    fetching = 8
+    return batched_cost(metric, n_columns, n_queries) / (fetching + exact_cost(n_columns))
+
+
+def sparse_exact_cost(stored_per_row: float) -> float:
+    """One exact distance between sparse rows, whose merge branches unpredictably."""
+    return 30 + 8 * stored_per_row
+
+
+def tile_cost(n_columns: int, term: int, dot: str | None) -> float:
+    """One pair in a tile of brute force: an integer tile by the instruction `dot`, or else one of floats."""
+    if dot:
+        return 0.2 + n_columns * 0.029 / DOTS[dot].columns
+    return 0.2 + n_columns * (0.2 if term == POWER else 0.032)
+
+
+def packing_cost(n_rows: int, n_columns: int) -> float:
+    """Preparing the rows for brute force."""
+    return SETUP_COST + n_rows * (40 + 1.8 * n_columns)
+
+
+def visit_cost(n_columns: int) -> float:
+    """One node or leaf of the k-d tree. Wide ones cost extra for each column."""
+    return 22 + 2.2 * n_columns + 2.5 * max(n_columns - 40, 0)
+
+
+def tree_build_cost(n_rows: int, n_columns: int) -> float:
+    return SETUP_COST + n_rows * (60 + 6 * n_columns)
+
+
+def trial_cost_per_row(n_columns: int) -> float:
+    """Building and searching the planner's trial trees, for each row of their sample."""
+    return 40 + 9 * n_columns + n_columns**2 / 50

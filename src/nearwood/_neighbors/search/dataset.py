@@ -1,0 +1,81 @@
+"""What every engine searches, and the one way in which a candidate row becomes a result.
+
+An engine's filter only proposes candidates. `rerank_candidate` then applies the mask, measures the row by the
+metric, and offers it to the collector. So an engine needs to know little of any of the three.
+"""
+
+import numpy as np
+
+from ..._runtime import inline_subkernel, subkernel
+from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import int64, load_scalar
+from ..metrics.distance import distance
+from ..metrics.metric import Metric
+from ..metrics.row_matrix import NO_INDICES, RowMatrix
+from ..results.collector import Collector, collect
+from ..results.topk import TopK, sorted_insert
+
+NO_ROW = -1
+# What became of a candidate. Engines count the last two, to notice when their filter does badly.
+KEPT, MASKED, TOO_FAR, LOST_TIE = range(4)
+_TIE_MARGIN = 1 + 1e-14  # No filter could tell distances apart that are this close.
+_NO_MASK = np.empty(0, np.uint8)
+
+
+class Dataset(Struct):
+    metric: Metric
+    rows: RowMatrix
+    mask: np.ndarray  # Which rows may be found, as uint8. Empty if all may.
+    next_duplicate: (
+        np.ndarray
+    )  # The next row with the same cells, or NO_ROW. Empty unless engines skip those.
+
+
+def new_dataset(metric: Metric, rows: RowMatrix) -> Dataset:
+    return Dataset(metric=metric, rows=rows, mask=_NO_MASK, next_duplicate=NO_INDICES)
+
+
+def with_mask(dataset: Dataset, mask: np.ndarray | None) -> Dataset:
+    """The same rows, of which only those that a boolean mask marks may be found. Nothing is rebuilt."""
+    return dataset if mask is None else dataset.replace(mask=np.ascontiguousarray(mask, bool).view(np.uint8))
+
+
+@inline_subkernel
+def is_allowed(dataset: Dataset, row: int) -> bool:
+    return len(dataset.mask) == 0 or load_scalar(dataset.mask, row) != 0
+
+
+@inline_subkernel
+def _next_duplicate(dataset: Dataset, row: int) -> int:
+    return int64(load_scalar(dataset.next_duplicate, row)) if len(dataset.next_duplicate) else NO_ROW
+
+
+@subkernel
+def rerank_candidate(dataset: Dataset, row: int, queries: RowMatrix, query: int, collector: Collector) -> int:
+    """Measure a row exactly, and offer it and its duplicates to the collector. Return what became of it."""
+    if not is_allowed(dataset, row) and _next_duplicate(dataset, row) == NO_ROW:
+        return MASKED
+    exact = distance(dataset.metric, dataset.rows, row, queries, query)
+    max_distance = load_scalar(collector.max_distance, query)
+    if exact > max_distance:
+        return TOO_FAR if exact > max_distance * _TIE_MARGIN else LOST_TIE
+    outcome = LOST_TIE
+    while row != NO_ROW:
+        if is_allowed(dataset, row):
+            if not collect(collector, query, exact, row):
+                break  # Later duplicates would lose too.
+            outcome = KEPT
+        row = _next_duplicate(dataset, row)
+    return outcome
+
+
+@inline_subkernel
+def insert_candidate(dataset: Dataset, row: int, exact: float, top_k: TopK, query: int, size: int) -> int:
+    """The same for a row that is measured already, and a query with a sorted list. Return its new size."""
+    while row != NO_ROW:
+        if is_allowed(dataset, row):
+            if not sorted_insert(top_k, query, size, exact, row):
+                break
+            size = min(size + 1, top_k.k)
+        row = _next_duplicate(dataset, row)
+    return size

@@ -1,0 +1,61 @@
+"""Input under which a metric would give wrong neighbours with no error."""
+
+import numpy as np
+import pytest
+from neighbors.helpers import assert_same
+from scipy import sparse
+
+from nearwood import KNeighborsRegressor, NearestNeighbors
+
+PARIS, VERSAILLES, ROME = [48.9, 2.35], [48.8, 2.13], [41.9, 12.5]
+
+
+@pytest.mark.parametrize("place", [PARIS, [0.5, 120], [-2.0, 0.3]])
+def test_haversine_refuses_degrees(place):
+    model = NearestNeighbors(n_neighbors=1, metric="haversine")
+    with pytest.raises(ValueError, match="numpy.radians"):
+        model.fit([place, [0, 0]])
+    with pytest.raises(ValueError, match="numpy.radians"):
+        model.fit(np.radians([VERSAILLES, ROME])).kneighbors([place])
+
+
+def test_haversine_takes_the_poles_in_float32():
+    X = np.radians([[90, 360], [-90, -180]]).astype(np.float32)
+    assert NearestNeighbors(metric="haversine").fit(X).kneighbors(X, 2)[0][0, 1] == pytest.approx(np.pi)
+
+
+def test_a_stored_model_of_degrees_opens_and_refuses_queries():
+    model = NearestNeighbors(n_neighbors=1, metric="haversine").fit(np.radians([VERSAILLES, ROME]))
+    model._set_state(model._get_state() | {"rows": np.array([VERSAILLES, ROME])})
+    with pytest.raises(ValueError, match="radians"):
+        model.kneighbors([PARIS])
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])
+def test_a_metric_that_returns_nan_is_refused(method, layout):
+    X = layout(np.arange(6.0)[:, None])
+    model = NearestNeighbors(metric=lambda x, y: np.nan if y.sum() == 4 else 1.0).fit(X)
+    with pytest.raises(ValueError, match="NaN as the distance to training row 4"):
+        getattr(model, method)(X[:1])
+
+
+def test_a_named_metric_that_returns_nan_is_refused():
+    model = NearestNeighbors(metric="mahalanobis", metric_params={"VI": -np.eye(2)}).fit(np.eye(2))
+    with pytest.raises(ValueError, match="gave NaN"):
+        model.kneighbors(np.eye(2), 1)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "dice", "sokalsneath"])
+def test_rows_of_zeros_are_each_others_neighbours(metric):
+    X = np.array([[True, False], [False, False], [True, True]])
+    assert_same(NearestNeighbors(metric=metric).fit(X).kneighbors(X[1:2], 1), ([[0]], [[1]]))
+
+
+def test_negative_distances_cannot_be_inverted():
+    X, y = [[1.0], [2], [3]], [10, 20, 30]
+    model = KNeighborsRegressor(2, metric=lambda x, y: -x @ y).fit(X, y)
+    assert model.predict([[1]]) == 25
+    with pytest.raises(ValueError, match="negative distance"):
+        model.set_params(weights="distance").predict([[1]])
+    assert model.set_params(metric=lambda x, y: abs(x - y).sum() - 1e-16).fit(X, y).predict([[1]]) == 10
