@@ -1,7 +1,10 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
+import sklearn.datasets
 import sklearn.tree
 from export.models import case, every_kind, whole_rows
 from numpy.testing import assert_allclose, assert_array_equal
@@ -39,7 +42,7 @@ def stump(x, estimator=nw.DecisionTreeClassifier):
     "x",
     [
         1.7e9 + np.arange(2001),
-        2**24 + np.arange(100),
+        2**24 + np.arange(2, 102),
         1 + np.arange(100) * 1e-9,
         37.771 + np.arange(100) * 1e-6,
         np.arange(1, 101) * 1e-300,
@@ -59,6 +62,57 @@ def test_to_sklearn_refuses_two_thresholds_with_no_float32_between_them(rng):
     with pytest.raises(ValueError, match="too coarse"):
         nw.to_sklearn(model)
     assert_array_equal(nw.to_sklearn(model, encode=True).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        nw.DecisionTreeClassifier(),
+        nw.DecisionTreeClassifier(pruning="reduced_error", random_state=0),
+        nw.DecisionTreeRegressor(splitter="random", random_state=0),
+        nw.C45Classifier(min_cases=1),
+    ],
+    ids=repr,
+)
+def test_to_sklearn_refuses_exactly_when_a_training_row_would_change_its_leaf(model, container, rng):
+    outcomes = set()
+    for _ in range(60):
+        # Values on a grid of quarter steps of float32, so that some lie halfway between two.
+        centre = np.float32(rng.choice([1, -2, np.pi, 1.7e9]))
+        steps = rng.integers(-40, 40, (16, 2)) * rng.choice([1, 3, 37])
+        X = float(centre) + steps * float(np.spacing(centre)) / 4
+        X[0, 0] = rng.choice([np.nan, X[0, 0]])
+        model.fit(container(X), steps.sum(axis=1) + rng.normal(size=16) * 20 > 0)
+        converted = nw.to_sklearn(model, missing="heaviest", X=np.zeros((1, 2)))
+        is_right = np.array_equal(converted.apply(X), model.apply(X))
+        outcomes.add(is_right)
+        if is_right:
+            nw.to_sklearn(model, missing="heaviest")
+        else:
+            with pytest.raises(ValueError, match="too coarse"):
+                nw.to_sklearn(model, missing="heaviest")
+    assert outcomes == {True, False}
+
+
+def test_to_sklearn_remembers_the_training_rows(tmp_path):
+    merged = stump([np.pi, np.pi + 1e-11])[0]
+    wine = sklearn.datasets.load_wine()
+    plain = nw.DecisionTreeClassifier().fit(wine.data, wine.target)
+    nw.save(merged, tmp_path / "merged")
+    nw.save(plain, tmp_path / "plain")
+    with pytest.raises(ValueError, match="too coarse"):
+        nw.to_sklearn(nw.load(tmp_path / "merged"))
+    pruned = nw.load(tmp_path / "plain").prune(max_leaves=5)
+    assert_array_equal(nw.to_sklearn(pruned).apply(wine.data), pruned.apply(wine.data))
+
+
+def test_to_sklearn_asks_for_rows_if_fit_left_no_record():
+    model, X = stump([1.0, 2.0])
+    model._set_fitted(model._fitted()._replace(survives_float32=None))
+    with pytest.raises(ValueError, match="no record.*pass X="):
+        nw.to_sklearn(model)
+    assert_array_equal(nw.to_sklearn(model, X=X).predict(X), model.predict(X))
 
 
 def test_to_sklearn_judges_by_the_rows_that_it_is_given():

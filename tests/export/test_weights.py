@@ -36,7 +36,23 @@ def test_sample_weights_that_sum_to_the_rows_still_say_so(estimator):
     model = estimator().fit(X, Y == "late", sample_weight=[0.5, 1.5] * 50)
     for text in every_text(model):
         assert "40 rows" in text and "weighted" in text
-    assert nw.export_rules(model)[0].counts is None
+
+
+@pytest.mark.parametrize("pruning", [None, "reduced_error", "cross_validated"])
+def test_true_counts_under_weights_that_vary_within_a_class(pruning, rng, tmp_path):
+    X = rng.normal(size=(400, 3))
+    y = (X.sum(axis=1) + rng.normal(size=400)).round().clip(-1, 1).astype(int)
+    weight = rng.integers(4, size=400) * rng.random(400)
+    model = nw.DecisionTreeClassifier(pruning=pruning, random_state=0).fit(X, y, weight)
+    nw.save(model, tmp_path / "model")
+    for twin in (model, nw.load(tmp_path / "model").prune(max_leaves=5)):
+        reached = twin.decision_path(X).toarray().astype(bool)
+        for rule in [*nw.export_rules(twin), *nw.export_rules(twin, max_depth=1)]:
+            assert sum(rule.counts.values()) == rule.rows
+            if pruning != "reduced_error":  # That sets rows aside.
+                assert (
+                    rule.counts == pd.Series(y[reached[:, rule.node] & (weight > 0)]).value_counts().to_dict()
+                )
 
 
 @pytest.mark.parametrize("weight", [None, np.ones(100), np.arange(100) > 0])

@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     node: int  # as `apply` numbers it
     is_leaf: bool  # False where `max_depth` cut the tree
     is_weighted: bool  # whether `support`, `confidence`, `shares` or a predicted number rest on weights
-    counts: dict[Any, int] | None  # {class: training rows} for a tree fitted with class weights
+    counts: dict[Any, int] | None  # {class: training rows} for a tree fitted with weights
 
     def __str__(self) -> str:
         weighted = "weighted " if self.is_weighted else ""

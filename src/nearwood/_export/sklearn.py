@@ -7,9 +7,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
 
-from .._tree.estimators.id3_c45 import C45Classifier
+from .._tree.rounding import thresholds_for_float32, to_float32
 from .codegen_common import BinaryTree, single_branch_for_missing, to_binary_tree
-from .float32 import column_finer_than_float32, to_float32
 from .formatting import count_text
 from .sklearn_encoder import rewrite_tests
 from .view import TreeView
@@ -29,8 +28,8 @@ _WAY_OUT = "Pass encode=True for a pipeline that is exact."
 def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exact", X: Any = None) -> Any:
     """A fitted scikit-learn tree with the same answers and leaf numbers, for tools such as shap and dtreeviz.
 
-    scikit-learn rounds its input to float32. A tree whose thresholds are too fine for that is refused, unless
-    `encode` is True.
+    scikit-learn rounds its input to float32. If that sends a training row to another leaf, the tree is
+    refused, unless `encode` is True.
 
     Parameters
     ----------
@@ -42,7 +41,7 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
     missing : {"exact", "heaviest"}, default="exact"
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     X : table, default=None
-        Judge the rounding by these rows instead of by the thresholds: refuse only if one changes its leaf.
+        Check the rounding on these rows instead of on the training rows.
     """
     view = TreeView(decision_tree)
     tree = to_binary_tree(view, single_branch_for_missing(view, missing, "a scikit-learn tree"))
@@ -59,12 +58,10 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
             "scikit-learn trees know only tests of numbers. Pass encode=True for a pipeline that turns the "
             "other tests into columns of 0 and 1."
         )
-    if isinstance(decision_tree, C45Classifier):
-        # Its thresholds are training values, which must still go left when they are rounded up.
-        threshold = np.maximum(threshold, to_float32(threshold))
+    threshold = thresholds_for_float32(view.nodes)[tree.source]
     estimator = _estimator(view, tree, feature, threshold, len(view.columns))
     if X is None:
-        _check_thresholds(view)
+        _check_training_rows(view)
     else:
         _check_rows(view, estimator, X)
     if hasattr(decision_tree, "feature_names_in_"):
@@ -72,12 +69,17 @@ def to_sklearn(decision_tree: Any, *, encode: bool = False, missing: str = "exac
     return estimator
 
 
-def _check_thresholds(view: TreeView) -> None:
-    column = column_finer_than_float32(view.nodes)
-    if column is not None:
+def _check_training_rows(view: TreeView) -> None:
+    survives = view.model._survives_float32
+    if survives is None:
         raise ValueError(
-            f"scikit-learn rounds its input to float32, which is too coarse for the thresholds of column "
-            f"{view.keys[column]!r}. {_WAY_OUT} Or pass X= to check only the rows that you will use."
+            "scikit-learn rounds its input to float32, and a tree from Dask or from an older file has no "
+            f"record of whether that changes its answers. {_WAY_OUT} Or pass X= to check some rows."
+        )
+    if not survives:
+        raise ValueError(
+            "scikit-learn rounds its input to float32, which is too coarse for this tree: it sends training "
+            f"rows to other leaves. {_WAY_OUT} Or pass X= to check only the rows that you will use."
         )
 
 

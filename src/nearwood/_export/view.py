@@ -67,14 +67,17 @@ class TreeView:
         return has_class_weight or not np.allclose(self.nodes.weight, self.nodes.n_rows, rtol=1e-9, atol=0)
 
     def true_counts(self, node: int) -> dict[Any, int] | None:
-        """For a tree fitted with class weights, the training rows of each class at a node; otherwise None.
+        """For a tree fitted with weights, the training rows of each class at a node; otherwise None.
 
-        They are not known if rows of one class differed in weight or arrived in part, or for several outputs.
+        They are not known where rows arrived in part, or for several outputs.
         """
         row_weights = self.model._class_row_weights
         if len(self.classes) != 1 or row_weights is None:
             return None
-        counts = self.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
+        if self.model._class_counts is not None:
+            counts = self.model._class_counts[node]
+        else:
+            counts = self.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
         whole = np.rint(counts)
         if whole.sum() != self.nodes.n_rows[node] or np.abs(counts - whole).max() > 0.01:
             return None

@@ -21,9 +21,10 @@ from ..pruning.folds import cross_validation_folds, hold_out
 from ..pruning.holdout import HOLDOUT_METHODS, prune_by_validation
 from ..pruning.scoring import BRIER_SCORES
 from ..redaction import redact
+from ..rounding import survives_float32
 from ..settings import LabelledRows, Settings, Targets
 from ..tree import Tree
-from .class_row_weights import class_row_weights
+from .class_row_weights import class_counts, class_row_weights, counts_after_pruning
 from .parameters import CONSTRAINTS, Seeds, feature_count, make_seeds
 from .persistence import Fitted, from_state, to_state
 
@@ -43,6 +44,8 @@ class BaseTree(BaseEstimator):
     _has_fractional_rows = False  # Whether a row with a missing cell takes all branches.
     _tie_margin = 0.0  # Class shares this close count as equal.
     _class_row_weights: np.ndarray | None
+    _class_counts: np.ndarray | None
+    _survives_float32: bool | None
 
     categorical_features: Any
     ccp_alpha: float
@@ -142,7 +145,11 @@ class BaseTree(BaseEstimator):
         else:
             nodes = grow(None).nodes
         row_weights = class_row_weights(targets if train is None else targets.take(train))
-        return self._set_fitted(Fitted(schema, classes, nodes, row_weights, cross_validation))
+        counts = class_counts(nodes, rows, train, row_weights, self.n_jobs)
+        survives = survives_float32(schema, nodes, table, self.n_jobs)
+        return self._set_fitted(
+            Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives)
+        )
 
     def _check_parameters(self) -> None:
         for name, constraint in self._constraints.items():
@@ -201,6 +208,8 @@ class BaseTree(BaseEstimator):
             max_features_=feature_count(getattr(self, "max_features", None), tree.n_features),
             is_categorical_=is_categorical if is_categorical.any() else None,
             _class_row_weights=fitted.class_row_weights,
+            _class_counts=fitted.class_counts,
+            _survives_float32=fitted.survives_float32,
             tree_=tree,
         )
         record_features(attributes, schema)
@@ -290,7 +299,10 @@ class BaseTree(BaseEstimator):
         if max_leaves is not None:
             nodes = best_first(tree.with_nodes(nodes), max_leaves)
         pruned = copy.deepcopy(self, {id(tree): tree, id(self.schema_): self.schema_})  # Neither can change.
-        return pruned._set_fitted(Fitted(self.schema_, pruned._classes, nodes, self._class_row_weights))
+        counts = counts_after_pruning(self._class_counts, tree.nodes, nodes)
+        return pruned._set_fitted(
+            pruned._fitted()._replace(nodes=nodes, cross_validation=None, class_counts=counts)
+        )
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree; return the `ccp_alphas` at which it shrinks, and its `impurities` then."""
@@ -344,12 +356,24 @@ class BaseTree(BaseEstimator):
             state["schema_"], state["tree_"] = self._redacted()
         return state
 
-    def _get_state(self) -> dict[str, Any]:
-        schema, tree = self._redacted()
+    def _fitted(self) -> Fitted:
+        """The inverse of `_set_fitted`."""
         cross_validation = None
         if hasattr(self, "cv_results_"):
             cross_validation = CrossValidation(vars(self)["ccp_alpha_"], self.cv_results_)
-        return to_state(Fitted(schema, self._classes, tree.nodes, self._class_row_weights, cross_validation))
+        return Fitted(
+            self.schema_,
+            self._classes,
+            self.tree_.nodes,
+            self._class_row_weights,
+            cross_validation,
+            self._class_counts,
+            self._survives_float32,
+        )
+
+    def _get_state(self) -> dict[str, Any]:
+        schema, tree = self._redacted()
+        return to_state(self._fitted()._replace(schema=schema, nodes=tree.nodes))
 
     def _set_state(self, state: Any) -> None:
         self._check_parameters()

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from ..settings import Targets
+from ..nodes import Nodes
+from ..predicting import Predictor
+from ..settings import LabelledRows, Targets
+from ..topology import parents, ranges, sum_over_subtree
 
 
 def class_row_weights(targets: Targets) -> np.ndarray | None:
@@ -22,3 +25,37 @@ def class_row_weights(targets: Targets) -> np.ndarray | None:
     if not np.array_equal(by_class[codes], weight):
         return np.full(len(by_class), np.nan)
     return None if (by_class == 1).all() else by_class
+
+
+def class_counts(
+    nodes: Nodes,
+    rows: LabelledRows,
+    train: np.ndarray | None,
+    row_weights: np.ndarray | None,
+    n_jobs: int | None,
+) -> np.ndarray | None:
+    """(nodes, classes): the rows of each class, among those at the positions `train` or else among all.
+
+    None if they follow from the nodes and `row_weights`, and for anything but one column of labels.
+    """
+    y, n_classes, weight = rows.targets
+    if weight is None or row_weights is None or not np.isnan(row_weights[0]) or len(n_classes) != 1:
+        return None
+    places = Predictor(nodes).leaves(rows.table, n_jobs) * n_classes[0] + y[:, 0]
+    counted = weight > 0 if train is None else train[weight[train] > 0]
+    at_leaves = np.bincount(places[counted], minlength=nodes.value.size).reshape(-1, n_classes[0])
+    return sum_over_subtree(parents(nodes), at_leaves).astype(np.int32)
+
+
+def counts_after_pruning(counts: np.ndarray | None, nodes: Nodes, pruned: Nodes) -> np.ndarray | None:
+    """The `class_counts` of a tree that is `nodes` with some subtrees cut off."""
+    if counts is None:
+        return None
+    old_number = np.zeros(len(pruned.feature), np.intp)
+    level = np.zeros(1, np.intp)
+    while len(level):
+        n_children = pruned.n_children[level]
+        children = ranges(pruned.first_child[level], n_children)
+        old_number[children] = ranges(nodes.first_child[old_number[level]], n_children)
+        level = children
+    return counts[old_number]

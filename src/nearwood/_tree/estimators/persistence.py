@@ -18,12 +18,15 @@ class Fitted(NamedTuple):
     nodes: Nodes
     class_row_weights: np.ndarray | None = None  # See the function of that name.
     cross_validation: CrossValidation | None = None
+    class_counts: np.ndarray | None = None  # See the function of that name.
+    survives_float32: bool | None = None  # Likewise.
 
 
 def to_state(fitted: Fitted) -> dict[str, Any]:
     state = {"schema": fitted.schema.to_json(), "classes": fitted.classes, "nodes": fitted.nodes._asdict()}
-    if fitted.class_row_weights is not None:
-        state["class_row_weights"] = fitted.class_row_weights
+    for name in ("class_row_weights", "class_counts", "survives_float32"):
+        if getattr(fitted, name) is not None:
+            state[name] = getattr(fitted, name)
     if fitted.cross_validation is not None:
         state["ccp_alpha"], state["cv_results"] = fitted.cross_validation
     return state
@@ -53,4 +56,11 @@ def from_state(state: Any, is_classifier: bool, has_fractional_rows: bool) -> Fi
         shape = (len(classes[0]) if classes else 1,)
         require(isinstance(row_weights, np.ndarray) and row_weights.shape == shape, "its weights are no list")
         require(row_weights.dtype == np.float64 and not (row_weights <= 0).any(), "a weight is not positive")
-    return Fitted(schema, classes, nodes, row_weights, cross_validation)
+
+    counts = state.get("class_counts")
+    if counts is not None:
+        is_table = isinstance(counts, np.ndarray) and counts.shape == nodes.value[:, 0].shape
+        require(is_table and counts.dtype == np.int32 and counts.min() >= 0, "its class counts are no table")
+    survives = state.get("survives_float32")
+    require(isinstance(survives, bool | None), "survives_float32 is neither true nor false")
+    return Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives)
