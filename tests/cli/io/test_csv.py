@@ -219,6 +219,10 @@ def test_the_header_of_r_is_one_name_short(separator):
     assert read("\n".join(lines).replace(",", separator)) == (["x", "z", "y"], rows)
 
 
+def test_spaces_between_decimal_commas():
+    assert read("1,5 2,5 a\n2,5 3,5 b\n" * 4)[1][:2] == [[1.5, 2.5, "a"], [2.5, 3.5, "b"]]
+
+
 def test_the_comments_of_c45_are_not_labels():
     rows = [[i % 7, "FM"[i % 3 == 0], ["well", "sick"][i % 2]] for i in range(40)]
     assert read("".join(f"{x},{sex},{y}.|{900 + 7 * i}\n" for i, (x, sex, y) in enumerate(rows)))[1] == rows

@@ -17,6 +17,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import nearwood as nw
+from nearwood._cli.io.datasets import read_training
+from nearwood._cli.options import ColumnOptions, FileOptions
 
 NAMES = ["mass", "home town", "seen", "label"]
 ROWS = [
@@ -39,7 +41,7 @@ def save_arff(name):
     header = (
         "% Birds\n@RELATION some birds\n@attribute mass INTEGER [0,20]\n"
         "@attribute 'home town' {'São Paulo', 'Oslo, N', unused}\n"
-        '@attribute seen date "dd/MM/yyyy"\n@attribute label{yes,no}\n\n@data\n'
+        '@attribute seen date "dd/MM/yyyy"\n@attribute label{yes,no} % at last\n\n@data\n'
     )
     lines = [f"{'?' if x is None else x}, '{town}',{day:%d/%m/%Y},{y}\r\n" for x, town, day, y in ROWS]
     write(name, header + "".join(lines))
@@ -86,6 +88,37 @@ def test_sheets(refused, monkeypatch):
     assert "nearwood[excel]" in refused("rank t.xlsx --target label")
 
 
+def test_a_cover_sheet_and_numbers_typed_as_text():
+    with pd.ExcelWriter("t.xlsx") as workbook:
+        pd.DataFrame({"About": ["Saved today"]}).to_excel(workbook, sheet_name="Cover")
+        typed = {"price": ["1.200,50", "7,25"], "sold": ["45.000", "3.000"], "y": ["a", "b"]}
+        pd.DataFrame(typed).to_excel(workbook, sheet_name="Sales", index=False)
+    assert read(None, "y", "t.xlsx")[1] == [[1200.5, 45000, "a"], [7.25, 3000, "b"]]
+
+
+def test_json_lines_keep_their_cells_or_name_the_line(nearwood, refused):
+    line = '{"id": 12345678901234567891, "at": "2024-01-01T10:00:00+02:00", "x": 1, "y": "a"}\n'
+    write("t.jsonl", line)
+    nearwood("fit t.jsonl --target y --drop id,at -o m")
+    written = nearwood("predict m t.jsonl --keep id,at").out.split()[1]
+    assert written == "12345678901234567891,2024-01-01T10:00:00+02:00,a"
+    write("t.jsonl", line + "\n" + line[:-2] + ",}\n")
+    assert "Line 3" in refused("predict m t.jsonl")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "5,2024-01-01 10:30\n6,2024-01-01 10:30\n",
+        "PAR1\ty\n1\t5\n2\t5\n",
+        "x," + "m" * 255 + "ustard\n1,5\n2,5\n",
+    ],
+    ids=["LIBSVM", "Parquet", "tar"],
+)
+def test_text_is_not_taken_for_another_format(content):
+    assert len(read(content)[1]) == 2
+
+
 def test_sparse_arff():
     header = "@relation r\n@attribute a real\n@attribute b real\n@attribute y {0,1}\n@data\n"
     assert read(header + "{0 2.5, 2 1}\n{1 3}\n")[1] == [[2.5, 0, "1"], [0, 3, "0"]]
@@ -111,9 +144,6 @@ def test_libsvm(nearwood, rng, zero_based):
 
 
 def test_libsvm_stays_sparse():
-    from nearwood._cli.io.datasets import read_training
-    from nearwood._cli.options import ColumnOptions, FileOptions
-
     write("wide.txt", "+1 1:1 5000000:2\n-1 7:1\n")
     X = read_training("wide.txt", ColumnOptions(), FileOptions()).X
     assert sparse.issparse(X) and X.shape == (2, 5_000_000) and X.nnz == 3

@@ -1,9 +1,10 @@
 """What the cells of a text file mean, at fit and afterwards."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from cli_helpers import read, write
 
@@ -18,6 +19,27 @@ def test_codes_that_are_written_differently_stay_different(nearwood, codes):
     write("codes.csv", "code,y\n" + "".join(f"{code},c{i}\n" for i, code in enumerate(codes.split())) * 3)
     nearwood("fit codes.csv --target y --categorical code -o m")
     assert nearwood("predict m codes.csv").out.split()[1:4] == ["c0", "c1", "c2"]
+
+
+@pytest.mark.parametrize("first", [1234567890123456789, 12345678901234567890])
+def test_long_numbers_are_not_merged(first):
+    content = "account,serial,y\n" + "".join(f"{first + i % 2},{first + i},a\n" for i in range(12))
+    assert read(content)[1][:2] == [[str(first), "a"], [str(first + 1), "a"]]
+
+
+def test_times_of_day(nearwood):
+    assert [row[0] for row in read("at,y\n" + "9:30,a\n12:00:01,b\n" * 3)[1][:2]] == [
+        timedelta(hours=9.5),
+        timedelta(hours=12, seconds=1),
+    ]
+    nearwood("fit data.csv --target y -o m")
+    assert nearwood("predict m data.csv").out.split()[1:3] == ["a", "b"]
+
+
+def test_a_model_of_the_first_release_takes_durations_as_counts(nearwood):
+    nw.save(nw.DecisionTreeClassifier().fit({"wait": [0, 1000]}, ["a", "b"]), "m")
+    pq.write_table(pa.table({"wait": pa.array([0, 1000], pa.duration("ms"))}), "new.parquet")
+    assert nearwood("predict m new.parquet").out.split()[1:] == ["a", "b"]
 
 
 def test_a_quoted_word_is_a_word(nearwood):

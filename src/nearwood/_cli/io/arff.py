@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..options import FileOptions
 from .readers import InMemoryReader
 
-_DECLARATION = re.compile(r"""\s*@attribute\s+("[^"]*"|'[^']*'|[^\s{]+)\s*(.*?)\s*$""", re.I)
+_DECLARATION = re.compile(r"""\s*@attribute\s+("[^"]*"|'[^']*'|[^\s{]+)\s*(\{.*\}|.*?)\s*(?:%.*)?$""", re.I)
 _NUMERIC = ("numeric", "real", "integer")
 _DEFAULT_DATES = "yyyy-MM-dd'T'HH:mm:ss"
 _JAVA_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H"}
@@ -40,7 +40,7 @@ def _with_plain_declarations(lines: IO[str], date_formats: list[str | None]) -> 
     The library has no dates, and would cut the fraction off an `integer`, which to Weka is any number.
     """
     for line in lines:
-        if declared := _DECLARATION.match(line):
+        if declared := _DECLARATION.match(line.rstrip()):
             name, kind = declared.groups()
             is_date = kind.lower().startswith("date")
             written = re.sub(r"""^(["'])(.*)\1$""", r"\2", kind[len("date") :].strip()).replace("\\", "")

@@ -86,6 +86,8 @@ def typed_column(cells: pa.ChunkedArray, options: ParseOptions) -> RawColumn:
 
 def plain_numbers(cells: pa.ChunkedArray, options: ParseOptions) -> RawColumn | None:
     """A column of text that holds only numbers such as -1.5, or None. This is the fast `parsing.numbers`."""
+    if len(cells) > _PROBED_ROWS and plain_numbers(cells[:_PROBED_ROWS], options) is None:
+        return None
     numbers = _cast(cells, options)
     if numbers is None:
         cells = pc.ascii_trim_whitespace(cells)
@@ -106,7 +108,9 @@ def _cast(cells: pa.ChunkedArray, options: ParseOptions) -> pa.ChunkedArray | No
             numbers = cells.cast(kind)
         except pa.ArrowInvalid:
             continue
-        return None if _has_leading_zeros(cells) else _narrowed(numbers) if whole else numbers
+        if not whole and pc.any(pc.match_substring(cells[:_PROBED_ROWS], ".")).as_py():
+            return numbers
+        return None if _has_leading_zeros(cells) else _narrowed(numbers, cells)
     return None
 
 
@@ -115,16 +119,17 @@ def _has_leading_zeros(cells: pa.ChunkedArray) -> bool:
     lengths = pc.binary_length(cells)
     if pc.max(lengths).as_py() in (None, 1):
         return False
-    suspects = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)))
-    return bool(pc.any(pc.ascii_is_alnum(suspects)).as_py())
+    is_suspect = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+    return bool(pc.any(pc.and_(is_suspect, pc.ascii_is_alnum(cells))).as_py())
 
 
-def _narrowed(whole: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Small whole numbers, the most common kind, take a quarter of the memory."""
-    largest = max(abs(extreme or 0) for extreme in pc.min_max(whole).as_py().values())
-    if largest > MAX_EXACT_INT and not whole.null_count:
-        return whole
-    return whole.cast(pa.int16() if largest < 2**15 else pa.float64(), safe=False)
+def _narrowed(numbers: pa.ChunkedArray, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Small whole numbers in a quarter of the memory, and others as floats. None if two would merge."""
+    largest = max(abs(extreme or 0) for extreme in pc.min_max(numbers).as_py().values())
+    if largest < 2**15 and pa.types.is_integer(numbers.type):
+        return numbers.cast(pa.int16())
+    floats = numbers.cast(pa.float64(), safe=False)
+    return None if largest >= MAX_EXACT_INT and len(floats.unique()) < len(cells.unique()) else floats
 
 
 def declared(cells: DictionaryColumn) -> DictionaryColumn:

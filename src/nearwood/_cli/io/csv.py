@@ -42,6 +42,7 @@ class CsvReader(TableReader):
         self.has_header, self.remarks = layout.has_header, layout.remarks
         self.n_blank_columns = layout.n_blank_columns
         self._head = "".join(head[layout.first_line :])
+        self._n_empty_rows = 0
         self._n_rows = size * len(head) // max(length, 1)
         self._null_words = sorted(self.parse_options.missing.intersection(MISSING))
         self.parse_options.expects_point = layout.separator != ";"
@@ -62,7 +63,6 @@ class CsvReader(TableReader):
             words_lost = cells and any(cells[position[name]].null_count for name in verbatim)
             return cells, self._parse(*block, [])[0] if words_lost else cells, n_empty_rows
 
-        self._n_empty_rows = 0
         for cells, as_written, n_empty_rows in map_ahead(parse, self._blocks(), thread_count(None)):
             self._n_empty_rows += n_empty_rows
             while self.n_blank_columns and _holds_text(cells[-self.n_blank_columns :]):
@@ -123,7 +123,7 @@ class CsvReader(TableReader):
         """The block's columns, and how many empty rows it had. A null word in quotes stays text."""
         width, separator, data = len(self.names), self._layout.separator, text.encode()
         n_empty_rows = 0
-        if width > 1 and _matches(rf'(^|[\r\n])[ \t,"{re.escape(separator)}]+[\r\n]', data):
+        if width > 1 and _may_have_empty_rows(data, separator):
             lines, kept = list(io.StringIO(text, newline="")), []
             for row in split_rows(lines, separator):
                 n_empty_rows += len(row.cells) > 1 and is_blank(row.cells)
@@ -182,9 +182,17 @@ def _parse_standard(data: bytes, layout: Layout, null_words: list[str]) -> list[
         return None
 
 
+def _may_have_empty_rows(data: bytes, separator: str) -> bool:
+    """A pattern that starts with one known byte is found far faster than one that starts with a choice."""
+    empty_row = rf'[ \t,"{re.escape(separator)}]+[\r\n]'
+    return any(_matches(start + empty_row, data) for start in ("^", "\n", "\r"))
+
+
 def _matches(pattern: str, data: bytes) -> bool:
     """`re.search`, but many times faster, and without holding up other threads."""
-    return bool(pc.match_substring_regex(pa.scalar(data), pattern).as_py())
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    uncopied = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return bool(pc.match_substring_regex(uncopied, pattern)[0].as_py())
 
 
 def _holds_text(columns: Sequence[pa.ChunkedArray]) -> bool:

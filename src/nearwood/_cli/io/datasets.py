@@ -19,7 +19,7 @@ from .ids import leave_out_ids
 from .memory import held_in_memory
 from .readers import Columns, TableReader
 from .target import Target, read_like, read_target, refuse_class_per_row
-from .type_inference import infer_column
+from .type_inference import infer_column, infer_columns
 
 _POSITIONS = ("first", "last")
 
@@ -163,11 +163,8 @@ def _read_columns(
     weights = _read_weights(cells[weight], reader, weight, labels) if weight else None
     # Rows without a group are one group.
     groups = infer_column(cells[group], reader, group, True).codes if group else None  # type: ignore[union-attr]
-    features = {
-        name: infer_column(cells.pop(name), reader, name, name in categorical)
-        for name in file_columns
-        if name not in dropped and name != target
-    }
+    cells = {name: cells[name] for name in file_columns if name not in dropped and name != target}
+    features = infer_columns(cells, reader, categorical)
     pa.default_memory_pool().release_unused()  # Fitting needs the memory that the text took.
     empty = [name for name, column in features.items() if is_missing(column).all()]
     left_out = leave_out_empty(features, empty) | leave_out_ids(features, insisted)

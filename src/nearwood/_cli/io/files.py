@@ -25,20 +25,21 @@ _DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARFF_START = re.compile(r"\s*(%.*\s+)*+@relation\b", re.I)
 _JSON_LINES_START = re.compile(r'\s*\{\s*"[^\n]*"\s*:')
-_LIBSVM_LINE = re.compile(r"[+-]?\d[\d.,e+-]*(\s+qid:\d+)?(\s+\d+:[+-]?[\w.+-]+)*\s*(#.*)?", re.I)
+_LIBSVM_LABEL = r"[+-]?\d+((,\d+)+|\.\d*)?(e[+-]?\d+)?"
+_LIBSVM_LINE = re.compile(rf"{_LIBSVM_LABEL}(\s+qid:\d+)?(\s+\d+:[\w.+-]+)*\s*(#.*)?", re.I)
 # What is not read: its name, then a pattern for its first bytes, then its extensions.
 _OTHER_KINDS = [
-    ("an archive", rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar", ".zip .7z .rar .tar"),
+    ("an archive", rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar *\0", ".zip .7z .rar .tar"),
     ("compressed with zstd or LZ4", rb"\x28\xb5\x2f\xfd|\x04\x22\x4d\x18", ""),
     ("a pickle", rb"\x80[\x02-\x05]", ".pkl .pickle .joblib"),
     ("a NumPy file", rb"\x93NUMPY", ".npz"),
     ("an HDF5 file", rb"\x89HDF", ""),
-    ("a database", rb"SQLite format 3|.{8}DUCK", ".mdb .accdb .dbf"),
-    ("an ORC or Avro file", rb"ORC[\0-\x1f]|Obj\x01", ".orc .avro"),
+    ("a database", rb"SQLite format 3|.{8}DUCK.\0", ".mdb .accdb .dbf"),
+    ("an ORC or Avro file", rb"Obj\x01", ".orc .avro"),
     ("in Feather's first format", rb"FEA1\0", ""),
     (
         "a file of R, MATLAB, SAS, SPSS or Stata",
-        rb"MATLAB \d",
+        rb"MATLAB \S+ MAT-file",
         ".rds .rdata .rda .mat .sas7bdat .xpt .sav .dta",
     ),
     ("a Matrix Market file", rb"%%MatrixMarket", ""),
@@ -92,7 +93,7 @@ def _open_stream(
         return open_sheet(label, options, file, known, labels)
     encoding = options.encoding or "utf-8-sig"
     first_text = start.decode(encoding, "ignore").removeprefix("\ufeff")
-    if "\0" in first_text.rstrip("\0")[:1000]:
+    if first_text.rstrip("\0").count("\0") > len(first_text) / 10:  # UTF-16, or not text at all
         raise _wrong_encoding(label, options)
     if suffix in (".libsvm", ".svm", ".svmlight") or (not options.separator and _is_libsvm(first_text)):
         from .libsvm import LibsvmReader

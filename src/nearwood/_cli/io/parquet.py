@@ -113,9 +113,10 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _starts_as_parquet(path: Path) -> bool:
+    """A text file may start with the name PAR1 too."""
     with path.open("rb") as file:
         start = file.read(len(MAGIC) + 1)
-    return start.startswith(MAGIC) and start[-1] < ord(" ")  # A text file may start with the name PAR1.
+    return start.startswith(MAGIC) and start[-1] < ord(" ") and not start[-1:].isspace()
 
 
 def _is_hidden(name: str) -> bool:

@@ -8,6 +8,7 @@ from datetime import datetime, time
 from functools import cache, cached_property
 from typing import Any, Self
 
+from ..._data.scalars import to_builtin
 from ..._data.spelling import MISSING_WORDS, parse_text
 from ..options import FileOptions
 
@@ -98,9 +99,9 @@ def number(word: str, mark: str) -> float | None:
     return value if type(value) in (float, int) else None
 
 
-def is_value(word: str) -> bool:
+def is_value(word: str, with_unit: bool = True) -> bool:
     """Whether this is written as a number, a quantity or a date, and so is unlikely to be a name."""
-    if (quantity := _WITH_UNIT.fullmatch(word)) and not word.isalnum():
+    if with_unit and (quantity := _WITH_UNIT.fullmatch(word)) and not word.isalnum():
         word = quantity[2]
     return number(word, ".") is not None or number(word, ",") is not None or bool(_DATE_START.match(word))
 
@@ -147,7 +148,7 @@ def dates(words: Sequence[str], options: ParseOptions, known: str | None) -> tup
     `known` is the order that this column had before. It settles words that fit two.
     """
     if all(map(_CLOCK.fullmatch, words)):
-        return list(map(_clock, words)), None
+        return [to_builtin(_clock(word)) for word in words], None
     if pattern := options.said.date_format:
         has_clock = re.search("%[HIM]", pattern)
         given = [_strptime(word, pattern) for word in words] if has_clock else _moments(words, pattern)

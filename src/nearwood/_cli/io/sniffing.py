@@ -129,9 +129,11 @@ def _find_separator(lines: list[str], labels: bool, known: Collection[str]) -> s
         if rows and (width := _usual_width(rows)) > 1:
             regular = [row.cells for row in rows if len(row.cells) == width]
             cells = [cell.strip() for row in regular[-10:] for cell in row[:_ROWS_JUDGED]]
-            n_values = sum(is_value(cell) and not set(cell) & set(";\t|") for cell in cells)
+            n_values = sum(is_value(cell, with_unit=False) and not set(cell) & set(";\t|") for cell in cells)
             regularity[separator], last_row[separator] = len(regular) / len(rows), regular[-1]
-            score[separator] = regularity[separator] + n_values / len(cells) / 4 - 0.1 * (separator == SPACES)
+            score[separator] = regularity[separator] + n_values / len(cells) / 4
+    if SPACES in score and sum("," in cell and is_value(cell) for cell in last_row[SPACES]) < 2:
+        score[SPACES] -= 0.1  # Spaces are common inside fields, but not between numbers such as "1,5 2,5".
     # A space or a bar may be inside a field, as in "5 kg,a" and "1,2,well.|917". It leaves "kg,a" unsplit.
     for weak in {SPACES, "|"} & score.keys():
         unsplit = "".join(cell for cell in last_row[weak] if not is_value(cell))

@@ -1,7 +1,7 @@
 """What a file's cells mean: decided from the cells at fit, and by the model's schema afterwards."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,14 +10,33 @@ from ..._data import Column
 from ..._data.column import as_dictionary
 from ..._data.readers import RawColumn
 from ..._data.spelling import has_leading_zero
+from ..._runtime import thread_count
 from .. import console
 from . import parsing
 from .columns import TextColumn, declared, is_text, plain_numbers, typed_column
-from .readers import TableReader
+from .prefetch import map_ahead
+from .readers import Columns, TableReader
 
 # With more distinct values than this, or with fractions, a column of numbers is not a list of codes.
 _MAX_CODES = 8
+_MIN_ROWS_FOR_THREADS = 10_000
 _WHOLE_CODE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
+
+
+def infer_columns(cells: Columns, reader: TableReader, categorical: Collection[str]) -> dict[str, RawColumn]:
+    """`infer_column` for each of `cells`, freeing each in turn. Plain numbers are read on threads."""
+
+    def as_numbers(name: str) -> RawColumn | None:
+        may_be_numbers = is_text(cells[name]) and not reader.typed and name not in categorical
+        return plain_numbers(cells[name], reader.parse_options) if may_be_numbers else None
+
+    columns, names = {}, list(cells)
+    if len(cells[names[0]]) < _MIN_ROWS_FOR_THREADS:
+        return {name: infer_column(cells[name], reader, name, name in categorical) for name in names}
+    for name, numbers in zip(names, map_ahead(as_numbers, names, thread_count(None)), strict=True):
+        columns[name] = numbers or infer_column(cells[name], reader, name, name in categorical)
+        del cells[name]
+    return columns
 
 
 def infer_column(
@@ -58,6 +77,10 @@ def _as_numbers(text: TextColumn) -> RawColumn | None:
             console.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
             return None
     values = parsing.numbers(text.words, options)
+    long = {value for value in values if isinstance(value, int)}
+    if len(set(map(float, long))) < len(long):
+        console.note(f"Column {text.name!r} has more digits than a float keeps, so it holds categories.")
+        return None
     if values.count(None) == len(values) and (split := parsing.without_unit(text.words)):
         values = parsing.numbers(split[0], options)
         if not _are_quantities(values):
@@ -112,9 +135,11 @@ def cast_to_schema(
 ) -> RawColumn:
     """Read a column as what the model expects. `name` is the file's spelling of the column's name."""
     options, kinds, key = reader.parse_options, column.value_kinds or {"category"}, str(column.name)
+    is_numeric = kinds <= {"number", "boolean"}
+    if is_numeric and pa.types.is_duration(cells.type):  # Release 0.1.0 fitted on the stored counts.
+        cells = cells.cast(pa.int64())
     if not is_text(cells):
         return typed_column(cells, options)
-    is_numeric = kinds <= {"number", "boolean"}
     if is_numeric and (numbers := plain_numbers(cells, options)):
         return numbers
     text = TextColumn(cells, reader, name, first_row)
