@@ -78,7 +78,7 @@ def _as_numbers(text: TextColumn) -> RawColumn | None:
             return None
     values = parsing.numbers(text.words, options)
     long = {value for value in values if isinstance(value, int)}
-    if len(set(map(float, long))) < len(long):
+    if len({float(value) for value in long}) < len(long):
         console.note(f"Column {text.name!r} has more digits than a float keeps, so it holds categories.")
         return None
     if values.count(None) == len(values) and (split := parsing.without_unit(text.words)):
