@@ -19,6 +19,8 @@ _HOMES: dict[str, str] = {
     "gain_ratio": "._tree.measures",
     "gini_index": "._tree.measures",
     "score_features": "._tree.measures",
+    # Explanations
+    "shap_values": "._tree.shapley.api",
     # Neighbours
     "NearestNeighbors": "._neighbors.estimators.unsupervised",
     "KNeighborsTransformer": "._neighbors.estimators.unsupervised",

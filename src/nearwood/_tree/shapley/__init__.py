@@ -1,0 +1,1 @@
+"""Exact path-dependent Shapley values. `api` is the public function, and `walk` explains the method."""

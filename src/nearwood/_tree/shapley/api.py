@@ -1,0 +1,92 @@
+"""`shap_values`: a model's Shapley values for a table, in the shapes that the shap library plots."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data import Schema, Table, open_input
+from ..._data.column import as_dictionary
+from ..._data.containers import is_series
+from ..._data.readers import distinct, read_column
+from ..estimators.base import BaseTree
+from ..tree import Tree
+from .explainer import explainer_of
+
+
+class ShapValues(NamedTuple):
+    """`shap.Explanation(**result._asdict())` takes these. A row's prediction is its base plus its values."""
+
+    values: np.ndarray  # (rows, columns), and a last axis for classes or for several outputs
+    base_values: np.ndarray  # (rows,), with the same last axis: the mean prediction, by training weight
+    data: np.ndarray  # (rows, columns): the cells, as objects unless every column holds numbers
+    feature_names: list[str]
+
+
+def shap_values(model: Any, X: Any, *, n_jobs: int | None = None, verbose: bool | None = None) -> ShapValues:
+    """How far each column moved each row's prediction from the mean: exact path-dependent Shapley values.
+
+    They explain `predict_proba` for a classifier, and `predict` for a regressor. With several outputs, the
+    last axis lists the outputs, or the classes of one output after those of another.
+
+    Parameters
+    ----------
+    model : a fitted nearwood tree or forest
+    X : any table that `predict` takes
+    n_jobs, verbose : default=None
+        In place of the model's own.
+    """
+    trees = trees_of(model)
+    schema = model.schema_
+    table = schema.read(X, model)
+    values, base_values = explainer_of(trees).explain(
+        table, model.n_jobs if n_jobs is None else n_jobs, model.verbose if verbose is None else verbose
+    )
+    if values.shape[2] == 1 and not model._classes:
+        values, base_values = values[:, :, 0], base_values[:, 0]
+    names = _unnamed(table.n_columns) if schema.names is None else map(str, schema.names)
+    return ShapValues(values, base_values, _cells(schema, table, X), list(names))
+
+
+@functools.lru_cache(4)
+def _unnamed(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(n_columns))
+
+
+def trees_of(model: Any) -> list[Tree]:
+    """The trees whose mean is the model's answer."""
+    if not isinstance(model, BaseTree):
+        kind = type(model)
+        hint = " Pass the model inside it, such as pipeline[-1]." if hasattr(model, "steps") else ""
+        raise TypeError(
+            f"Shapley values need a nearwood tree or forest, not {kind.__module__}.{kind.__name__}.{hint}"
+        )
+    return [model._fitted_tree()]
+
+
+def _cells(schema: Schema, table: Table, X: Any) -> np.ndarray:
+    """The cells in the user's terms, for a plot's labels."""
+    if schema._numeric:
+        return table.dense(order="F") if table.matrix is None or table.is_sparse else table.matrix
+    cells = np.empty((table.n_rows, table.n_columns), object)
+    given = None
+    for index, (column, numbers) in enumerate(zip(schema.columns, table.columns, strict=True)):
+        if column.kind == "number":
+            cells[:, index] = numbers
+            continue
+        found, codes = distinct(numbers)
+        levels = list(map(column.decode, found.tolist()))
+        if column.categories is not None and levels[-1] is None and not table.is_sparse:
+            # A category that the model does not know has no code, but it should still show.
+            given = given or open_input(_series_as_dicts(X, table.n_rows))
+            position = given.names.index(column.name) if column.name in (given.names or ()) else index
+            codes, levels, _ = as_dictionary(read_column(given.dense_columns()[position]))
+        cells[:, index] = np.fromiter([*levels, None], object).take(codes)
+    return cells
+
+
+def _series_as_dicts(X: Any, n_rows: int) -> Any:
+    """A pandas Series stands for a row, alone or in a list."""
+    if isinstance(X, list | tuple):
+        return [row.to_dict() if is_series(row) else row for row in X]
+    return X.to_dict() if is_series(X) and n_rows == 1 else X
