@@ -77,7 +77,7 @@ def _as_numbers(text: TextColumn) -> RawColumn | None:
             console.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
             return None
     values = parsing.numbers(text.words, options)
-    long = {value for value in values if isinstance(value, int)}
+    long: set[int] = {value for value in values if isinstance(value, int)}
     if len({float(value) for value in long}) < len(long):
         console.note(f"Column {text.name!r} has more digits than a float keeps, so it holds categories.")
         return None
