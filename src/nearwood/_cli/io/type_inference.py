@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..._data import Column
 from ..._data.column import as_dictionary
 from ..._data.readers import RawColumn
+from ..._data.scalars import MAX_EXACT_INT
 from ..._data.spelling import has_leading_zero
 from ..._runtime import thread_count
 from .. import console
@@ -77,7 +78,7 @@ def _as_numbers(text: TextColumn) -> RawColumn | None:
             console.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
             return None
     values = parsing.numbers(text.words, options)
-    long: set[int] = {value for value in values if isinstance(value, int)}
+    long = {value for value in values if value is not None and abs(value) >= MAX_EXACT_INT}
     if len({float(value) for value in long}) < len(long):
         console.note(f"Column {text.name!r} has more digits than a float keeps, so it holds categories.")
         return None
