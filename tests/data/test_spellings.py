@@ -5,6 +5,7 @@ import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -216,7 +217,7 @@ def test_values_that_float64_would_merge_are_refused(form):
     assert len(np.unique(table.columns[0][:100])) == 100
 
 
-@pytest.mark.parametrize("y", [[LONG, LONG + 1, 0], [LONG, LONG + 1, 0.5]])
+@pytest.mark.parametrize("y", [[LONG, LONG + 1, 0], [LONG, LONG + 1, 0.5], [str(LONG), str(LONG + 1), "0"]])
 def test_regression_targets_that_float64_would_merge_are_refused(y):
     with pytest.raises(ValueError, match="y holds .* which float64 cannot tell apart"):
         nearwood.DecisionTreeRegressor().fit([[0], [1], [2]], y)
@@ -321,3 +322,50 @@ def test_sparse_offsets_out_of_order_are_refused():
 
 def test_true_stored_twice_is_one():
     assert fit_schema(sparse.csr_array(([True, True], [0, 0], [0, 2]), (1, 1)))[1].dense() == 1
+
+
+@pytest.mark.parametrize("at_fit", ["f2", "f4", "f8", "U9"])
+@pytest.mark.parametrize("later", ["f2", "f4", "f8", "U9"])
+def test_fractions_match_in_every_width(at_fit, later):
+    cells = np.array([["0.1"], ["-5.9"], ["100.1"], ["0.25"], ["0.7"]])
+    schema, table = fit_schema(cells[:4].astype(at_fit), [0])
+    expected = [*table.columns[0], nan]
+    assert_array_equal(schema.read(cells.astype(later)).columns[0], expected)
+    assert_array_equal([schema.read([row]).dense().item() for row in cells.astype(later).tolist()], expected)
+
+
+@pytest.mark.parametrize("pair", [[256.2, 256.25], [1048576.2, 1048576.25]])
+def test_a_number_and_its_nearest_narrow_float_can_both_be_categories(pair):
+    for at_fit in pair, list(map(str, pair)):
+        schema = fit_schema({"c": at_fit}, ["c"])[0]
+        for later in pair, list(map(str, pair)):
+            assert schema.read({"c": later}).columns[0].tolist() == [0, 1]
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="longdouble is float64 here")
+def test_long_doubles_keep_their_digits():
+    ids = np.array([[2**62], [2**62 + 1]]).astype(np.longdouble)
+    for X in ids, {"x": ids[:, 0]}, pd.DataFrame(ids):
+        assert column_of(X, [0]).categories == (2**62, 2**62 + 1)
+        with pytest.raises(ValueError, match="float64 cannot tell apart"):
+            fit_schema(X)
+    assert fit_labels(ids[:, 0], 2)[0][0].tolist() == [2**62, 2**62 + 1]
+
+
+def test_a_long_decimal_that_a_float_could_hold_is_still_exact():
+    assert column_of({"x": [Decimal(2**62), Decimal(2**62 + 1)]}, ["x"]).categories == (2**62, 2**62 + 1)
+
+
+@pytest.mark.parametrize("categorical", ["auto", ["t"]])
+def test_the_hour_that_repeats_when_clocks_go_back_is_two_hours(categorical):
+    utc = pd.Series(pd.to_datetime(["2024-10-27 00:30", "2024-10-27 01:30"] * 3, utc=True))
+    local = utc.dt.tz_convert("Europe/Oslo")
+    objects = [moment.astimezone(ZoneInfo("Europe/Oslo")) for moment in map(pd.Timestamp.to_pydatetime, utc)]
+    spellings = [utc, local, objects, list(local), pa.array(local)]
+    for at_fit in [*spellings, local.astype("category")]:
+        schema, table = fit_schema({"t": at_fit}, categorical)
+        assert len(np.unique(table.columns[0])) == 2
+        for later in spellings:
+            for each in schema, Schema.from_json(schema.to_json()):
+                assert_array_equal(each.read({"t": later}).columns[0], table.columns[0])
+    assert fit_labels(objects, 6)[1].ravel().tolist() == [0, 1] * 3

@@ -13,11 +13,13 @@ from uuid import UUID
 
 import numpy as np
 
-from .scalars import MAX_EXACT_INT, Kind, kind_of, seconds_of
+from .scalars import MAX_EXACT_INT, Kind, as_written, kind_of, seconds_of
 from .spelling import Text, as_text, parse_text
 
 _INTERVAL = re.compile(r"[(\[]\S+, \S+[)\]]")
 _POINT_ZERO = re.compile(r"\.0(?=[,)\]])")
+NARROW_FLOATS = (np.float32, np.float16)
+_MAX_WRITTEN_DIGITS = 10  # A float32 with more digits than this was rounded from a shorter number.
 
 
 class Categories:
@@ -48,7 +50,10 @@ class Categories:
 
     @cached_property
     def _code_by_key(self) -> dict[Any, int]:
-        return {category_key(value): code for code, value in enumerate(self.values)}
+        """A float is also found by the shorter number that it may have been rounded from."""
+        floats = [(code, value) for code, value in enumerate(self.values) if type(value) is float]
+        shorter = {as_written(value, width): code for width in NARROW_FLOATS for code, value in floats}
+        return shorter | {category_key(value): code for code, value in enumerate(self.values)}
 
     @cached_property
     def _codes_by_spelling(self) -> dict[Any, list[int]]:
@@ -72,6 +77,14 @@ class Categories:
                 f"holds the float {value!r}, which has too few digits to say which category it is. "
                 "Keep long whole numbers as integers or as text."
             )
+        code = self._find(value)
+        if code is None and type(value) is float:
+            for width in NARROW_FLOATS:
+                if code is None and (shorter := as_written(value, width)) != value:
+                    code = self._find(shorter)
+        return code
+
+    def _find(self, value: Any) -> int | None:
         if value in self.exact_codes:
             return self.exact_codes[value]
         key = category_key(value)
@@ -122,11 +135,8 @@ def category_key(value: Any) -> Any:
     if isinstance(value, int):
         return value
     if isinstance(value, float):
-        return int(value) if value.is_integer() else _as_written(value)
+        if value.is_integer():
+            return int(value)
+        # 1048576.25 is the float32 nearest to 1048576.2, but one column may well hold both.
+        return value if float(f"{value:.{_MAX_WRITTEN_DIGITS}g}") == value else as_written(value)
     return kind_of(value), round(seconds_of(value), 6)
-
-
-def _as_written(number: float) -> float:
-    """0.1 for the float32 nearest to 0.1, which as a float64 is 0.10000000149."""
-    narrow = np.float32(number)  # A fraction is below 2^52, so this cannot overflow.
-    return float(str(narrow)) if float(narrow) == number else number

@@ -1,6 +1,6 @@
 """Whatever users pass as X, as a matrix of numbers or as a list of columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .readers import library_of, native_numbers
-from .scalars import may_be_rounded
+from .scalars import is_long_double_beyond_float64, may_be_rounded
 from .sparse_input import checked_matrix, is_sparse_number_type, matrix_of_frame
 
 Name = str | int
@@ -62,6 +62,8 @@ def _open(X: Any, as_numbers: bool) -> RawInput:
         raise ValueError("Expected array-like (array or non-string sequence), got None.")
     frame = as_frame(X)
     if frame is None:
+        if isinstance(X, Iterator):
+            raise TypeError(f"A {type(X).__name__} can be read only once. Pass a list of its rows.")
         return _from_array(np.asarray(X))
     library, names = library_of(frame), names_of(frame)
     if library == "pandas":
@@ -121,7 +123,7 @@ def _from_array(array: np.ndarray) -> RawInput:
     if np.ma.is_masked(array):
         return RawInput(shape, columns=list(array.T), typed=False)
     array = np.asarray(array)
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" or is_long_double_beyond_float64(array):
         return RawInput(shape, columns=list(array.T), typed=False)
     return RawInput(shape, matrix=native_numbers(array), boolean=array.dtype.kind == "b")
 
@@ -159,8 +161,9 @@ def _from_rows(rows: Sequence[Any], as_numbers: bool) -> RawInput:
     for index, row in enumerate(rows):
         if not (type(row) is list or is_sequence(row)) or len(row) != width:
             raise ValueError(f"Row {index} does not have {width} cells, as the first row does.")
-    # NumPy would turn numbers beside text into text, and booleans beside numbers into numbers.
-    if all(isinstance(cell, int | float | np.number) and type(cell) is not bool for cell in rows[0]):
+    # NumPy would turn numbers beside text into text and booleans beside numbers into numbers, and drop masks.
+    is_numeric = all(isinstance(cell, int | float | np.number) and type(cell) is not bool for cell in rows[0])
+    if is_numeric and not isinstance(rows[0], np.ma.MaskedArray):
         array = np.asarray(rows)
         if array.dtype.kind in "iufc" and (as_numbers or not may_be_rounded(array)):
             return _from_array(array)
@@ -173,8 +176,22 @@ def is_series(X: Any) -> bool:
     return library_of(X) == "pandas" and hasattr(X, "to_dict") and X.ndim == 1
 
 
+def field_names(row: Any) -> Sequence[Any]:
+    """The names in a named tuple, a NumPy record or a row from a database; none for any other row."""
+    if isinstance(row, np.void):
+        return row.dtype.names or ()
+    if hasattr(type(row), "_fields"):
+        return row._fields
+    return row.keys() if type(row).__module__ == "sqlite3" else ()
+
+
 def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
     if name not in row:
+        if name == 0:
+            raise ValueError(
+                "The row has no key 0. If the model was fitted without column names, give it a list of rows, "
+                "or the keys 0, 1, ..."
+            )
         raise ValueError(f"The row has no key {name!r}. Give every column; None stands for a missing cell.")
     return row[name]
 

@@ -111,7 +111,8 @@ def _inferred_column(name: str | int | None, levels: list[Any], all_text: bool) 
     if n_values > _MAX_NUMBERS_AMONG_WORDS:
         raise ValueError(
             f"mixes {PLURALS[kind]} with text such as {words[0]!r}. Replace the text "
-            "with None if it means missing, or list the column in categorical_features."
+            "with None if it means missing, leave out its row if that is a header, or list the column in "
+            "categorical_features."
         )
     return None
 
@@ -162,7 +163,8 @@ def refuse_merged_cells(cells: NumericColumn, categorical: bool) -> None:
 
 
 def refuse_merged_numbers(values: list[Any]) -> None:
-    """Raise if two different built-in numbers among these values are one float64."""
+    """Raise if two different built-in numbers among these values, or spelt by them, are one float64."""
+    values = [parse_text(value) if isinstance(value, Text) else value for value in values]
     long = {value for value in values if isinstance(value, int | float) and abs(value) >= MAX_EXACT_INT}
     exact = np.array(sorted(long), object)
     _refuse_merged(exact, exact.astype(np.float64))

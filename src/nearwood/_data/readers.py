@@ -1,14 +1,24 @@
 """One column of any library, in one of two forms: an array of numbers, or codes into a list of values."""
 
+import contextlib
 import sys
 from collections import defaultdict
+from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrow_factorize import factorize_text
-from .scalars import Kind, exceeds_float64, may_be_rounded, seconds, to_builtin, unusable
+from .scalars import (
+    Kind,
+    exceeds_float64,
+    is_in_repeated_hour,
+    is_long_double_beyond_float64,
+    may_be_rounded,
+    seconds,
+    to_builtin,
+)
 
 _MIN_ROWS_TO_COUNT = 500  # Fewer whole numbers are quicker to sort than to count.
 _MAX_COUNTERS = 1 << 16
@@ -111,10 +121,12 @@ def _distinct_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] |
 
 
 def _from_numpy(array: np.ndarray) -> RawColumn:
+    if array.ndim != 1:
+        raise ValueError(f"Expected one cell a row, got shape {array.shape}. Give each value its own column.")
     if isinstance(array, np.ma.MaskedArray):
         return _with_missing(_from_numpy(array.data), np.ma.getmaskarray(array))
     kind = array.dtype.kind
-    if kind in "biufc":
+    if kind in "biufc" and not is_long_double_beyond_float64(array):
         return NumericColumn(native_numbers(np.asarray(array)), "boolean" if kind == "b" else "number")
     if kind in "Mm":
         return _from_times(array)
@@ -180,12 +192,18 @@ def _factorize_by_address(array: np.ndarray) -> DictionaryColumn | None:
 
 
 def _factorize(cells: list[Any]) -> DictionaryColumn:
+    """Converts only the distinct cells, unless Python cannot tell which those are."""
+    with contextlib.suppress(TypeError):  # A masked cell has no hash.
+        codes, levels = _distinct_objects(cells)
+        has_datetimes = datetime in set(map(type, levels))
+        if not (has_datetimes and any(map(is_in_repeated_hour, levels))):
+            return DictionaryColumn(codes, list(map(to_builtin, levels)))
+    return DictionaryColumn(*_distinct_objects(list(map(to_builtin, cells))))
+
+
+def _distinct_objects(cells: list[Any]) -> tuple[np.ndarray, list[Any]]:
     position: dict[Any, int] = defaultdict(count().__next__)
-    try:
-        codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
-    except TypeError:
-        raise unusable(next((cell for cell in cells if cell.__hash__ is None), cells[0])) from None
-    return DictionaryColumn(codes, [to_builtin(cell) for cell in position])
+    return np.fromiter(map(position.__getitem__, cells), np.intp, len(cells)), list(position)
 
 
 def _from_pandas(series: Any) -> RawColumn:

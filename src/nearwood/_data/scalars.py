@@ -2,7 +2,7 @@
 
 import math
 import sys
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -34,6 +34,8 @@ def to_builtin(cell: Any) -> Any:
     """The cell as a built-in type, or None if it is missing. Nanoseconds stay NumPy's."""
     if type(cell) is str or type(cell) is int or cell is None:
         return cell
+    if type(cell) is datetime:
+        return cell if cell.tzinfo is None else _unambiguous(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return _numpy_time_to_builtin(cell)
     if isinstance(cell, bool | np.bool_):
@@ -59,6 +61,22 @@ def to_builtin(cell: Any) -> Any:
     return _library_type_to_builtin(cell)
 
 
+def _unambiguous(moment: datetime) -> datetime:
+    """A time in the hour that repeats when clocks go back, with its offset in place of its zone.
+
+    Python takes the two 02:30s of that night for equal, and neither for equal to the same moment in UTC.
+    """
+    if not is_in_repeated_hour(moment):
+        return moment
+    return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
+
+
+def is_in_repeated_hour(cell: Any) -> bool:
+    if type(cell) is not datetime or cell.tzinfo is None:
+        return False
+    return cell.utcoffset() != cell.replace(fold=1 - cell.fold).utcoffset()
+
+
 def _numpy_time_to_builtin(cell: Any) -> Any:
     microseconds = cell.astype(f"{cell.dtype.char}8[us]")
     value = microseconds.item()  # None for NaT, and an int beyond the range of Python's times
@@ -68,9 +86,9 @@ def _numpy_time_to_builtin(cell: Any) -> Any:
 
 
 def _number_to_builtin(cell: Any) -> int | float | None:
-    """A float, unless that would lose digits of a whole number."""
+    """A float, unless it is a long whole number in a type that holds more digits than a float."""
     number = float(cell)
-    if MAX_EXACT_INT <= abs(number) < math.inf and int(cell) == cell and int(cell) != number:
+    if MAX_EXACT_INT <= abs(number) < math.inf and type(cell) is not np.float32 and int(cell) == cell:
         return int(cell)
     return None if math.isnan(number) else number
 
@@ -86,16 +104,12 @@ def _library_type_to_builtin(cell: Any) -> Any:
         if isinstance(cell, pandas.Period):
             cell = cell.to_timestamp()
         if isinstance(cell, pandas.Timestamp) and cell.tzinfo is not None:
-            return cell if cell.nanosecond else cell.to_pydatetime()
+            return cell if cell.nanosecond else _unambiguous(cell.to_pydatetime())
         if isinstance(cell, pandas.Timestamp | pandas.Timedelta):
             return to_builtin(cell.to_numpy())
     if isinstance(cell, datetime):
-        return datetime.combine(cell.date(), cell.timetz())
-    raise unusable(cell)
-
-
-def unusable(cell: Any) -> TypeError:
-    return TypeError(
+        return to_builtin(datetime.combine(cell.date(), cell.timetz()))
+    raise TypeError(
         f"Each cell of the argument must be a string, a number or a date, not {type(cell).__name__!r}."
     )
 
@@ -121,6 +135,19 @@ def exceeds_float64(numbers: np.ndarray) -> bool:
 def may_be_rounded(numbers: np.ndarray) -> bool:
     """Whether some of these floats are so large that a whole number may have lost digits to become them."""
     return numbers.dtype.kind == "f" and bool((np.abs(numbers) >= np.float64(MAX_EXACT_INT)).any())
+
+
+def is_long_double_beyond_float64(numbers: np.ndarray) -> bool:
+    """Whether these are extended floats, some so large that float64 may merge two whole numbers."""
+    return numbers.dtype.char == "g" and may_be_rounded(numbers)
+
+
+def as_written(number: float, width: type[np.floating] = np.float32) -> float:
+    """0.1 for the float of this width nearest to 0.1, such as 0.10000000149. Other numbers stay."""
+    if number.is_integer() or abs(number) > 2 ** np.finfo(width).nmant:  # The type has no fractions there.
+        return number
+    narrow = width(number)
+    return float(str(narrow)) if float(narrow) == number else number
 
 
 def in_order(values: list[Any]) -> list[Any]:

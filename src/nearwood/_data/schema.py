@@ -10,7 +10,17 @@ from scipy import sparse
 from . import scalars
 from .column import Column
 from .column_map import CELL_ERRORS, column_error, map_columns
-from .containers import Name, RawInput, as_frame, cell_of, is_sequence, is_series, names_of, open_input
+from .containers import (
+    Name,
+    RawInput,
+    as_frame,
+    cell_of,
+    field_names,
+    is_sequence,
+    is_series,
+    names_of,
+    open_input,
+)
 from .feature_names import are_text, check_features
 from .readers import NumericColumn, library_of, read_column
 from .sparse_input import stored_and_zero
@@ -56,26 +66,39 @@ class Schema:
             if type(cells[0]) in (float, int, str) or not all(map(is_sequence, cells)):
                 return self._read_rows([cells])
             X = dict(zip(self._keys, cells, strict=True))
-        elif isinstance(X, list | tuple):
-            if X and self._text_names and self._is_row(X[0]):
-                X = [row.to_dict() if self._is_row(row) else row for row in X]
+        elif isinstance(X, list | tuple) and not self._is_named_row(X):
+            if X and self.names and self._is_named_row(X[0]):
+                X = [self._named_cells(row) for row in X]
             if X and all(isinstance(row, Mapping) for row in X):
                 return self.read({key: [cell_of(row, key) for row in X] for key in self._keys}, owner)
         elif (frame := as_frame(X)) is not None:
             X = frame
             if 0 < len(frame) <= _MAX_ROWS_BY_CELL and (small := self._read_small_frame(frame)) is not None:
                 return small
-        elif self._is_row(X):
-            return self.read(X.to_dict(), owner)
+        elif self._is_named_row(X):
+            return self.read(self._named_cells(X), owner)
         return self._read_columns(open_input(X, as_numbers=self._numeric), owner)
 
-    def _is_row(self, X: Any) -> bool:
-        """Whether X is a pandas Series of one row's cells, rather than one of a column's."""
-        if type(X) is list or not is_series(X) or not X.index.is_unique:
+    def _is_named_row(self, X: Any) -> bool:
+        """Whether X is one row that names its cells as the columns are named. A Series may be a column."""
+        if type(X) is list or type(X) is dict or type(X) is tuple:
             return False
-        if any(isinstance(name, str) for name in self.names or ()):
-            return any(name in X.index for name in self.names or ())
-        return set(X.index) == set(self._keys)
+        if not is_series(X):
+            fields = set(field_names(X))
+            return all(key in fields for key in self._keys)
+        if not X.index.is_unique:
+            return False
+        if self.names is None:  # Labels in another order may be positions, or the names of a frame.
+            return list(X.index) == list(self._keys)
+        if any(isinstance(name, str) for name in self.names):
+            return any(name in X.index for name in self.names)
+        return set(X.index) == set(self.names)
+
+    def _named_cells(self, row: Any) -> Any:
+        """The row as a dict if it names its cells, else as it is."""
+        if not self._is_named_row(row):
+            return row
+        return row.to_dict() if is_series(row) else dict(zip(field_names(row), row, strict=True))
 
     def _read_small_frame(self, frame: Any) -> Table | None:
         """Read the cells as Python objects. None leaves the frame, and any error, to `_read_columns`."""

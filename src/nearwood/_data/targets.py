@@ -14,6 +14,7 @@ from .containers import as_frame, is_sequence, open_input
 from .inference import fit_column, refuse_merged_cells, refuse_merged_numbers
 from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, library_of, read_column
 from .scalars import NUMERIC_KINDS, in_order, to_builtin
+from .spelling import Text, as_text
 
 
 def is_flat(y: Any) -> bool:
@@ -147,6 +148,17 @@ def label_positions(labels: Any, classes: Any, name: str) -> np.ndarray:
     with _errors_about(name):
         codes = [None if label is None else known.code(label) for label in map(to_builtin, labels)]
     return np.array([-1 if code is None else code for code in codes], np.int32)
+
+
+def spelt_like(label: Any, classes: np.ndarray, name: str) -> Any:
+    """The class that the label spells. A new label stays, but as text or bytes if the classes are that."""
+    position = label_positions([label], classes, name)[0]
+    if position >= 0:
+        return classes[position]
+    if isinstance(label, Text) and isinstance(classes[0], Text):
+        text = as_text(label)
+        return text if isinstance(classes[0], str) else text.encode(errors="surrogateescape")
+    return label
 
 
 def encode_labels(y: Any, classes: Sequence[np.ndarray], n_rows: int | None = None) -> np.ndarray:

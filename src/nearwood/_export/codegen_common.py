@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Column
+from .._data.categories import NARROW_FLOATS
 from .._data.scalars import MAX_EXACT_INT, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
@@ -58,7 +59,7 @@ def number_codes(column: Column) -> dict[float, int]:
     """The code of every double that the model takes for one of the column's categories.
 
     Those are the categories that are numbers or times, the numbers that text such as "02134" spells, and the
-    same fractions in the other precision: the float32 nearest to 0.1 is the category 0.1.
+    same fractions in another precision: the float32 nearest to 0.1 is the category 0.1.
     """
     numbers = category_numbers(column)
     codes = {} if numbers is None else {number: code for code, number in enumerate(numbers)}
@@ -66,8 +67,9 @@ def number_codes(column: Column) -> dict[float, int]:
         number = parse_text(category) if isinstance(category, Text) else category
         if not isinstance(number, int | float) or not abs(number) < MAX_EXACT_INT:
             continue
-        narrow = np.float32(number)
-        for spelling in (float(number), float(narrow), float(str(narrow))):
+        with np.errstate(over="ignore"):
+            narrow = [width(number) for width in NARROW_FLOATS]
+        for spelling in (float(number), *map(float, narrow), *map(float, map(str, narrow))):
             with contextlib.suppress(ValueError):  # Two texts may spell one number, which then is neither.
                 if not math.isnan(code := column.encode_cell(spelling)):
                     codes.setdefault(spelling, int(code))
