@@ -369,3 +369,22 @@ def test_the_hour_that_repeats_when_clocks_go_back_is_two_hours(categorical):
             for each in schema, Schema.from_json(schema.to_json()):
                 assert_array_equal(each.read({"t": later}).columns[0], table.columns[0])
     assert fit_labels(objects, 6)[1].ravel().tolist() == [0, 1] * 3
+
+
+@pytest.mark.parametrize(
+    ("y", "outlier", "expected"),
+    [
+        ([b"a", b"b"], "b", b"b"),
+        (np.array([b"a", b"b"]), "other", b"other"),
+        (["a", "b"], b"other", "other"),
+        ([0, 1], "1", 1),
+        (np.array(["2024-01-01", "2024-02-01"], "M8[D]"), "2024-02-01", date(2024, 2, 1)),
+    ],
+)
+def test_an_outlier_label_is_spelt_as_the_classes_are(y, outlier, expected, tmp_path):
+    model = nearwood.RadiusNeighborsClassifier(0.1, outlier_label=outlier).fit([[0], [1]], y)
+    nearwood.save(model, tmp_path / "model")
+    for each in model, nearwood.load(tmp_path / "model"):
+        assert each.predict([[9]]).tolist() == [expected]
+        if expected in each.classes_.tolist():
+            assert each.predict_proba([[9]]).tolist() == [[0, 1]]

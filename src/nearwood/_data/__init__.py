@@ -23,6 +23,7 @@ from .targets import (
     is_flat,
     read_numbers,
     refuse_regression_target,
+    spelt_like,
     warn_if_column_vector,
 )
 from .weights import apply_class_weight, read_weights
@@ -45,5 +46,6 @@ __all__ = [
     "read_weights",
     "record_features",
     "refuse_regression_target",
+    "spelt_like",
     "warn_if_column_vector",
 ]

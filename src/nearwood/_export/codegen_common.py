@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Column
 from .._data.categories import NARROW_FLOATS
-from .._data.scalars import MAX_EXACT_INT, seconds_of
+from .._data.scalars import MAX_EXACT_INT, as_written, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.topology import heaviest_branch, parents, sum_of_children
@@ -67,9 +67,10 @@ def number_codes(column: Column) -> dict[float, int]:
         number = parse_text(category) if isinstance(category, Text) else category
         if not isinstance(number, int | float) or not abs(number) < MAX_EXACT_INT:
             continue
+        written = [float(number), *(as_written(float(number), width) for width in NARROW_FLOATS)]
         with np.errstate(over="ignore"):
-            narrow = [width(number) for width in NARROW_FLOATS]
-        for spelling in (float(number), *map(float, narrow), *map(float, map(str, narrow))):
+            rounded = [float(width(each)) for each in written for width in NARROW_FLOATS]
+        for spelling in dict.fromkeys([*written, *rounded]):
             with contextlib.suppress(ValueError):  # Two texts may spell one number, which then is neither.
                 if not math.isnan(code := column.encode_cell(spelling)):
                     codes.setdefault(spelling, int(code))

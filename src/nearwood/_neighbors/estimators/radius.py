@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data import Table
+from ..._data import Table, spelt_like
 from ..search.index import Index
 from ..voting import NO_NEIGHBORS, WeightedNeighbors, weigh_neighbors
 from .mixins import RadiusNeighborsMixin
@@ -67,12 +67,13 @@ class RadiusNeighborsClassifier(NeighborsClassifier, SupervisedRadiusNeighbors):
                 raise ValueError(
                     f"outlier_label={label!r} does not fit {len(classes)} outputs. Give one label for each."
                 )
-            for labels, one in zip(classes, self.outlier_label_, strict=True):
+            for output, (labels, one) in enumerate(zip(classes, self.outlier_label_, strict=True)):
                 if np.ndim(one):
                     raise TypeError(
                         f"The outlier_label of classes {labels} is supposed to be a scalar, got {one}."
                     )
-                if isinstance(one, str) != isinstance(labels[0], str):
+                self.outlier_label_[output] = spelt_like(one, labels, "outlier_label")
+                if isinstance(self.outlier_label_[output], str) != isinstance(labels[0], str):
                     raise TypeError(
                         f"The dtype of outlier_label {one} is inconsistent with classes {labels} in y."
                     )
