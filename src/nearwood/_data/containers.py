@@ -185,6 +185,11 @@ def field_names(row: Any) -> Sequence[Any]:
     return row.keys() if type(row).__module__ == "sqlite3" else ()
 
 
+def row_as_dict(row: Any) -> dict[Any, Any]:
+    """A pandas Series, or a row with `field_names`."""
+    return row.to_dict() if is_series(row) else dict(zip(field_names(row), row, strict=True))
+
+
 def cell_of(row: Mapping[Any, Any], name: Any) -> Any:
     if name not in row:
         if name == 0:

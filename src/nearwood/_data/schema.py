@@ -20,6 +20,7 @@ from .containers import (
     is_series,
     names_of,
     open_input,
+    row_as_dict,
 )
 from .feature_names import are_text, check_features
 from .readers import NumericColumn, library_of, read_column
@@ -68,15 +69,17 @@ class Schema:
             X = dict(zip(self._keys, cells, strict=True))
         elif isinstance(X, list | tuple) and not self._is_named_row(X):
             if X and self.names and self._is_named_row(X[0]):
-                X = [self._named_cells(row) for row in X]
+                X = [row_as_dict(row) if self._is_named_row(row) else row for row in X]
             if X and all(isinstance(row, Mapping) for row in X):
+                if len(X) <= _MAX_ROWS_BY_CELL:
+                    return self._read_rows([[cell_of(row, key) for key in self._keys] for row in X])
                 return self.read({key: [cell_of(row, key) for row in X] for key in self._keys}, owner)
         elif (frame := as_frame(X)) is not None:
             X = frame
             if 0 < len(frame) <= _MAX_ROWS_BY_CELL and (small := self._read_small_frame(frame)) is not None:
                 return small
         elif self._is_named_row(X):
-            return self.read(self._named_cells(X), owner)
+            return self.read(row_as_dict(X), owner)
         return self._read_columns(open_input(X, as_numbers=self._numeric), owner)
 
     def _is_named_row(self, X: Any) -> bool:
@@ -93,12 +96,6 @@ class Schema:
         if any(isinstance(name, str) for name in self.names):
             return any(name in X.index for name in self.names)
         return set(X.index) == set(self.names)
-
-    def _named_cells(self, row: Any) -> Any:
-        """The row as a dict if it names its cells, else as it is."""
-        if not self._is_named_row(row):
-            return row
-        return row.to_dict() if is_series(row) else dict(zip(field_names(row), row, strict=True))
 
     def _read_small_frame(self, frame: Any) -> Table | None:
         """Read the cells as Python objects. None leaves the frame, and any error, to `_read_columns`."""
