@@ -9,6 +9,7 @@ from ..settings import Settings, Targets
 from .assembly import assemble
 from .buffers import Task
 from .data.column_kinds import column_values
+from .decimals import cover_decimals
 from .fit_state import Job, prepare
 from .grower import COUNT_BINS, SEARCH, SETTLE, START
 from .memory import NoRoomForNodes, explain_memory
@@ -61,7 +62,8 @@ def _snap_thresholds(nodes: Nodes, job: Job, n_rows: int) -> None:
     def snap(column: int) -> None:
         values = np.sort(column_values(job.columns.source, column, n_rows))
         here = tests[nodes.feature[tests] == column]
-        nodes.threshold[here] = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
+        lowered = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
+        nodes.threshold[here] = cover_decimals(lowered, values)
 
     parallel_map(snap, np.unique(nodes.feature[tests]).tolist(), job.threads)
 
