@@ -64,3 +64,13 @@ def test_every_spelling_reaches_the_same_leaf(cells, categorical_features):
         assert module["leaf"]([cell]) == leaf, cell
         compared += 1
     assert compared > len(cells)
+
+
+def test_periods_are_dates_and_a_new_time_zone_is_refused():
+    months = pd.period_range("2024-01", periods=3, freq="M")
+    model = nearwood.DecisionTreeClassifier().fit(pd.DataFrame({"x": months}), range(3))
+    module = {}
+    exec(nearwood.export_python(model), module)
+    assert [module["predict"]([month]) for month in months] == [0, 1, 2]
+    with pytest.raises(ValueError, match="no time zone"):
+        module["predict"](["2024-01-01T00:00+01:00"])

@@ -22,6 +22,7 @@ POSTGRESQL_TYPES = {
     "date": "DATE",
     "datetime64": "TIMESTAMP",
     "timedelta64": "INTERVAL",
+    "bytes": "BYTEA",
 }
 
 
@@ -208,6 +209,9 @@ def test_booleans_held_as_text(engine, estimator, connect):
         (["3.10", "2", "x"], [3.1, 2.0, 7.0]),
         (["3.1", "3.10", "2"], ["3.10", "3.1", "2.0", "2"]),
         ([1, 2, "more"], ["1", "2", "more", "3"]),
+        ([True, 2, "more"], ["1", "TRUE", "2.0", "more", "0"]),
+        (["(0, 5]", "(5, 9]", "(9, 9.5]"], ["(0.0, 5.0]", "(5.0, 9.0]", "(9.0, 9.5]", "(0, 5]"]),
+        ([b"wet", "d'é".encode(), b"x"], [b"wet", "d'é".encode(), b"x", b"y"]),
         (pd.Categorical([0.1, 0.2, 0.3]), np.float32([0.1, 0.2, 0.3, 0.4])),
         (pd.Categorical([2**60, 2**60 + 1, 3]), [2**60 + 1, 2**60, 3]),
         (["1.5", "2.25", "7.5"], ["1.5", " ", "NA", "2.5", "7"]),
@@ -262,3 +266,43 @@ def test_a_misspelt_column_is_an_error_in_sqlite(dialect, cells, connect):
 def test_refusals_say_why(kind, options, message):
     with pytest.raises(ValueError, match=message):
         nw.export_sql(case(kind)[0], **options)
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_time_zone_on_one_side_only_stops_the_query(engine, as_text, connect):
+    plain = pd.Series(pd.to_datetime(["2024-01-01 10:00", "2024-01-01 11:00", None]))
+    both = [plain, plain.dt.tz_localize("America/Lima")]
+    both = [cells.astype(str).where(cells.notna()) for cells in both] if as_text else both
+    for at_fit, other in (both, both[::-1]):
+        sql = nw.export_sql(cart(at_fit, [0, 1, 2]), dialect=engine)
+        assert select(connect(engine, pd.DataFrame({"x": at_fit})), sql) == [0, 1, 2]
+        with pytest.raises(Exception, match=r"x should hold dates with(out)? a time zone, but holds 2024"):
+            select(connect(engine, pd.DataFrame({"x": other})), sql)
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+@pytest.mark.parametrize("words", [["f", "t"], ["No", "Yes"]])
+def test_words_that_were_loaded_as_booleans(engine, words, connect):
+    for stored in (words, [False, True]):
+        for dialect in dialects_for(engine):
+            sql = nw.export_sql(cart(words, [0, 1]), dialect=dialect)
+            assert select(connect(engine, pd.DataFrame({"x": stored})), sql) == [0, 1]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgresql"])
+def test_categories_that_were_loaded_as_timestamps(engine, connect):
+    days = ["2024-01-01", "2024-01-02", "2024-01-03T09:30"]
+    sql = nw.export_sql(cart(days, [0, 1, 2], categorical_features=["x"]), dialect=engine)
+    for stored in (days, pd.to_datetime(days, format="ISO8601")):
+        assert select(connect(engine, pd.DataFrame({"x": stored})), sql) == [0, 1, 2]
+
+
+def test_duckdb_plans_a_column_of_many_numbers_among_words(connect):
+    """A lookup of the numbers inside the lookup of the codes would take memory for every pair of arms."""
+    tickets = [f"{number:04}" for number in range(60)] + list("ABCD")
+    sql = nw.export_sql(cart(tickets, np.arange(64) // 8 % 2), dialect="duckdb")
+    database = connect("duckdb", pd.DataFrame({"x": tickets}))
+    (plan,) = database.execute("SELECT json_serialize_sql(?)", [f"SELECT {sql} FROM t"]).fetchone()
+    assert plan.count('"when_expr"') < 10 * len(tickets)
+    assert select(database, sql) == (np.arange(64) // 8 % 2).tolist()

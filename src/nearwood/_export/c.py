@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .._data.spelling import MISSING_WORDS
 from .._tree.topology import parents, sum_over_path
 from .codegen_common import (
     branch_shares,
     category_numbers,
-    category_texts,
     distinct_texts,
     heaviest_for_missing,
+    holds_text,
     number_codes,
+    text_codes,
 )
 from .view import TreeView
 
@@ -53,6 +55,7 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         "int32_t route_branch": _numbers(nodes.route_branch),
         "double value": _numbers(np.where(is_leaf[:, None, None], nodes.value, 0)),
         **_category_tables(view),
+        "char holds_text": [str(int(holds_text(column))) for column in view.columns],
     }
     max_pending = 0
     if view.has_fractional_rows:
@@ -84,6 +87,7 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         name=name,
         NAME=name.upper(),
         n_columns=len(columns),
+        missing_words=", ".join(map(_string, sorted(MISSING_WORDS))),
         n_outputs=tree.n_outputs,
         n_classes=tree.max_n_classes,
         tie_margin=repr(tree.tie_margin),
@@ -105,7 +109,7 @@ def _category_tables(view: TreeView) -> dict[str, list[str]]:
         if category_numbers(view.columns[at]) is not None:
             numbers[at] = sorted(number_codes(view.columns[at]).items())
         else:  # UTF-8 sorts as code points do, so this is the order of strcmp.
-            texts[at] = sorted((text, code) for code, text in enumerate(category_texts(view, at, "C")))
+            texts[at] = sorted(text_codes(view, at, "C").items())
     tables = {}
     for kind, c_type, pairs in (("number", "double", numbers), ("text", "char *const", texts)):
         known = [key for column in pairs for key, _ in column]

@@ -2,18 +2,22 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Column
-from .._data.categories import NARROW_FLOATS
-from .._data.scalars import MAX_EXACT_INT, as_written, seconds_of
+from .._data.categories import NARROW_FLOATS, category_key
+from .._data.scalars import MAX_EXACT_INT, as_written, is_zoned, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.topology import heaviest_branch, parents, sum_of_children
 from .view import TreeView
+
+_WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
 
 
 def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
@@ -55,6 +59,16 @@ def category_numbers(column: Column) -> list[float] | None:
     return list(map(seconds_of, categories)) if kinds in ({"datetime"}, {"duration"}) else None
 
 
+def holds_text(column: Column) -> bool:
+    """Whether an export takes this column's cells as text, not as doubles."""
+    return column.categories is not None and category_numbers(column) is None
+
+
+def is_zoned_column(column: Column) -> bool:
+    """Whether the column's dates, or the dates among its categories, have a time zone."""
+    return column.zoned or any(map(is_zoned, (column.categories or ())[:1]))
+
+
 def number_codes(column: Column) -> dict[float, int]:
     """The code of every double that the model takes for one of the column's categories.
 
@@ -82,6 +96,36 @@ def category_texts(view: TreeView, at: int, target: str) -> list[str]:
     return distinct_texts(
         view.columns[at].categories or (), f"the categories of column {view.keys[at]!r}", target
     )
+
+
+def text_codes(view: TreeView, at: int, target: str) -> dict[str, int]:
+    """The code of each category's text, and of the other usual spellings that the model takes for it.
+
+    Beside words, the category 2 is also "2.0" and True is also "1". The bin "(0, 5]" is also "(0.0, 5.0]".
+    """
+    column = view.columns[at]
+    codes = {text: code for code, text in enumerate(category_texts(view, at, target))}
+    for category in column.categories or ():
+        for text in _other_spellings(category):
+            with contextlib.suppress(ValueError):
+                if not math.isnan(code := column.encode_cell(text)):
+                    codes.setdefault(text, int(code))
+    return codes
+
+
+def _other_spellings(category: Any) -> list[str]:
+    if isinstance(category, date):
+        return [category.isoformat(), f"{category:%Y-%m-%d}", f"{category:%Y-%m-%d} 00:00:00"]
+    if isinstance(category, str) and category.startswith(("(", "[")):
+        plain = category_key(category)
+        return [plain, _WHOLE_BIN_EDGE.sub(r"\g<0>.0", plain)]
+    if not isinstance(category, int | float) or category % 1 != 0:
+        return []
+    texts = [f"{int(category)}", f"{int(category)}.0"]
+    if category in (0, 1):
+        word = str(bool(category))
+        texts += [word, word.lower(), word.upper()]
+    return texts
 
 
 def distinct_texts(values: Any, what: str, target: str) -> list[str]:

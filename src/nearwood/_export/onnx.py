@@ -9,10 +9,10 @@ import nearwood
 from .codegen_common import (
     BinaryTree,
     category_numbers,
-    category_texts,
     distinct_texts,
     number_codes,
     single_branch_for_missing,
+    text_codes,
     to_binary_tree,
 )
 from .view import TreeView
@@ -149,8 +149,9 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
     for at, vector in zip(used, vectors, strict=True):
         if columns[at].categories:
             if numbers[at] is None:
-                keys = np.array(category_texts(view, at, "ONNX"), object)
-                codes = np.arange(len(keys), dtype=double)
+                by_text = text_codes(view, at, "ONNX")
+                keys = np.array(list(by_text), object)
+                codes = np.array(list(by_text.values()), double)
             else:
                 keys, codes = np.array(list(number_codes(columns[at]).items()), double).T
             vector = graph.add(

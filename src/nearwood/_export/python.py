@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Column
 from .._data.categories import category_key
 from .._data.spelling import MISSING_WORDS, Text, parse_text
-from .codegen_common import branch_shares, heaviest_for_missing, number_codes
+from .codegen_common import branch_shares, heaviest_for_missing, is_zoned_column, number_codes
 from .view import TreeView
 
 
@@ -34,6 +34,7 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
         "CLASSES": f"[{', '.join(map(_sequence, view.classes))}]  # one list for each output",
         "_N_OUTPUTS, _WIDTH, _TIE_MARGIN": (tree.n_outputs, tree.max_n_classes, tree.tie_margin),
         "_KINDS": {at: "number" if kind == "boolean" else kind for at, kind in kinds.items()},
+        "_ZONED": {at: is_zoned_column(view.columns[at]) for at in view.tested},
         "_MISSING_WORDS": sorted(MISSING_WORDS),
         "_CODES": ascii({at: own for at, (own, _) in codes.items()}),
         "_CODES_OF_SPELT": ascii({at: spelt for at, (_, spelt) in codes.items()}),

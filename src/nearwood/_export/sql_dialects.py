@@ -8,6 +8,7 @@ from .._data.spelling import MISSING_WORDS
 from .codegen_common import check_text
 
 NANOSECONDS_PER_SECOND = 10**9
+_PLAIN_BYTES = frozenset(range(32, 127)) - set(b"\\'\"")  # DuckDB escapes the others.
 
 
 class Dialect:
@@ -71,6 +72,37 @@ class Dialect:
         """A date that may be held as ISO text."""
         return f"CAST({cell} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})"
 
+    def holds_date(self, cell: str) -> str:
+        """Whether the cell's type is a date or a timestamp."""
+        return f"({self.type_name(cell)} = 'date' OR {self.type_name(cell)} LIKE 'timestamp%')"
+
+    def has_zone(self, cell: str) -> str:
+        """Whether a date has a time zone, by its type or in its ISO text."""
+        by_type = f"{self.type_name(cell)} = 'timestamp with time zone'"
+        in_text = f"substr(CAST({cell} AS TEXT), 11) ~ '.*[-+Z].*'"
+        return f"CASE WHEN {self.holds_date(cell)} THEN {by_type} ELSE {in_text} END"
+
+    def checked_zone(self, time: str, cell: str, name: str, zoned: bool) -> str:
+        """`time`, or an error if the cell has a time zone and the tree's dates had none, or the reverse."""
+        is_wrong = f"{'NOT ' * zoned}({self.has_zone(cell)}) AND {self.has_digit(cell)}"
+        wanted = "with" if zoned else "without"
+        message = f"{name} should hold dates {wanted} a time zone, but holds "
+        return f"CASE WHEN {is_wrong} THEN {self.error(message, cell)} ELSE {time} END"
+
+    def has_digit(self, cell: str) -> str:
+        return f"CAST({cell} AS TEXT) ~ '.*[0-9].*'"
+
+    def type_name(self, cell: str) -> str:
+        return f"lower(typeof({cell}))"
+
+    def error(self, message: str, cell: str) -> str:
+        """An expression that stops the query, with the message and then the cell."""
+        return f"error({self.literal('nearwood: ' + message)} || CAST({cell} AS TEXT))"
+
+    def blob_as_text(self, value: bytes) -> str:
+        """What casting these bytes to text gives."""
+        return "".join(chr(byte) if byte in _PLAIN_BYTES else f"\\x{byte:02X}" for byte in value)
+
     def as_text(self, cell: str) -> str:
         """Text that equals only itself, even if the column was declared to ignore case."""
         return f"CAST({cell} AS TEXT) COLLATE {self.binary_collation}"
@@ -115,7 +147,17 @@ class PostgreSQL(Dialect):
 
     def holds_number(self, cell: str) -> str:
         types = "'boolean', 'smallint', 'integer', 'bigint', 'real', 'double precision', 'numeric'"
-        return f"CAST(pg_typeof({cell}) AS TEXT) IN ({types})"
+        return f"{self.type_name(cell)} IN ({types})"
+
+    def type_name(self, cell: str) -> str:
+        return f"CAST(pg_typeof({cell}) AS TEXT)"
+
+    def error(self, message: str, cell: str) -> str:
+        # Only procedures can RAISE, but the error for text that is no number quotes that text.
+        return f"CAST({self.literal('nearwood: ' + message)} || CAST({cell} AS TEXT) AS NUMERIC)"
+
+    def blob_as_text(self, value: bytes) -> str:
+        return "\\x" + value.hex()
 
     def as_nanoseconds(self, cell: str, name: str, kind: str) -> str:
         return f"round(EXTRACT(EPOCH FROM {cell}) * {NANOSECONDS_PER_SECOND})"
@@ -140,6 +182,12 @@ class SQLite(Dialect):
     def as_timestamp(self, cell: str, zoned: bool) -> str:
         return cell  # Dates are always text here.
 
+    def has_zone(self, cell: str) -> str:
+        return f"substr({cell}, 11) GLOB '*[-+Zz]*'"
+
+    def has_digit(self, cell: str) -> str:
+        return f"CAST({cell} AS TEXT) GLOB '*[0-9]*'"
+
     def _parse_number(self, cell: str, name: str, words: dict[float, str]) -> str:
         text = f"CAST({cell} AS TEXT)"
         # Comparing a number with text converts the text, but only if all of it spells a number.
@@ -163,9 +211,9 @@ class SQLite(Dialect):
 
     def _reject_digits(self, cell: str, message: str) -> str:
         """The last arm for text that could not be read: "1,5" is an error, while "" and "NA" are missing."""
-        return f"WHEN CAST({cell} AS TEXT) GLOB '*[0-9]*' THEN CAST({self._error(message, cell)} AS DOUBLE)"
+        return f"WHEN {self.has_digit(cell)} THEN CAST({self.error(message, cell)} AS DOUBLE)"
 
-    def _error(self, message: str, cell: str) -> str:
+    def error(self, message: str, cell: str) -> str:
         """Stop the query. Only triggers can RAISE, but the error for a bad JSON path quotes that path."""
         return f"json_extract('0', {self.literal('nearwood: ' + message)} || {cell})"
 
@@ -186,7 +234,7 @@ class SQLiteOrDuckDB(SQLite):
             )
         cell = self.identifier(name)
         is_absent = f"typeof({cell}) = 'text' AND {self.as_text(cell)} = {self.literal(name)}"
-        return f"WHEN {is_absent} THEN {self._error('no such column: ', cell)} IS NULL"
+        return f"WHEN {is_absent} THEN {self.error('no such column: ', cell)} IS NULL"
 
 
 DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": PostgreSQL(), None: SQLiteOrDuckDB()}

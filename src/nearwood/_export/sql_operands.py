@@ -3,19 +3,21 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from .._data import Column
-from .._data.scalars import seconds_of
-from .codegen_common import category_numbers, category_texts, number_codes
+from .._data.scalars import is_zoned, seconds_of
+from .._data.spelling import parse_text
+from .codegen_common import category_texts, holds_text, is_zoned_column, number_codes, text_codes
 from .sql_dialects import NANOSECONDS_PER_SECOND, Dialect
 from .view import TreeView
 
 _TIME_KINDS = {"datetime", "duration"}
+_BOOLEAN_WORDS = (("f", "t"), ("no", "yes"), ("n", "y"))
 
 
 class Operands:
@@ -82,15 +84,22 @@ class Operands:
     def _read(self, at: int, cell: str, has_threshold: bool) -> str:
         """The SQL for the value that the tests of a column compare."""
         column = self._view.columns[at]
+        dialect = self._dialect
         value = self._convert(at, cell)
-        is_long = self._dialect.reads_cells_once or column.from_text
+        is_long = dialect.reads_cells_once or column.from_text or "datetime" in column.value_kinds
         if column.categories is not None:
-            literals = self._category_literals[at] = self._literals(at)
+            literals = self._literals(at)
             if has_threshold:  # The column is split in its order, so look its codes up once for all tests.
                 arms = [f"WHEN {each} THEN {code}" for code, same in enumerate(literals) for each in same]
-                self._category_literals[at] = [[str(code)] for code in range(len(literals))]
+                literals = [[str(code)] for code in range(len(literals))]
                 value = f"CASE {value} {' '.join(arms)} END"
-            is_long |= has_threshold or (_holds_text(column) and bool(number_codes(column)))
+                is_long = True
+            self._category_literals[at] = literals
+            # These stand beside the lookup above, not inside it: DuckDB copies a CASE's operand to each arm.
+            if holds_text(column) and (others := self._other_types(at, cell, literals)):
+                value = f"COALESCE({', '.join(others)}, {value})"
+                value = value if has_threshold else dialect.as_text(value)
+                is_long = True
         return self._compute_once(value) if is_long else value
 
     def _convert(self, at: int, cell: str) -> str:
@@ -103,42 +112,60 @@ class Operands:
                 f"The categories of {name!r} mix times with other values, but an SQL column has one type. "
                 "Convert them to text."
             )
-        if _holds_text(column):
-            return dialect.as_text(self._spell_numbers(at, cell))
-        if column.from_text:
-            cell = dialect.without_missing_words(cell)
-            if kinds == {"datetime"}:
-                cell = dialect.as_timestamp(cell, column.zoned)
-        if kinds & _TIME_KINDS:
-            return dialect.as_nanoseconds(cell, name, min(kinds))
-        return dialect.as_boolean(cell, name) if "boolean" in kinds else dialect.as_number(cell, name)
+        if holds_text(column):
+            return dialect.as_text(cell)
+        value = dialect.without_missing_words(cell) if column.from_text else cell
+        if kinds == {"datetime"}:
+            value = dialect.as_timestamp(value, column.zoned) if column.from_text else value
+            time = dialect.as_nanoseconds(value, name, "datetime")
+            return dialect.checked_zone(time, cell, name, is_zoned_column(column))
+        if kinds == {"duration"}:
+            return dialect.as_nanoseconds(value, name, "duration")
+        return dialect.as_boolean(value, name) if "boolean" in kinds else dialect.as_number(value, name)
 
-    def _spell_numbers(self, at: int, cell: str) -> str:
-        """A database may hold the category "02134" as the number 2134. This gives it its text back."""
-        codes = number_codes(self._view.columns[at])
-        if not codes:
-            return cell
+    def _other_types(self, at: int, cell: str, literals: list[list[str]]) -> list[str]:
+        """A database may hold the category "02134" as a number, or "2024-01-31" as a timestamp.
+
+        For each such type, the SQL that gives the category's first literal, or else NULL.
+        """
+        column = self._view.columns[at]
         dialect = self._dialect
-        texts = category_texts(self._view, at, "SQL")
-        arms = [
-            f"WHEN {dialect.literal(number)} THEN {dialect.literal(texts[code])}"
-            for number, code in codes.items()
-        ]
-        as_it_is = f"ELSE CAST({cell} AS TEXT) END"
-        spelt = f"CASE {dialect.as_boolean(cell, self._names[at])} {' '.join(arms)} {as_it_is}"
-        return f"CASE WHEN {dialect.holds_number(cell)} THEN {spelt} {as_it_is}"
+
+        def lookup(holds_type: str, value: str, codes: dict[str, int]) -> str:
+            arms = [f"WHEN {key} THEN {literals[code][0]}" for key, code in codes.items()]
+            return f"CASE WHEN {holds_type} THEN CASE {value} {' '.join(arms)} END END"
+
+        lookups = []
+        if numbers := number_codes(column) or _boolean_codes(column):
+            codes = {dialect.literal(number): code for number, code in numbers.items()}
+            lookups.append(
+                lookup(dialect.holds_number(cell), dialect.as_boolean(cell, self._names[at]), codes)
+            )
+        spelt = enumerate(map(parse_text, category_texts(self._view, at, "SQL")))
+        if dates := {value: code for code, value in spelt if isinstance(value, datetime)}:
+            zoned = any(map(is_zoned, dates))
+            codes = {dialect.as_timestamp(dialect.literal(day), zoned): code for day, code in dates.items()}
+            timestamp = dialect.as_timestamp(f"CAST({cell} AS TEXT)", zoned)
+            lookups.append(lookup(dialect.holds_date(cell), timestamp, codes))
+        return lookups
 
     def _literals(self, at: int) -> list[list[str]]:
         """For each category of a column, the values that `_convert` may give for it."""
         column = self._view.columns[at]
         categories = column.categories or ()
-        if _holds_text(column):
-            return [[self._dialect.literal(text)] for text in category_texts(self._view, at, "SQL")]
-        if column.value_kinds & _TIME_KINDS:
+        codes: dict[Any, int]
+        if holds_text(column):
+            codes = text_codes(self._view, at, "SQL")
+            for code, value in enumerate(categories):
+                if isinstance(value, bytes):
+                    codes.setdefault(self._dialect.blob_as_text(value), code)
+        elif column.value_kinds & _TIME_KINDS:
             return [[str(_nanoseconds(value))] for value in categories]
+        else:
+            codes = number_codes(column)
         literals: list[list[str]] = [[] for _ in categories]
-        for number, code in number_codes(column).items():
-            literals[code].append(self._dialect.literal(number))
+        for value, code in codes.items():
+            literals[code].append(self._dialect.literal(value))
         return literals
 
     def _compute_once(self, expression: str) -> str:
@@ -147,8 +174,13 @@ class Operands:
         return alias
 
 
-def _holds_text(column: Column) -> bool:
-    return column.categories is not None and category_numbers(column) is None
+def _boolean_codes(column: Column) -> dict[float, int]:
+    """The codes for 0 and 1, if the categories are words that databases load as booleans, such as "t"."""
+    words = [str(category).lower() for category in column.categories or ()]
+    for pair in _BOOLEAN_WORDS:
+        if len(set(words)) == len(words) and set(words) <= set(pair) and not column.redacted_kinds:
+            return {float(pair.index(word)): code for code, word in enumerate(words)}
+    return {}
 
 
 def _last_nanosecond(threshold: float) -> int:
