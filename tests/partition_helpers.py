@@ -23,6 +23,8 @@ def cut(values, shares=(0, 0.01, 0.3, 0.3, 0.8, 1)):
 def assert_same_tree(found, expected):
     assert found.schema_ == expected.schema_
     assert_array_equal(getattr(found, "classes_", ()), getattr(expected, "classes_", ()), strict=True)
+    assert found._missing_columns.tolist() == expected._missing_columns.tolist()
+    assert found.tree_.smoothing == expected.tree_.smoothing
     assert (found._class_row_weights is None) == (expected._class_row_weights is None)
     if expected._class_row_weights is not None:
         assert_allclose(found._class_row_weights, expected._class_row_weights)

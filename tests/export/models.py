@@ -64,12 +64,25 @@ def _fit(kind):
         "two_numbers": (nw.DecisionTreeRegressor(max_depth=6), np.c_[score, -(score**2)]),
         "id3": (nw.ID3Classifier(), labels),
         "c45": (nw.C45Classifier(pruning=None), score.astype(int)),
+        "smoothed": (nw.DecisionTreeClassifier(max_depth=6, smoothing=20), labels),
         "one_leaf": (nw.DecisionTreeClassifier(min_samples_split=1000), labels),
     }[kind]
     return model.fit(X, y), X
 
 
-KINDS = ["cart", "numeric", "regressor", "two_labels", "two_numbers", "id3", "c45", "one_leaf", "deep"]
+KINDS = [
+    "cart",
+    "numeric",
+    "regressor",
+    "two_labels",
+    "two_numbers",
+    "id3",
+    "c45",
+    "smoothed",
+    "one_leaf",
+    "deep",
+]
+
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 

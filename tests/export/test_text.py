@@ -48,6 +48,7 @@ def test_fish():
 def test_every_leaf_is_shown_and_no_name_breaks_a_line(kind):
     model, _ = case(kind)
     lines = nw.export_text(model, max_depth=None, show_missing=False).splitlines()
+    lines = [line for line in lines if not line.startswith("Shares and values are smoothed")]
     assert len(lines) == model.tree_.node_count - 1 + model.get_n_leaves()
     assert all(line.startswith("|") and line.isprintable() for line in lines)
     rules = nw.export_rules(model)

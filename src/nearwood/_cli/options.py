@@ -88,6 +88,9 @@ class ModelOptions:
     ccp_alpha: Annotated[float | None, _option("Cost-complexity price of a leaf.", "X", min=0)] = None
     confidence: Annotated[float | None, _option("Of pessimistic pruning; lower prunes more.", "X")] = None
     min_cases: Annotated[float | None, _option("C4.5's fewest rows in two branches.", "N")] = None
+    smoothing: Annotated[float | None, _option("Draw small leaves towards their ancestors.", "X", min=0)] = (
+        None
+    )
     class_weight: Annotated[str | None, _option("Weigh all classes equally.", "balanced")] = None
     n_neighbors: Annotated[str | None, _option("A number, or 'auto'.", "K", "--n-neighbors", "-k")] = None
     weights: Annotated[str | None, _option("Of neighbours' votes.", "uniform|distance")] = None

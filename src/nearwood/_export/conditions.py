@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .formatting import MAX_LISTED, category_text, moment_text, set_text, short_number_text
+from .formatting import MAX_LISTED, category_text, full_set_text, moment_text, set_text, short_number_text
 from .preorder import Preorder
 from .view import TreeView
 
-FRACTIONAL_ROWS_NOTE = (
+_FRACTIONAL_ROWS_NOTE = (
     "A row with a missing cell takes every branch, in proportion to the branch's training weight."
 )
+_SMOOTHED_NOTE = "Shares and values are smoothed towards those of the nodes above."
+_OR_MISSING = " or missing"
 
 
 class DefaultBranch(NamedTuple):
@@ -103,12 +105,14 @@ class ConditionFormatter:
         view: TreeView,
         shown: Sequence[int],
         decimals: int | None,
-        show_missing: bool = True,
+        show_missing: bool | str = True,
         number_text: Callable[[float, int | None], str] = short_number_text,
+        shorten_sets: bool = True,
     ) -> None:
         self.view = view
         self.columns = view.columns
-        self.or_missing = " or missing" if show_missing else ""
+        self.marked = view.marks_missing(show_missing)
+        self.set_text = set_text if shorten_sets else full_set_text
         self.number_text = number_text
         self.decimals = decimals
         self.places = {} if decimals is None else _extra_places(view, np.asarray(shown, np.intp), decimals)
@@ -126,7 +130,7 @@ class ConditionFormatter:
             text = f"<= {self.bound(column, high)}" if low is None else f"> {self.bound(column, low)}"
         if not text:
             return "is missing" if missing else "in {}"
-        return text + self.or_missing if missing else text
+        return text + _OR_MISSING if missing and column in self.marked else text
 
     def edges(self, visits: Preorder) -> list[str]:
         """The `test` that leads to each visit but the first."""
@@ -146,12 +150,19 @@ class ConditionFormatter:
                 bound = self.bound(column, threshold)
                 texts[first] = "<= " + bound
                 texts[first + 1] = "> " + bound
-                if missing >= 0:
-                    texts[first + missing] += self.or_missing
+                if missing >= 0 and column in self.marked:
+                    texts[first + missing] += _OR_MISSING
             else:
                 for child, condition in enumerate(branches(self.view, node), first):
                     texts[child] = self.test(condition)
         return list(map(texts.__getitem__, visits.node[1:]))
+
+    def notes(self) -> list[str]:
+        """What a reader of the tree must know beyond its tests and figures."""
+        notes = [_SMOOTHED_NOTE] if self.view.tree.smoothing else []
+        if self.view.has_fractional_rows and any(column in self.marked for column in self.view.tested):
+            notes.append(_FRACTIONAL_ROWS_NOTE)
+        return notes
 
     def clause(self, name: str, condition: Condition) -> str:
         """A merged condition with its column's name, such as "2 < x <= 3.5"."""
@@ -160,7 +171,7 @@ class ConditionFormatter:
             text = f"{self.bound(column, low)} < {name} {self.test(condition._replace(low=None))}"
         else:
             text = f"{name} {self.test(condition)}"
-        return f"({text})" if missing and self.or_missing and text.endswith(self.or_missing) else text
+        return f"({text})" if missing and column in self.marked and text.endswith(_OR_MISSING) else text
 
     def bound(self, column: int, number: float | None) -> str:
         assert number is not None
@@ -189,11 +200,11 @@ class ConditionFormatter:
         else:
             excluded = set().union(*(default.excluded_codes() for default in defaults))
             if len(within) == len(categories) > 2 * len(excluded):
-                return f"not in {set_text(categories, sorted(excluded))}"
+                return f"not in {self.set_text(categories, sorted(excluded))}"
             codes = [code for code in within if code not in excluded]
         if len(codes) == 1 and (self.columns[column].kind == "boolean" or self.view.is_multiway):
             return f"= {category_text(categories[codes[0]])}"
-        return f"in {set_text(categories, codes)}" if codes else ""
+        return f"in {self.set_text(categories, codes)}" if codes else ""
 
 
 def code_range(count: int, low: float | None, high: float | None) -> range:

@@ -44,6 +44,10 @@ def set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
     return "{" + ", ".join(items) + "}"
 
 
+def full_set_text(categories: Sequence[Any], codes: Sequence[int]) -> str:
+    return "{" + ", ".join([category_text(categories[code]) for code in codes]) + "}"
+
+
 def number_text(number: float, decimals: int | None) -> str:
     """With `decimals` places, or more so that a small number keeps that many digits. None is exact."""
     size = abs(number)

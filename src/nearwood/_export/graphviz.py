@@ -30,7 +30,7 @@ def export_graphviz(
     precision: int | None = 3,
     fontname: str = "helvetica",
     fill_colors: Any = None,
-    show_missing: bool = True,
+    show_missing: bool | str = "auto",
 ) -> str | None:
     """The tree as DOT text, which `dot -Tpng tree.dot -o tree.png` draws.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.validation import check, one_of
 from .._tree.topology import ranges
-from .conditions import FRACTIONAL_ROWS_NOTE, ConditionFormatter
+from .conditions import ConditionFormatter
 from .formatting import (
     Share,
     answer_text,
@@ -45,7 +45,7 @@ class PictureOptions(NamedTuple):
     proportion: bool
     precision: int | None
     fill_colors: Any
-    show_missing: bool
+    show_missing: bool | str
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> "PictureOptions":
@@ -74,7 +74,7 @@ def describe(model: Any, options: PictureOptions) -> Picture:
     formatter = ConditionFormatter(view, visits.inner, options.precision, options.show_missing)
     edges = ["", *map(_edge_text, formatter.edges(visits))]
 
-    notes = [FRACTIONAL_ROWS_NOTE] if view.has_fractional_rows and options.show_missing else []
+    notes = formatter.notes()
     if view.is_weighted:
         notes.append(_WEIGHTED_NOTE)
     if visits.cut:
@@ -161,7 +161,7 @@ def _lines(view: TreeView, visits: Preorder, options: PictureOptions) -> list[li
             lines += class_lines(true_shares, None if options.proportion else n_rows)
         for output in range(len(view.classes) if n_rows else 0):
             prefix = weighted if len(view.classes) == 1 else f"{weighted}y{output} = "
-            found = class_lines(shares[output], None if options.proportion else weight)
+            found = class_lines(shares[output], None if options.proportion or view.tree.smoothing else weight)
             lines += [prefix + line for line in found]
         if node in visits.cut:
             lines.append(f"... {visits.cut[node][1]:,} leaves")

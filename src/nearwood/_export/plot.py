@@ -42,7 +42,7 @@ def plot_tree(
     ax: Any = None,
     fontsize: float | None = None,
     fill_colors: Any = None,
-    show_missing: bool = True,
+    show_missing: bool | str = "auto",
 ) -> list[Any]:
     """Draw the tree with matplotlib, and return the annotation of each box.
 
@@ -71,8 +71,8 @@ def plot_tree(
         In points. None fits the text to the axes.
     fill_colors : list of matplotlib colours, default=None
         One for each class.
-    show_missing : bool, default=True
-        Mark the branch that missing cells take.
+    show_missing : "auto" or bool, default="auto"
+        Mark the branch that missing cells take. "auto" does so for the columns that had any in training.
     """
     try:
         from matplotlib.font_manager import FontProperties

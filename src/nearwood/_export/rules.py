@@ -64,7 +64,8 @@ def export_rules(
     class_names: Any = None,
     max_depth: int | None = None,
     decimals: int | None = 4,
-    show_missing: bool = True,
+    show_missing: bool | str = "auto",
+    shorten_sets: bool = True,
 ) -> Rules:
     """One `Rule` for each leaf, with the tests on each column merged into one condition.
 
@@ -80,8 +81,10 @@ def export_rules(
         The most tests in a rule.
     decimals : int or None, default=4
         Decimal places of thresholds. Small or close ones get more. None prints them exactly.
-    show_missing : bool, default=True
-        Say which conditions a missing cell passes.
+    show_missing : "auto" or bool, default="auto"
+        Say which conditions a missing cell passes. "auto" does so for the columns that had any in training.
+    shorten_sets : bool, default=True
+        Cut long sets of categories short. False lists every category that a condition names.
     """
     view = TreeView(decision_tree, feature_names, class_names)
     check("max_depth", max_depth, OPTIONAL_COUNT, "export_rules")
@@ -89,10 +92,11 @@ def export_rules(
     visits = preorder(view.nodes, max_depth)
     ends = visits.ends
     nodes = view.nodes
+    formatter = ConditionFormatter(view, visits.inner, decimals, show_missing, shorten_sets=shorten_sets)
     rules = Rules(
         map(
             Rule,
-            _premises(view, visits, ConditionFormatter(view, visits.inner, decimals, show_missing)),
+            _premises(view, visits, formatter),
             view.predictions(ends),
             nodes.n_rows[ends].tolist(),
             (nodes.weight[ends] / nodes.weight[0]).tolist(),

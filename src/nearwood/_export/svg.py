@@ -24,7 +24,7 @@ def export_svg(
     proportion: bool = False,
     precision: int | None = 3,
     fill_colors: Any = None,
-    show_missing: bool = True,
+    show_missing: bool | str = "auto",
 ) -> str:
     """The tree as the text of an SVG file. The parameters are those of `plot_tree`."""
     picture = describe(decision_tree, PictureOptions.from_arguments(locals()))

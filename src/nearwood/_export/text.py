@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.validation import check, integer
-from .conditions import FRACTIONAL_ROWS_NOTE, Condition, ConditionFormatter, code_range, incoming_conditions
+from .conditions import Condition, ConditionFormatter, code_range, incoming_conditions
 from .formatting import Share, answer_text, class_facts, count_text, number_text
 from .preorder import Preorder, preorder
 from .view import OPTIONAL_COUNT, TreeView
@@ -22,7 +22,7 @@ def export_text(
     spacing: int = 3,
     decimals: int | None = 2,
     show_weights: bool = False,
-    show_missing: bool = True,
+    show_missing: bool | str = "auto",
 ) -> str:
     """The tree as indented text, with each leaf's rows and class shares.
 
@@ -39,8 +39,8 @@ def export_text(
         Decimal places. Small or close thresholds get more. None prints numbers exactly.
     show_weights : bool, default=False
         Also show each class's training weight.
-    show_missing : bool, default=True
-        Mark the branch that missing cells take.
+    show_missing : "auto" or bool, default="auto"
+        Mark the branch that missing cells take. "auto" does so for the columns that had any in training.
     """
     view = TreeView(decision_tree, feature_names, class_names)
     check("max_depth", max_depth, OPTIONAL_COUNT, "export_text")
@@ -64,8 +64,7 @@ def export_text(
         parts += margins[depth - 1], f"{names[column]} {aligned}\n"
         if is_end:
             parts += margins[depth], next(outcomes), "\n"
-    if view.has_fractional_rows and show_missing:
-        parts += FRACTIONAL_ROWS_NOTE, "\n"
+    parts += [f"{note}\n" for note in formatter.notes()]
     return "".join(parts)
 
 
@@ -98,7 +97,8 @@ def _outcomes(view: TreeView, visits: Preorder, decimals: int | None, show_weigh
         weighted_ends = visits.ends if view.is_weighted else [None] * len(ends)
         lines = list(map(class_line, n_rows, view.predictions(ends), view.shares(ends), weighted_ends))
         if show_weights:
-            weights = (nodes.value[ends].reshape(len(ends), -1) * nodes.weight[ends, None]).tolist()
+            own_shares = view.tree.nodes.value[ends].reshape(len(ends), -1)
+            weights = (own_shares * nodes.weight[ends, None]).tolist()
             lines = [f"weights: {numbers(each)} {line}" for each, line in zip(weights, lines, strict=True)]
     for at in np.flatnonzero(nodes.n_children[ends]).tolist():
         levels, leaves = visits.cut[ends[at]]

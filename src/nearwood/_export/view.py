@@ -1,6 +1,6 @@
 """A fitted tree with the names that its readers know: columns, classes and predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,13 +9,14 @@ import numpy as np
 
 from .._data import Column
 from .._data.scalars import to_builtin
-from .._data.validation import NONE, integer
+from .._data.validation import BOOL, NONE, check, integer, one_of
 from .._tree.estimators.base import BaseTree
 from .._tree.estimators.id3_c45 import MultiwayClassifier
 from .._tree.nodes import ALL_BRANCHES
 from .formatting import Share, printable
 
 OPTIONAL_COUNT = NONE | integer(0)
+_SHOW_MISSING = one_of("auto") | BOOL | integer(0, 1)
 
 
 class TreeView:
@@ -23,6 +24,7 @@ class TreeView:
 
     `keys` identify the columns: the given names, else the table's, else positions. With `redact`, `schema`
     and `nodes` lack the names and ids that no split uses, and so have category codes of their own.
+    `nodes.value` is what the nodes predict, and `tree.nodes.value` the same before any smoothing.
     """
 
     def __init__(
@@ -40,7 +42,7 @@ class TreeView:
         self.schema = model.schema_
         if redact:
             self.schema, self.tree = model._redacted()
-        self.nodes = self.tree.nodes
+        self.nodes = self.tree.nodes._replace(value=self.tree.value)
         self.columns: Sequence[Column] = self.schema.columns
         self.classes = [list(map(to_builtin, labels)) for labels in model._classes]
         self.is_named = feature_names is not None or model.schema_.names is not None
@@ -56,6 +58,13 @@ class TreeView:
     def has_fractional_rows(self) -> bool:
         """Whether a row with a missing cell can take several branches."""
         return bool(self.nodes.missing_branch.min() == ALL_BRANCHES)
+
+    def marks_missing(self, show_missing: bool | str) -> Container[int]:
+        """The columns whose tests say where missing cells go."""
+        check("show_missing", show_missing, _SHOW_MISSING, "the export")
+        if show_missing == "auto" and self.model._missing_columns is not None:
+            return set(self.model._missing_columns.tolist())
+        return range(len(self.columns)) if show_missing else ()
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -77,7 +86,7 @@ class TreeView:
         if self.model._class_counts is not None:
             counts = self.model._class_counts[node]
         else:
-            counts = self.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
+            counts = self.tree.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
         whole = np.rint(counts)
         if whole.sum() != self.nodes.n_rows[node] or np.abs(counts - whole).max() > 0.01:
             return None

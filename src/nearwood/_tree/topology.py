@@ -52,15 +52,20 @@ def heaviest_branch(nodes: Nodes, node: int, last_of_equals: bool = False) -> in
     return len(weights) - 1 - int(weights[::-1].argmax()) if last_of_equals else int(weights.argmax())
 
 
+def weight_per_case(nodes: Nodes) -> float:
+    """A weight of 1 is one case. But if the mean weight is below 1, then that is one case."""
+    return min(1.0, float(nodes.weight[0] / nodes.n_rows[0]))
+
+
 def sum_of_children(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
     """For each node, the total `amount` of its children; 0 at leaves."""
     return np.bincount(parent[1:], amount[1:], minlength=len(parent)).astype(np.float64, copy=False)
 
 
 def sum_over_path(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """For each node, the total `amount` of itself and its ancestors."""
-    total = np.array(amount, np.float64)
-    _add_parents(parent, total)
+    """For each node, the total `amount` of itself and its ancestors. `amount` may have further axes."""
+    total = np.array(amount, np.float64, order="C")
+    _add_parents(parent, total.reshape(len(parent), -1))
     return total
 
 
@@ -74,7 +79,8 @@ def sum_over_subtree(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
 @kernel
 def _add_parents(parent: np.ndarray, total: np.ndarray) -> None:
     for node in range(1, len(parent)):
-        total[node] += total[parent[node]]
+        for column in range(total.shape[1]):
+            total[node, column] += total[parent[node], column]
 
 
 @kernel

@@ -12,6 +12,7 @@ from .impurity import Decreases, impurity_decreases, times_power_of_two
 from .node_checks import DTYPES
 from .nodes import Nodes
 from .predicting import LeafWeights, Predictor, path_matrix
+from .smoothing import smoothed_values
 from .topology import parents, sum_over_path
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
@@ -47,6 +48,8 @@ class Tree:
     Node 0 is the root, and the children of node `i` are `first_child[i] + range(n_children[i])`.
     `n_classes` has one count an output (1 for regression). Class shares within `tie_margin` count as tied.
     `impurity_is_variance` says that the criterion was squared error.
+
+    `value` is what the nodes predict. With `smoothing` it differs from `nodes.value`, the training rows' own.
     """
 
     def __init__(
@@ -56,12 +59,14 @@ class Tree:
         n_classes: Any,
         tie_margin: float = 0.0,
         impurity_is_variance: bool = False,
+        smoothing: float = 0.0,
     ) -> None:
         self.nodes = Nodes(*map(_frozen, nodes, DTYPES))
         self.n_features = n_features
         self.n_classes = _frozen(n_classes, np.intp)
         self.tie_margin = tie_margin
         self.impurity_is_variance = impurity_is_variance
+        self.smoothing = smoothing
         self.node_count, self.n_outputs, self.max_n_classes = self.nodes.value.shape
         self.capacity = self.node_count
         self.first_child = self.nodes.first_child
@@ -69,15 +74,21 @@ class Tree:
         self.n_node_samples = self.nodes.n_rows
         self.weighted_n_node_samples = self.nodes.weight
         self.impurity = self.nodes.impurity
-        self.value = self.nodes.value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self.nodes, self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance)
+        return Tree, (self.nodes, *self._options())
+
+    def _options(self) -> tuple[Any, ...]:
+        return self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance, self.smoothing
 
     def with_nodes(self, nodes: Nodes) -> "Tree":
         if nodes is self.nodes:
             return self
-        return Tree(nodes, self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance)
+        return Tree(nodes, *self._options())
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        return _frozen(smoothed_values(self.nodes, self.smoothing)) if self.smoothing else self.nodes.value
 
     @cached_property
     def predictor(self) -> Predictor:

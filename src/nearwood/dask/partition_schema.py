@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from .._data import Schema, Table, encode_labels, fit_labels, fit_schema, read_numbers, read_weights
 from .._data.containers import open_input
 from .._data.inference import has_few_whole_values
+from .._data.missing import missing_columns
 from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
 from .._data.scalars import MAX_EXACT_INT
 from .._data.spelling import Text
@@ -50,6 +51,7 @@ class PartitionSchema(NamedTuple):
 
     schema: Schema
     has_cells: np.ndarray  # For each column, whether any cell is not missing.
+    missing_columns: np.ndarray  # See the function of that name.
     declared: frozenset[int]  # The columns whose type lists their categories.
     few_values: dict[int, np.ndarray]  # The distinct values of the numeric columns that could be categories.
     long_integers: dict[int, np.ndarray]  # The least distinct values of the columns that float64 may round.
@@ -99,6 +101,7 @@ def read_partition(X: Any, y: Any, weight: Any, options: ReadOptions) -> Partiti
     contents = PartitionSchema(
         schema=schema,
         has_cells=has_cells,
+        missing_columns=missing_columns(counted),
         declared=_declared_columns(source, schema),
         few_values=_few_values(counted, schema, options),
         long_integers=_long_integers(source, table, schema, is_counted),

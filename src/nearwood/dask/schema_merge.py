@@ -24,6 +24,7 @@ class MergedSchema(NamedTuple):
     class_factors: np.ndarray | None  # What `class_weight` multiplies each class's rows by.
     class_row_weights: np.ndarray | None  # See the function of that name.
     n_rows: int  # Those of weight zero too.
+    missing_columns: np.ndarray  # See the function of that name.
 
     @property
     def n_classes(self) -> tuple[int, ...]:
@@ -63,9 +64,20 @@ def merge_schemas(parts: Sequence[PartitionSchema], options: ReadOptions) -> Mer
         factors = class_factors(options.class_weight_rule, classes[0], codes[:, 0], totals)
         weight_ranges = weight_ranges * factors[codes[:, 0]]
     extremes = Targets(np.concatenate([codes, codes]), tuple(map(len, classes)), weight_ranges.ravel())
-    return MergedSchema(
-        schema, classes, factors, class_row_weights(extremes), sum(part.n_rows for part in parts)
-    )
+    n_rows = sum(part.n_rows for part in parts)
+    missing = _missing_columns(parts, schema)
+    return MergedSchema(schema, classes, factors, class_row_weights(extremes), n_rows, missing)
+
+
+def _missing_columns(parts: Sequence[PartitionSchema], schema: Schema) -> np.ndarray:
+    """Beside a partition's own, those with text such as "NA" that became a missing number or date."""
+    found = {index for part in parts for index in part.missing_columns.tolist()}
+    for index, column in enumerate(schema.columns):
+        if column.from_text and column.categories is None:
+            texts = {text for part in parts for text in part.schema.columns[index].categories or ()}
+            if np.isnan(list(map(column.encode_cell, texts))).any():
+                found.add(index)
+    return np.array(sorted(found), np.int64)
 
 
 def _merge_column(

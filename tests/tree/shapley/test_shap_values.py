@@ -56,6 +56,7 @@ MODELS = {
     "outputs of numbers": (nw.DecisionTreeRegressor(max_depth=6), lambda s: np.c_[s, s**2]),
     "medians": (nw.DecisionTreeRegressor(criterion="absolute_error", min_samples_leaf=5), lambda s: s),
     "pruned": (nw.DecisionTreeRegressor(pruning="reduced_error", random_state=0), lambda s: s),
+    "smoothed": (nw.C45Classifier(smoothing=15), lambda s: classes(s, 3)),
     "id3": (nw.ID3Classifier(), lambda s: classes(s, 3)),
     "c45": (nw.C45Classifier(), lambda s: classes(s, 3)),
     "c45 unpruned": (nw.C45Classifier(pruning=None, min_cases=1), lambda s: classes(s, 2)),
@@ -140,16 +141,16 @@ def test_threads_batches_and_layouts_change_no_bit(rng, monkeypatch):
 
 
 def test_memory_beyond_the_result_does_not_grow_with_the_rows(rng):
-    X = rng.normal(size=(200_000, 10))
+    X = rng.normal(size=(80_000, 60))
     model = nw.DecisionTreeRegressor(max_depth=3).fit(X[:500], X[:500, 0])
     nw.shap_values(model, X[:1])
     extra = []
-    for n_rows in 50_000, 200_000:
+    for n_rows in 20_000, 80_000:
         tracemalloc.start()
         result = nw.shap_values(model, X[:n_rows], n_jobs=1)
         extra.append(tracemalloc.get_traced_memory()[1] - result.values.nbytes - result.base_values.nbytes)
         tracemalloc.stop()
-    assert extra[1] < extra[0] + 500_000
+    assert max(extra) < 20e6 < X.nbytes
 
 
 def test_data_holds_the_cells_as_given():

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, metadata_routing
 
 from ..._data import Schema, Table, fit_schema, open_input, read_weights, record_features
+from ..._data.missing import missing_columns
 from ..._data.validation import NONE, Constraint, check, integer, one_of
 from ..impurity import times_power_of_two, weighted_impurity
 from ..nodes import Nodes
@@ -19,7 +20,7 @@ from ..pruning.cost_complexity import prune_at, pruning_path
 from ..pruning.cross_validation import CrossValidation, prune_by_cross_validation
 from ..pruning.folds import cross_validation_folds, hold_out
 from ..pruning.holdout import HOLDOUT_METHODS, prune_by_validation
-from ..pruning.scoring import BRIER_SCORES
+from ..pruning.scoring import PROBABILITY_SCORES
 from ..redaction import redact
 from ..rounding import survives_float32
 from ..settings import LabelledRows, Settings, Targets
@@ -46,6 +47,7 @@ class BaseTree(BaseEstimator):
     _class_row_weights: np.ndarray | None
     _class_counts: np.ndarray | None
     _survives_float32: bool | None
+    _missing_columns: np.ndarray | None
 
     categorical_features: Any
     ccp_alpha: float
@@ -56,6 +58,7 @@ class BaseTree(BaseEstimator):
     random_state: Any
     schema_: Schema
     scoring: str | None
+    smoothing: float = 0.0
     tree_: Tree
     validation_fraction: float
 
@@ -147,9 +150,9 @@ class BaseTree(BaseEstimator):
         row_weights = class_row_weights(targets if train is None else targets.take(train))
         counts = class_counts(nodes, rows, train, row_weights, self.n_jobs)
         survives = survives_float32(schema, nodes, table, self.n_jobs)
-        return self._set_fitted(
-            Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives)
-        )
+        missing = missing_columns(table, targets.weight)
+        fitted = Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives, missing)
+        return self._set_fitted(fitted._replace(smoothing=float(self.smoothing)))
 
     def _check_parameters(self) -> None:
         for name, constraint in self._constraints.items():
@@ -181,14 +184,16 @@ class BaseTree(BaseEstimator):
             n_counted = n_rows if targets.weight is None else int(np.count_nonzero(targets.weight))
             settings = self._settings(schema, n_counted, targets.n_classes, n_outputs, seeds)
             nodes = grow(table, schema.n_levels, targets, settings)
-            return self._apply_size_limits(self._new_tree(nodes, schema, targets.n_classes))
+            return self._apply_size_limits(self._new_tree(nodes, schema, targets.n_classes, self.smoothing))
 
         return grow_on
 
-    def _new_tree(self, nodes: Nodes, schema: Schema, n_classes: tuple[int, ...]) -> Tree:
+    def _new_tree(
+        self, nodes: Nodes, schema: Schema, n_classes: tuple[int, ...], smoothing: float = 0.0
+    ) -> Tree:
         is_variance = getattr(self, "criterion", None) in ("squared_error", "friedman_mse")
         n_values = n_classes or [1] * nodes.value.shape[1]
-        return Tree(nodes, len(schema.columns), n_values, self._tie_margin, is_variance)
+        return Tree(nodes, len(schema.columns), n_values, self._tie_margin, is_variance, smoothing)
 
     def _apply_size_limits(self, tree: Tree) -> Tree:
         """Apply the limits that the grower leaves to us."""
@@ -199,7 +204,7 @@ class BaseTree(BaseEstimator):
     def _set_fitted(self, fitted: Fitted) -> Self:
         """Replace all the fitted attributes, at once."""
         schema, classes = fitted.schema, fitted.classes
-        tree = self._new_tree(fitted.nodes, schema, tuple(map(len, classes)))
+        tree = self._new_tree(fitted.nodes, schema, tuple(map(len, classes)), fitted.smoothing)
         is_categorical = schema.n_levels > 0
         if not schema._numeric:
             is_categorical |= [bool(column.redacted_kinds) for column in schema.columns]
@@ -210,6 +215,7 @@ class BaseTree(BaseEstimator):
             _class_row_weights=fitted.class_row_weights,
             _class_counts=fitted.class_counts,
             _survives_float32=fitted.survives_float32,
+            _missing_columns=fitted.missing_columns,
             tree_=tree,
         )
         record_features(attributes, schema)
@@ -245,7 +251,7 @@ class BaseTree(BaseEstimator):
         nodes = prune_by_validation(tree, rows, method, scoring, self.n_jobs)
         if method == "pre" and len(nodes.feature) == 1 < tree.node_count:
             advice = "Try"
-            if rows.targets.n_classes and scoring not in BRIER_SCORES:
+            if rows.targets.n_classes and scoring not in PROBABILITY_SCORES:
                 advice = "On skewed classes one split rarely changes the majority: try scoring='brier', or"
             warnings.warn(
                 "pruning='pre' left a single leaf, because the first split did not improve the validation "
@@ -369,6 +375,8 @@ class BaseTree(BaseEstimator):
             cross_validation,
             self._class_counts,
             self._survives_float32,
+            self._missing_columns,
+            self.tree_.smoothing,
         )
 
     def _get_state(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from .parameters import Seeds, constraints_for
 
 _CART_CONSTRAINTS = constraints_for(
     "splitter min_samples_split min_samples_leaf min_weight_fraction_leaf max_features "
-    "min_impurity_decrease monotonic_cst guard_many_levels"
+    "min_impurity_decrease monotonic_cst guard_many_levels smoothing"
 )
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -82,10 +82,13 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         The rows that "pre", "post" and "reduced_error" set aside if `fit` gets no `X_val`.
     cv : int, splitter or list of (train, test) rows, default=5
         The folds of "cross_validated".
-    scoring : {"accuracy", "balanced_accuracy", "brier"}, default=None
+    scoring : {"accuracy", "balanced_accuracy", "brier", "neg_log_loss"}, default=None
         What pruning by validation rows or folds maximises. None is accuracy.
     confidence : float, default=0.25
         For "pessimistic": at most 0.5, and the smaller the more is pruned.
+    smoothing : float, default=0.0
+        Draw each node's shares towards its ancestors', so that small leaves stop claiming exactly 0 or 1. A
+        split of n rows keeps n / (n + smoothing) of its effect. Try 10 to 1000.
     n_jobs : int, default=None
         Threads. None is every core that the process may use.
     verbose : bool, default=False
@@ -129,6 +132,7 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         cv: Any = 5,
         scoring: str | None = None,
         confidence: float = 0.25,
+        smoothing: float = 0.0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -182,6 +186,7 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
         validation_fraction: float = 0.25,
         cv: Any = 5,
         scoring: str | None = None,
+        smoothing: float = 0.0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

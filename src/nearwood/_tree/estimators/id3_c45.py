@@ -46,7 +46,7 @@ class ID3Classifier(MultiwayClassifier):
 
     _constraints = (
         constraints_for("min_samples_split min_samples_leaf min_weight_fraction_leaf min_impurity_decrease")
-        | constraints_for("guard_many_levels")
+        | constraints_for("guard_many_levels smoothing")
         | CLASSIFIER_CONSTRAINTS
         | {"criterion": one_of("entropy", "gain_ratio", "gini")}
     )
@@ -71,6 +71,7 @@ class ID3Classifier(MultiwayClassifier):
         cv: Any = 5,
         scoring: str | None = None,
         confidence: float = 0.25,
+        smoothing: float = 0.0,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -108,7 +109,7 @@ class C45Classifier(MultiwayClassifier):
     first wins, so `random_state` only picks validation rows.
     """
 
-    _constraints = constraints_for("min_cases subtree_raising") | CLASSIFIER_CONSTRAINTS
+    _constraints = constraints_for("min_cases subtree_raising smoothing") | CLASSIFIER_CONSTRAINTS
     _has_fractional_rows = True
     _tie_margin = EPSILON
 
@@ -127,6 +128,7 @@ class C45Classifier(MultiwayClassifier):
         validation_fraction: float = 0.25,
         cv: Any = 5,
         scoring: str | None = None,
+        smoothing: float = 0.0,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

@@ -36,6 +36,7 @@ CONSTRAINTS = {
     "min_impurity_decrease": interval("[0, inf)"),
     "class_weight": NONE | one_of("balanced") | instance("a dict or a list of dicts", dict, list),
     "ccp_alpha": interval("[0, inf)"),
+    "smoothing": interval("[0, inf)"),
     "monotonic_cst": NONE | ARRAY_LIKE,
     "categorical_features": NONE | one_of("auto", "from_dtype") | ARRAY_LIKE,
     "guard_many_levels": BOOL,

@@ -20,13 +20,17 @@ class Fitted(NamedTuple):
     cross_validation: CrossValidation | None = None
     class_counts: np.ndarray | None = None  # See the function of that name.
     survives_float32: bool | None = None  # Likewise.
+    missing_columns: np.ndarray | None = None  # Likewise. None if it is not known.
+    smoothing: float = 0.0
 
 
 def to_state(fitted: Fitted) -> dict[str, Any]:
     state = {"schema": fitted.schema.to_json(), "classes": fitted.classes, "nodes": fitted.nodes._asdict()}
-    for name in ("class_row_weights", "class_counts", "survives_float32"):
+    for name in ("class_row_weights", "class_counts", "survives_float32", "missing_columns"):
         if getattr(fitted, name) is not None:
             state[name] = getattr(fitted, name)
+    if fitted.smoothing:
+        state["smoothing"] = fitted.smoothing
     if fitted.cross_validation is not None:
         state["ccp_alpha"], state["cv_results"] = fitted.cross_validation
     return state
@@ -63,4 +67,14 @@ def from_state(state: Any, is_classifier: bool, has_fractional_rows: bool) -> Fi
         require(is_table and counts.dtype == np.int32 and counts.min() >= 0, "its class counts are no table")
     survives = state.get("survives_float32")
     require(isinstance(survives, bool | None), "survives_float32 is neither true nor false")
-    return Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives)
+
+    missing = state.get("missing_columns")
+    if missing is not None:
+        is_list = isinstance(missing, np.ndarray) and missing.ndim == 1 and missing.dtype == np.int64
+        require(is_list, "its missing_columns are no list")
+        require(
+            (missing >= 0) & (missing < len(schema.columns)), "one of its missing_columns is out of range"
+        )
+    smoothing = state.get("smoothing", 0.0)
+    require(isinstance(smoothing, float) and 0 <= smoothing < np.inf, "its smoothing is not a number")
+    return Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives, missing, smoothing)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime import kernel, subkernel
 from ..nodes import Nodes
-from ..topology import parents, sum_of_children, sum_over_subtree
+from ..topology import parents, sum_of_children, sum_over_subtree, weight_per_case
 from .collapse import keep_splits, prune_bottom_up
 from .scoring import ROUNDING
 
@@ -15,11 +15,6 @@ EPSILON = 1e-6  # Weights closer than this are equal.
 # In cases. With huge weights, rounding is larger than either of these and takes their place.
 MARGIN = 0.1 + EPSILON  # The larger tree must promise this many errors fewer.
 _MIN_ERRORS_SAVED = 1e-3
-
-
-def weight_per_case(nodes: Nodes) -> float:
-    """A weight of 1 is one case. But if the mean weight is below 1, then that is one case."""
-    return min(1.0, float(nodes.weight[0] / nodes.n_rows[0]))
 
 
 def confidence_terms(confidence: float) -> tuple[float, float]:

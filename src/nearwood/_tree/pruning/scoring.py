@@ -12,11 +12,12 @@ from ..settings import LabelledRows, Targets
 from ..topology import parents, sum_of_children, sum_over_subtree
 from ..tree import Tree
 
-BRIER_SCORES = ("brier", "neg_brier_score")
-CLASS_SCORES = ("accuracy", "balanced_accuracy", *BRIER_SCORES)
+PROBABILITY_SCORES = ("brier", "neg_brier_score", "neg_log_loss")
+CLASS_SCORES = ("accuracy", "balanced_accuracy", *PROBABILITY_SCORES)
 NUMBER_SCORES = ("squared_error", "neg_mean_squared_error")
 
 ROUNDING = 1e-11  # A generous bound on the relative error of a sum of many floats.
+_MIN_SHARE = np.finfo(np.float64).eps  # In the log loss, as in scikit-learn's. A share of 0 then costs 36.
 
 
 class Scores(NamedTuple):
@@ -107,8 +108,13 @@ def _score_classes(
         squares = arrived * (1 + np.einsum("nc,nc->n", shares, shares))
         return (2 * np.einsum("nc,nc->n", shares, class_weights) - squares) / (2 if n_classes == 2 else 1)
 
+    def neg_log_loss(predicting: np.ndarray) -> np.ndarray:
+        shares = tree.value[predicting, output, :n_classes]
+        return np.einsum("nc,nc->n", np.log(np.maximum(shares, _MIN_SHARE)), class_weights)
+
     # What the rows at each node score if that node predicts them, and if its parent does.
-    score = neg_brier_score if scoring in BRIER_SCORES else accuracy
+    by_shares = neg_log_loss if scoring == "neg_log_loss" else neg_brier_score
+    score = by_shares if scoring in PROBABILITY_SCORES else accuracy
     own = score(every_node)
     gain = sum_of_children(parent, own - score(parent))
     return Scores(own[tree.n_children == 0].sum(), gain, ROUNDING * arrived)

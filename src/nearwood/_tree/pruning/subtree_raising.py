@@ -19,9 +19,9 @@ from ..impurity import entropy_of_shares
 from ..nodes import LEAF, Nodes
 from ..predicting.packed_tree import PackedTree
 from ..settings import LabelledRows
-from ..topology import parents, subset_of_nodes, sum_over_path
+from ..topology import parents, subset_of_nodes, sum_over_path, weight_per_case
 from ..tree import Tree
-from .pessimistic import EPSILON, MARGIN, confidence_terms, estimated_errors, weight_per_case
+from .pessimistic import EPSILON, MARGIN, confidence_terms, estimated_errors
 from .raising_state import (
     CURSOR,
     NEW,

@@ -54,7 +54,9 @@ def fit_tree(estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
     nodes = estimator._apply_size_limits(estimator._new_tree(nodes, merged.schema, merged.n_classes)).nodes
     if estimator.pruning == "pessimistic":
         nodes = prune_pessimistically(nodes, estimator.confidence)
-    return estimator._set_fitted(Fitted(merged.schema, merged.classes, nodes, merged.class_row_weights))
+    fitted = Fitted(merged.schema, merged.classes, nodes, merged.class_row_weights)
+    smoothing = float(estimator.smoothing)
+    return estimator._set_fitted(fitted._replace(missing_columns=merged.missing_columns, smoothing=smoothing))
 
 
 def _grow(rows: PartitionedRows, settings: Settings) -> Nodes:
