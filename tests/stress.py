@@ -45,5 +45,5 @@ def share_small_fits(monkeypatch):
     monkeypatch.setattr(
         fit_state, "_thread_count", lambda settings, _: MORE_THREADS_THAN_CORES if settings.threads > 1 else 1
     )
-    for name, cells in ("SMALLEST_SHARED", 500), ("SMALLEST_HANDED_OVER", 50), ("_SHORT_TURN", 300):
+    for name, cells in ("MIN_SHARED_WORK", 500), ("MIN_HANDED_OVER_WORK", 50), ("_SHORT_CALL_WORK", 300):
         monkeypatch.setattr(scheduler, name, cells)

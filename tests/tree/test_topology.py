@@ -56,5 +56,5 @@ def test_grafting_undoes_cutting(nodes):
 
 def test_the_heaviest_branch_of_equals(nodes):
     nodes = nodes._replace(weight=np.ones_like(nodes.weight))
-    assert topology.heaviest_branch(nodes, 0) == 0
-    assert topology.heaviest_branch(nodes, 0, last_of_equals=True) == nodes.n_children[0] - 1
+    assert topology.heaviest_branches(nodes)[0] == 0
+    assert topology.heaviest_branches(nodes, last_of_equals=True)[0] == nodes.n_children[0] - 1

@@ -14,7 +14,7 @@ from .._data.categories import NARROW_FLOATS, category_key
 from .._data.scalars import MAX_EXACT_INT, as_written, is_zoned, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
-from .._tree.topology import heaviest_branch, parents, sum_of_children
+from .._tree.topology import heaviest_branches, parents, sum_of_children
 from .view import TreeView
 
 _WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
@@ -22,10 +22,7 @@ _WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
 
 def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     """`missing_branch`, with the first of the heaviest branches where a row would take all, as in `apply`."""
-    branch = nodes.missing_branch.copy()
-    for node in np.flatnonzero(branch == ALL_BRANCHES).tolist():
-        branch[node] = heaviest_branch(nodes, node)
-    return branch
+    return np.where(nodes.missing_branch == ALL_BRANCHES, heaviest_branches(nodes), nodes.missing_branch)
 
 
 def single_branch_for_missing(view: TreeView, missing: str, target: str) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 from .._data import Table, fit_labels, fit_schema, group_codes, open_input, read_numbers, read_weights
 from .._runtime import kernel, thread_count
 from .estimators.id3_c45 import ID3Classifier
-from .growing import score_columns
+from .growing import PreparedData, score_columns
+from .growing.criteria.criterion import ENTROPY, GINI
 from .growing.criteria.gain import class_impurity
 from .impurity import times_power_of_two
 from .settings import Settings, Targets
@@ -17,20 +18,18 @@ _CLASS_CRITERIA = "entropy", "gain_ratio", "gini"
 
 
 @kernel
-def _weighted_impurity(weights: np.ndarray, groups: np.ndarray, logarithmic: int) -> float:
+def _weighted_impurity(weights: np.ndarray, groups: np.ndarray, kind: int) -> float:
     """The sum of weight times impurity over runs of equal `groups`, each holding its classes' weights."""
     result, total, start = 0.0, 0.0, 0
     for i in range(len(weights)):
         total += weights[i]
         if i + 1 == len(weights) or groups[i + 1] != groups[i]:
-            result += total * class_impurity(weights[start : i + 1], total, logarithmic)
+            result += total * class_impurity(kind, weights[start : i + 1], total)
             total, start = 0.0, i + 1
     return result
 
 
-def _impurity(
-    groups: np.ndarray | int, classes: np.ndarray, weight: np.ndarray | None, logarithmic: int
-) -> float:
+def _impurity(groups: np.ndarray | int, classes: np.ndarray, weight: np.ndarray | None, kind: int) -> float:
     n_classes = int(classes.max()) + 1
     pairs = np.multiply(groups, n_classes, dtype=np.int64) + classes
     if pairs.max() > 4 * len(pairs):  # Too many to give each a counter.
@@ -38,7 +37,7 @@ def _impurity(
     else:
         distinct = np.arange(pairs.max() + 1)
     weights = np.bincount(pairs, None if weight is None else weight / weight.max()).astype(np.float64)
-    return float(_weighted_impurity(weights, distinct // n_classes, logarithmic) / weights.sum())
+    return float(_weighted_impurity(weights, distinct // n_classes, kind) / weights.sum())
 
 
 def _classes(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -58,17 +57,17 @@ def _groups(x: Any, n_rows: int) -> np.ndarray:
 
 
 def _gain(groups: np.ndarray, classes: np.ndarray, weight: np.ndarray | None) -> float:
-    return max(0.0, _impurity(0, classes, weight, 1) - _impurity(groups, classes, weight, 1))
+    return max(0.0, _impurity(0, classes, weight, ENTROPY) - _impurity(groups, classes, weight, ENTROPY))
 
 
 def entropy(y: Any, sample_weight: Any = None) -> float:
     """The entropy in bits of the distinct values of `y`."""
-    return _impurity(0, *_classes(y, sample_weight), 1)
+    return _impurity(0, *_classes(y, sample_weight), ENTROPY)
 
 
 def gini(y: Any, sample_weight: Any = None) -> float:
     """The chance that two rows drawn with replacement differ in `y`."""
-    return _impurity(0, *_classes(y, sample_weight), 0)
+    return _impurity(0, *_classes(y, sample_weight), GINI)
 
 
 def information_gain(x: Any, y: Any, sample_weight: Any = None) -> float:
@@ -81,14 +80,14 @@ def gain_ratio(x: Any, y: Any, sample_weight: Any = None) -> float:
     """`information_gain` over the entropy of `x`; 0 if `x` is constant."""
     classes, weight = _classes(y, sample_weight)
     groups = _groups(x, len(classes))
-    split_information = _impurity(0, groups, weight, 1)
+    split_information = _impurity(0, groups, weight, ENTROPY)
     return min(_gain(groups, classes, weight) / split_information, 1.0) if split_information else 0.0
 
 
 def gini_index(x: Any, y: Any, sample_weight: Any = None) -> float:
     """The Gini impurity of `y` within the groups of equal `x`, weighted by their size. Lower is better."""
     classes, weight = _classes(y, sample_weight)
-    return _impurity(_groups(x, len(classes)), classes, weight, 0)
+    return _impurity(_groups(x, len(classes)), classes, weight, GINI)
 
 
 def score_features(
@@ -120,7 +119,7 @@ def score_features(
     targets = Targets(values, tuple(map(len, classes)), weight)
     settings = Settings("id3" if classify else "cart", criterion, threads=thread_count(n_jobs))
     if classify:
-        return score_columns(table, schema.n_levels, targets, settings)
+        return score_columns(PreparedData(table, schema.n_levels), targets, settings)
     return _variance_scores(table, schema.n_levels, targets, settings)
 
 
@@ -129,7 +128,9 @@ def _variance_scores(table: Table, n_levels: np.ndarray, targets: Targets, setti
     y = targets.y if targets.weight is None else np.where(targets.weight[:, None] > 0, targets.y, 0.0)
     largest = float(np.abs(y).max())
     exponent = math.frexp(largest)[1]
-    scaled = score_columns(table, n_levels, targets._replace(y=times_power_of_two(y, -exponent)), settings)
+    scaled = score_columns(
+        PreparedData(table, n_levels), targets._replace(y=times_power_of_two(y, -exponent)), settings
+    )
     scores = times_power_of_two(scaled, 2 * exponent)
     if scaled.any() and not np.finfo(np.float64).smallest_normal <= scores.max() < np.inf:
         raise ValueError(

@@ -45,11 +45,30 @@ def parents(nodes: Nodes) -> np.ndarray:
     return result
 
 
-def heaviest_branch(nodes: Nodes, node: int, last_of_equals: bool = False) -> int:
-    """The branch of an inner node that most training weight took."""
-    first = nodes.first_child[node]
-    weights = nodes.weight[first : first + nodes.n_children[node]]
-    return len(weights) - 1 - int(weights[::-1].argmax()) if last_of_equals else int(weights.argmax())
+def heaviest_branches(nodes: Nodes, last_of_equals: bool = False) -> np.ndarray:
+    """For each node, the branch that most training weight took; 0 at leaves."""
+    heaviest = np.zeros(len(nodes.feature), np.int32)
+    arrays = nodes.first_child, nodes.n_children, nodes.weight
+    # A fitted tree's arrays are read-only, for which Numba would compile the kernel again.
+    first_child, n_children, weight = (array if array.flags.writeable else array.copy() for array in arrays)
+    _find_heaviest(first_child, n_children, weight, last_of_equals, heaviest)
+    return heaviest
+
+
+@kernel
+def _find_heaviest(
+    first_child: np.ndarray,
+    n_children: np.ndarray,
+    weight: np.ndarray,
+    last_of_equals: bool,
+    heaviest: np.ndarray,
+) -> None:
+    for node in range(len(heaviest)):
+        first, best = first_child[node], 0
+        for branch in range(1, n_children[node]):
+            lead = weight[first + branch] - weight[first + best]
+            best = branch if (lead > 0) | ((lead == 0) & last_of_equals) else best
+        heaviest[node] = best
 
 
 def weight_per_case(nodes: Nodes) -> float:

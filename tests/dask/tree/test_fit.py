@@ -181,7 +181,7 @@ def test_rows_and_labels_come_from_one_run_of_a_step_that_reorders_them():
 
 
 def test_a_fit_in_memory_that_lacks_memory_says_how_much_and_points_here(monkeypatch):
-    monkeypatch.setattr("nearwood._tree.growing.prepare", lambda *_: np.empty(1 << 58))
+    monkeypatch.setattr("nearwood._tree.growing.fit.new_fit_state", lambda *_: np.empty(1 << 58))
     with pytest.raises(
         MemoryError, match=r"100,000 rows of 10 columns needs about 0.02 GB.*nearwood.dask.fit"
     ):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 from nearwood._data import Table
-from nearwood._tree.growing import assembly, grow
+from nearwood._tree.growing import PreparedData, assembly, grow
 from nearwood._tree.settings import Settings, Targets
 
 REGRESSION_CRITERIA = ["squared_error", "poisson", "absolute_error"]
@@ -39,7 +39,7 @@ def test_poisson_finds_the_best_subset_of_many_categories(seed):
     x, w = np.arange(12.0), rng.random(12) ** 4 + 1e-3
     y = np.where(x < 4, 0, 5 + rng.random(12))[:, None]
     settings = Settings(criterion="poisson", max_depth=1, guard_many_levels=False)
-    nodes = grow(Table(x[:, None]), np.array([12]), Targets(y, (), w), settings)
+    nodes = grow(PreparedData(Table(x[:, None]), np.array([12])), Targets(y, (), w), settings)
     found = naive.gain(y, w, naive.branches(nodes, 0, x) == 0, "poisson")
     assert found == pytest.approx(naive.best_gain(x[:, None], y, w, [True], "poisson"))
 
@@ -85,9 +85,9 @@ def test_tiny_and_huge_weights_split_as_any_others(estimator, weight):
 def test_the_shares_of_many_classes_survive_being_stored_sparsely(algorithm, rng, monkeypatch):
     X = np.column_stack([rng.standard_normal(900), rng.integers(9, size=900)])
     targets = Targets(rng.integers(300, size=(900, 1), dtype=np.int32), (300,))
-    arguments = Table(X), np.array([0, 9]), targets, Settings(algorithm, "entropy")
+    arguments = PreparedData(Table(X), np.array([0, 9])), targets, Settings(algorithm, "entropy")
     stored_sparsely = grow(*arguments)
-    monkeypatch.setattr(assembly, "_MOST_DENSE_VALUES", 300)
+    monkeypatch.setattr(assembly, "_MAX_DENSE_VALUES", 300)
     assert_array_equal(stored_sparsely.value, grow(*arguments).value)
 
 

@@ -176,14 +176,16 @@ class BaseTree(BaseEstimator):
         self, schema: Schema, rows: LabelledRows, seeds: Seeds
     ) -> Callable[[np.ndarray | None], Tree]:
         """A function that grows a tree on the rows at some positions, or with None on all."""
-        from ..growing import grow  # Loading a model to predict needs none of it.
+        from ..growing import PreparedData, grow  # Loading a model to predict needs none of it.
+
+        data = PreparedData(rows.table, schema.n_levels, reuse=self.pruning == "cross_validated")
 
         def grow_on(positions: np.ndarray | None) -> Tree:
-            table, targets = rows if positions is None else rows.take(positions)
+            targets = rows.targets if positions is None else rows.targets.take(positions)
             n_rows, n_outputs = targets.y.shape
             n_counted = n_rows if targets.weight is None else int(np.count_nonzero(targets.weight))
             settings = self._settings(schema, n_counted, targets.n_classes, n_outputs, seeds)
-            nodes = grow(table, schema.n_levels, targets, settings)
+            nodes = grow(data, rows.targets, settings, positions)
             return self._apply_size_limits(self._new_tree(nodes, schema, targets.n_classes, self.smoothing))
 
         return grow_on

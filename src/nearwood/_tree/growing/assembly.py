@@ -1,95 +1,94 @@
-"""From the workers' pages to one tree, numbered level by level whichever thread grew what."""
+"""From the workers' chunks of nodes to one tree, numbered level by level whichever thread grew what."""
+
+import math
 
 import numpy as np
 
-from ..._runtime import kernel, parallel_map
-from ..nodes import LEAF, Nodes
+from ..._runtime import kernel
+from ..nodes import Nodes
+from ..topology import PER_NODE_FIELDS, offsets_of, parents, take_nodes
+from .buffers import NodeBuffer
 
-# Some finished nodes: these fields of their records, their "value" and their "routes".
-Page = dict[str, np.ndarray]
-_AS_THEY_ARE = "feature", "threshold", "n_children", "missing_branch", "n_rows", "weight", "impurity"
-PAGE_FIELDS = "parent", "branch", "n_routes", *_AS_THEY_ARE
-_FEWEST_THREADED = 2**14  # nodes
-_MOST_DENSE_VALUES = 64  # a node
-
-
-def pack_values(values: np.ndarray) -> Page:
-    """Of many classes a node holds few, so a page keeps only those, and where they lie."""
-    if values.shape[1] <= _MOST_DENSE_VALUES:
-        return {"value": values.copy()}
-    places = np.flatnonzero(values != 0)
-    return {"value": values.take(places), "value_place": places}
+NodeChunk = dict[str, np.ndarray]  # The contents of one `NodeBuffer`, field by field.
+_FROM_RECORDS = ["parent", "branch", "n_routes", *(name for name in PER_NODE_FIELDS if name != "value")]
+_MAX_DENSE_VALUES = 64  # With more classes, most of a node's shares are zero, and only the others are kept.
+_MIN_THREADED_NODES = 2**14  # Fewer are copied in the time that threads take to wake.
+_MAX_THREADS = 4  # Copying is bound by memory, and each thread holds one more field twice.
 
 
-def _unpack_values(pages: list[Page], offsets: np.ndarray, order: np.ndarray, n_values: int) -> np.ndarray:
-    values, number = np.zeros((len(order), n_values)), np.empty_like(order)
-    number[order] = np.arange(len(order))
-    for page, offset in zip(pages, offsets.tolist(), strict=False):
-        node, place = np.divmod(page.pop("value_place"), n_values)
-        values[number[offset + node], place] = page.pop("value")
-    return values
+def copy_chunk(output: NodeBuffer) -> NodeChunk:
+    n_records, n_routes = output.used[0].tolist()
+    records, values = output.records[:n_records], output.values[:n_records]
+    chunk = {name: records[name].copy() for name in _FROM_RECORDS}
+    chunk["route_code"], chunk["route_branch"] = output.routes[:n_routes].T.copy()
+    if values.shape[1] <= _MAX_DENSE_VALUES:
+        chunk["value"] = values.copy()
+    else:
+        chunk["value"] = np.empty((n_records, 0))
+        chunk["sparse_place"] = np.flatnonzero(values != 0)
+        chunk["sparse_value"] = values.take(chunk["sparse_place"])
+    return chunk
+
+
+def assemble(chunks: list[NodeChunk], value_shape: tuple[int, int], threads: int) -> Nodes:
+    """Empties the chunks as it goes, so that little more than one tree's memory is held."""
+
+    def join(name: str) -> np.ndarray:
+        parts = [chunk.pop(name) for chunk in chunks]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    chunk_offsets = offsets_of(np.array([len(chunk["parent"]) for chunk in chunks]))
+    n_nodes = int(chunk_offsets[-1])
+    fields = {"n_children": join("n_children")}
+    order = np.empty(n_nodes, np.int64)
+    child_offsets, children = offsets_of(fields["n_children"]), np.empty(n_nodes, np.int32)
+    _order_breadth_first(join("parent"), join("branch"), chunk_offsets, child_offsets, children, order)
+    del child_offsets, children
+
+    fields |= {name: join(name) for name in list(chunks[0]) if not name.startswith("sparse")}
+    threads = min(threads, _MAX_THREADS) if n_nodes >= _MIN_THREADED_NODES else 1
+    nodes = take_nodes(fields, order, threads=threads)
+    value = nodes.value
+    if "sparse_value" in chunks[0]:
+        value = _dense_values(chunks, chunk_offsets, order, math.prod(value_shape))
+    if not nodes.n_rows.all():  # A branch that no row took predicts as its parent.
+        empty = np.flatnonzero(nodes.n_rows == 0)
+        value[empty] = value[parents(nodes)[empty]]
+    return nodes._replace(value=value.reshape(n_nodes, *value_shape))
 
 
 @kernel
-def _number(
-    parents: np.ndarray, branches: np.ndarray, offsets: np.ndarray, slots: np.ndarray, children: np.ndarray,
+def _order_breadth_first(
+    parent_ids: np.ndarray,
+    branches: np.ndarray,
+    chunk_offsets: np.ndarray,
+    child_offsets: np.ndarray,
+    children: np.ndarray,
     order: np.ndarray,
-) -> None:  # fmt: skip
-    """Fill `order` with the nodes' positions, breadth first. `slots` places each one's `children`."""
-    for i in range(len(parents)):
-        if parents[i] < 0:
-            order[0] = i
+) -> None:
+    """Fill `order` with the nodes' positions. `children` is room to list each node's, at `child_offsets`."""
+    for node in range(len(parent_ids)):
+        if parent_ids[node] < 0:
+            order[0] = node
         else:
-            children[slots[offsets[parents[i] >> 32] + (parents[i] & 0xFFFFFFFF)] + branches[i]] = i
-    n = 1
-    for node in range(len(order)):
-        for slot in range(slots[order[node]], slots[order[node] + 1]):
-            order[n] = children[slot]
-            n += 1
+            chunk, position = parent_ids[node] >> 32, parent_ids[node] & 0xFFFFFFFF
+            parent = chunk_offsets[chunk] + position
+            children[child_offsets[parent] + branches[node]] = node
+    n_ordered = 1
+    for number in range(len(order)):
+        node = order[number]
+        for place in range(child_offsets[node], child_offsets[node + 1]):
+            order[n_ordered] = children[place]
+            n_ordered += 1
 
 
-def _starts(counts: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=starts[1:])
-    return starts
-
-
-def assemble(pages: list[Page], value_shape: tuple[int, int], threads: int) -> Nodes:
-    """Empties the pages as it goes, so that little more than one tree's memory is held."""
-
-    def join(name: str) -> np.ndarray:
-        parts = [page.pop(name) for page in pages]
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
-
-    offsets = _starts(np.array([len(page["parent"]) for page in pages]))
-    n_nodes = int(offsets[-1])
-    slots = _starts(np.concatenate([page["n_children"] for page in pages]))
-    order = np.empty(n_nodes, np.int64)
-    _number(join("parent"), join("branch"), offsets, slots, np.empty(n_nodes, np.int32), order)
-    del slots
-
-    routes, n_routes, route_offsets = join("routes"), join("n_routes"), np.zeros(n_nodes + 1, np.int64)
-    if len(routes):
-        old_starts, n_routes = _starts(n_routes)[order], n_routes[order]
-        n_routes.cumsum(out=route_offsets[1:])
-        routes = routes.take(np.repeat(old_starts - route_offsets[:-1], n_routes) + np.arange(len(routes)), 0)
-    names, threads = ("value", *_AS_THEY_ARE), min(threads, 4) if n_nodes >= _FEWEST_THREADED else 1
-
-    def in_order(name: str) -> np.ndarray:
-        if name == "value" and "value_place" in pages[0]:
-            return _unpack_values(pages, offsets, order, value_shape[0] * value_shape[1])
-        return join(name).take(order, 0)
-
-    fields = dict(zip(names, parallel_map(in_order, names, threads), strict=True))
-    value, n_children = fields.pop("value"), fields["n_children"]
-    if not fields["n_rows"].all():
-        empty = np.flatnonzero(fields["n_rows"] == 0)
-        value[empty] = value[np.repeat(np.arange(n_nodes), n_children)[empty - 1]]
-    return Nodes(
-        first_child=np.where(n_children, n_children.cumsum(dtype=np.int32) - n_children + 1, LEAF),
-        route_offsets=route_offsets,
-        route_code=routes[:, 0].copy(),
-        route_branch=routes[:, 1].copy(),
-        value=value.reshape(n_nodes, *value_shape),
-        **fields,
-    )
+def _dense_values(
+    chunks: list[NodeChunk], chunk_offsets: np.ndarray, order: np.ndarray, n_values: int
+) -> np.ndarray:
+    values = np.zeros((len(order), n_values))
+    new_number = np.empty_like(order)
+    new_number[order] = np.arange(len(order))
+    for chunk, offset in zip(chunks, chunk_offsets.tolist(), strict=False):
+        position, k = np.divmod(chunk.pop("sparse_place"), n_values)
+        values[new_number[offset + position], k] = chunk.pop("sparse_value")
+    return values

@@ -1,134 +1,241 @@
-"""The grower's one kernel: take the top node off a stack, and put back its children."""
+"""The grower's one kernel: take the top node off a stack, record it, and put back its children."""
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, kernel
-from ..nodes import ALL_BRANCHES, LEAF
+from ..._runtime import cold_subkernel, inline_subkernel, kernel, subkernel
+from ..nodes import LEAF
+from .buffers import NodeBuffer, NodeStack, histograms_of
 from .criteria.gain import gain_scale
-from .data.node_sort import fetch
-from .node_stats import summarise
-from .partition.apply_split import UNDECIDED, mark_nominal, mark_ordered
-from .partition.binary import halve_columns, halve_rows
-from .partition.multiway import N_BRANCHES, PLAN, spread_columns, spread_rows
-from .splitting.best_split import pick, search, settle
-from .splitting.histograms import count_bins
-from .state import ORDERED, WEIGHT, Grower, luck, signed
+from .criteria.statistics import WEIGHT
+from .data.column_kinds import ORDERED
+from .data.node_sort import sort_column_at_node
+from .data.rows import sum_rows
+from .limits import allows_split
+from .node_stats import class_node_stats, median_node_stats, regression_node_stats, update_weights
+from .partition.apply_split import apply_category_split, apply_threshold_split
+from .partition.binary import partition_columns, partition_rows
+from .partition.multiway import partition_columns_multiway, partition_rows_multiway
+from .randomness import node_hash
+from .records import UNDECIDED, USED_UP, Record, signed
+from .splitting.best_split import choose_split, find_best_splits
+from .splitting.features import drop_constant_columns, sample_features, sample_features_to_sort
+from .splitting.histograms import build_histograms, subtract_histograms
+from .state import GrowerState
 
-# A node's steps. Threads can share those that take a range of columns: COUNT_BINS, SEARCH and DEAL.
-START, COUNT_BINS, SETTLE, SEARCH, DECIDE, DEAL = (1 << bit for bit in range(6))
-GROW = COUNT_BINS | SETTLE | SEARCH | DECIDE | DEAL
+# A node's steps, as bits. Threads can share those that take a range of columns: the 2nd, 4th and 6th.
+ROOT_STATS, BUILD_HISTOGRAMS, CHOOSE_FEATURES, SEARCH, SPLIT, PARTITION_COLUMNS = (
+    1 << bit for bit in range(6)
+)
+GROW = BUILD_HISTOGRAMS | CHOOSE_FEATURES | SEARCH | SPLIT | PARTITION_COLUMNS
 # Why the kernel returned.
-DONE, NEEDS_LEDGER, NEEDS_STACK, NEEDS_ROOM = range(4)
-
-
-@cold_subkernel
-def _adopt(g: Grower, f: int, position: int, record: np.void) -> None:
-    """Complete the frames of the children of the node just recorded, which are still copies of its own."""
-    frames, totals, best = g.stack.frames, g.stack.totals, g.stack.offers[position]
-    trend = g.rules.monotonic[record["feature"]] if len(g.rules.monotonic) else 0
-    last = heaviest = f + record["n_children"] - 1
-    for child in range(last, f - 1, -1):
-        frame = frames[child]
-        frame.depth, frame.parent = frame.depth + 1, g.ledger.first_id + g.ledger.used[0]
-        frame.path = luck(frame.path, frame.branch, 0)
-        if trend and (trend > 0) == (frame.branch == 0):
-            frame.upper = frame.centre + frame.step * best.middle
-        elif trend:
-            frame.lower = frame.centre + frame.step * best.middle
-        summarise(g, child, last)
-        lead = totals[child, WEIGHT] * frame.unit - totals[heaviest, WEIGHT] * frames[heaviest].unit
-        # On a tie CART goes right, as scikit-learn does, and ID3 takes the first branch.
-        if lead > 0 or (lead == 0 and (frame.branch > frames[heaviest].branch) != g.multiway):
-            heaviest = child
-    any_open = 0
-    for child in range(f, last + 1):
-        any_open |= frames[child].open
-    if not (any_open or g.absolute):  # No columns are handed down to leaves, so they must not list any.
-        for child in range(f, last + 1):
-            frames[child].n_spans = 0
-    frames[f].fresh = frames[f + 1].fresh = frames[f].fresh | frames[f + 1].fresh
-    if g.rules.c45:
-        record["missing_branch"] = ALL_BRANCHES
-    elif record["missing_branch"] == UNDECIDED:
-        record["missing_branch"] = frames[heaviest].branch
-
-
-@cold_subkernel
-def _decide(g: Grower, f: int) -> int:
-    """Record the node and replace it by its children. Return how many, or -1 if they need more room."""
-    frame, ledger, at = g.stack.frames[f], g.ledger, g.ledger.used[0]
-    record = ledger.records[at]
-    record.parent, record.branch, record.n_rows = frame.parent, frame.branch, frame.stop - frame.start
-    record.weight, record.impurity = g.stack.totals[f, WEIGHT] * frame.unit, frame.impurity
-    record.feature, record.threshold, record.priority = LEAF, np.nan, -1.0
-    record.n_children = record.missing_branch = record.n_routes = 0
-    for k in range(ledger.values.shape[1]):
-        ledger.values[at, k] = g.stack.values[f, k]
-    if len(g.rules.monotonic):
-        ledger.values[at, -1] = min(max(ledger.values[at, -1], frame.lower), frame.upper)
-        if g.classify:
-            ledger.values[at, 0] = 1 - ledger.values[at, -1] if ledger.values.shape[1] > 1 else 1.0
-
-    position = pick(g, f) if frame.open else -1
-    gain = g.stack.offers[position].gain * gain_scale(g, f) if position >= 0 else -1.0
-    if gain >= g.rules.min_gain and min(gain, frame.priority) >= g.rules.bar[0]:
-        span = g.stack.spans[f, position]
-        record.feature = span.column
-        frame.priority = record.priority = min(gain, frame.priority)
-        if g.drawing and g.rules.fetches:
-            fetch(g, f, position)
-        if span.kind == ORDERED:
-            mark_ordered(g, f, position, record)
-        elif g.extras:
-            mark_nominal(g, f, position, record)
-        if g.multiway:
-            frame.fresh, g.stack.branches[PLAN, N_BRANCHES] = 1, 0
-            if span.kind == ORDERED and not (g.rules.c45 and record.missing_branch != UNDECIDED):
-                halve_rows(g, f)
-            elif not spread_rows(g, f, signed(record.n_children), -1 if span.kind == ORDERED else position):
-                return -1
-        else:
-            halve_rows(g, f)
-        _adopt(g, f, position, record)
-    ledger.used[0], ledger.used[1] = at + 1, ledger.used[1] + record.n_routes
-    g.stack.size[0] = f + record.n_children
-    return record.n_children
+DONE, OUTPUT_FULL, STACK_FULL, ROWS_FULL = range(4)
+COLUMN_OVERHEAD = 16  # Searching a column takes as long as this many more of its cells would.
 
 
 @kernel
-def advance(g: Grower, steps: int, first: int, last: int, go_on: bool) -> int:
-    """Take the top node through these steps, on spans[first:last], and if `go_on`, others for a turn.
+def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_going: bool) -> int:
+    """Take the top node through these steps, on its columns first:last. If `keep_going`, later nodes too.
 
-    DEAL alone serves the children that DECIDE made of the only node.
+    PARTITION_COLUMNS on its own serves the children that SPLIT has made of the stack's only node.
     """
-    ledger, spent = g.ledger, 0
-    while g.stack.size[0] and (spent == 0 or (go_on and spent < g.rules.turn[0])):
-        f = 0 if steps == DEAL else g.stack.size[0] - 1
-        frame = g.stack.frames[f]
-        if steps & DECIDE:
-            if ledger.used[0] == len(ledger.records) or ledger.used[1] + ledger.most_routes > len(
-                ledger.routes
+    stack, work = grower.stack, 0
+    while stack.size[0] and (work == 0 or (keep_going and work < grower.work_per_call[0])):
+        at = 0 if steps == PARTITION_COLUMNS else stack.size[0] - 1
+        node = stack.nodes[at]
+        if steps & SPLIT:
+            if _is_full(grower.output):
+                return OUTPUT_FULL
+            if (
+                grower.is_multiway
+                and node.splittable
+                and at + max(grower.output.max_routes, 2) > len(stack.nodes)
             ):
-                return NEEDS_LEDGER
-            if g.multiway and frame.open and f + max(ledger.most_routes, 2) > len(g.stack.frames):
-                return NEEDS_STACK
-        if steps & START:
-            summarise(g, f, f)
-        # A multiway tree keeps one set of histograms, which another node may have used since.
-        if steps & COUNT_BINS and frame.open and (frame.fresh or g.multiway) and g.stack.bins.shape[1]:
-            count_bins(g, f, first, min(last, frame.n_spans))
-        if steps & SETTLE and not frame.settled:
-            settle(g, f)
-        if steps & SEARCH and frame.open:
-            search(g, f, first, min(last, frame.n_spans))
-        n_rows = frame.stop - frame.start
-        spent += n_rows + 1 + int(n_rows * g.rules.density + 16) * frame.n_spans * frame.open
-        n_children = _decide(g, f) if steps & DECIDE else 2
+                return STACK_FULL
+        if steps & ROOT_STATS:
+            _compute_node_stats(grower, at, at)
+        lacks_histograms = stack.histograms.shape[1] > 0 and (node.needs_histogram > 0 or grower.is_multiway)
+        if steps & BUILD_HISTOGRAMS and node.splittable and lacks_histograms:
+            build_histograms(
+                grower.histogram_builder, grower.rows, stack, at, first, min(last, node.n_columns)
+            )
+        if steps & CHOOSE_FEATURES and not node.features_chosen:
+            _choose_features(grower, at)
+        if steps & SEARCH and node.splittable:
+            find_best_splits(grower, at, first, min(last, node.n_columns))
+        n_rows = node.stop - node.start
+        work += n_rows + 1 + signed(n_rows * grower.columns.density + COLUMN_OVERHEAD) * node.n_columns
+        n_children = _split_node(grower, at) if steps & SPLIT else 2
         if n_children < 0:
-            return NEEDS_ROOM
-        if steps & DEAL and n_children and frame.n_spans and not g.rules.fetches:
-            if g.multiway and g.stack.branches[PLAN, N_BRANCHES]:
-                spread_columns(g, f, first, min(last, frame.n_spans))
-            else:
-                halve_columns(g, f, first, min(last, frame.n_spans))
+            return ROWS_FULL
+        if steps & PARTITION_COLUMNS and n_children and node.n_columns and not grower.columns.sorted_at_node:
+            _partition_columns(grower, at, first, min(last, node.n_columns))
     return DONE
+
+
+@inline_subkernel
+def _is_full(output: NodeBuffer) -> bool:
+    used = output.used[0]
+    return used.n_records == len(output.records) or used.n_routes + output.max_routes > len(output.routes)
+
+
+@subkernel
+def _compute_node_stats(grower: GrowerState, at: int, sibling: int) -> None:
+    """Unless `sibling` is the node itself, it has its statistics, and the node still has their parent's."""
+    stack, rows, criterion = grower.stack, grower.rows, grower.splitter.criterion
+    node, total, value = stack.nodes[at], stack.totals[at], stack.values[at]
+    if len(grower.targets.weight):
+        update_weights(rows, grower.targets, node)
+    if not grower.is_classifier:  # This comes before the sums, as it may round the targets anew.
+        varies = regression_node_stats(
+            criterion.kind, rows, grower.targets, node, value, grower.scratch.y_offsets
+        )
+    if sibling != at and not (node.needs_histogram or stack.nodes[sibling].needs_histogram):
+        for k in range(len(total)):
+            total[k] -= stack.totals[sibling, k]
+    else:
+        sum_rows(rows, total, node.start, node.stop)
+    if grower.is_classifier:
+        varies = class_node_stats(criterion, node, total, value)
+    node.splittable = varies and allows_split(grower.limits, node, total)
+    node.features_chosen = 0
+
+
+@cold_subkernel
+def _choose_features(grower: GrowerState, at: int) -> None:
+    """Settle which columns the node searches. This is the first step at which it has its columns."""
+    stack = grower.stack
+    node, columns = stack.nodes[at], stack.columns[at]
+    node.features_chosen = 1
+    node.needs_histogram = 0
+    n_targets = 0
+    if grower.is_absolute_error:
+        median_node_stats(
+            grower.rows, grower.targets, node, columns, stack.totals[at, WEIGHT], stack.values[at]
+        )
+        n_targets = len(grower.targets.y)
+    if not node.splittable:
+        node.n_columns = 0
+    elif grower.has_sampling and grower.columns.sorted_at_node:
+        sample_features_to_sort(grower.sampler, grower.sorter, grower.rows, node, columns)
+    else:
+        drop_constant_columns(grower.rows.entries, histograms_of(stack, at), node, columns)
+        if len(grower.sampler.drawn_in):
+            sample_features(grower.sampler, node.path, columns, node.n_columns - n_targets)
+
+
+@cold_subkernel
+def _split_node(grower: GrowerState, at: int) -> int:
+    """Record the node and replace it by its children. Return how many, or -1 if their rows do not fit."""
+    stack, output = grower.stack, grower.output
+    node, used = stack.nodes[at], output.used[0]
+    record = output.records[used.n_records]
+    _record_leaf(output, stack, at)
+    if len(grower.limits.monotonic):
+        _clip_prediction(output.values[used.n_records], node)
+
+    position = choose_split(grower, at) if node.splittable else -1
+    if position >= 0:
+        split = stack.splits[position]
+        gain = split.gain * gain_scale(grower.splitter.criterion, node.weight_quantum, node.y_quantum)
+        priority = min(gain, node.priority)
+        if gain >= grower.limits.min_gain and priority >= grower.min_priority[0]:
+            node.priority = record.priority = priority
+            if not _partition_rows(grower, at, position, record):
+                return -1
+            _init_children(grower, at, record, split.middle)
+    used.n_records += 1
+    used.n_routes += record.n_routes
+    stack.size[0] = at + record.n_children
+    return record.n_children
+
+
+@inline_subkernel
+def _record_leaf(output: NodeBuffer, stack: NodeStack, at: int) -> None:
+    node, position = stack.nodes[at], output.used[0].n_records
+    record = output.records[position]
+    record.parent = node.parent
+    record.branch = node.branch
+    record.n_rows = node.stop - node.start
+    record.weight = stack.totals[at, WEIGHT] * node.weight_quantum
+    record.impurity = node.impurity
+    record.feature = LEAF
+    record.threshold = np.nan
+    record.priority = -1.0
+    record.n_children = record.missing_branch = record.n_routes = 0
+    for k in range(output.values.shape[1]):
+        output.values[position, k] = stack.values[at, k]
+
+
+@inline_subkernel
+def _clip_prediction(value: np.ndarray, node: Record) -> None:
+    """Keep a number, or the share of class 1, within what monotonic constraints allow."""
+    value[-1] = min(max(value[-1], node.lower), node.upper)
+    if len(value) == 2:
+        value[0] = 1 - value[1]
+
+
+@inline_subkernel
+def _partition_rows(grower: GrowerState, at: int, position: int, record: Record) -> bool:
+    """Make the split of the column at this position. Return False if the children's rows do not fit."""
+    stack, rows = grower.stack, grower.rows
+    column, split = stack.columns[at, position], stack.splits[position]
+    record.feature = column.feature
+    if grower.has_sampling and grower.columns.sorted_at_node:
+        sort_column_at_node(grower.sorter, rows, stack.nodes[at], column)
+    if column.kind == ORDERED:
+        apply_threshold_split(grower, at, column, split, record)
+    elif grower.has_categories:
+        apply_category_split(grower, at, column, split, record)
+    if grower.is_multiway:
+        stack.nodes[at].needs_histogram = 1
+        stack.plan.parent[0].n_branches = 0
+        has_fractional_rows = rows.has_fractional_rows and record.missing_branch != UNDECIDED
+        if column.kind != ORDERED or has_fractional_rows:
+            fits = partition_rows_multiway(rows, grower.scratch, stack, at, signed(record.n_children))
+            if fits and column.kind != ORDERED:
+                column.status = USED_UP
+            return fits
+    partition_rows(rows, grower.scratch, stack.nodes, at)
+    return True
+
+
+@cold_subkernel
+def _init_children(grower: GrowerState, at: int, record: Record, middle: float) -> None:
+    """Complete the children of the node just recorded, which are still mostly copies of it."""
+    nodes, monotonic = grower.stack.nodes, grower.limits.monotonic
+    parent_id = (grower.output.chunk << 32) | grower.output.used[0].n_records
+    direction = monotonic[record.feature] if len(monotonic) else 0
+    last = at + record.n_children - 1
+    need_columns = grower.stack.leaves_need_columns
+    for place in range(last, at - 1, -1):
+        child = nodes[place]
+        child.depth += 1
+        child.parent = parent_id
+        child.path = node_hash(child.path, child.branch, 0)
+        if direction:  # Each side's predictions stay on its side of the middle.
+            bound = child.y_offset + child.y_quantum * middle
+            if (direction > 0) == (child.branch == 0):
+                child.upper = bound
+            else:
+                child.lower = bound
+        _compute_node_stats(grower, place, last)
+        need_columns |= child.splittable
+    if not need_columns:  # Then none are handed down, so the children must not list any.
+        for place in range(at, last + 1):
+            nodes[place].n_columns = 0
+    # One sibling's histograms come from the other's, so both are built anew if either has been rounded anew.
+    nodes[at].needs_histogram |= nodes[last].needs_histogram
+    nodes[last].needs_histogram = nodes[at].needs_histogram
+
+
+@inline_subkernel
+def _partition_columns(grower: GrowerState, at: int, first: int, last: int) -> None:
+    """Hand columns first:last down to the children: sorted ones by partition, binned ones as histograms."""
+    stack = grower.stack
+    if grower.is_multiway and stack.plan.parent[0].n_branches:
+        partition_columns_multiway(grower.rows, grower.scratch, stack, at, first, last)
+        return
+    partition_columns(grower.rows, grower.scratch, stack, at, first, last)
+    if not grower.is_multiway and stack.histograms.shape[1] and not stack.nodes[at].needs_histogram:
+        build_histograms(grower.histogram_builder, grower.rows, stack, at + 1, first, last)
+        subtract_histograms(stack, at, first, last)

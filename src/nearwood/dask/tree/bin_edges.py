@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._tree.growing.state import COUNT
+from ..._tree.growing.criteria.statistics import COUNT
 from .histograms import HIGH, LOW
 
 MAX_PIECES = 256  # That a column is cut into at first, and a live bin after that.

@@ -12,9 +12,9 @@ import numpy as np
 from ..._data import Table
 from ..._runtime import inline_subkernel, kernel
 from ..._runtime.jit.struct import Struct
-from ..._tree.growing.fit_state import Whole
-from ..._tree.growing.node_stats import round_amount, round_weight
-from ..._tree.growing.state import COUNT, SUMS, WEIGHT
+from ..._tree.growing.criteria.statistics import COUNT, SUMS, WEIGHT
+from ..._tree.growing.data.fixed_point import round_weight, round_weighted_y
+from ..._tree.growing.fit_state import GlobalStats
 from ..._tree.nodes import Nodes
 from ..._tree.predicting.predictor import Predictor
 from ..spill import SpillFile, block_rows, blocks
@@ -27,12 +27,12 @@ SQUARES, LOW, HIGH, N_EXTRA = -3, -2, -1, 3
 TARGETS, WEIGHTS, N_SUMMARIES = 0, 1, 2
 _TILE = 256
 
-# As in the grower's frames. `mean` is near the node's mean target: sums around it lose no digits.
-GRID = np.dtype([(name, np.float64) for name in ("unit", "step", "centre", "mean")])
+# As in the grower's PENDING_NODE. `mean` is near the node's mean target: sums around it lose no digits.
+GRID = np.dtype([(name, np.float64) for name in ("weight_quantum", "y_quantum", "y_offset", "mean")])
 
 
 class Scales(NamedTuple):
-    whole: Whole
+    known: GlobalStats
     width: int  # of the statistics
     classify: bool
 
@@ -71,12 +71,12 @@ def quantized_targets(
     y: np.ndarray, weight: np.ndarray | None, scales: Scales, room: int
 ) -> QuantizedTargets:
     """`y` is already divided by the targets' scale."""
-    weight = scales.whole.weights(weight).values
+    weight = scales.known.weights(weight).values
     return QuantizedTargets(
         y=y,
         given_weight=np.empty(0) if weight is None else weight,
         classify=int(scales.classify),
-        fractional=int(scales.whole.fractional),
+        fractional=int(scales.known.fractional),
         one_sum=int(scales.width == SUMS + 1),
         weight=np.empty(room),
         slot=np.empty(room, np.uint32),
@@ -93,23 +93,18 @@ def _given_weight(quantized: QuantizedTargets, row: np.uint64) -> float:
 @inline_subkernel
 def _round(quantized: QuantizedTargets, grid: np.void, row: np.uint64, at: np.uint64) -> None:
     """Put a row onto the grid, as the grower does."""
-    y, weight, per_step = quantized.y[row], _given_weight(quantized, row), 1 / grid["step"]
-    weight = round_weight(weight, grid["unit"]) if quantized.fractional else weight
+    y, weight, per_step = quantized.y[row], _given_weight(quantized, row), 1 / grid["y_quantum"]
+    weight = round_weight(weight, grid["weight_quantum"]) if quantized.fractional else weight
     if quantized.classify:
         amount, square = weight * (y if quantized.one_sum else 1.0), 0.0
     else:
-        amount = round_amount((y - grid["centre"]) * per_step, weight, quantized.fractional > 0, False)
-        gap = amount - (grid["mean"] - grid["centre"]) * per_step * weight
+        amount = round_weighted_y(
+            y - grid["y_offset"], grid["y_quantum"], weight, quantized.fractional > 0, False
+        )
+        gap = amount - (grid["mean"] - grid["y_offset"]) * per_step * weight
         square = gap * gap / weight
     quantized.weight[at], quantized.amount[at], quantized.square[at] = weight, amount, square
     quantized.slot[at] = SUMS + (0 if quantized.one_sum else int(y))
-
-
-@kernel
-def quantize_rows(quantized: QuantizedTargets, grids: np.ndarray) -> None:
-    """Put all rows onto the one grid."""
-    for row in range(len(quantized.y)):
-        _round(quantized, grids[0], np.uint64(row), np.uint64(row))
 
 
 class HistogramBuffers(Struct):
@@ -237,7 +232,7 @@ def build_histograms(batch: list[SpillFile], request: HistogramRequest) -> Histo
     buffers = HistogramBuffers(**request._asdict() | answer._asdict() | scratch)
     targets = np.empty(block_rows(batch))
     for records, rows, starts in by_node(batch, request.top, request.asked):
-        y = np.divide(records["y"], request.scales.whole.target_scale, out=targets[: len(records)])
+        y = np.divide(records["y"], request.scales.known.target_scale, out=targets[: len(records)])
         quantized = quantized_targets(y, weights_in(records), request.scales, _TILE)
         _add_rows(buffers, cells_in(records), rows, starts, quantized)
     return answer

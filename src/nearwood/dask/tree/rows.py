@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from ..._tree.growing.data.column_kinds import column_kinds, most_plain_levels
+from ..._tree.growing.data.column_kinds import column_kinds, max_plain_levels
+from ..._tree.growing.data.fixed_point import scale_for_squares
 from ..._tree.growing.data.weights import scale_of_weights, whole_total
-from ..._tree.growing.fit_state import Whole, scale_of_targets
+from ..._tree.growing.fit_state import GlobalStats
 from ..._tree.settings import Settings
 from ..cluster import Cluster, broadcast, reduce
 from ..partition_schema import Partition, ReadOptions, read_partition
@@ -164,21 +165,21 @@ def _whole_total(batch: list[SpillFile], scale: float) -> float:
     return sum(whole_total(records["w"], scale) for records in blocks(batch))
 
 
-def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[Whole, np.ndarray]:
+def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[GlobalStats, np.ndarray]:
     """What the grower would learn from all rows before it starts, and a sample of them."""
     n_levels = rows.merged.schema.n_levels
-    suspects = {j: n for j, n in enumerate(n_levels.tolist()) if n > most_plain_levels(settings)}
+    suspects = {j: n for j, n in enumerate(n_levels.tolist()) if n > max_plain_levels(settings)}
     share = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(n_levels)) / rows.n_rows)
     stats = rows.map_reduce(_count, (share, suspects), _merge)
     (lowest, lightest), (highest, heaviest) = stats.extremes.tolist()
     total_at = partial(rows.map_reduce, _whole_total, merge=lambda *totals: sum(totals))
     scale, fractional = scale_of_weights(lightest, heaviest, rows.n_rows, total_at)
-    whole = Whole(
+    known = GlobalStats(
         kinds=column_kinds(n_levels, settings, stats.level_counts.__getitem__, 1),
         weighted=lightest < heaviest,
         weight_scale=scale,
         fractional=fractional,
         total_weight=stats.weight / scale if fractional else float(round(stats.weight / scale)),
-        target_scale=1.0 if rows.merged.classes else scale_of_targets(max(highest, -lowest)),
+        target_scale=1.0 if rows.merged.classes else scale_for_squares(max(highest, -lowest)),
     )
-    return whole, stats.sample
+    return known, stats.sample

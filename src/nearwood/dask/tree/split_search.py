@@ -1,37 +1,45 @@
 """The client's side of a pass: the grower's own search, run on a node's bins in place of its rows.
 
 Every cut between two bins is a real cut with its exact gain. A bin of several values may hide a better one,
-and is *live* until its ceiling shows that it does not.
+and is *unresolved* until its upper bound shows that it does not.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import Table
-from ..._runtime import inline_subkernel, kernel, subkernel
-from ..._tree.growing.buffers import Crew, Task, Worker
-from ..._tree.growing.criteria.gain import (
-    CAUTION,
-    LN2,
-    add,
-    aim,
-    assign,
-    ceiling_term,
-    class_impurity,
-    gain_scale,
-    live,
-    n_live,
+from ..._runtime import kernel
+from ..._runtime.jit.struct import Struct
+from ..._tree.growing.criteria.criterion import Criterion, layout_for, set_total
+from ..._tree.growing.criteria.gain import gain_scale
+from ..._tree.growing.criteria.gini_mse import squared_error
+from ..._tree.growing.criteria.statistics import COUNT, WEIGHT
+from ..._tree.growing.data.column_kinds import ORDERED
+from ..._tree.growing.data.fixed_point import refine_weight_quantum, refine_y_quantum, y_offset_and_reach
+from ..._tree.growing.fit_state import GlobalStats
+from ..._tree.growing.limits import Limits, allows_split, new_limits
+from ..._tree.growing.node_stats import class_node_stats
+from ..._tree.growing.partition.routing import set_histogram_test, set_multiway_test, set_subset_test
+from ..._tree.growing.randomness import node_hash
+from ..._tree.growing.records import COLUMN_RANGE, NODE_RECORD, SPLIT_INFO
+from ..._tree.growing.splitting import id3
+from ..._tree.growing.splitting.categorical import charge_for_levels, search_subsets
+from ..._tree.growing.splitting.groups import groups_from_histogram, read_codes_from_bins
+from ..._tree.growing.splitting.histograms import search_histogram
+from ..._tree.growing.splitting.multiway import set_threshold_split_info
+from ..._tree.growing.splitting.splitter import (
+    Splitter,
+    begin_column,
+    begin_node,
+    choose_best_feature,
+    end_column,
+    new_splitter,
 )
-from ..._tree.growing.fit_state import Job, Whole, prepare
-from ..._tree.growing.grower import SEARCH, SETTLE
-from ..._tree.growing.node_stats import REGRID, describe_classes, grid_step, set_open
-from ..._tree.growing.partition.apply_split import mark_nominal, mark_ordered
-from ..._tree.growing.splitting.best_split import pick
-from ..._tree.growing.splitting.categorical import spread_gain
-from ..._tree.growing.state import COUNT, ORDERED, SUMS, WEIGHT, Grower, luck
-from ..._tree.settings import Settings, Targets
+from ..._tree.settings import Settings
+from .bin_bounds import bound_bins
 from .histograms import HIGH, LOW, SQUARES, TARGETS, WEIGHTS
+
+_ID3_TIE = 1e-10  # Of a node's weight. ID3 counts nearly equal gains as a tie, which an earlier column wins.
 
 
 class Bins(NamedTuple):
@@ -42,216 +50,205 @@ class Bins(NamedTuple):
 
     @classmethod
     def of(cls, sums: np.ndarray, earlier: "Bins | None") -> "Bins":
-        """What was ruled out stays so, though its bins are now merged and have a higher ceiling."""
+        """What was ruled out stays so, though its bins are now merged and have a higher bound."""
         sums = sums[sums[:, COUNT] > 0]
         unresolved = sums[:, LOW] < sums[:, HIGH]
-        return cls(
-            sums,
-            unresolved & earlier.unresolved[earlier.sums[:, HIGH].searchsorted(sums[:, LOW])]
-            if earlier
-            else unresolved,
-        )
+        if earlier:
+            unresolved &= earlier.unresolved[earlier.sums[:, HIGH].searchsorted(sums[:, LOW])]
+        return cls(sums, unresolved)
 
 
 class Split(NamedTuple):
-    record: np.void  # The grower's RECORD, with only its test filled in.
+    record: np.void  # A NODE_RECORD, with only its test filled in.
     routes: np.ndarray
     totals: np.ndarray  # The statistics of each child.
     paths: np.ndarray
 
 
 class SplitResult(NamedTuple):
-    """If no bin is live, `split` is final; None then makes the node a leaf."""
+    """If no bin is unresolved, `split` is final; None then makes the node a leaf."""
 
-    upper_bounds: dict[
-        int, np.ndarray
-    ]  # For the columns with live bins; minus infinity for their other bins.
+    upper_bounds: dict[int, np.ndarray]  # For the columns with unresolved bins; -inf for their other bins.
     best_cuts: dict[int, int]  # For those columns: how many bins lie left of their best cut so far.
     split: Split | None
 
 
+class _NodeBins(Struct):
+    """A node with the bins of all its columns, one column after another."""
+
+    is_multiway: bool
+    node: np.ndarray  # One PENDING_NODE.
+    total: np.ndarray
+    columns: np.ndarray  # COLUMN_RANGE
+    n_levels: np.ndarray  # By feature.
+    bins: np.ndarray
+    lowest: np.ndarray  # Each bin's extreme cells.
+    highest: np.ndarray
+    splits: np.ndarray  # Each column's SPLIT_INFO.
+
+
 class HistogramSplitter:
-    """Holds the grower's state for a node without rows."""
+    """Describes and splits nodes, each given as an array of one PENDING_NODE, from sums of their rows."""
 
     def __init__(
-        self, n_levels: np.ndarray, n_classes: tuple[int, ...], settings: Settings, whole: Whole
+        self, n_levels: np.ndarray, n_classes: tuple[int, ...], settings: Settings, known: GlobalStats
     ) -> None:
-        one_row = Targets(
-            np.zeros((1, 1), np.int32 if n_classes else float), n_classes, np.full(1, whole.weight_scale)
-        )
-        self.job = prepare(Table(np.zeros((1, len(n_levels)))), n_levels, one_row, settings, whole)
-        self.job.root["stop"] = 0
+        self.layout = layout_for(n_classes, 1, settings)
+        self.limits = new_limits(settings, known.total_weight, known.target_scale)
+        self.is_multiway = settings.algorithm != "cart"
+        self._known = known
+        self._n_levels = np.where(known.kinds == ORDERED, 0, n_levels).astype(np.int64)
+        self._max_groups = int(self._n_levels.max()) + 1
+        self._splitter = new_splitter(self.layout, self.limits, settings, self._max_groups)
 
-    def _set_up(self, job: Job, frame: np.ndarray, totals: np.ndarray) -> tuple[Worker, Task]:
-        worker, task = Worker(Crew.gather(job)), Task.root(job)
-        task.stack.frames[:1], task.stack.totals[0] = frame, totals[: job.width]
-        return worker, task
-
-    def node_stats(self, frame: np.ndarray, mean: float, summary: np.ndarray) -> tuple[np.ndarray, bool]:
-        """Complete the frame. Return its prediction, and False if it took a finer grid and needs new sums."""
-        worker, task = self._set_up(self.job, frame, summary[TARGETS])
-        holds = _describe(worker.grower(task), np.array(summary), mean)
-        frame[:] = task.stack.frames[:1]
-        return task.stack.values[0].copy(), holds
+    def node_stats(self, node: np.ndarray, mean: float, summary: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Complete the node. Return its prediction, and False if it needs new sums, at a finer quantum."""
+        value = np.full(self.layout.value_shape[1], mean, float)
+        criterion, fractional = self._splitter.criterion, bool(self._known.fractional)
+        return value, _node_stats(criterion, self.limits, node, np.array(summary), value, fractional)
 
     def find_split(
-        self, frame: np.ndarray, mean: float, totals: np.ndarray, bins: dict[int, Bins]
+        self, node: np.ndarray, mean: float, total: np.ndarray, bins: dict[int, Bins]
     ) -> SplitResult:
         """`bins` has each column that the node may use, with squares that are deviations from `mean`."""
-        columns, sizes = sorted(bins), np.array([len(bins[column].unresolved) for column in sorted(bins)])
-        spans = self.job.spans[columns]
-        spans["slot"], spans["start"], spans["stop"] = 0, sizes.cumsum() - sizes, sizes.cumsum()
-        every = np.concatenate([bins[column].sums for column in columns])
-        job = self.job._replace(
-            columns=self.job.columns.replace(bin_value=every[:, HIGH].copy()), spans=spans
-        )
-        frame["n_spans"], frame["settled"] = len(spans), 0
-        worker, task = self._set_up(job, frame, totals)
-        worker.scratch = worker.scratch.replace(
-            order=np.empty(len(worker.scratch.order) + sizes.max(), np.int64),
-            groups=np.zeros((max(len(worker.scratch.groups), 3), job.width)),
-        )
-        task.stack.bins[0], task.stack.values[0] = every[:, : job.width], mean
-        worker.advance(task, SETTLE | SEARCH)
+        binned = self._join(node, total, bins)
+        _search_columns(self._splitter, binned)
+        scores = binned.splits["score"].copy()
+        gains_to_beat = scores if self._splitter.every_column else np.full_like(scores, scores.max())
+        if self.is_multiway:
+            gains_to_beat = gains_to_beat - _ID3_TIE * total[WEIGHT]
+        unresolved = np.concatenate([bins[feature].unresolved for feature in sorted(bins)])
+        bounds = bound_bins(self._splitter, binned.columns, binned.bins, unresolved, gains_to_beat, mean)
 
-        n_searched = task.stack.frames[0]["n_spans"]
-        searched, offers = task.stack.spans[0, :n_searched]["column"], task.stack.offers[:n_searched]
-        scores, cuts = np.full(len(self.job.spans), -np.inf), np.zeros(len(self.job.spans), int)
-        scores[searched], cuts[searched] = (
-            offers["score"],
-            np.where(offers["score"] > -np.inf, offers["cut"] >> 1, 0),
-        )
-        # ID3 counts nearly equal gains as a tie, which an earlier column wins.
-        gains_to_beat = (scores if job.rules.every_column else np.full_like(scores, scores.max())) - (
-            1e-10 * totals[WEIGHT] * job.flags["multiway"]
-        )
-        upper_bounds = np.full(len(every), -np.inf)
-        was_unresolved = np.concatenate([bins[column].unresolved for column in columns])
-        _find_unresolved_bins(worker.grower(task), spans, every, was_unresolved, gains_to_beat, upper_bounds)
-        unsure = [span for span in spans if upper_bounds[span["start"] : span["stop"]].max() > -np.inf]
-        return SplitResult(
-            {span["column"]: upper_bounds[span["start"] : span["stop"]] for span in unsure},
-            {span["column"]: cuts[span["column"]] - span["start"] for span in unsure},
-            None if unsure else _split(worker, task, every),
+        upper_bounds, best_cuts = {}, {}
+        for column, split in zip(binned.columns, binned.splits, strict=True):
+            feature, own = int(column["feature"]), bounds[column["start"] : column["stop"]]
+            if own.max() > -np.inf:
+                upper_bounds[feature] = own
+                place = split["cut"] >> 1 if split["score"] > -np.inf else 0
+                best_cuts[feature] = place - column["start"]
+        return SplitResult(upper_bounds, best_cuts, None if upper_bounds else self._best_split(binned))
+
+    def _join(self, node: np.ndarray, total: np.ndarray, bins: dict[int, Bins]) -> _NodeBins:
+        features = sorted(bins)
+        sums = np.concatenate([bins[feature].sums for feature in features])
+        n_bins = np.array([len(bins[feature].sums) for feature in features])
+        columns = np.zeros(len(features), COLUMN_RANGE)
+        columns["feature"] = features
+        columns["kind"] = self._known.kinds[features]
+        columns["stop"] = n_bins.cumsum()
+        columns["start"] = columns["stop"] - n_bins
+        columns["n_missing_bins"] = np.isnan(sums[columns["stop"] - 1, HIGH])
+        node["n_columns"] = len(columns)
+        return _NodeBins(
+            is_multiway=self.is_multiway,
+            node=node,
+            total=np.array(total[: self.layout.n_stats]),
+            columns=columns,
+            n_levels=self._n_levels,
+            bins=sums,
+            lowest=sums[:, LOW].copy(),
+            highest=sums[:, HIGH].copy(),
+            splits=np.zeros(len(columns), SPLIT_INFO),
         )
 
-
-def _split(worker: Worker, task: Task, every: np.ndarray) -> Split | None:
-    paths = np.empty(worker.ledger.most_routes + 2, np.uint64)
-    position = _choose(worker.grower(task), every, paths)
-    if position < 0:
-        return None
-    record, span = worker.ledger.records[0].copy(), task.stack.spans[0, position]
-    totals, own = np.zeros((record["n_children"], task.job.width)), every[span["start"] : span["stop"]]
-    np.add.at(totals, worker.scratch.order[: len(own)], own[:, : task.job.width])
-    return Split(record, worker.ledger.routes[: record["n_routes"]].copy(), totals, paths)
+    def _best_split(self, binned: _NodeBins) -> Split | None:
+        records, routes = np.zeros(1, NODE_RECORD), np.empty((self._max_groups, 2), np.int32)
+        paths = np.empty(self._max_groups + 2, np.uint64)
+        position = _choose(self._splitter, binned, records, routes, paths)
+        if position < 0:
+            return None
+        record, column = records[0], binned.columns[position]
+        bins = np.arange(column["start"], column["stop"])
+        if column["kind"] == ORDERED:
+            branches = (bins >= binned.splits[position]["cut"] >> 1).astype(np.intp)
+            if column["n_missing_bins"]:
+                branches[-1] = record["missing_branch"]
+        else:
+            branches = self._splitter.group_branch[: len(bins)]
+        totals = np.zeros((record["n_children"], self.layout.n_stats))
+        np.add.at(totals, branches, binned.bins[bins, : self.layout.n_stats])
+        return Split(record, routes[: record["n_routes"]], totals, paths)
 
 
 @kernel
-def _describe(g: Grower, summary: np.ndarray, shift: float) -> bool:
-    """The grower's `summarise`, from the sums of a pass."""
-    frame, targets, weights = g.stack.frames[0], summary[TARGETS], summary[WEIGHTS]
-    unit = grid_step(weights[HIGH] * targets[COUNT])
-    if len(g.rules.weight) and frame.unit >= unit * REGRID:
-        frame.unit, frame.step, g.stack.values[0, 0] = unit, 1.0 if g.classify else np.inf, shift
+def _node_stats(
+    criterion: Criterion,
+    limits: Limits,
+    nodes: np.ndarray,
+    summary: np.ndarray,
+    value: np.ndarray,
+    fractional: bool,
+) -> bool:
+    """What the grower finds from a node's rows, from the sums of a pass. `value` holds the estimated mean."""
+    node, total, weights = nodes[0], summary[TARGETS], summary[WEIGHTS]
+    if fractional and refine_weight_quantum(node, weights[HIGH], total[COUNT], criterion.is_classifier):
         return False
-    if g.classify:
-        varies = describe_classes(g, 0)
+    if criterion.is_classifier:
+        varies = class_node_stats(criterion, node, total, value)
     else:
-        low, high, gap = targets[LOW], targets[HIGH], weights[WEIGHT] / targets[WEIGHT]
-        varies, centre = low < high, low / 2 + high / 2
-        g.stack.values[0, 0] = min(max(shift + gap, low), high)
-        frame.impurity = max(weights[SQUARES] / targets[WEIGHT] - gap * gap, 0.0) if varies else 0.0
-        step = grid_step(max(high - centre, centre - low) * targets[WEIGHT])
-        if varies and frame.step >= step * REGRID:
-            frame.step, frame.centre = step, centre
+        low, high = total[LOW], total[HIGH]
+        varies = low < high
+        value[0] = min(max(value[0] + weights[WEIGHT] / total[WEIGHT], low), high)
+        node.impurity = (
+            max(squared_error(total[WEIGHT], weights[WEIGHT], weights[SQUARES]), 0.0) if varies else 0.0
+        )
+        offset, reach = y_offset_and_reach(low, high, False)
+        if varies and refine_y_quantum(node, offset, reach, total[WEIGHT]):
             return False
-    set_open(g, 0, int(targets[COUNT]), varies)
+    node.splittable = varies and allows_split(limits, node, total)
     return True
 
 
-@inline_subkernel
-def _scatter(g: Grower, inside: np.ndarray) -> float:
-    """A bin's weight times its impurity: the most that any division of its own rows can gain."""
-    frame, weight, sums = g.stack.frames[0], inside[WEIGHT], g.scratch.beyond
-    if not g.classify:
-        off = inside[SUMS] - (g.stack.values[0, 0] - frame.centre) * (1 / frame.step) * weight
-        return inside[SQUARES] * (1 + 1e-5) - off * off / weight + 4 * weight
-    if g.scalar:
-        sums[0], sums[1] = inside[SUMS], weight - inside[SUMS]
-    impurity = class_impurity(sums[:2] if g.scalar else inside[SUMS:SQUARES], weight, g.rules.logarithmic)
-    return weight * impurity * (LN2 if g.rules.logarithmic else 1.0)
-
-
-@subkernel
-def _upper_bound(g: Grower, before: np.ndarray, inside: np.ndarray, least: float) -> float:
-    """The most that a cut within a bin can gain: the lower of two bounds."""
-    total, groups, scatter = g.scratch.total, g.scratch.groups, max(_scatter(g, inside), 0.0)
-    most_left, most_right = before[WEIGHT] + inside[WEIGHT], total[WEIGHT] - before[WEIGHT]
-    if (
-        min(before[COUNT] + inside[COUNT], total[COUNT] - before[COUNT]) <= g.rules.min_leaf
-        or min(most_left, most_right) < least
-    ):
-        return -np.inf
-    # Gain is convex, so it is at most that of the corners of the box which the surpluses stay in.
-    left, right, boxed = max(before[WEIGHT], least), max(total[WEIGHT] - most_left, least), 0.0
-    for j in range(SUMS, n_live(g)):
-        k = live(g, j)
-        share = g.scratch.share[k]
-        down, up = share * (inside[WEIGHT] - inside[k]), (1 - share) * inside[k]
-        if not g.classify:  # By Cauchy-Schwarz, a prefix strays this far from the straight line at most.
-            drift, stray = inside[k] - share * inside[WEIGHT], np.sqrt(scatter * inside[WEIGHT]) / 2
-            down, up = max(-drift, 0.0) + stray, max(drift, 0.0) + stray
-        surplus = before[k] - share * before[WEIGHT]
-        boxed += ceiling_term(g, share, surplus - down, surplus + up, left, right, True)
-    # Nor does a cut beat one branch for the rows before, one for those after, and one for each row between.
-    assign(g, groups[0], inside, 1.0)
-    assign(g, groups[1], total, 1.0)
-    add(g, groups[1], inside, -1.0)
-    add(g, groups[1], before, -1.0)
-    n_groups = 1 + (groups[1, COUNT] > 0)
-    assign(g, groups[n_groups], before, 1.0)
-    spread = spread_gain(g, n_groups + (before[COUNT] > 0), False)
-    return min(boxed, (spread + scatter) * CAUTION + g.scratch.goal[0].slack * g.classify)
+@kernel
+def _search_columns(splitter: Splitter, binned: _NodeBins) -> None:
+    begin_node(splitter, binned.node[0], binned.total)
+    for position in range(len(binned.columns)):
+        column = binned.columns[position]
+        begin_column(splitter.state[0], column)
+        if column.kind == ORDERED:
+            search_histogram(splitter, binned.bins, column, 2)
+            if binned.is_multiway:
+                set_threshold_split_info(splitter)
+        else:
+            n_groups = groups_from_histogram(splitter, binned.bins, column)
+            if binned.is_multiway:
+                id3.score_categories(splitter, column, n_groups, binned.n_levels[column.feature])
+                set_total(splitter.criterion, binned.total)  # That left out the missing cells.
+            else:
+                charge_for_levels(splitter, column, n_groups)
+                search_subsets(splitter, n_groups)
+        end_column(splitter, binned.splits[position])
 
 
 @kernel
-def _find_unresolved_bins(
-    g: Grower,
-    spans: np.ndarray,
-    bins: np.ndarray,
-    was_unresolved: np.ndarray,
-    gains_to_beat: np.ndarray,
-    upper_bounds: np.ndarray,
-) -> None:
-    before = g.scratch.seen
-    least = max(float(g.rules.min_leaf), g.rules.min_weight / g.stack.frames[0].unit)
-    aim(g, g.stack.totals[0])
-    for span in spans:
-        last = bins[span.stop - 1]
-        for side in range(1 + np.isnan(last[HIGH])):  # The missing cells go right, or left.
-            assign(g, before, last, float(side))
-            for b in range(span.start, span.stop):
-                if was_unresolved[b]:
-                    bound = _upper_bound(g, before, bins[b], least)
-                    if bound >= gains_to_beat[span.column]:
-                        upper_bounds[b] = max(upper_bounds[b], bound)
-                add(g, before, bins[b], 1.0)
-
-
-@kernel
-def _choose(g: Grower, bins: np.ndarray, paths: np.ndarray) -> int:
-    """Record the winning test, leave each bin's branch in `scratch.order`, and return its position, or -1."""
-    position, record = pick(g, 0), g.ledger.records[0]
-    if position < 0 or g.stack.offers[position].gain * gain_scale(g, 0) < g.rules.min_gain:
+def _choose(
+    splitter: Splitter, binned: _NodeBins, records: np.ndarray, routes: np.ndarray, paths: np.ndarray
+) -> int:
+    """Record the winning test and its children's paths. Return its column's position, or -1."""
+    node, record = binned.node[0], records[0]
+    if binned.is_multiway:
+        position = id3.choose_feature(splitter, binned.splits, binned.total[WEIGHT])
+    else:
+        position = choose_best_feature(binned.splits, binned.columns, node, splitter.tie_seed)
+    if position < 0:
         return -1
-    span, place = g.stack.spans[0, position], g.stack.offers[position].cut >> 1
-    record.feature, record.threshold, record.n_routes = span.column, np.nan, 0
-    if span.kind == ORDERED:
-        g.columns.bin_value[place] = bins[place, LOW]  # The threshold lies midway to the next value.
-        mark_ordered(g, 0, position, record)
-    elif g.extras:
-        mark_nominal(g, 0, position, record)
+    column, split = binned.columns[position], binned.splits[position]
+    if (
+        split.gain * gain_scale(splitter.criterion, node.weight_quantum, node.y_quantum)
+        < splitter.limits.min_gain
+    ):
+        return -1
+    record.feature, record.threshold = column.feature, np.nan
+    if column.kind == ORDERED:
+        set_histogram_test(record, split.cut, binned.bins, column, binned.lowest, binned.highest)
+    else:
+        n_groups = groups_from_histogram(splitter, binned.bins, column)
+        read_codes_from_bins(splitter, binned.highest, n_groups)
+        if binned.is_multiway:
+            set_multiway_test(splitter, record, routes, n_groups, binned.n_levels[column.feature])
+        else:
+            set_subset_test(splitter, record, routes, n_groups, split.cut)
     for branch in range(record.n_children):
-        paths[branch] = luck(g.stack.frames[0].path, branch, 0)
+        paths[branch] = node_hash(node.path, branch, 0)
     return position

@@ -8,18 +8,16 @@ from dask.delayed import delayed
 
 from ..._data import Table
 from ..._runtime import Progress
-from ..._tree.growing import grow, grow_job
-from ..._tree.growing.fit_state import prepare
-from ..._tree.growing.state import USED
+from ..._tree.growing import PreparedData, grow, grow_subtree
 from ..._tree.nodes import Nodes
 from ..._tree.settings import Settings, Targets, bytes_to_grow
 from ..cluster import broadcast, on_worker
 from ..spill import SpillFile, block_rows, spill
-from .histograms import GRID, Scales, by_node, quantize_rows, quantized_targets
+from .histograms import Scales, by_node
 from .rows import PartitionedRows, weights_in
 from .top_levels import Node, TopLevelGrower
 
-_GROUPED_SHARE = 0.1  # Of a worker's memory: a shelf passes through it whole, should Dask choose to move one.
+_GROUPED_SHARE = 0.1  # Of a worker's memory: a shelf passes through it known, should Dask choose to move one.
 
 
 class Plan(NamedTuple):
@@ -53,7 +51,7 @@ def _gather(pieces: list[SpillFile], plan: Plan) -> tuple[Table, Targets]:
 
 def _grow_all(spill_files: list[SpillFile], plan: Plan) -> Nodes:
     table, targets = _gather(spill_files, plan)
-    return grow(table, plan.n_levels, targets, plan.settings)
+    return grow(PreparedData(table, plan.n_levels), targets, plan.settings)
 
 
 def grow_in_one_place(rows: PartitionedRows, settings: Settings) -> Nodes:
@@ -75,20 +73,8 @@ def _group_by_node(batch: list[SpillFile], where: tuple[Nodes, np.ndarray]) -> S
 
 def _grow_below(node: Node, pieces: list[SpillFile], plan: Plan, scales: Scales) -> Nodes:
     table, targets = _gather(pieces, plan)
-    job = prepare(table, plan.n_levels, targets, plan.settings, scales.whole)
-    for name in "depth", "path", "unit", "step", "centre":
-        job.root[name] = node.frame[name]
-    job.spans["drawn"][list(node.used)] = USED
-    if scales.whole.fractional or not scales.classify:  # The node may keep its parent's grid.
-        quantized = quantized_targets(
-            targets.y[:, 0] / scales.whole.target_scale, targets.weight, scales, table.n_rows
-        )
-        quantize_rows(quantized, np.array([node.grid], GRID))
-        job.rows.amounts[:] = quantized.amount
-        if scales.whole.fractional:
-            job.rows.weights[:] = quantized.weight
-        del quantized
-    return grow_job(job, plan.settings, Progress("", 0, False))
+    data = PreparedData(table, plan.n_levels)
+    return grow_subtree(data, targets, plan.settings, scales.known, node.pending, node.used)
 
 
 def _grow_group(group: list[Node], pieces: list[SpillFile], plan: Plan, scales: Scales) -> dict[int, Nodes]:

@@ -1,6 +1,6 @@
 """The top of the tree: the nodes too large for one worker, split by passes over all partitions.
 
-A node's first pass counts coarse bins of every column, and later ones cut up the bins that are still live.
+A node's first pass counts coarse bins of every column, and later ones cut up the unresolved bins.
 Each pass takes every waiting node one step further.
 """
 
@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._runtime import Progress
-from ..._tree.growing import restore_scales
-from ..._tree.growing.fit_state import Whole
-from ..._tree.growing.partition.apply_split import UNDECIDED
-from ..._tree.growing.state import COUNT, ORDERED, RECORD, SUMS, WEIGHT
+from ..._tree.growing.criteria.statistics import COUNT, SUMS, WEIGHT
+from ..._tree.growing.data.column_kinds import ORDERED
+from ..._tree.growing.fit import decide_missing_branches, restore_scales
+from ..._tree.growing.fit_state import GlobalStats
+from ..._tree.growing.records import NODE_RECORD, UNDECIDED, root_node
 from ..._tree.nodes import LEAF, Nodes
 from ..._tree.settings import Settings
 from .bin_edges import MAX_PIECES, closed, quantiles, refined, thinned
@@ -38,7 +39,7 @@ _log = logging.getLogger("nearwood.dask")
 @dataclass
 class Node:
     number: int
-    frame: np.ndarray  # One of the grower's FRAME, without rows.
+    pending: np.ndarray  # One of the grower's PENDING_NODE, without rows.
     n_rows: int
     value: np.ndarray
     mean: float = 0.0  # An estimate, fixed for as long as the grid is.
@@ -51,27 +52,35 @@ class Node:
 
     @property
     def grid(self) -> tuple[float, ...]:
-        return (*self.frame[["unit", "step", "centre"]][0].tolist(), self.mean)
+        return (*self.pending[["weight_quantum", "y_quantum", "y_offset"]][0].tolist(), self.mean)
 
 
 class TopLevelGrower:
-    def __init__(self, rows: PartitionedRows, settings: Settings, whole: Whole, sample: np.ndarray) -> None:
+    def __init__(
+        self, rows: PartitionedRows, settings: Settings, known: GlobalStats, sample: np.ndarray
+    ) -> None:
         schema, classes = rows.merged.schema, rows.merged.classes
         self.rows, self.settings = rows, settings
-        self.splitter = HistogramSplitter(schema.n_levels, tuple(map(len, classes)), settings, whole)
-        self.job = self.splitter.job
-        self.scales = Scales(whole, self.job.width, bool(classes))
+        self.splitter = HistogramSplitter(schema.n_levels, tuple(map(len, classes)), settings, known)
+        layout = self.splitter.layout
+        self.scales = Scales(known, layout.n_stats, bool(classes))
         self.first_edges = [
             quantiles(sample[:, column]) if kind == ORDERED else np.arange(schema.n_levels[column] - 1.0)
-            for column, kind in enumerate(whole.kinds)
+            for column, kind in enumerate(known.kinds)
         ]
-        self.all = [Node(0, self.job.root.copy(), rows.n_rows, np.zeros(self.job.value_shape[1]))]
+        self.all = [
+            Node(
+                0, root_node(0, bool(classes), known.fractional), rows.n_rows, np.zeros(layout.value_shape[1])
+            )
+        ]
         self.small: list[Node] = []  # Each is left to one worker.
 
     def grow(self, max_rows: int, memory: float) -> None:
         """Split the nodes of more than `max_rows` rows. A thread's bins take a fraction of its `memory`."""
         room = int(
-            np.clip(memory / 8 / (8 * (self.job.width + N_EXTRA)), _MIN_BINS // self.job.width, _MAX_BINS)
+            np.clip(
+                memory / 8 / (8 * (self.scales.width + N_EXTRA)), _MIN_BINS // self.scales.width, _MAX_BINS
+            )
         )
         waiting, n_passes = list(self.all), 0
         with Progress("Splitting the large nodes", self.rows.n_rows, self.settings.verbose) as progress:
@@ -83,8 +92,8 @@ class TopLevelGrower:
                 n_passes += 1
                 _log.debug(
                     "pass %d: %d nodes to depth %d, %d bytes to each worker, %d back from each task",
-                    n_passes, len(asked), max(node.frame["depth"][0] for node in asked), request.edges.nbytes,
-                    answer.bins.nbytes + answer.summaries.nbytes,
+                    n_passes, len(asked), max(node.pending["depth"][0] for node in asked),
+                    request.edges.nbytes, answer.bins.nbytes + answer.summaries.nbytes,
                 )  # fmt: skip
                 found = iter(np.split(answer.bins, request.first_bin[1:-1]))
                 still: list[Node] = []
@@ -99,7 +108,7 @@ class TopLevelGrower:
                 waiting = still + later
 
     def _is_leaf(self, node: Node) -> bool:
-        return bool(node.frame["depth"][0] >= self.job.rules.max_depth)
+        return bool(node.pending["depth"][0] >= self.splitter.limits.max_depth)
 
     def _bin_requests(self, waiting: list[Node], room: int) -> list[dict[int, np.ndarray]]:
         """The edges of each column to ask about, for as many of the first nodes as there is room for."""
@@ -120,13 +129,13 @@ class TopLevelGrower:
             return {}
         most = max(room // len(self.first_edges), _MIN_PIECES)
         return {
-            column: thinned(edges, most) if self.scales.whole.kinds[column] == ORDERED else edges
+            column: thinned(edges, most) if self.scales.known.kinds[column] == ORDERED else edges
             for column, edges in enumerate(self.first_edges)
             if column not in node.used
         }
 
     def _finer_edges(self, node: Node, result: SplitResult, room: int) -> dict[int, np.ndarray]:
-        """If the live bins are too many to cut them all, those of the highest ceilings go first."""
+        """If the unresolved bins are too many to cut them all, those of the highest upper bounds go first."""
         upper_bounds = np.concatenate(list(result.upper_bounds.values()))
         n_unresolved = np.count_nonzero(upper_bounds > -np.inf)
         pieces = int(np.clip(room // n_unresolved, _MIN_PIECES, 4 * MAX_PIECES))
@@ -158,15 +167,15 @@ class TopLevelGrower:
             raise RuntimeError(
                 "The rows changed during the fit: Dask computed a lost partition anew, differently."
             )
-        node.value, holds = self.splitter.node_stats(node.frame, node.mean, summary)
+        node.value, holds = self.splitter.node_stats(node.pending, node.mean, summary)
         if not holds:
             node.mean = node.value[0]
             return [node]
-        node.weight = summary[TARGETS, WEIGHT] * node.frame["unit"][0]
-        if not node.frame["open"][0] or len(node.used) == len(self.first_edges):
+        node.weight = summary[TARGETS, WEIGHT] * node.pending["weight_quantum"][0]
+        if not node.pending["splittable"][0] or len(node.used) == len(self.first_edges):
             return []
         node.bins |= {column: Bins.of(sums, node.bins.get(column)) for column, sums in bins.items()}
-        node.result = self.splitter.find_split(node.frame, node.mean, summary[TARGETS], node.bins)
+        node.result = self.splitter.find_split(node.pending, node.mean, summary[TARGETS], node.bins)
         for column, own in node.bins.items():
             own.unresolved[:] = node.result.upper_bounds.get(column, -np.inf) > -np.inf
         if node.result.upper_bounds:
@@ -176,21 +185,21 @@ class TopLevelGrower:
 
     def _children(self, node: Node, split: Split) -> list[Node]:
         node.first_child = len(self.all)
-        spent = self.job.flags["multiway"] and len(split.routes) > 0
+        spent = self.splitter.is_multiway and len(split.routes) > 0
         used = node.used | {int(split.record["feature"])} if spent else node.used
         for totals, path in zip(split.totals, split.paths, strict=False):
-            frame, mean = node.frame.copy(), 0.0
-            frame["depth"], frame["path"], frame["impurity"] = frame["depth"] + 1, path, 0.0
+            pending, mean = node.pending.copy(), 0.0
+            pending["depth"], pending["path"], pending["impurity"] = pending["depth"] + 1, path, 0.0
             if not self.scales.classify:
-                mean = frame["centre"][0] + frame["step"][0] * (totals[SUMS] / totals[WEIGHT])
+                mean = pending["y_offset"][0] + pending["y_quantum"][0] * (totals[SUMS] / totals[WEIGHT])
             self.all.append(
-                Node(len(self.all), frame, int(totals[COUNT]), node.value, mean, used, totals[WEIGHT])
+                Node(len(self.all), pending, int(totals[COUNT]), node.value, mean, used, totals[WEIGHT])
             )
         return [child for child in self.all[node.first_child :] if child.n_rows]
 
     def nodes(self) -> Nodes:
         """The tree so far. Where no row misses the cell, `decide_missing` has yet to choose a branch."""
-        tests = np.zeros(len(self.all), RECORD)
+        tests = np.zeros(len(self.all), NODE_RECORD)
         tests["feature"], tests["threshold"] = LEAF, np.nan
         splits = {node.number: node.split for node in self.all if node.split}
         for number, split in splits.items():
@@ -207,18 +216,16 @@ class TopLevelGrower:
             route_branch=routes[:, 1].copy(),
             n_rows=np.array([node.n_rows for node in self.all], np.int64),
             weight=np.array([node.weight for node in self.all]),
-            impurity=np.array([node.frame["impurity"][0] for node in self.all]),
+            impurity=np.array([node.pending["impurity"][0] for node in self.all]),
             value=np.array([node.value for node in self.all])[:, None],
         )
-        restore_scales(nodes, self.job, self.settings)
+        restore_scales(nodes, self.settings, self.scales.known.weight_scale, self.scales.known.target_scale)
         return nodes
 
     def decide_missing(self, nodes: Nodes, numbers: np.ndarray) -> Nodes:
-        """The grower's rule: the heaviest branch; of equals the last in CART and the first in ID3."""
+        """Finish the tests of the top, now that its nodes have their weights and these numbers in `nodes`."""
         for node in self.all:
             if node.split and node.split.record["missing_branch"] == UNDECIDED:
-                at = numbers[node.number]
-                weights = nodes.weight[nodes.first_child[at] :][: nodes.n_children[at]]
-                heaviest = np.flatnonzero(weights == weights.max())
-                nodes.missing_branch[at] = heaviest[0 if self.job.flags["multiway"] else -1]
+                nodes.missing_branch[numbers[node.number]] = UNDECIDED
+        decide_missing_branches(nodes, self.settings)
         return nodes

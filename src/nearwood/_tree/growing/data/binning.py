@@ -1,128 +1,173 @@
-"""Find the columns with few distinct values, and code their cells as histogram bins."""
+"""Find the columns with few distinct values, and code their cells as histogram bins.
+
+Each value gets a bin of its own, so a histogram loses nothing. Threads code a band of rows each, numbering
+the values as they meet them. Then all bands are renumbered in ascending order of value.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ...._data.matrix_view import MatrixView, read_cells
 from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from ..splitting.histograms import CODE_LANES
-from ..state import Source
-from .cells import read_cells
-from .presort import TILE
+from ...._runtime.jit.struct import Struct
+from ..records import unsigned
+from .presort import TILE_ROWS
 
-FEWEST_ROWS = 2048  # Below this, sorting every column is as quick.
-MOST_BINS = 32
-MOST_SUMS = 512  # Of one column's histogram; every node pays for each of them.
-_PLACES = 128  # In a column's hash table.
+MIN_ROWS_TO_BIN = 2048  # Below this, sorting every column is as quick.
+MAX_BINS = 32
+CODE_LANES = 16  # Codes are read this many at a time, so `BinnedColumns.codes` ends with as many spare rows.
+_MAX_HISTOGRAM_STATS = 512  # Bins times statistics, of one column. Every node pays for each of them.
+_TRIAL_ROWS = 4 * TILE_ROWS  # A column of many values nearly always shows it within these.
+_MIN_BAND_ROWS = 4096  # Enough to be worth a thread.
+_MAX_BAND_CELLS = 2**25  # Few enough that Ctrl-C is not kept waiting.
+_HASH_BITS = 7  # A column's hash table is then at most a quarter full.
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
-class Coded(NamedTuple):
-    columns: np.ndarray  # the counted columns
-    slots: np.ndarray  # their places in `codes`
-    n_bins: np.ndarray
-    codes: np.ndarray
-    bin_value: np.ndarray
+class BinnedColumns(NamedTuple):
+    features: np.ndarray
+    bin_columns: np.ndarray  # For each feature, its column in `codes`.
+    n_bins: np.ndarray  # For each feature.
+    codes: (
+        np.ndarray
+    )  # uint8 (rows and spare rows, columns): each cell's bin, counted from its column's first.
+    bin_value: np.ndarray  # The bins of one feature after another. A feature's ascend, with NaN last.
+
+    def of_rows(self, rows: np.ndarray) -> "BinnedColumns":
+        """The same bins for some of the rows, which may leave some bins empty."""
+        if len(self.features) == 0:
+            return self
+        return self._replace(codes=self.codes.take(np.append(rows, np.zeros(CODE_LANES, np.intp)), axis=0))
 
 
 _NONE = np.empty(0, np.int64)
-NOTHING_CODED = Coded(_NONE, _NONE, _NONE, np.empty((0, 0), np.uint8), np.empty(0))
+NOTHING_BINNED = BinnedColumns(_NONE, _NONE, _NONE, np.empty((0, 0), np.uint8), np.empty(0))
 
 
-def code_columns(source: Source, n_rows: int, width: int, threads: int) -> Coded:
-    """Each band of rows numbers the values as it meets them; then all are renumbered in ascending order."""
-    most_bins = min(MOST_BINS, MOST_SUMS // width)
-    if n_rows < FEWEST_ROWS or most_bins < 2:
-        return NOTHING_CODED
+class _Band(Struct):
+    """The distinct values that each column has shown in a band of rows."""
 
-    def code(columns: np.ndarray, codes: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        found, n_found = np.empty((len(columns), most_bins)), np.zeros(len(columns), np.int64)
-        table = np.zeros((len(columns), _PLACES), np.uint8)
-        tile = np.empty(TILE)
-        _code(
-            source,
-            columns,
-            codes,
-            found.view(np.uint64),
-            n_found,
-            table,
-            tile,
-            tile.view(np.uint64),
-            start,
-            stop,
-        )
-        return np.where(np.arange(most_bins) < n_found[:, None], found, found[:, :1]), n_found
+    found: np.ndarray  # uint64 (columns, max bins): their bit patterns, in the order that they were met.
+    n_found: np.ndarray  # More than `found` can hold, if a column has too many.
+    table: np.ndarray  # uint8 (columns, places): a hash table of 1 + the index in `found`, or 0.
+    tile: np.ndarray  # Room for a tile of one column's cells,
+    tile_bits: np.ndarray  # and the same memory as uint64.
 
-    columns = np.arange(len(source.address))
-    trial = min(n_rows, 4 * TILE)
-    columns = columns[code(columns, np.empty((trial, len(columns)), np.uint8), 0, trial)[1] <= most_bins]
-    if len(columns) == 0:
-        return NOTHING_CODED
-    codes = np.empty((n_rows + CODE_LANES, len(columns)), np.uint8)
-    bands = chunk_ranges(n_rows, max(4096, min(n_rows // (2 * threads) + 1, 2**25 // len(columns))))
-    found, n_found = zip(*parallel_map(lambda band: code(columns, codes, *band), bands, threads), strict=True)
 
-    values = np.concatenate(found, axis=1)
+def max_bins_for(n_stats: int) -> int:
+    return min(MAX_BINS, _MAX_HISTOGRAM_STATS // n_stats)
+
+
+def bin_columns(matrix: MatrixView, n_rows: int, max_bins: int, threads: int) -> BinnedColumns:
+    """Bin the columns of a dense matrix that have at most `max_bins` values."""
+    if n_rows < MIN_ROWS_TO_BIN or max_bins < 2:
+        return NOTHING_BINNED
+    features = np.arange(len(matrix.address))
+    n_trial = min(n_rows, _TRIAL_ROWS)
+    trial_codes = np.empty((n_trial, len(features)), np.uint8)
+    features = features[_code_band(matrix, features, trial_codes, max_bins, (0, n_trial)).n_found <= max_bins]
+    if len(features) == 0:
+        return NOTHING_BINNED
+
+    codes = np.empty((n_rows + CODE_LANES, len(features)), np.uint8)
+    band_rows = min(n_rows // (2 * threads) + 1, _MAX_BAND_CELLS // len(features))
+    ranges = chunk_ranges(n_rows, max(band_rows, _MIN_BAND_ROWS))
+    bands = parallel_map(lambda rows: _code_band(matrix, features, codes, max_bins, rows), ranges, threads)
+
+    values, is_new, bins = _merge_bands(bands)
+    n_bins = is_new.sum(axis=1)
+    max_found = np.max([band.n_found for band in bands], axis=0)
+    kept = np.flatnonzero((n_bins <= max_bins) & (max_found <= max_bins))
+
+    def renumber(number: int) -> None:
+        old = np.arange(max_bins)
+        changes = ((bins[number] != old) & (old < bands[number].n_found[:, None])).any(axis=1)
+        start, stop = ranges[number]
+        _renumber_codes(codes[start:stop], kept[changes[kept]], bins[number])
+
+    parallel_map(renumber, range(len(bands)), threads)
+    return BinnedColumns(features[kept], kept, n_bins[kept], codes, values[kept][is_new[kept]])
+
+
+def _code_band(
+    matrix: MatrixView, features: np.ndarray, codes: np.ndarray, max_bins: int, rows: tuple[int, int]
+) -> _Band:
+    tile = np.empty(TILE_ROWS)
+    band = _Band(
+        found=np.empty((len(features), max_bins), np.uint64),
+        n_found=np.zeros(len(features), np.int64),
+        table=np.zeros((len(features), 1 << _HASH_BITS), np.uint8),
+        tile=tile,
+        tile_bits=tile.view(np.uint64),
+    )
+    _code_rows(matrix, features, codes, band, *rows)
+    return band
+
+
+def _merge_bands(bands: list[_Band]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All that the bands found in each column, sorted; which of it differs from the value before; and the
+    final bin for each (band, column, band's code).
+    """
+    n_columns, max_bins = bands[0].found.shape
+    # The places that a band has not filled repeat its first value.
+    filled = [np.where(np.arange(max_bins) < b.n_found[:, None], b.found, b.found[:, :1]) for b in bands]
+    values = np.concatenate(filled, axis=1).view(np.float64)
     order = values.argsort(axis=1)
     values = np.take_along_axis(values, order, axis=1)
     is_new = np.ones(values.shape, bool)
     is_new[:, 1:] = (values[:, 1:] != values[:, :-1]) & ~np.isnan(values[:, :-1])
     bins = np.empty(values.shape, np.uint8)
     np.put_along_axis(bins, order, is_new.cumsum(axis=1) - 1, axis=1)
-    n_bins = is_new.sum(axis=1)
-    slots = np.flatnonzero((n_bins <= most_bins) & (np.max(n_found, axis=0) <= most_bins))
-    by_band = np.ascontiguousarray(bins.reshape(len(columns), -1, most_bins).swapaxes(0, 1))
-
-    def renumber(b: int) -> None:
-        wrong = (by_band[b] != np.arange(most_bins)) & (np.arange(most_bins) < n_found[b][:, None])
-        _recode(codes[slice(*bands[b])], slots[wrong[slots].any(axis=1)], by_band[b])
-
-    parallel_map(renumber, range(len(bands)), threads)
-    return Coded(columns[slots], slots, n_bins[slots], codes, values[slots][is_new[slots]])
+    return values, is_new, np.ascontiguousarray(bins.reshape(n_columns, -1, max_bins).swapaxes(0, 1))
 
 
 @inline_subkernel
-def _code_pair(values: np.ndarray, size: int, first: np.uint64, second: np.uint64, out: np.ndarray) -> bool:
-    """Code a tile that has no other values than these two, and say whether it is one."""
-    others = 0
+def _code_two_values(
+    tile: np.ndarray, size: int, first: np.uint64, second: np.uint64, out: np.ndarray
+) -> bool:
+    """Code a tile without hashing if it holds no other values than these, and say whether it does."""
+    n_others = 0
     for i in range(size):
-        others += (values[i] != first) & (values[i] != second)
-    if others == 0:
+        n_others += (tile[i] != first) & (tile[i] != second)
+    if n_others == 0:
         for i in range(size):
-            out[i] = values[i] != first
-    return others == 0
+            out[i] = tile[i] != first
+    return n_others == 0
 
 
 @kernel
-def _code(
-    source: Source, columns: np.ndarray, codes: np.ndarray, found: np.ndarray, n_found: np.ndarray,
-    table: np.ndarray, values: np.ndarray, patterns: np.ndarray, start: int, stop: int,
-) -> None:  # fmt: skip
-    """`found` takes each column's bit patterns; `n_found` exceeds its width where there are too many."""
-    for tile in range(start, stop, TILE):
-        size = min(TILE, stop - tile)
-        for j in range(len(columns)):
-            if n_found[j] > found.shape[1]:
+def _code_rows(
+    matrix: MatrixView, features: np.ndarray, codes: np.ndarray, band: _Band, start: int, stop: int
+) -> None:
+    n_found, tile = band.n_found, band.tile_bits
+    max_bins = band.found.shape[1]
+    for first_row in range(start, stop, TILE_ROWS):
+        size = min(TILE_ROWS, stop - first_row)
+        for j in range(len(features)):
+            if n_found[j] > max_bins:
                 continue
-            read_cells(source, columns[j], tile, tile + size, values)
-            places, known, out = table[j], found[j], codes[tile:, j]
-            if 0 < n_found[j] <= 2 and _code_pair(patterns, size, known[0], known[n_found[j] - 1], out):
+            read_cells(matrix, features[j], first_row, first_row + size, band.tile)
+            table, found, out = band.table[j], band.found[j], codes[first_row:, j]
+            if 0 < n_found[j] <= 2 and _code_two_values(tile, size, found[0], found[n_found[j] - 1], out):
                 continue
             for i in range(size):
-                bits = patterns[i]
-                place = bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(57)
-                while places[place] and known[np.uint8(places[place] - 1)] != bits:
-                    place = (place + np.uint64(1)) & np.uint64(_PLACES - 1)
-                if places[place] == 0:
+                bits = tile[i]
+                place = (bits * _HASH_FACTOR) >> unsigned(64 - _HASH_BITS)
+                while table[place] and found[np.uint8(table[place] - 1)] != bits:
+                    place = (place + unsigned(1)) & unsigned((1 << _HASH_BITS) - 1)
+                if table[place] == 0:
                     n_found[j] += 1
-                    if n_found[j] > len(known):
+                    if n_found[j] > max_bins:
                         break
-                    places[place], known[n_found[j] - 1] = n_found[j], bits
-                out[i] = places[place] - 1
+                    table[place] = n_found[j]
+                    found[n_found[j] - 1] = bits
+                out[i] = table[place] - 1
 
 
 @kernel
-def _recode(codes: np.ndarray, slots: np.ndarray, bins: np.ndarray) -> None:
+def _renumber_codes(codes: np.ndarray, columns: np.ndarray, bins: np.ndarray) -> None:
     for row in range(len(codes)):
-        for j in range(len(slots)):
-            slot = np.uint64(slots[j])
-            codes[row, slot] = bins[slot, codes[row, slot]]
+        for j in range(len(columns)):
+            column = unsigned(columns[j])
+            codes[row, column] = bins[column, codes[row, column]]

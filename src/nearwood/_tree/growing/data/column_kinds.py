@@ -1,56 +1,66 @@
-"""How each column is split: at a threshold, by category, or by category with a handicap."""
+"""How each column is split: at a threshold or by category."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
+from ...._data.matrix_view import MatrixView
 from ...._runtime import parallel_map
+from ...redaction import MAX_PLAIN_CATEGORIES
 from ...settings import Settings
-from ..state import MANY_LEVELS, MOST_DECLARED_BRANCHES, NOMINAL, ORDERED, Source
 from .presort import read_column
 
-FEW_LEVELS = 10  # A column of categories with no more is never treated as names or ids.
+ORDERED = 0  # At a threshold.
+NOMINAL = 1  # By category.
+TEXTBOOK_NOMINAL = 2  # By category, even at a node where it has only one, as ID3 does in the textbooks.
+MANY_LEVELS = 3  # By category, with a penalty for what so many of them gain by chance.
+TARGET = 4  # Not at all. It keeps a node's rows in order of y, for absolute error.
 
-
-def column_values(source: Source, column: int, n_rows: int) -> np.ndarray:
-    """A column's training cells. Of a sparse column: its stored values, and one zero if there are any."""
-    n_stored = source.indptr[column + 1] - source.indptr[column] if len(source.indptr) else n_rows
-    values = np.zeros(n_stored + (n_stored < n_rows))
-    read_column(source, column, values[:n_stored])
-    return values
-
-
-def most_plain_levels(settings: Settings) -> float:
-    """The most levels that a column of categories can have without being suspected of holding names."""
-    if not settings.guard_many_levels:
-        return math.inf
-    return MOST_DECLARED_BRANCHES if settings.algorithm == "c45" else FEW_LEVELS
-
-
-def looks_like_ids(n_present: int, n_known: int) -> bool:
-    """Whether a column of many levels is better split as ordered text."""
-    return 2 * n_present > n_known
-
-
-def count_levels(source: Source, n_rows: int, column: int) -> np.ndarray:
-    values = column_values(source, column, n_rows)
-    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=1)
-    counts[0] += n_rows - len(values)  # The other zeros of a sparse column.
-    return counts
+# A multiway split has a branch for each declared level up to this many, and beyond for each level present.
+MAX_DECLARED_BRANCHES = 100
 
 
 def column_kinds(
     n_levels: np.ndarray, settings: Settings, level_counts: Callable[[int], np.ndarray], threads: int
 ) -> np.ndarray:
-    def kind_of(column: int) -> int:
-        counts = level_counts(column)
-        n_present = int(np.count_nonzero(counts))
-        if n_present <= most_plain_levels(settings):
+    """`level_counts` gives the number of rows of each category in a column."""
+    max_levels = max_plain_levels(settings)
+
+    def kind_of(feature: int) -> int:
+        counts = level_counts(feature)
+        n_present = np.count_nonzero(counts)
+        if n_present <= max_levels:
             return NOMINAL
-        return ORDERED if looks_like_ids(n_present, counts.sum()) else MANY_LEVELS
+        looks_like_ids = 2 * n_present > counts.sum()
+        return ORDERED if looks_like_ids else MANY_LEVELS
 
     kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
-    suspects = np.flatnonzero(n_levels > most_plain_levels(settings)).tolist()
+    suspects = np.flatnonzero(n_levels > max_levels).tolist()
     kinds[suspects] = parallel_map(kind_of, suspects, threads)
+    if settings.algorithm == "id3":
+        kinds[(kinds == NOMINAL) & (n_levels <= MAX_DECLARED_BRANCHES)] = TEXTBOOK_NOMINAL
     return kinds
+
+
+def max_plain_levels(settings: Settings) -> float:
+    """The most levels that a column of categories can have without being suspected of holding names."""
+    if not settings.guard_many_levels:
+        return math.inf
+    return MAX_DECLARED_BRANCHES if settings.algorithm == "c45" else MAX_PLAIN_CATEGORIES
+
+
+def count_levels(matrix: MatrixView, n_rows: int, feature: int) -> np.ndarray:
+    values = column_values(matrix, feature, n_rows)
+    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=1)
+    counts[0] += n_rows - len(values)  # The other zeros of a sparse column.
+    return counts
+
+
+def column_values(matrix: MatrixView, feature: int, n_rows: int) -> np.ndarray:
+    """A column's cells. Of a sparse column: its stored values, and one zero if there are any."""
+    is_sparse = len(matrix.indptr) > 0
+    n_stored = matrix.indptr[feature + 1] - matrix.indptr[feature] if is_sparse else n_rows
+    values = np.zeros(n_stored + (n_stored < n_rows))
+    read_column(matrix, feature, values[:n_stored])
+    return values

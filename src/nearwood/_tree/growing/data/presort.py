@@ -1,157 +1,241 @@
-"""Sort each column once, as entries (see state.py).
+"""Sort each column once, as entries (see entries.py).
 
-A key is the value's float32 bit pattern, rearranged to order like the value. Where float32 loses digits,
+A key is the value's float32 bit pattern, rearranged to order as the value does. Where float32 loses digits,
 rows with equal keys are then put in their true order, and ranks replace the keys.
 """
 
 import numpy as np
 
-from ...._runtime import chunk_ranges, kernel, parallel_map
-from ..state import HALF, LOW_HALF, MISSING_KEY, ONE, ZERO_KEY, Source, key_of, signed
-from .cells import cell, read_cells
+from ...._data.matrix_view import MatrixView, cell, read_cells
+from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ...._runtime.jit.struct import Struct
+from ..records import signed, unsigned
+from .entries import KEY_SHIFT, MISSING_KEY, PAYLOAD_MASK, ZERO_KEY, Payloads, key_of, next_rank, with_key
 
-TILE = 128  # Rows read at a time, few enough that a row-major table stays in cache across its columns.
-FEWEST_TO_THIN = 8192  # From this many rows on, a column that is mostly zero is kept as a sparse one.
-_LONGEST_INSERTION = 24
+TILE_ROWS = 128  # Read at a time: few enough that a row-major table stays in cache across its columns.
+MIN_ROWS_TO_DROP_ZEROS = 8192  # A shorter table's columns are all sorted in one call instead.
+_ZERO_SAMPLE = 64  # Cells that are looked at to see whether a column is mostly zero.
+_MAX_INSERTION = 24  # Places. If a row must move further among equal keys, its column is sorted anew.
+_MIN_TASK_CELLS = 2**15  # Enough to be worth a thread.
+_MAX_TASK_CELLS = 2**21  # Few enough that Ctrl-C is not kept waiting.
+_TASKS_A_THREAD = 8  # So that threads finish at about the same time.
+_ABSENT = np.uint32(0xFFFFFFFF)  # No payload has its top bit set.
+
+
+class SortedColumns(Struct):
+    """Column `features[j]` is `entries[starts[j]:stops[j]]`."""
+
+    features: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+    entries: np.ndarray
+
+
+def _allocate(features: np.ndarray, lengths: np.ndarray, n_spare: int) -> SortedColumns:
+    stops = lengths.cumsum(dtype=np.int64)
+    entries = np.empty(lengths.sum() + n_spare, np.uint64)
+    return SortedColumns(features=features, starts=stops - lengths, stops=stops, entries=entries)
+
+
+def _task_cells(columns: SortedColumns, threads: int) -> int:
+    return min(max(len(columns.entries) // (_TASKS_A_THREAD * threads), _MIN_TASK_CELLS), _MAX_TASK_CELLS)
+
+
+def _column_groups(columns: SortedColumns, threads: int) -> list[tuple[int, int]]:
+    n_columns = len(columns.features)
+    return chunk_ranges(n_columns, _task_cells(columns, threads) * n_columns // max(len(columns.entries), 1))
 
 
 def sort_columns(
-    source: Source, columns: np.ndarray, tags: np.ndarray, row_mask: int, threads: int, room: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the entries, with `room` for more at the end, and where each column's start and stop.
+    matrix: MatrixView, features: np.ndarray, payloads: Payloads, n_spare: int, threads: int
+) -> SortedColumns:
+    """Sort these columns of the matrix, and leave room for `n_spare` more entries at the end."""
+    n_rows, is_sparse = len(payloads.values), len(matrix.indptr) > 0
+    lengths = np.diff(matrix.indptr)[features] if is_sparse else np.full(len(features), n_rows)
+    columns = _allocate(features, lengths, n_spare)
+    if len(columns.entries) == n_spare:
+        return columns
+    is_lossy = np.zeros(len(features), np.bool_)
+    groups = _column_groups(columns, threads)
+    if is_sparse:
+        parts = [(group, (0, n_rows)) for group in groups]
+    else:
+        bands = chunk_ranges(n_rows, max(TILE_ROWS, _task_cells(columns, threads) // len(features)))
+        parts = [((0, len(features)), band) for band in bands]
 
-    `tags` holds the low half of each row's entries.
-    """
-    n_rows, sparse = len(tags), len(source.indptr) > 0
-    lengths = np.diff(source.indptr)[columns] if sparse else np.full(len(columns), n_rows)
-    stops = lengths.cumsum(dtype=np.int64)
-    starts = stops - lengths
-    entries, lossy = np.empty(lengths.sum() + room, np.uint64), np.zeros(len(columns), np.bool_)
-    if len(entries) == room:
-        return entries, starts, stops
-    cells_a_task = min(max(len(entries) // (8 * threads), 2**15), 2**21)
-    groups = chunk_ranges(len(columns), max(1, cells_a_task * len(columns) // len(entries)))
-
-    def pack(part: tuple[int, int, int, int]) -> None:
-        _pack(source, columns, starts, stops, tags, entries, lossy, np.empty(TILE), *part)
+    def write(part: tuple[tuple[int, int], tuple[int, int]]) -> None:
+        _write_entries(matrix, columns, payloads.values, is_lossy, np.empty(TILE_ROWS), *part[0], *part[1])
 
     def sort(group: tuple[int, int]) -> None:
-        first, last = group
-        if sparse or n_rows >= FEWEST_TO_THIN:
-            for j in range(first, last):
-                column = entries[starts[j] : stops[j]]
-                if not sparse and np.mean(column[:: n_rows // 64 | 1] >> HALF == ZERO_KEY) > 0.5:
-                    column = column[: _drop_zeros(column)]
-                    stops[j] = starts[j] + len(column)
-                column.sort()
-        else:
-            entries[starts[first] : stops[last - 1]].reshape(-1, n_rows).sort()
-        while (
-            lossy[first:last].any()
-            and (first := _rank(source, columns, starts, stops, entries, lossy, row_mask, first, last)) < last
-        ):
-            _sort_by_value(source, columns[first], entries[starts[first] : stops[first]], row_mask, n_rows)
+        _sort_by_key(columns, *group, n_rows, is_sparse)
+        _make_keys_exact(matrix, columns, is_lossy, payloads, *group)
 
-    if sparse:
-        parallel_map(pack, [(*group, 0, n_rows) for group in groups], threads)
-    else:
-        bands = chunk_ranges(n_rows, max(TILE, cells_a_task // len(columns)))
-        parallel_map(pack, [(0, len(columns), *band) for band in bands], threads)
+    parallel_map(write, parts, threads)
     parallel_map(sort, groups, threads)
-    return entries, starts, stops
+    return columns
+
+
+def select_rows(
+    columns: SortedColumns, n_all_rows: int, rows: np.ndarray, payloads: Payloads, n_spare: int, threads: int
+) -> SortedColumns:
+    """Copy these distinct rows out of columns whose entries hold plain rows, and give them `payloads`."""
+    payload_of = np.full(n_all_rows, _ABSENT)
+    payload_of[rows] = payloads.values
+    lengths = np.minimum(columns.stops - columns.starts, len(rows)) + 1  # The loop writes one entry ahead.
+    selected = _allocate(columns.features, lengths, n_spare)
+    groups = _column_groups(selected, threads)
+    parallel_map(lambda group: _copy_selected(columns, selected, payload_of, *group), groups, threads)
+    return selected
+
+
+def _sort_by_key(columns: SortedColumns, first: int, last: int, n_rows: int, is_sparse: bool) -> None:
+    starts, stops = columns.starts, columns.stops
+    if not is_sparse and n_rows < MIN_ROWS_TO_DROP_ZEROS:
+        columns.entries[starts[first] : stops[last - 1]].reshape(-1, n_rows).sort()
+        return
+    sample_step = (n_rows // _ZERO_SAMPLE) | 1  # Odd, so as not to keep step with a pattern in the rows.
+    for j in range(first, last):
+        entries = columns.entries[starts[j] : stops[j]]
+        if not is_sparse and np.mean((entries[::sample_step] >> KEY_SHIFT) == ZERO_KEY) > 0.5:
+            entries = entries[: _drop_zeros(entries)]
+            stops[j] = starts[j] + len(entries)
+        entries.sort()
+
+
+def _make_keys_exact(
+    matrix: MatrixView,
+    columns: SortedColumns,
+    is_lossy: np.ndarray,
+    payloads: Payloads,
+    first: int,
+    last: int,
+) -> None:
+    while is_lossy[first:last].any():
+        first = _rank_lossy_columns(matrix, columns, is_lossy, payloads.row_mask, first, last)
+        if first < last:
+            entries = columns.entries[columns.starts[first] : columns.stops[first]]
+            _sort_by_value(matrix, columns.features[first], entries, payloads)
+
+
+def _sort_by_value(matrix: MatrixView, feature: int, entries: np.ndarray, payloads: Payloads) -> None:
+    entries[:] = entries[np.argsort(entries & payloads.row_mask)]
+    is_sparse = len(matrix.indptr) > 0
+    values = np.empty(len(entries) if is_sparse else len(payloads.values))
+    read_column(matrix, feature, values)
+    if not is_sparse:  # Its zeros may have been dropped.
+        values = values[entries & payloads.row_mask]
+    entries[:] = entries[np.argsort(values, kind="stable")]
+
+
+@kernel
+def read_column(matrix: MatrixView, feature: int, out: np.ndarray) -> None:
+    """Fill `out` with a column's cells, or its stored values if it is sparse."""
+    read_cells(matrix, feature, 0, len(out), out)
+
+
+@kernel
+def _write_entries(
+    matrix: MatrixView, columns: SortedColumns, payloads: np.ndarray, is_lossy: np.ndarray, tile: np.ndarray,
+    first: int, last: int, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Write the unsorted entries start:stop of columns first:last, and note where float32 loses digits."""
+    is_sparse = len(matrix.indptr) > 0
+    for offset in range(start, stop, TILE_ROWS):
+        for j in range(first, last):
+            feature = columns.features[j]
+            size = min(TILE_ROWS, stop - offset, columns.stops[j] - columns.starts[j] - offset)
+            if size <= 0:
+                continue
+            read_cells(matrix, feature, offset, offset + size, tile)
+            out = columns.entries[columns.starts[j] + offset :]
+            loses_digits = False
+            for i in range(size):
+                narrow = np.float32(tile[i])
+                # Flip all bits of a negative number and the sign of any other. Then -2, -1, 0 and 1, which
+                # are C000, BF80, 0000 and 3F80 in their top half, become 3FFF, 407F, 8000 and BF80.
+                bits = unsigned(np.float32(narrow).view(np.uint32))
+                key = bits ^ (MISSING_KEY if bits >= ZERO_KEY else ZERO_KEY)
+                key += unsigned((narrow == 0) & (tile[i] > 0))  # Only zero itself has ZERO_KEY.
+                loses_digits |= (narrow < tile[i]) | (narrow > tile[i])
+                out[i] = (key if narrow == narrow else MISSING_KEY) << KEY_SHIFT
+            for i in range(size):
+                row = matrix.indices[matrix.indptr[feature] + offset + i] if is_sparse else offset + i
+                out[i] |= unsigned(payloads[unsigned(row)])
+            if loses_digits and not is_lossy[j]:  # Threads share these flags, so write only a change.
+                is_lossy[j] = True
 
 
 @kernel
 def _drop_zeros(entries: np.ndarray) -> int:
     """Make a dense column a sparse one. Return how many entries are left."""
-    n = np.uint64(0)
+    n_kept = unsigned(0)
     for i in range(len(entries)):
-        entry = entries[n] = entries[i]
-        n += np.uint64(key_of(entry) != ZERO_KEY)
-    return signed(n)
+        entry = entries[n_kept] = entries[i]
+        n_kept += unsigned(key_of(entry) != ZERO_KEY)
+    return signed(n_kept)
 
 
 @kernel
-def _pack(
-    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, tags: np.ndarray,
-    entries: np.ndarray, lossy: np.ndarray, values: np.ndarray, first: int, last: int, start: int, stop: int,
-) -> None:  # fmt: skip
-    sparse = len(source.indptr) > 0
-    for tile in range(start, stop, TILE):
-        for j in range(first, last):
-            size = min(TILE, stop - tile, stops[j] - starts[j] - tile)
-            if size <= 0:
-                continue
-            read_cells(source, columns[j], tile, tile + size, values)
-            out, lost = entries[starts[j] + tile :], False
-            for i in range(size):
-                narrow = np.float32(values[i])
-                bits = np.uint64(np.float32(narrow).view(np.uint32))
-                key = bits ^ (MISSING_KEY if bits >= ZERO_KEY else ZERO_KEY)
-                key += np.uint64((narrow == 0) & (values[i] > 0))  # Only zero itself has ZERO_KEY.
-                lost |= (narrow < values[i]) | (narrow > values[i])
-                out[i] = (key if narrow == narrow else MISSING_KEY) << HALF
-            for i in range(size):
-                row = np.uint64(source.indices[source.indptr[columns[j]] + tile + i] if sparse else tile + i)
-                out[i] |= np.uint64(tags[row])
-            if lost and not lossy[j]:
-                lossy[j] = True
-
-
-@kernel
-def _rank(
-    source: Source, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray, all_entries: np.ndarray,
-    lossy: np.ndarray, row_mask: int, first: int, last: int,
-) -> int:  # fmt: skip
-    """Give the lossy columns exact keys. Stop at, and return, one that is too far out of order."""
+def _copy_selected(
+    columns: SortedColumns, selected: SortedColumns, payload_of: np.ndarray, first: int, last: int
+) -> None:
     for j in range(first, last):
-        if not lossy[j]:
+        end = unsigned(selected.starts[j])
+        for i in range(columns.starts[j], columns.stops[j]):
+            entry = columns.entries[unsigned(i)]
+            payload = payload_of[entry & PAYLOAD_MASK]
+            selected.entries[end] = with_key(unsigned(payload), key_of(entry))
+            end += unsigned(payload != _ABSENT)
+        selected.stops[j] = end
+
+
+@inline_subkernel
+def _insert_by_value(
+    matrix: MatrixView, feature: int, entries: np.ndarray, row_mask: int, i: int, value: float
+) -> int:
+    """Move entry i, of this value, back past the greater values that share its key. Return how far."""
+    entry, place = entries[i], i
+    while place and key_of(entries[place - 1]) == key_of(entry):
+        if cell(matrix, feature, signed(entries[place - 1]) & row_mask) <= value:
+            break
+        entries[place] = entries[place - 1]
+        place -= 1
+    entries[place] = entry
+    return i - place
+
+
+@kernel
+def _rank_lossy_columns(
+    matrix: MatrixView, columns: SortedColumns, is_lossy: np.ndarray, row_mask: int, first: int, last: int
+) -> int:
+    """Give the lossy columns exact keys. Return `last`, or the first that is too far out of order."""
+    for j in range(first, last):
+        if not is_lossy[j]:
             continue
-        entries, column = all_entries[starts[j] : stops[j]], columns[j]
-        # First order each run of equal keys by insertion, then number the distinct values.
-        for numbering in range(2):
-            previous_key, previous, rank, distinct = MISSING_KEY, np.nan, np.uint64(0), True
+        entries, feature = columns.entries[columns.starts[j] : columns.stops[j]], columns.features[j]
+        # The first pass orders each run of equal keys, and the second numbers the distinct values.
+        for is_numbering in range(2):
+            previous_key, previous_value = MISSING_KEY, np.nan
+            rank = unsigned(0)
+            keys_are_exact = True
             for i in range(len(entries)):
-                entry = entries[i]
-                key = key_of(entry)
+                key = key_of(entries[i])
                 if key == MISSING_KEY:
                     break
-                tied = key == previous_key
-                value = np.nan
-                if tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
-                    value = cell(source, column, signed(entry) & row_mask)
-                    distinct &= not tied or value == previous
-                if numbering:
-                    if not (tied and value == previous):
-                        rank = max(rank + ONE, key & ZERO_KEY)  # Positive values stay above ZERO_KEY.
-                    entries[i] = rank << HALF | entry & LOW_HALF
-                elif tied and value < previous:
-                    at = i
-                    while (
-                        at
-                        and key_of(entries[at - 1]) == key
-                        and cell(source, column, signed(entries[at - 1]) & row_mask) > value
-                    ):
-                        entries[at] = entries[at - 1]
-                        at -= 1
-                    entries[at], value = entry, previous
-                    if i - at > _LONGEST_INSERTION:
+                is_tied = key == previous_key
+                value = np.nan  # It is looked up only where a neighbour has the same key.
+                if is_tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
+                    value = cell(matrix, feature, signed(entries[i]) & row_mask)
+                    keys_are_exact &= not is_tied or value == previous_value
+                if is_numbering:
+                    if not (is_tied and value == previous_value):
+                        rank = next_rank(rank, key)
+                    entries[i] = with_key(entries[i], rank)
+                elif is_tied and value < previous_value:
+                    if _insert_by_value(matrix, feature, entries, row_mask, i, value) > _MAX_INSERTION:
                         return j
-                previous_key, previous = key, value
-            if distinct:  # Equal keys meant equal values after all.
+                    value = previous_value
+                previous_key, previous_value = key, value
+            if keys_are_exact:
                 break
     return last
-
-
-def _sort_by_value(source: Source, column: int, entries: np.ndarray, row_mask: int, n_rows: int) -> None:
-    entries[:] = entries[np.argsort(entries & row_mask)]
-    sparse = len(source.indptr) > 0
-    values = np.empty(len(entries) if sparse else n_rows)
-    read_column(source, column, values)
-    entries[:] = entries[np.argsort(values if sparse else values[entries & row_mask], kind="stable")]
-
-
-@kernel
-def read_column(source: Source, column: int, out: np.ndarray) -> None:
-    """Fill `out` with a column's cells, or its stored values if it is sparse."""
-    read_cells(source, column, 0, len(out), out)

@@ -7,51 +7,55 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .fixed_point import power_of_two_below
+
+_WHOLE_TOLERANCE = 1e-15  # Relative. It lets 0.3 count as three times 0.1.
+# Whole weights take bits of each sum from the targets, so their total is limited: to this, or this a row.
+_MAX_WHOLE_TOTAL, _MAX_WHOLE_MEAN = 2**24, 16
+
 
 class Weights(NamedTuple):
-    """Sample weights as `scale * values`. `values` is None if all are equal."""
+    """Sample weights as `scale * values`."""
 
-    values: np.ndarray | None
+    values: np.ndarray | None  # None if all are equal.
     scale: float = 1.0
-    fractional: bool = False
+    fractional: bool = False  # Whether they have to be rounded (see fixed_point.py).
+
+
+def normalise_weights(weight: np.ndarray | None) -> Weights:
+    """All weights must be positive."""
+    if weight is None:
+        return Weights(None)
+    lightest, heaviest = float(weight.min()), float(weight.max())
+    scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))
+    return scaled_weights(weight if lightest < heaviest else None, scale, fractional)
+
+
+def scale_of_weights(
+    lightest: float, heaviest: float, n_rows: int, total_at: Callable[[float], float]
+) -> tuple[float, bool]:
+    """A scale, and whether the weights are fractional at it. `total_at` gives their `whole_total`.
+
+    Small whole numbers are preferred, as they act exactly as copies of a row would.
+    """
+    if lightest == heaviest:
+        return heaviest, False
+    max_total = max(_MAX_WHOLE_TOTAL, _MAX_WHOLE_MEAN * n_rows)
+    for scale in 1.0, lightest:
+        if lightest >= scale and heaviest <= max_total * scale and total_at(scale) <= max_total:
+            return scale, False
+    return power_of_two_below(heaviest), True
 
 
 def whole_total(weight: np.ndarray, scale: float) -> float:
     """The sum of the weights as multiples of `scale`; infinity unless all are whole multiples."""
     multiples = weight / scale
     whole = np.rint(multiples)
-    return float(whole.sum()) if (abs(multiples - whole) <= 1e-15 * whole).all() else math.inf
-
-
-def scale_of_weights(
-    lightest: float, heaviest: float, n_rows: int, total_at: Callable[[float], float]
-) -> tuple[float, bool]:
-    """Prefer small whole numbers, which act exactly as copies of a row would. Also say if there are none."""
-    if lightest == heaviest:
-        return heaviest, False
-    most = max(2**24, 16 * n_rows)
-    for scale in 1.0, lightest:
-        if lightest >= scale and heaviest <= most * scale and total_at(scale) <= most:
-            return scale, False
-    return math.ldexp(0.5, math.frexp(heaviest)[1]), True
+    all_whole = (abs(multiples - whole) <= _WHOLE_TOLERANCE * whole).all()
+    return float(whole.sum()) if all_whole else math.inf
 
 
 def scaled_weights(weight: np.ndarray | None, scale: float, fractional: bool) -> Weights:
     if weight is None:
         return Weights(None, scale)
     return Weights(weight / scale if fractional else np.rint(weight / scale), scale, fractional)
-
-
-def normalise_weights(weight: np.ndarray | None, c45: bool) -> Weights:
-    """All weights are positive."""
-    if weight is None:
-        return Weights(None)
-    lightest, heaviest = float(weight.min()), float(weight.max())
-    if c45:  # Its weights count as cases.
-        if heaviest > 1e100:  # Products of such weights would overflow.
-            scale = math.ldexp(0.5, math.frexp(heaviest / 1e100)[1])
-            return Weights(weight / scale, scale)
-        mean = float(weight.mean())
-        return Weights(None) if lightest == heaviest <= 1 else Weights(weight / min(mean, 1.0))
-    scale, fractional = scale_of_weights(lightest, heaviest, len(weight), partial(whole_total, weight))
-    return scaled_weights(weight if lightest < heaviest else None, scale, fractional)

@@ -1,126 +1,113 @@
-"""Turn the winning offer into the node's test, and mark each row with its branch in `Rows.moved`.
+"""Record a node's winning split, and mark each of its rows with its branch in `RowState.destination`.
 
-In C4.5, rows that miss the cell get one more than the last branch.
+A row that is to go down every branch is marked with one more than the last.
 """
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, subkernel
-from ..criteria.gain import aim
-from ..splitting.categorical import SUBSET, ZEROS_AND_ONE, arrange, code_of, gather_groups
-from ..splitting.histograms import bins_of, known_bins_stop
-from ..splitting.random_split import midpoint, value_at
-from ..splitting.sorted_scan import landmarks
-from ..state import COUNT, MOST_DECLARED_BRANCHES, WEIGHT, Grower, row_of
-
-UNDECIDED = -2  # No row missed the cell, so that later ones should follow the heaviest branch.
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..buffers import histograms_of
+from ..data.rows import RowState, row_of
+from ..records import NOT_BINNED, Record, signed, unsigned
+from ..splitting.best_split import collect_groups
+from ..splitting.groups import read_codes_from_bins, read_codes_from_entries
+from ..splitting.sorted_column import right_is_quicker, value_at, zero_and_missing_offsets
+from ..splitting.splitter import begin_column, begin_node
+from ..state import GrowerState
+from .routing import midpoint, set_histogram_test, set_multiway_test, set_subset_test, set_threshold_test
 
 
 @subkernel
-def _mark_entries(g: Grower, f: int, start: int, stop: int, branch: int) -> None:
-    base = np.uint64(g.stack.frames[f].start)
+def apply_threshold_split(
+    grower: GrowerState, at: int, column: Record, split: Record, record: Record
+) -> None:
+    rows, node, place = grower.rows, grower.stack.nodes[at], split.cut >> 1
+    if column.bin_column != NOT_BINNED:
+        bin_value, bin_branch = grower.columns.bin_value, grower.scratch.bin_branch
+        set_histogram_test(record, split.cut, histograms_of(grower.stack, at), column, bin_value, bin_value)
+        for b in range(column.start, column.stop):
+            bin_branch[b - column.start] = b >= place
+        if column.n_missing_bins:
+            bin_branch[column.stop - column.start - 1] = _mark_for_missing(rows, record)
+        _mark_by_bin(rows, node, grower.columns.codes, column, bin_branch)
+        return
+    zeros_at, missing_start, has_zeros = zero_and_missing_offsets(rows, column, node.stop - node.start)
+    if not np.isnan(split.threshold):
+        threshold = split.threshold
+    elif place < missing_start + has_zeros:
+        below = value_at(grower.columns.matrix, rows, node, column, place - 1)
+        above = value_at(grower.columns.matrix, rows, node, column, place)
+        threshold = midpoint(below, above)
+    else:
+        threshold = np.inf
+    set_threshold_test(record, threshold, split.cut, missing_start < column.stop)
+    if right_is_quicker(column, place, zeros_at, missing_start, has_zeros):
+        _mark_all(rows, node, 0)
+        _mark_entries(rows, node, place - has_zeros, missing_start, 1)
+    else:
+        _mark_all(rows, node, 1)
+        _mark_entries(rows, node, column.start, place, 0)
+    _mark_entries(rows, node, missing_start, column.stop, _mark_for_missing(rows, record))
+
+
+@cold_subkernel
+def apply_category_split(grower: GrowerState, at: int, column: Record, split: Record, record: Record) -> None:
+    stack, rows, splitter = grower.stack, grower.rows, grower.splitter
+    node, n_levels = stack.nodes[at], grower.columns.n_levels[column.feature]
+    # Later columns have overwritten this one's groups, or another thread has searched it.
+    begin_node(splitter, node, stack.totals[at])
+    begin_column(splitter.state[0], column)
+    n_groups = collect_groups(splitter, rows, histograms_of(stack, at), column, n_levels)
+    is_binned = column.bin_column != NOT_BINNED
+    if is_binned:
+        read_codes_from_bins(splitter, grower.columns.bin_value, n_groups)
+    else:
+        read_codes_from_entries(splitter, rows.entries, n_groups)
+
+    routes = grower.output.routes[grower.output.used[0].n_routes :]
+    if grower.is_multiway:
+        set_multiway_test(splitter, record, routes, n_groups, n_levels)
+    else:
+        set_subset_test(splitter, record, routes, n_groups, split.cut)
+
+    branch, start = splitter.group_branch, splitter.group_start
+    if splitter.state[0].has_missing_group:
+        branch[n_groups - 1] = _mark_for_missing(rows, record)
+    if is_binned:
+        for group in range(n_groups):
+            grower.scratch.bin_branch[start[group] - column.start] = branch[group]
+        _mark_by_bin(rows, node, grower.columns.codes, column, grower.scratch.bin_branch)
+    else:
+        _mark_all(rows, node, branch[0])  # The first group may have no entries.
+        for group in range(1, n_groups):
+            if branch[group] != branch[0]:
+                _mark_entries(rows, node, start[group], start[group + 1], branch[group])
+
+
+@inline_subkernel
+def _mark_for_missing(rows: RowState, record: Record) -> int:
+    return signed(record.n_children if rows.has_fractional_rows else record.missing_branch)
+
+
+@subkernel
+def _mark_all(rows: RowState, node: Record, branch: int) -> None:
+    destination = rows.destination[node.start : node.stop]
+    for i in range(len(destination)):
+        destination[i] = branch
+
+
+@subkernel
+def _mark_entries(rows: RowState, node: Record, start: int, stop: int, branch: int) -> None:
+    first_row = unsigned(node.start)
     for i in range(start, stop):
-        g.rows.moved[base + row_of(g, g.rows.entries[np.uint64(i)])] = branch
+        rows.destination[first_row + row_of(rows, rows.entries[unsigned(i)])] = branch
 
 
 @subkernel
-def _mark_all(g: Grower, f: int, branch: int) -> None:
-    g.rows.moved[g.stack.frames[f].start : g.stack.frames[f].stop] = branch
-
-
-@subkernel
-def _mark_bins(g: Grower, f: int, position: int) -> None:
-    """`scratch.order` holds the branch of each of the column's bins."""
-    slot = np.uint64(g.stack.spans[f, position].slot)
-    for i in range(g.stack.frames[f].start, g.stack.frames[f].stop):
-        g.rows.moved[np.uint64(i)] = g.scratch.order[
-            g.columns.codes[np.uint32(g.rows.origin[np.uint64(i)]), slot]
-        ]
-
-
-@subkernel
-def mark_ordered(g: Grower, f: int, position: int, record: np.void) -> None:
-    span, best = g.stack.spans[f, position], g.stack.offers[position]
-    place, missing_branch, threshold = best.cut >> 1, 2 if g.rules.c45 else 1 - (best.cut & 1), np.inf
-    if span.slot >= 0:
-        bins, known = bins_of(g, f), known_bins_stop(g, f, position)
-        has_missing = known < span.stop and bins[known, COUNT] > 0
-        for b in range(span.stop - 1, span.start - 1, -1):
-            g.scratch.order[b - span.start] = missing_branch if b == known else int(b >= place)
-            if place <= b < known and bins[b, COUNT]:
-                threshold = midpoint(g.columns.bin_value[place - 1], g.columns.bin_value[b])
-        _mark_bins(g, f, position)
-    else:
-        zeros_at, known, has_zeros = landmarks(g, f, position)
-        has_missing = known < span.stop
-        if place < known + has_zeros:
-            threshold = midpoint(value_at(g, f, position, place - 1), value_at(g, f, position, place))
-        if place > (zeros_at if has_zeros else (span.start + known) >> 1):
-            _mark_all(g, f, 0)
-            _mark_entries(g, f, place - has_zeros, known, 1)
-        else:
-            _mark_all(g, f, 1)
-            _mark_entries(g, f, span.start, place, 0)
-        _mark_entries(g, f, known, span.stop, missing_branch)
-    record["threshold"] = threshold if np.isnan(best.threshold) else best.threshold
-    record["n_children"], record["missing_branch"] = 2, missing_branch if has_missing else UNDECIDED
-
-
-@cold_subkernel
-def _one_branch_each(g: Grower, f: int, position: int, n_groups: int) -> int:
-    """Fill `scratch.group_branch` for a multiway split, and return the number of branches."""
-    branch, groups, heaviest = g.scratch.group_branch, g.scratch.groups, 0
-    n_levels = g.columns.n_levels[g.stack.spans[f, position].column]
-    n_known = n_groups - (code_of(g, f, position, n_groups - 1) < 0)
-    declared = n_levels <= MOST_DECLARED_BRANCHES
-    for group in range(n_known):
-        branch[group] = code_of(g, f, position, group) if declared else group
-        heaviest = group if groups[group, WEIGHT] > groups[heaviest, WEIGHT] else heaviest
-    n_branches = n_levels if declared else n_known
-    branch[n_known] = n_branches if g.rules.c45 else branch[heaviest]
-    return n_branches
-
-
-@cold_subkernel
-def mark_nominal(g: Grower, f: int, position: int, record: np.void) -> None:
-    span, cut, branch = g.stack.spans[f, position], g.stack.offers[position].cut, g.scratch.group_branch
-    g.scratch.goal[0].frame = f
-    aim(g, g.stack.totals[f])
-    n_groups = gather_groups(g, f, position)
-    if g.multiway:
-        record["n_children"] = _one_branch_each(g, f, position, n_groups)
-    else:
-        record["n_children"] = 2
-        if cut & SUBSET:
-            for group in range(n_groups):
-                branch[group] = 1 - (cut >> group & 1)
-        else:
-            arrange(g, f, position, n_groups, (cut & ~ZEROS_AND_ONE) >> 32)
-            for j in range(n_groups):
-                if cut & ZEROS_AND_ONE:
-                    branch[g.scratch.order[j]] = g.scratch.keys[j] > 0 and j != cut & 0xFFFFFFFF
-                else:
-                    branch[g.scratch.order[j]] = j >= cut & 0xFFFFFFFF
-
-    routes, edges, n_routes = g.ledger.routes[g.ledger.used[1] :], g.scratch.edges, 0
-    record["missing_branch"] = UNDECIDED
-    if span.slot < 0:
-        _mark_all(g, f, branch[0])
-    for group in range(n_groups):
-        code = code_of(g, f, position, group)
-        if code < 0:
-            record["missing_branch"] = branch[group]
-        else:
-            routes[n_routes, 0], routes[n_routes, 1] = code, branch[group]
-            n_routes += 1
-        if span.slot >= 0:
-            g.scratch.order[edges[group] - span.start] = branch[group]
-        elif branch[group] != branch[0]:
-            _mark_entries(g, f, edges[group], edges[group + 1], branch[group])
-    if span.slot >= 0:
-        _mark_bins(g, f, position)
-    if g.multiway and record["n_children"] == g.columns.n_levels[span.column]:
-        n_routes = record["n_children"]  # Empty branches have routes too.
-        for code in range(n_routes):
-            routes[code, 0] = routes[code, 1] = code
-    record["n_routes"] = n_routes
+def _mark_by_bin(
+    rows: RowState, node: Record, codes: np.ndarray, column: Record, bin_branch: np.ndarray
+) -> None:
+    bin_column = unsigned(column.bin_column)
+    for i in range(node.start, node.stop):
+        sample = np.uint32(rows.sample_index[unsigned(i)])
+        rows.destination[unsigned(i)] = bin_branch[codes[sample, bin_column]]

@@ -1,7 +1,8 @@
-"""Send marked rows down two branches, in place and without branching.
+"""A stable partition of marked rows into two children, in place and without branching.
 
-The larger child takes its parent's frame and the front of its ranges. The smaller is pushed on top and grown
-first, so a stack never holds more than log2(rows) frames.
+This is the fast path of multiway.py for two branches and whole rows. The larger child *stays* at the front of
+its parent's ranges. The smaller child *leaves*: its values are stacked downwards from the end of a spare
+array, and then copied back behind the others.
 """
 
 from typing import Any
@@ -12,152 +13,176 @@ from ...._runtime import cold_subkernel, inline_subkernel, subkernel
 from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
 from ...._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
-from ..splitting.histograms import count_bins, subtract_bins
-from ..state import Grower, row_of, signed
+from ..buffers import NodeStack, Scratch
+from ..data.rows import RowState
+from ..records import NOT_BINNED, copy_column, copy_node, signed, unsigned
 
-_MOST_CACHED = 2**20  # rows of `moved`
-_STAYS = 0x7FFFFFFF  # A row that goes to the smaller child has the bit above these set in `moved`.
-
-
-@inline_subkernel
-def _part(
-    values: np.ndarray, spare: np.ndarray, four: Any, goes: int, ends: tuple[int, int]
-) -> tuple[int, int]:
-    """Append to `values` those of four whose bit is clear, and stack the others downwards in `spare`."""
-    stay, top = ends
-    parted = partition(four, goes)
-    store(values, stay, parted)
-    store(spare, top - 4, parted)
-    return stay + 4 - popcount(goes), top - popcount(goes)
+_LEAVES = 1 << 31  # The bit of a row's `change` that says so. It lands in an entry's spare bit.
+_MAX_STAYING = _LEAVES - 1
+_MAX_CACHED_ROWS = 2**20  # The changes of more rows than this, 4 MB, are prefetched.
+_PREFETCH_ENTRIES = 48
+_REVERSED = 0b1111  # `partition` reverses the lanes whose bits are set.
 
 
 @subkernel
-def _put_back(values: np.ndarray, spare: np.ndarray, stay: int) -> None:
-    """The values that leave were stacked from the end of `spare` downwards."""
-    top = len(spare)
+def partition_rows(rows: RowState, scratch: Scratch, nodes: np.ndarray, at: int) -> None:
+    """Replace nodes[at] by its larger child, and put the smaller next. `destination` then holds changes."""
+    larger, smaller = nodes[at], nodes[at + 1]
+    start, stop = larger.start, larger.stop
+    changes = rows.destination[start:stop]
+    n_right = 0
+    for i in range(len(changes)):
+        n_right += changes[i]
+    if n_right == 0 or n_right == len(changes):  # Growing would never end.
+        raise RuntimeError("A split left one side empty. Was X changed by another thread during fit?")
+    larger_branch = signed(2 * n_right > len(changes))
+    n_leaving = branches_to_changes(changes, larger_branch)
+
+    stable_partition(rows.sample_index[start:stop], changes, scratch.spare)
+    if rows.weight_mask:
+        stable_partition(rows.weight[start:stop], changes, scratch.spare_floats)
+    for output in range(len(rows.class_slot)):
+        stable_partition(rows.class_slot[output][start:stop], changes, scratch.spare)
+    for output in range(len(rows.weighted_y)):
+        stable_partition(rows.weighted_y[output][start:stop], changes, scratch.spare_floats)
+
+    copy_node(nodes, at + 1, at)
+    larger.stop = smaller.start = stop - n_leaving
+    larger.branch = larger_branch
+    smaller.branch = 1 - larger_branch
+
+
+@subkernel
+def partition_columns(
+    rows: RowState, scratch: Scratch, stack: NodeStack, at: int, first: int, last: int
+) -> None:
+    """Share out columns first:last between the children that `partition_rows` has made."""
+    larger, smaller = stack.nodes[at], stack.nodes[at + 1]
+    changes = rows.destination[larger.start : smaller.stop]
+    for position in range(first, last):
+        in_larger, in_smaller = stack.columns[at, position], stack.columns[at + 1, position]
+        copy_column(in_smaller, in_larger)
+        if in_larger.bin_column == NOT_BINNED:
+            entries = rows.entries[in_larger.start : in_larger.stop]
+            n_staying = _partition_entries(entries, changes, scratch.spare, unsigned(rows.row_mask))
+            if smaller.splittable or stack.leaves_need_columns:
+                _copy_back(entries, scratch.spare, n_staying)
+            in_larger.stop = in_smaller.start = in_larger.start + n_staying
+
+
+@inline_subkernel
+def branches_to_changes(marks: np.ndarray, staying_branch: int) -> int:
+    """Replace each row's branch by its *change*, old position XOR new, plus _LEAVES. Return how many leave.
+
+    Rows 0..3 that go (stay, leave, stay, leave) have the new positions 0, 0, 1, 1 within their children. An
+    entry holds its row's old position, so XOR with the change renumbers it without a mask.
+    """
+    n_leaving = done = 0
+    while done + 8 <= len(marks):
+        leaves = load(marks, done, 8) ^ staying_branch
+        # With a byte for each row, one multiplication adds each byte to all later ones:
+        # (1, 0, 1, 1, ...) becomes (0, 1, 1, 2, 3, ...), the number of earlier rows that leave.
+        counts = reinterpret(convert(leaves, np.uint8), np.uint64) * 0x0101010101010100
+        earlier = convert(reinterpret(counts, np.uint8), np.uint32) + n_leaving
+        old = convert(iota(8), np.uint32) + done
+        store(marks, done, where(leaves > 0, (earlier ^ old) | _LEAVES, (old - earlier) ^ old))
+        n_leaving += popcount(movemask(leaves > 0))
+        done += 8
+    for i in range(done, len(marks)):
+        leaving = signed(marks[unsigned(i)]) ^ staying_branch
+        new = n_leaving if leaving else i - n_leaving
+        marks[unsigned(i)] = (leaving * _LEAVES) | (new ^ i)
+        n_leaving += leaving
+    return n_leaving
+
+
+@inline_subkernel
+def _append_four(
+    values: np.ndarray, spare: np.ndarray, four: Any, leaving_bits: int, ends: tuple[int, int]
+) -> tuple[int, int]:
+    """Write four values to both sides, and move each side's end past those that belong there."""
+    staying_end, spare_start = ends
+    parted = partition(four, leaving_bits)
+    store(values, staying_end, parted)
+    store(spare, spare_start - 4, parted)
+    n_leaving = popcount(leaving_bits)
+    return staying_end + 4 - n_leaving, spare_start - n_leaving
+
+
+@subkernel
+def _copy_back(values: np.ndarray, spare: np.ndarray, n_staying: int) -> None:
+    end, spare_stop = n_staying, len(spare)
     if HAS_PARTITION:
-        while stay + 4 <= len(values):
-            store(values, stay, partition(load(spare, top - 4, 4), 15))
-            stay, top = stay + 4, top - 4
-    for i in range(len(values) - stay):
-        values[np.uint64(stay + i)] = spare[np.uint64(top - 1 - i)]
+        while end + 4 <= len(values):
+            store(values, end, partition(load(spare, spare_stop - 4, 4), _REVERSED))
+            end += 4
+            spare_stop -= 4
+    for i in range(len(values) - end):
+        values[unsigned(end + i)] = spare[unsigned(spare_stop - 1 - i)]
 
 
 @cold_subkernel
-def _sift(values: np.ndarray, moved: np.ndarray, spare: np.ndarray) -> None:
-    """Move the smaller child's values behind the others, keeping both in order."""
-    stay, top, done = signed(0), len(spare), len(values) & -4 * HAS_PARTITION
-    if HAS_PARTITION:
-        for i in range(0, done, 4):
-            goes = movemask(load(moved, i, 4) > _STAYS)
-            stay, top = _part(values, spare, convert(load(values, i, 4), spare), goes, (stay, top))
-    for i in range(done, len(values)):
-        values[np.uint64(stay)] = spare[np.uint64(top - 1)] = values[np.uint64(i)]  # Write both, advance one.
-        goes = signed(moved[np.uint64(i)] > _STAYS)
-        stay, top = stay + 1 - goes, top - goes
-    _put_back(values, spare, stay)
-
-
-@inline_subkernel
-def _renumber(moved: np.ndarray, larger: int) -> int:
-    """Turn each row's branch into the bits to flip in its entries. Return how many take the smaller."""
-    away = done = 0
-    while done + 8 <= len(moved):
-        goes = load(moved, done, 8) ^ larger
-        # With a byte for each row, one multiplication counts the earlier ones that go.
-        counts = reinterpret(convert(goes, np.uint8), np.uint64) * 0x0101010101010100
-        before = convert(reinterpret(counts, np.uint8), np.uint32) + away
-        old = convert(iota(8), np.uint32) + done
-        store(moved, done, where(goes > 0, before ^ old | _STAYS + 1, old - before ^ old))
-        away, done = away + popcount(movemask(goes > 0)), done + 8
-    for i in range(done, len(moved)):
-        goes_one = signed(moved[np.uint64(i)]) ^ larger
-        moved[np.uint64(i)] = goes_one << 31 | (away if goes_one else i - away) ^ i
-        away += goes_one
-    return away
-
-
-@subkernel
-def halve_rows(g: Grower, f: int) -> None:
-    """Replace frame f by its children. `moved` then holds the bits to flip in each row's entries."""
-    frame, rows, scratch = g.stack.frames[f], g.rows, g.scratch
-    start, stop = frame.start, frame.stop
-    moved, n_right = rows.moved[start:stop], 0
-    for i in range(len(moved)):
-        n_right += moved[i]
-    if n_right == 0 or n_right == len(moved):  # Growing would never end.
-        raise RuntimeError("A split left one side empty. Was X changed by another thread during fit?")
-    larger = signed(2 * n_right > len(moved))
-    away = _renumber(moved, larger)
-    _sift(rows.origin[start:stop], moved, scratch.spare)
-    if g.rules.weight_mask:
-        _sift(rows.weights[start:stop], moved, scratch.spare_floats)
-    for output in range(len(rows.slots)):
-        _sift(rows.slots[output][start:stop], moved, scratch.spare)
-    for output in range(len(rows.amounts)):
-        _sift(rows.amounts[output][start:stop], moved, scratch.spare_floats)
-    g.stack.frames[f + 1] = frame
-    smaller = g.stack.frames[f + 1]
-    frame.stop = smaller.start = stop - away
-    frame.branch, smaller.branch = larger, 1 - larger
-
-
-@inline_subkernel
-def _change(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> np.uint32:
-    return moved[row_of(g, entries[np.uint64(i)])]
-
-
-@inline_subkernel
-def _four_changed(g: Grower, entries: np.ndarray, moved: np.ndarray, i: int) -> tuple[Any, int]:
-    """Four entries with their new rows, and a bit for each that leaves."""
-    changes = vec4(
-        _change(g, entries, moved, i), _change(g, entries, moved, i + 1),
-        _change(g, entries, moved, i + 2), _change(g, entries, moved, i + 3),
-    )  # fmt: skip
-    return load(entries, i, 4) ^ convert(changes, np.uint64), movemask(changes > _STAYS)
-
-
-@inline_subkernel
-def _sift_entries(g: Grower, entries: np.ndarray, moved: np.ndarray) -> int:
-    """As `_sift`, renumbering the rows on the way, but not putting any back. Return how many stay."""
-    spare = g.scratch.spare
+def stable_partition(values: np.ndarray, changes: np.ndarray, spare: np.ndarray) -> None:
+    """Move the values of the rows that leave behind the others, keeping both in order."""
     ends, done = (signed(0), len(spare)), signed(0)
     if HAS_PARTITION:
-        # Loads wait for the addresses of earlier stores, so sixteen are read before any is written.
+        while done + 4 <= len(values):
+            leaving_bits = movemask(load(changes, done, 4) > _MAX_STAYING)
+            ends = _append_four(values, spare, convert(load(values, done, 4), spare), leaving_bits, ends)
+            done += 4
+    staying_end, spare_start = ends
+    for i in range(done, len(values)):
+        values[unsigned(staying_end)] = spare[unsigned(spare_start - 1)] = values[unsigned(i)]
+        leaving = signed(changes[unsigned(i)] > _MAX_STAYING)
+        staying_end += 1 - leaving
+        spare_start -= leaving
+    _copy_back(values, spare, staying_end)
+
+
+@inline_subkernel
+def _renumber_four(entries: np.ndarray, changes: np.ndarray, row_mask: np.uint64, i: int) -> tuple[Any, int]:
+    """Four entries with their rows' new positions, and a bit for each that leaves."""
+    four_changes = vec4(
+        changes[entries[unsigned(i)] & row_mask],
+        changes[entries[unsigned(i + 1)] & row_mask],
+        changes[entries[unsigned(i + 2)] & row_mask],
+        changes[entries[unsigned(i + 3)] & row_mask],
+    )
+    return load(entries, i, 4) ^ convert(four_changes, np.uint64), movemask(four_changes > _MAX_STAYING)
+
+
+@inline_subkernel
+def _partition_entries(
+    entries: np.ndarray, changes: np.ndarray, spare: np.ndarray, row_mask: np.uint64
+) -> int:
+    """As `stable_partition`, but it renumbers the rows, and copies none back. Return how many stay."""
+    ends, done = (signed(0), len(spare)), signed(0)
+    if HAS_PARTITION:
+        # Loads wait for the addresses of earlier stores, so sixteen entries are read before any is written.
         while done + 16 <= len(entries):
-            if len(moved) > _MOST_CACHED and done + 64 <= len(entries):
-                for i in range(done + 48, done + 64):
-                    prefetch(moved, signed(row_of(g, entries[np.uint64(i)])))
-            a, b = _four_changed(g, entries, moved, done), _four_changed(g, entries, moved, done + 4)
-            c, d = _four_changed(g, entries, moved, done + 8), _four_changed(g, entries, moved, done + 12)
-            ends = _part(entries, spare, b[0], b[1], _part(entries, spare, a[0], a[1], ends))
-            ends = _part(entries, spare, d[0], d[1], _part(entries, spare, c[0], c[1], ends))
+            ahead = done + _PREFETCH_ENTRIES
+            if len(changes) > _MAX_CACHED_ROWS and ahead + 16 <= len(entries):
+                for i in range(ahead, ahead + 16):
+                    prefetch(changes, signed(entries[unsigned(i)] & row_mask))
+            first, first_bits = _renumber_four(entries, changes, row_mask, done)
+            second, second_bits = _renumber_four(entries, changes, row_mask, done + 4)
+            third, third_bits = _renumber_four(entries, changes, row_mask, done + 8)
+            fourth, fourth_bits = _renumber_four(entries, changes, row_mask, done + 12)
+            ends = _append_four(entries, spare, first, first_bits, ends)
+            ends = _append_four(entries, spare, second, second_bits, ends)
+            ends = _append_four(entries, spare, third, third_bits, ends)
+            ends = _append_four(entries, spare, fourth, fourth_bits, ends)
             done += 16
         while done + 4 <= len(entries):
-            a = _four_changed(g, entries, moved, done)
-            ends, done = _part(entries, spare, a[0], a[1], ends), done + 4
-    stay, top = ends
+            four, leaving_bits = _renumber_four(entries, changes, row_mask, done)
+            ends = _append_four(entries, spare, four, leaving_bits, ends)
+            done += 4
+    staying_end, spare_start = ends
     for i in range(done, len(entries)):
-        change = np.uint64(_change(g, entries, moved, i))
-        entries[np.uint64(stay)] = spare[np.uint64(top - 1)] = entries[np.uint64(i)] ^ change
-        stay, top = stay + 1 - signed(change > _STAYS), top - signed(change > _STAYS)
-    return stay
-
-
-@subkernel
-def halve_columns(g: Grower, f: int, first: int, last: int) -> None:
-    """Share out spans[first:last] between the children that `halve_rows` left at f and f + 1."""
-    larger, smaller, spans = g.stack.frames[f], g.stack.frames[f + 1], g.stack.spans
-    moved = g.rows.moved[larger.start : smaller.stop]
-    for position in range(first, last):
-        span = spans[f, position]
-        spans[f + 1, position] = span
-        if span.slot < 0:
-            entries = g.rows.entries[span.start : span.stop]
-            n_stay = _sift_entries(g, entries, moved)
-            if smaller.open or g.absolute:
-                _put_back(entries, g.scratch.spare, n_stay)
-            span.stop = spans[f + 1, position].start = span.start + n_stay
-    if not g.multiway and g.stack.bins.shape[1] and not larger.fresh:
-        count_bins(g, f + 1, first, last)
-        subtract_bins(g, f, first, last)
+        entry = entries[unsigned(i)]
+        change = unsigned(changes[entry & row_mask])
+        entries[unsigned(staying_end)] = spare[unsigned(spare_start - 1)] = entry ^ change
+        leaving = signed(change > _MAX_STAYING)
+        staying_end += 1 - leaving
+        spare_start -= leaving
+    return staying_end

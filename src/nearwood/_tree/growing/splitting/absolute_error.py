@@ -1,164 +1,206 @@
 """Absolute error, which no sums can express.
 
-Each output rides along as one more sorted column, so a node's rows are always at hand in order of y. A search
-links them into a list in that order and removes them in the order of the column; the median moves a step or
+Each output is kept as one more sorted column, so a node's rows are always at hand in order of y. A search
+links them into a list in that order, and removes them in the order of the column; the median moves a step or
 two each time. One pass from each end gives the loss of every cut in linear time.
 """
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, subkernel, view_subkernel
-from ..criteria.gain import breaks_trend, first_row, offer, too_small, weight_of
-from ..state import SUMS, WEIGHT, Grower, key_of, row_of
-from .categorical import arrange, random_prefix
-from .sorted_scan import landmarks
+from ...._runtime import cold_subkernel, subkernel
+from ...._runtime.jit.struct import Struct
+from ..criteria.statistics import SUMS, WEIGHT
+from ..data.rows import RowState, row_of, weight_of
+from ..records import Record, unsigned
+from .categorical import prefix_cut, random_prefix, sort_categories
+from .sorted_column import keys_differ, zero_and_missing_offsets
+from .splitter import Splitter, threshold_cut, update_best_split, violates_min_leaf, violates_monotonic
 
-# Rows of scratch.links and scratch.losses. The last two of these are by the number of rows left of a cut.
-_PREVIOUS, _NEXT, _LINE, RANKS = 0, 1, 2, 3
-_WEIGHT, _AMOUNT, _LOSS, _CUT, _MEDIAN, N_LOSS_ROWS = 0, 1, 2, 3, 4, 6
+NO_CUT = -1
+_LEFT, _RIGHT = 0, 1
 
 
-@view_subkernel
-def _by_target(g: Grower, f: int, output: int) -> np.ndarray:
-    span = g.stack.spans[f, g.stack.frames[f].n_spans - len(g.rules.y) + output]
-    return g.rows.entries[span.start : span.stop]
+class MedianScratch(Struct):
+    """One thread's. Rows are counted from the first of the node, and ranks in order of y from 1."""
+
+    target_start: np.ndarray  # For each output: where the node's entries in order of y start.
+    rank: np.ndarray  # (outputs, rows)
+    # By rank: the linked list.
+    previous: np.ndarray
+    following: np.ndarray
+    weight: np.ndarray
+    weighted_y: np.ndarray
+    ordered_rows: np.ndarray  # The rows in the order of the column.
+    # By how many of those go left.
+    cut: np.ndarray  # NO_CUT within a run of equal values.
+    loss: np.ndarray
+    median: np.ndarray  # (sides, places)
+
+
+def new_median_scratch(n_rows: int, n_outputs: int) -> MedianScratch:
+    length = n_rows + 2
+    previous, following, ordered_rows = np.empty((3, length), np.uint32)
+    weight, weighted_y, loss = np.empty((3, length))
+    return MedianScratch(
+        target_start=np.empty(n_outputs, np.int64),
+        rank=np.empty((n_outputs, length), np.uint32),
+        previous=previous,
+        following=following,
+        weight=weight,
+        weighted_y=weighted_y,
+        ordered_rows=ordered_rows,
+        cut=np.empty(length, np.int64),
+        loss=loss,
+        median=np.empty((2, length)),
+    )
 
 
 @cold_subkernel
-def describe_medians(g: Grower, f: int) -> None:
-    """Replace a node's means and variance by its medians and mean absolute error."""
-    frame, whole = g.stack.frames[f], g.stack.totals[f, WEIGHT]
-    base, frame.impurity = np.uint64(frame.start), 0.0
-    for output in range(len(g.rules.y)):
-        entries, y = _by_target(g, f, output), g.rules.y[output]
-        at, weight = 0, weight_of(g, base + row_of(g, entries[0]))
-        while 2 * weight < whole:
-            at += 1
-            weight += weight_of(g, base + row_of(g, entries[at]))
-        low = y[g.rows.origin[base + row_of(g, entries[at])]]
-        high = y[g.rows.origin[base + row_of(g, entries[at + (2 * weight == whole)])]]
-        median = g.stack.values[f, output] = low / 2 + high / 2
-        for i in range(frame.start, frame.stop):
-            frame.impurity += (
-                weight_of(g, np.uint64(i)) * abs(y[g.rows.origin[i]] - median) / whole / len(g.rules.y)
-            )
+def rank_targets(medians: MedianScratch, rows: RowState, node: Record, columns: np.ndarray) -> None:
+    """Call this before searching a node. Its last columns are the targets."""
+    n_outputs = len(medians.target_start)
+    for output in range(n_outputs):
+        start = medians.target_start[output] = columns[node.n_columns - n_outputs + output].start
+        for i in range(node.stop - node.start):
+            medians.rank[output, row_of(rows, rows.entries[start + i])] = i + 1
 
 
 @cold_subkernel
-def rank_targets(g: Grower, f: int) -> None:
-    for output in range(len(g.rules.y)):
-        entries = _by_target(g, f, output)
-        for rank in range(len(entries)):
-            g.scratch.links[RANKS + output, row_of(g, entries[rank])] = rank + 1
+def search_median_thresholds(
+    splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, only_cut: int
+) -> None:
+    """Try the cuts of `search_sorted_column`; or only one of them, unless that is NO_CUT."""
+    n_rows = splitter.state[0].n_rows
+    zeros_at, missing_start, has_zeros = zero_and_missing_offsets(rows, column, n_rows)
+    for missing_left in range(2 if missing_start < column.stop else 1):
+        n_ordered = 0
+        if missing_left:
+            n_ordered = _append_entries(rows, medians, n_ordered, missing_start, column.stop, NO_CUT)
+        n_ordered = _append_entries(rows, medians, n_ordered, column.start, zeros_at, missing_left)
+        if has_zeros:
+            n_ordered = _append_zeros(rows, medians, n_ordered, column, n_rows)
+            medians.cut[n_ordered] = threshold_cut(zeros_at + 1, missing_left)
+            cut_offset = threshold_cut(1, missing_left)
+            n_ordered = _append_entries(rows, medians, n_ordered, zeros_at, missing_start, cut_offset)
+        if not missing_left:
+            _append_entries(rows, medians, n_ordered, missing_start, column.stop, NO_CUT)
+        _scan_absolute_error(splitter, rows, medians, only_cut)
+
+
+@cold_subkernel
+def search_median_subsets(
+    splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, n_groups: int
+) -> None:
+    """Try the prefixes of the groups in order of their mean."""
+    sort_categories(splitter, n_groups, SUMS)
+    n_ordered = 0
+    for place in range(n_groups):
+        group = splitter.group_order[place]
+        start, stop = splitter.group_start[group], splitter.group_start[group + 1]
+        if start < stop:
+            n_ordered = _append_entries(rows, medians, n_ordered, start, stop, NO_CUT)
+        else:
+            n_ordered = _append_zeros(rows, medians, n_ordered, column, splitter.state[0].n_rows)
+        medians.cut[n_ordered] = prefix_cut(SUMS, place + 1)
+    only_cut = prefix_cut(SUMS, random_prefix(splitter, n_groups)) if splitter.random_splits else NO_CUT
+    _scan_absolute_error(splitter, rows, medians, only_cut)
+
+
+@cold_subkernel
+def _append_entries(
+    rows: RowState, medians: MedianScratch, n_ordered: int, start: int, stop: int, cut_offset: int
+) -> int:
+    """Append entries start:stop to `ordered_rows`, with a cut after each value unless given NO_CUT."""
+    for i in range(start, stop):
+        medians.ordered_rows[n_ordered] = row_of(rows, rows.entries[i])
+        n_ordered += 1
+        has_cut = cut_offset != NO_CUT and (i + 1 == stop or keys_differ(rows, i, i + 1))
+        medians.cut[n_ordered] = threshold_cut(i + 1, cut_offset) if has_cut else NO_CUT
+    return n_ordered
+
+
+@cold_subkernel
+def _append_zeros(rows: RowState, medians: MedianScratch, n_ordered: int, column: Record, n_rows: int) -> int:
+    """Append the rows that have no entry in the column."""
+    has_entry = medians.following  # The list is not in use yet.
+    for row in range(n_rows):
+        has_entry[row] = 0
+    for i in range(column.start, column.stop):
+        has_entry[row_of(rows, rows.entries[i])] = 1
+    for row in range(n_rows):
+        if not has_entry[row]:
+            medians.ordered_rows[n_ordered] = row
+            n_ordered += 1
+            medians.cut[n_ordered] = NO_CUT
+    return n_ordered
+
+
+@cold_subkernel
+def _scan_absolute_error(splitter: Splitter, rows: RowState, medians: MedianScratch, only_cut: int) -> None:
+    """Score the cuts of `ordered_rows`."""
+    search, loss = splitter.state[0], medians.loss
+    for place in range(search.n_rows + 1):
+        loss[place] = 0.0
+    for output in range(len(medians.target_start)):
+        for side in range(2):
+            _add_losses(splitter, rows, medians, output, side)
+    left_weight = 0.0
+    for place in range(1, search.n_rows):
+        left_weight += weight_of(rows, search.first_row + medians.ordered_rows[place - 1])
+        gain, cut = max(loss[0] - loss[place], 0.0), medians.cut[place]
+        if gain < search.gain_to_beat or cut == NO_CUT or (only_cut != NO_CUT and cut != only_cut):
+            continue
+        if violates_min_leaf(splitter, float(place), left_weight):
+            continue
+        left, right = medians.median[_LEFT, place], medians.median[_RIGHT, place]
+        if not (len(splitter.limits.monotonic) and violates_monotonic(splitter, left, right)):
+            update_best_split(search, gain, cut, left_weight, (left + right) / 2)
 
 
 @subkernel
-def _add_losses(g: Grower, f: int, output: int, side: int) -> None:
-    """Add the loss of what lies left (0) or right (1) of each place in the line."""
-    links, losses, base = g.scratch.links, g.scratch.losses, first_row(g)
-    previous, following, weights, amounts = links[_PREVIOUS], links[_NEXT], losses[_WEIGHT], losses[_AMOUNT]
-    entries = _by_target(g, f, output)
-    n = len(entries)
-    for rank in range(n):
-        row = base + row_of(g, entries[rank])
-        previous[rank + 1], following[rank + 1] = rank, rank + 2
-        weights[rank + 1], amounts[rank + 1] = weight_of(g, row), g.rows.amounts[output, row]
-    weights[n + 1] = 0.0  # The median steps there when the highest row is removed.
-    # What lies at and above the median, less what lies below it.
-    weight, amount, median = g.scratch.total[WEIGHT], g.scratch.total[SUMS + output], np.uint32(1)
-    for step in range(n):
-        while weight > 2 * weights[median]:
-            weight -= 2 * weights[median]
-            amount -= 2 * amounts[median]
+def _add_losses(splitter: Splitter, rows: RowState, medians: MedianScratch, output: int, side: int) -> None:
+    """For each place in `ordered_rows`, add the loss of the rows on this side of it."""
+    search, total = splitter.state[0], splitter.criterion.total
+    n_rows, first_row, target_start = search.n_rows, search.first_row, medians.target_start[output]
+    previous, following, weight, weighted_y = (
+        medians.previous,
+        medians.following,
+        medians.weight,
+        medians.weighted_y,
+    )
+    for i in range(n_rows):
+        row = first_row + row_of(rows, rows.entries[unsigned(target_start + i)])
+        previous[i + 1] = i
+        following[i + 1] = i + 2
+        weight[i + 1] = weight_of(rows, row)
+        weighted_y[i + 1] = rows.weighted_y[output, row]
+    weight[n_rows + 1] = 0.0  # The median steps there when the highest row is removed.
+
+    # These two hold what lies at and above the median, less what lies below it. The loss follows from them.
+    net_weight, net_y = total[WEIGHT], total[SUMS + output]
+    median = np.uint32(1)
+    for n_removed in range(n_rows):
+        while net_weight > 2 * weight[median]:
+            net_weight -= 2 * weight[median]
+            net_y -= 2 * weighted_y[median]
             median = following[median]
-        while weight <= 0:
+        while net_weight <= 0:
             median = previous[median]
-            weight, amount = weight + 2 * weights[median], amount + 2 * amounts[median]
-        place, value = np.uint64(step if side else n - step), amounts[median] / weights[median]
-        losses[_LOSS, place] += amount - value * weight
-        if len(g.rules.monotonic) and weight == 2 * weights[median]:  # The median lies between two rows.
-            value = (value + amounts[following[median]] / weights[following[median]]) / 2
-        losses[_MEDIAN + side, place] = value
-        rank = links[RANKS + output, links[_LINE, np.uint64(step if side else n - 1 - step)]]
+            net_weight += 2 * weight[median]
+            net_y += 2 * weighted_y[median]
+        place = unsigned(n_removed if side == _RIGHT else n_rows - n_removed)
+        value = weighted_y[median] / weight[median]
+        medians.loss[place] += net_y - value * net_weight
+        if len(splitter.limits.monotonic) and net_weight == 2 * weight[median]:  # It lies between two rows.
+            value = (value + weighted_y[following[median]] / weight[following[median]]) / 2
+        medians.median[side, place] = value
+
+        leaving = medians.ordered_rows[unsigned(n_removed if side == _RIGHT else n_rows - 1 - n_removed)]
+        rank = medians.rank[output, leaving]
         sign = 1.0 if rank < median else -1.0
-        weight, amount = weight + sign * weights[rank], amount + sign * amounts[rank]
-        following[previous[rank]], previous[following[rank]] = following[rank], previous[rank]
-        median = following[rank] if rank == median else median
-
-
-@cold_subkernel
-def _try_line(g: Grower, f: int, only: int) -> None:
-    """Offer the marked cuts of the line, or only one of them."""
-    losses, n = g.scratch.losses, g.stack.frames[f].stop - g.stack.frames[f].start
-    for place in range(n + 1):
-        losses[_LOSS, place] = 0.0
-    for output in range(len(g.rules.y)):
-        for side in range(2):
-            _add_losses(g, f, output, side)
-    weight, base, goal = 0.0, first_row(g), g.scratch.goal[0]
-    for place in range(1, n):
-        weight += weight_of(g, base + g.scratch.links[_LINE, place - 1])
-        gain, cut = max(losses[_LOSS, 0] - losses[_LOSS, place], 0.0), int(losses[_CUT, place])
-        if (
-            gain >= goal.floor
-            and cut >= 0
-            and (only < 0 or only == cut)
-            and not too_small(g, float(place), weight)
-        ):
-            left, right = losses[_MEDIAN, place], losses[_MEDIAN + 1, place]
-            if not (len(g.rules.monotonic) and breaks_trend(g, left, right)):
-                offer(g, gain, cut, weight, (left + right) / 2)
-
-
-@cold_subkernel
-def _line_up(g: Grower, at: int, start: int, stop: int, cut_offset: int) -> int:
-    """Append entries[start:stop] to the line, marking the cut after each value unless the offset is -1."""
-    entries = g.rows.entries
-    for i in range(start, stop):
-        g.scratch.links[_LINE, at] = row_of(g, entries[i])
-        at += 1
-        ends_value = cut_offset >= 0 and (i + 1 == stop or key_of(entries[i]) != key_of(entries[i + 1]))
-        g.scratch.losses[_CUT, at] = 2 * (i + 1) + cut_offset if ends_value else -1
-    return at
-
-
-@cold_subkernel
-def _line_up_zeros(g: Grower, f: int, position: int, at: int) -> int:
-    span, frame, stored = g.stack.spans[f, position], g.stack.frames[f], g.scratch.links[_NEXT]
-    stored[: frame.stop - frame.start] = 0
-    for i in range(span.start, span.stop):
-        stored[row_of(g, g.rows.entries[i])] = 1
-    for row in range(frame.stop - frame.start):
-        if not stored[row]:
-            g.scratch.links[_LINE, at] = row
-            at += 1
-            g.scratch.losses[_CUT, at] = -1
-    return at
-
-
-@cold_subkernel
-def search_medians(g: Grower, f: int, position: int, only: int) -> None:
-    """The cuts of `search_sorted`, or only one of them."""
-    span = g.stack.spans[f, position]
-    zeros_at, known, has_zeros = landmarks(g, f, position)
-    for side in range(1 + (known < span.stop)):
-        at = _line_up(g, 0, known, span.stop if side else known, -1)
-        at = _line_up(g, at, span.start, zeros_at, side)
-        if has_zeros:
-            at = _line_up_zeros(g, f, position, at)
-            g.scratch.losses[_CUT, at] = 2 * (zeros_at + 1) + side
-            at = _line_up(g, at, zeros_at, known, 2 + side)
-        _line_up(g, at, known, known if side else span.stop, -1)
-        _try_line(g, f, only)
-
-
-@cold_subkernel
-def search_median_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
-    """Try the prefixes of the groups in order of their mean."""
-    arrange(g, f, position, n_groups, SUMS)
-    at, edges = 0, g.scratch.edges
-    for j in range(n_groups):
-        start, stop = edges[g.scratch.order[j]], edges[g.scratch.order[j] + 1]
-        at = _line_up(g, at, start, stop, -1) if start < stop else _line_up_zeros(g, f, position, at)
-        g.scratch.losses[_CUT, at] = SUMS << 32 | j + 1
-    _try_line(g, f, SUMS << 32 | random_prefix(g, f, position, n_groups) if g.rules.random else -1)
+        net_weight += sign * weight[rank]
+        net_y += sign * weighted_y[rank]
+        below, above = previous[rank], following[rank]
+        following[below] = above
+        previous[above] = below
+        median = above if rank == median else median

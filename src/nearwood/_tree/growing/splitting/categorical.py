@@ -1,169 +1,110 @@
-"""Columns of categories: their groups of rows, and the best way to divide those in two.
+"""The best way to divide a column's groups of categories in two.
 
-A *cut* here is `k << 32 | n`, the first n groups in order of the mean of sum k; or that plus ZEROS_AND_ONE,
-the groups whose sum k is zero and the one at place n; or SUBSET plus one bit a group.
+A cut names the groups that go left, in one of three forms. Sum k gives an order: the groups by its mean.
+
+    (k << 32) | n                   the first n groups in that order
+    ZEROS_AND_ONE | (k << 32) | n   the groups whose sum k is zero, and the one at place n in that order
+    SUBSET | bits                   the groups whose bits are set
 """
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
-from ..criteria.gain import (
-    CAUTION,
-    add,
-    add_row,
-    assign,
-    consider,
-    divergence,
-    first_row,
-    gain_scale,
-    live,
-    n_live,
+from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime.simd.vector import count_trailing_zeros
+from ..criteria.bounds import grouping_upper_bound
+from ..criteria.criterion import (
+    ENTROPY,
+    LAST_WITH_BOUNDS,
+    POISSON,
+    Criterion,
+    active_stat,
+    add_stats,
+    clear_stats,
+    n_active_stats,
 )
-from ..state import (
-    COUNT,
-    MANY_LEVELS,
-    MISSING_KEY,
-    MOST_DECLARED_BRANCHES,
-    SUMS,
-    WEIGHT,
-    ZERO_KEY,
-    Grower,
-    chance,
-    key_of,
-    row_of,
-    signed,
-)
-from .histograms import bins_of
+from ..criteria.gain import gain_scale
+from ..criteria.statistics import SUMS, WEIGHT
+from ..data.column_kinds import MANY_LEVELS
+from ..randomness import CATEGORY_STREAMS, THRESHOLD_STREAM, node_uniform
+from ..records import Record, signed, unsigned
+from .splitter import Splitter, evaluate_split
 
 SUBSET, ZEROS_AND_ONE = 1 << 62, 1 << 61
-MOST_EXHAUSTIVE = 11  # Groups: ten levels and the missing cells.
-_MOST_ORDERS = 16
+MAX_EXHAUSTIVE_GROUPS = 11  # Ten levels and the missing cells, which is 1,023 subsets.
+_MAX_ORDERS = 16  # Each class's order costs a sort, and rare classes seldom give the best one.
+_MIN_GROUPS_TO_BOUND = 5  # Fewer are searched as quickly as they are bounded.
+_PENALTY_ROUNDING = 1e-12  # Relative. A column whose score would tie must not be skipped.
+_MIN_GROUPS_FOR_GAPS = 12  # Shell sort's last pass, plain insertion, is quickest for fewer.
 
 
-@subkernel
-def gather_groups(g: Grower, f: int, position: int) -> int:
-    """Fill `scratch.groups`, one for each category present and last for missing cells. Return how many.
-
-    Group j is bin `edges[j]`, or entries[edges[j]:edges[j + 1]]. The zeros of a sparse column have no
-    entries.
-    """
-    span = g.stack.spans[f, position]
-    total = g.stack.totals[f]
-    groups = g.scratch.groups
-    edges = g.scratch.edges
-    n = 0
-    if span.slot >= 0:
-        bins = bins_of(g, f)
-        for b in range(span.start, span.stop):
-            if bins[b, COUNT]:
-                assign(g, groups[n], bins[b], 1.0)
-                edges[n] = b
-                n += 1
-        return n
-    for j in range(min(span.stop - span.start + 1, g.columns.n_levels[span.column] + 1)):
-        assign(g, groups[np.uint64(j)], total, 0.0)
-    has_zeros = span.stop - span.start < total[COUNT]
-    n, previous, base = int(has_zeros), np.uint64(0), first_row(g)
-    edges[0] = edges[1] = span.start
-    for i in range(span.start, span.stop):
-        entry = g.rows.entries[np.uint64(i)]
-        n += key_of(entry) != previous
-        previous, edges[np.uint64(n)] = key_of(entry), i + 1
-        add_row(g, groups[np.uint64(n - 1)], base + row_of(g, entry))
-    if has_zeros:
-        assign(g, groups[0], total, 1.0)
-        for j in range(1, n):
-            add(g, groups[0], groups[j], -1.0)
-    return n
+@inline_subkernel
+def prefix_cut(k: int, n_left: int) -> int:
+    return (k << 32) | n_left
 
 
 @cold_subkernel
-def code_of(g: Grower, f: int, position: int, group: int) -> int:
-    """A group's category, or -1 for the missing cells."""
-    edge = g.scratch.edges[group]
-    if g.stack.spans[f, position].slot >= 0:
-        return -1 if np.isnan(g.columns.bin_value[edge]) else int(g.columns.bin_value[edge])
-    if edge == g.scratch.edges[group + 1]:
-        return 0
-    key = key_of(g.rows.entries[edge])
-    return -1 if key == MISSING_KEY else int(np.uint32(key ^ ZERO_KEY).view(np.float32))
-
-
-@cold_subkernel
-def spread_gain(g: Grower, n_groups: int, tight: bool) -> float:
-    """The gain of one branch for each group, which no subset can beat. Unless `tight`, a little more."""
-    groups, gain = g.scratch.groups, 0.0
-    for group in range(n_groups):
-        weight = groups[group, WEIGHT]
-        for j in range(SUMS, n_live(g)):
-            expected = g.scratch.share[live(g, j)] * weight
-            surplus = groups[group, live(g, j)] - expected
-            if not g.rules.logarithmic:
-                surplus = abs(surplus) + (0.0 if tight else g.scratch.goal[0].slack)
-                gain += surplus * surplus / weight * (2.0 if g.scalar and g.classify else 1.0)
-            else:
-                gain += divergence(surplus, expected, tight)
-                if g.scalar and g.classify:
-                    gain += divergence(-surplus, weight - expected, tight)
-    return gain
-
-
-@cold_subkernel
-def handicap(g: Grower, f: int, position: int, n_groups: int) -> float:
+def cardinality_penalty(splitter: Splitter, n_groups: int, degrees_of_freedom: int, factor: float) -> float:
     """About twice what a column of names gains by chance, beyond what any column of two values does."""
-    span = g.stack.spans[f, position]
-    if span.kind != MANY_LEVELS:
+    criterion, search = splitter.criterion, splitter.state[0]
+    scale = gain_scale(criterion, search.weight_quantum, search.y_quantum)
+    by_chance = search.impurity * search.weight_quantum / scale  # For each level, if rows weigh 1.
+    if criterion.kind == ENTROPY:  # Half a nat a degree of freedom, however rare a class is.
+        by_chance = max(by_chance, 0.5 * degrees_of_freedom)
+    by_chance *= factor
+    if not by_chance < np.inf:  # The impurity has left the range of float64.
         return 0.0
-    frame, total = g.stack.frames[f], g.stack.totals[f]
-    by_chance = frame.impurity * frame.unit / gain_scale(g, f)
-    if g.classify and g.rules.logarithmic:  # Half a nat a degree of freedom, however rare a class is.
-        by_chance = max(by_chance, 0.5 * (n_live(g) - SUMS - 1 if g.multiway else 1))
-    if g.multiway and not g.rules.c45 and g.columns.n_levels[span.column] > MOST_DECLARED_BRANCHES:
-        # A branch for each of so many levels starves every later split: charge the price of Schwarz's BIC.
-        by_chance *= max(np.log(total[COUNT]) / 4, 1.0)
-    n_levels = n_groups - (code_of(g, f, position, n_groups - 1) < 0)
-    return 2 * max(n_levels - 2, 0) * by_chance * total[WEIGHT] / total[COUNT] if by_chance < np.inf else 0.0
+    n_levels = n_groups - search.has_missing_group
+    return 2 * max(n_levels - 2, 0) * by_chance * search.weight / search.n_rows
+
+
+@inline_subkernel
+def charge_for_levels(splitter: Splitter, column: Record, n_groups: int) -> None:
+    """Set a column's penalty for a split in two. It then has to gain that much more to matter."""
+    if column.kind == MANY_LEVELS:
+        search = splitter.state[0]
+        penalty = search.penalty = cardinality_penalty(splitter, n_groups, 1, 1.0)
+        search.gain_to_beat += penalty - _PENALTY_ROUNDING * (penalty + abs(search.gain_to_beat))
 
 
 @cold_subkernel
-def arrange(g: Grower, f: int, position: int, n_groups: int, k: int) -> None:
-    """Put `scratch.order` in order of the mean of sum k, or in the node's random order (a Shell sort)."""
-    groups, order, keys = g.scratch.groups, g.scratch.order, g.scratch.keys
-    for j in range(n_groups):
-        order[j], keys[j] = j, groups[j, k] / groups[j, WEIGHT]
-        if g.rules.random:
-            keys[j] = chance(
-                g.stack.frames[f].path, (j + 4) << 32 | g.stack.spans[f, position].column, g.rules.draw_seed
-            )
-    gap = n_groups
-    while gap > 1:
-        gap = 1 if gap < 12 else gap * 5 // 12 | 1
-        for j in range(gap, n_groups):
-            group, key, at = order[j], keys[j], j
-            while at >= gap and keys[np.uint64(at - gap)] > key:
-                order[np.uint64(at)], keys[np.uint64(at)] = (
-                    order[np.uint64(at - gap)],
-                    keys[np.uint64(at - gap)],
-                )
-                at -= gap
-            order[at], keys[at] = group, key
+def search_subsets(splitter: Splitter, n_groups: int) -> None:
+    """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
+
+    Otherwise all subsets of a few groups are tried; of many, the prefixes by each heavy class's share.
+    """
+    criterion, search = splitter.criterion, splitter.state[0]
+    can_bound = n_groups >= _MIN_GROUPS_TO_BOUND and criterion.kind <= LAST_WITH_BOUNDS
+    if can_bound and grouping_upper_bound(criterion, splitter.groups, n_groups) < search.gain_to_beat:
+        return
+    n_orders = n_active_stats(criterion) - SUMS
+    has_two_classes = splitter.is_classifier and criterion.n_outputs == 1 and n_orders == 2
+    if splitter.random_splits or has_two_classes:
+        n_orders = 1
+    search.hit_size_limit = 0
+    if n_orders == 1 or n_groups > MAX_EXHAUSTIVE_GROUPS:
+        k = -1
+        for _ in range(min(n_orders, _MAX_ORDERS)):
+            k = _next_heaviest_sum(criterion, k)
+            sort_categories(splitter, n_groups, k)
+            _try_prefixes(splitter, n_groups, k)
+            if not splitter.is_classifier and criterion.kind == POISSON and not splitter.random_splits:
+                _try_zeros_and_one(splitter, n_groups, k)
+    if (
+        n_groups <= MAX_EXHAUSTIVE_GROUPS
+        and (n_orders > 1 or search.hit_size_limit)
+        and not splitter.random_splits
+    ):
+        _try_all_subsets(splitter, n_groups)
 
 
 @inline_subkernel
-def random_prefix(g: Grower, f: int, position: int, n_groups: int) -> int:
-    """How many groups go left in a random split."""
-    return 1 + int(
-        (n_groups - 1)
-        * chance(g.stack.frames[f].path, 2 << 32 | g.stack.spans[f, position].column, g.rules.draw_seed)
-    )
-
-
-@inline_subkernel
-def _next_heaviest(g: Grower, previous: int) -> int:
+def _next_heaviest_sum(criterion: Criterion, previous: int) -> int:
     """The sum that follows `previous` in descending order of total, or the first if that is -1."""
-    total, best = g.scratch.total, -1
-    for j in range(SUMS, n_live(g)):
-        k = signed(live(g, j))
+    if criterion.single_sum:
+        return SUMS
+    total, best = criterion.total, -1
+    for j in range(SUMS, n_active_stats(criterion)):
+        k = signed(active_stat(criterion, j))
         follows = previous < 0 or total[k] < total[previous] or (total[k] == total[previous] and k > previous)
         if follows and (best < 0 or total[k] > total[best]):
             best = k
@@ -171,47 +112,80 @@ def _next_heaviest(g: Grower, previous: int) -> int:
 
 
 @cold_subkernel
-def _try_zeros_and_one(g: Grower, n_groups: int, k: int) -> None:
-    """Poisson cannot give the groups of zeros a side of their own. Any one other group may join them best."""
-    groups, order, left = g.scratch.groups, g.scratch.order, g.scratch.left
-    assign(g, left, g.scratch.total, 0.0)
+def sort_categories(splitter: Splitter, n_groups: int, k: int) -> None:
+    """Put `group_order` in order of the mean of sum k, or in the node's random order, by a Shell sort."""
+    search, groups, order, keys = splitter.state[0], splitter.groups, splitter.group_order, splitter.group_key
     for j in range(n_groups):
-        add(g, left, groups[order[j]], 1.0)
-        if groups[order[j], k] > 0:
-            consider(g, ZEROS_AND_ONE | k << 32 | j)
-            add(g, left, groups[order[j]], -1.0)
+        order[j] = j
+        if splitter.random_splits:
+            keys[j] = node_uniform(search.path, CATEGORY_STREAMS + j, search.feature, splitter.draw_seed)
+        else:
+            keys[j] = groups[j, k] / groups[j, WEIGHT]
+    gap = n_groups
+    while gap > 1:
+        gap = 1 if gap < _MIN_GROUPS_FOR_GAPS else (gap * 5 // 12) | 1  # Odd, and 2.4 times less each pass.
+        for j in range(gap, n_groups):
+            group, key, place = order[j], keys[j], j
+            while place >= gap and keys[unsigned(place - gap)] > key:
+                order[unsigned(place)] = order[unsigned(place - gap)]
+                keys[unsigned(place)] = keys[unsigned(place - gap)]
+                place -= gap
+            order[place], keys[place] = group, key
+
+
+@inline_subkernel
+def random_prefix(splitter: Splitter, n_groups: int) -> int:
+    """How many groups go left in a random split."""
+    search = splitter.state[0]
+    uniform = node_uniform(search.path, THRESHOLD_STREAM, search.feature, splitter.draw_seed)
+    return 1 + signed((n_groups - 1) * uniform)
+
+
+@inline_subkernel
+def _try_prefixes(splitter: Splitter, n_groups: int, k: int) -> None:
+    only = random_prefix(splitter, n_groups) if splitter.random_splits else 0
+    clear_stats(splitter.criterion, splitter.left)
+    for n_left in range(1, n_groups):
+        add_stats(splitter.criterion, splitter.left, splitter.groups[splitter.group_order[n_left - 1]], 1.0)
+        if only == 0 or only == n_left:
+            evaluate_split(splitter, prefix_cut(k, n_left))
 
 
 @cold_subkernel
-def search_subsets(g: Grower, f: int, position: int, n_groups: int) -> None:
-    """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
-
-    Otherwise all subsets of a few groups are tried; of many, the prefixes by each heavy class's share.
-    """
-    groups, left, goal = g.scratch.groups, g.scratch.left, g.scratch.goal[0]
-    if n_groups > 4 and spread_gain(g, n_groups, False) * CAUTION + goal.slack * g.classify < goal.floor:
+def _try_zeros_and_one(splitter: Splitter, n_groups: int, k: int) -> None:
+    """Poisson cannot give the groups of zeros a side of their own. Any one other group may join them best."""
+    if splitter.group_key[0] != 0:
         return
-    n_orders = n_live(g) - SUMS
-    if g.rules.random or (n_orders == 2 and g.classify and len(g.rules.class_starts) == 2):
-        n_orders = 1
-    goal.blocked, k = 0, -1
-    if n_orders == 1 or n_groups > MOST_EXHAUSTIVE:
-        only = random_prefix(g, f, position, n_groups) if g.rules.random else 0
-        for _ in range(min(n_orders, _MOST_ORDERS)):
-            k = _next_heaviest(g, k)
-            arrange(g, f, position, n_groups, k)
-            assign(g, left, g.scratch.total, 0.0)
-            for j in range(1, n_groups):
-                add(g, left, groups[g.scratch.order[j - 1]], 1.0)
-                if only == 0 or only == j:
-                    consider(g, k << 32 | j)
-            if not g.classify and g.rules.logarithmic and g.scratch.keys[0] == 0 and not g.rules.random:
-                _try_zeros_and_one(g, n_groups, k)
-    if n_groups <= MOST_EXHAUSTIVE and (n_orders > 1 or goal.blocked) and not g.rules.random:
-        assign(g, left, g.scratch.total, 0.0)
-        for step in range(1, 1 << (n_groups - 1)):  # In Gray code, one group changes sides at each step.
-            subset, group = step ^ step >> 1, 0
-            while not step >> group & 1:
-                group += 1
-            add(g, left, groups[group], 1.0 if subset >> group & 1 else -1.0)
-            consider(g, SUBSET | subset)
+    clear_stats(splitter.criterion, splitter.left)
+    for place in range(n_groups):
+        group = splitter.groups[splitter.group_order[place]]
+        add_stats(splitter.criterion, splitter.left, group, 1.0)
+        if group[k] > 0:
+            evaluate_split(splitter, ZEROS_AND_ONE | prefix_cut(k, place))
+            add_stats(splitter.criterion, splitter.left, group, -1.0)
+
+
+@inline_subkernel
+def _try_all_subsets(splitter: Splitter, n_groups: int) -> None:
+    """In Gray code, one group changes sides at each step: 001, 011, 010, 110, ... The last stays right."""
+    clear_stats(splitter.criterion, splitter.left)
+    for step in range(1, 1 << (n_groups - 1)):
+        subset = step ^ (step >> 1)
+        group = count_trailing_zeros(step)
+        goes_left = (subset >> group) & 1
+        add_stats(splitter.criterion, splitter.left, splitter.groups[group], 1.0 if goes_left else -1.0)
+        evaluate_split(splitter, SUBSET | subset)
+
+
+@cold_subkernel
+def assign_sides(splitter: Splitter, n_groups: int, cut: int) -> None:
+    """Fill `group_branch` with the side, 0 or 1, that a cut gives each group."""
+    if cut & SUBSET:
+        for group in range(n_groups):
+            splitter.group_branch[group] = 1 - ((cut >> group) & 1)
+        return
+    k, n = (cut & ~ZEROS_AND_ONE) >> 32, cut & 0xFFFFFFFF
+    sort_categories(splitter, n_groups, k)
+    for place in range(n_groups):
+        goes_right = (splitter.group_key[place] > 0 and place != n) if cut & ZEROS_AND_ONE else place >= n
+        splitter.group_branch[splitter.group_order[place]] = goes_right

@@ -5,7 +5,7 @@ import pytest
 from naive import splits as naive
 
 from nearwood._data import Table
-from nearwood._tree.growing import grow
+from nearwood._tree.growing import PreparedData, grow
 from nearwood._tree.settings import Settings, Targets
 
 TASKS = [
@@ -38,7 +38,7 @@ def test_every_split_gains_what_the_best_one_does(criterion, n_classes, categori
     for min_leaf in 1, 1, 3:
         X, n_levels, targets = random_case(rng, criterion, n_classes, categories, missing, weights)
         settings = Settings(criterion=criterion, min_samples_leaf=min_leaf)
-        nodes = grow(Table(X), n_levels, targets, settings)
+        nodes = grow(PreparedData(Table(X), n_levels), targets, settings)
         for node, rows in naive.walk(nodes, X, np.flatnonzero(targets.weight)):
             y, w = targets.y[rows], targets.weight[rows]
             if (y == y[0]).all():

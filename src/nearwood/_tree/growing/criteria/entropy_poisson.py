@@ -1,0 +1,79 @@
+"""Entropy and Poisson deviance, as functions of plain numbers.
+
+For both, a split's gain is the sum of observed * log(observed / expected) over its branches and sums, where
+"expected" is the branch's share of the total. Gains are in nats, and the entropy that users see is in bits.
+"""
+
+import math
+
+import numpy as np
+
+from ...._runtime import cold_subkernel, inline_subkernel
+from .statistics import WEIGHT_TOLERANCE
+
+LN2 = math.log(2)
+TINY = 1e-300  # Stands in for zero under a logarithm or a division.
+_JUST_ABOVE_MINUS_ONE = 2.0**-53 - 1
+_LOG_ROUNDING = 1e-14  # Relative to the deviation.
+
+
+@cold_subkernel
+def entropy(class_weights: np.ndarray, total: float) -> float:
+    """The sum of -p log2(p)."""
+    bits = 0.0
+    for k in range(len(class_weights)):
+        if class_weights[k] > 0:
+            share = class_weights[k] / total
+            bits -= share * math.log2(share)
+    return bits
+
+
+@inline_subkernel
+def poisson_deviance_term(y: float, mean: float, weight: float) -> float:
+    """A row's part of half the Poisson deviance. Its other term, mean - y, sums to zero over the node."""
+    return weight * y * math.log(max(y / mean, TINY))
+
+
+@inline_subkernel
+def entropy_poisson_term(left: float, total: float, left_weight: float, right_weight: float) -> float:
+    """What one sum adds to a split's gain. Swapping the sides does not change a bit of it.
+
+    Each log(observed / expected) is taken as log1p of the relative excess, which keeps a small gain's digits.
+    """
+    right = total - left
+    difference = left * right_weight - right * left_weight
+    gain = 0.0
+    if left > 0:
+        gain += left * math.log1p(max(difference / (total * left_weight), _JUST_ABOVE_MINUS_ONE))
+    if right > 0:
+        gain += right * math.log1p(max(-difference / (total * right_weight), _JUST_ABOVE_MINUS_ONE))
+    return gain
+
+
+@inline_subkernel
+def divergence(deviation: float, expected: float, tight: bool) -> float:
+    """o log(o / e) - (o - e), for o = e + deviation. It grows with the deviation's size, and falls with e.
+
+    The result is never too low. Unless `tight`, it is a little higher, and needs no logarithm.
+    """
+    expected = max(expected, -deviation, TINY)
+    observed = expected + deviation
+    if tight and observed > 0:
+        return observed * math.log1p(deviation / expected) - deviation + _LOG_ROUNDING * abs(deviation)
+    # This follows from log(1 + u) <= u (6 + u) / (6 + 4 u).
+    numerator = deviation * deviation * (3 * expected + deviation)
+    return numerator / (expected * (6 * expected + 4 * deviation) + TINY)
+
+
+@cold_subkernel
+def split_info_term(branch_weight: float, node_weight: float) -> float:
+    """A branch's part of the split information: the entropy of the branches' sizes, in a gain's units."""
+    if branch_weight < WEIGHT_TOLERANCE:
+        return 0.0
+    return branch_weight * math.log(node_weight / branch_weight)
+
+
+@inline_subkernel
+def gain_ratio(gain: float, split_info: float) -> float:
+    """Quinlan's gain ratio; 0 for a split that sends everything one way."""
+    return gain / split_info if split_info >= WEIGHT_TOLERANCE * LN2 else 0.0
