@@ -137,15 +137,18 @@ class NeighborsBase(BaseEstimator):
         """As many checked queries at a time as keep memory bounded. Reports progress."""
         index, n_queries = self._index, self._count_queries(table)
         spans = index.blocks(n_queries, k, index.is_sparse if table is None else table.is_sparse)
-        if self.verbose:
-            for_progress = max(n_queries // _PROGRESS_STEPS, _MIN_THREAD_QUERIES * threads)
-            spans = chunk_ranges(n_queries, min(spans[0][1], for_progress))
-        with Progress("Searching", n_queries, bool(self.verbose)) as progress:
-            for start, stop in spans:
-                if table is None:
-                    yield QueryChunk(
-                        start, n_queries - start, index.matrix[start:stop], np.arange(start, stop)
-                    )
-                else:
-                    yield QueryChunk(start, n_queries - start, index.space.queries(table, start, stop), None)
-                progress.advance(stop - start)
+        for start, stop in _with_progress(spans, threads) if self.verbose else spans:
+            if table is None:
+                yield QueryChunk(start, n_queries - start, index.matrix[start:stop], np.arange(start, stop))
+            else:
+                yield QueryChunk(start, n_queries - start, index.space.queries(table, start, stop), None)
+
+
+def _with_progress(spans: list[tuple[int, int]], threads: int) -> Iterator[tuple[int, int]]:
+    """The same queries in spans that are short enough to show progress. Each counts once it is searched."""
+    max_size, n_queries = spans[0][1], spans[-1][1]
+    size = max(n_queries // _PROGRESS_STEPS, _MIN_THREAD_QUERIES * threads)
+    with Progress("Searching", n_queries, True) as progress:
+        for start, stop in chunk_ranges(n_queries, min(size, max_size)):
+            yield start, stop
+            progress.advance(stop - start)

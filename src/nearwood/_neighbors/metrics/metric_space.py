@@ -159,7 +159,8 @@ class MetricSpace:
         values = matrix if is_dense else matrix.data
         if self.name == "precomputed" and values.size and values.min() < 0:
             raise ValueError("Negative values in data passed to precomputed distance matrix.")
-        if values.dtype.kind != "f" or np.isfinite(values).all():
+        # For one row, counting takes a third of the time of `all`.
+        if values.dtype.kind != "f" or np.count_nonzero(np.isfinite(values)) == values.size:
             return
         is_bad = np.isinf(values)
         if not is_bad.any() and self.name not in METRICS_FOR_MISSING:

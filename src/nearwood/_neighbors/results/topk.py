@@ -117,5 +117,6 @@ def select_top_k(distances: np.ndarray, rows: np.ndarray | None, k: int) -> tupl
     """
     top_k = new_top_k(len(distances), k)
     rows = np.empty((0, 0), np.int64) if rows is None else rows
-    _push_all(top_k, np.require(distances, np.float64, "CAW"), np.require(rows, np.int64, "CAW"))
+    distances = np.require(distances, np.float64, ["C", "A", "W"])  # Any other layout would be compiled anew.
+    _push_all(top_k, distances, np.require(rows, np.int64, ["C", "A", "W"]))
     return finalize_top_k(top_k, np.zeros(len(distances), np.int8))

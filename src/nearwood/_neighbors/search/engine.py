@@ -1,7 +1,7 @@
 """What all search algorithms have in common: their work is cut into tasks, which threads share."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,14 +30,6 @@ _MIN_BLOCK_QUERIES = 16  # With fewer for each thread, it is better to share out
 _MIN_SPAN_ROWS, _SPAN_ROWS_PER_NEIGHBOR = 1024, 64  # Each span finds its own k, which must stay a small cost.
 
 
-class Plan(NamedTuple):
-    """A task is one block of queries on one span of positions."""
-
-    blocks: list[Span]
-    spans: list[Span]
-    threads: int
-
-
 class Engine:
     """One search algorithm. It may give queries up, and say so in their status; another then takes them.
 
@@ -61,11 +53,14 @@ class Engine:
         """An order of the queries that is kinder to the cache than the given one."""
         return None
 
-    def _plan(self, n_queries: int, k: int, threads: int, split_rows: bool) -> Plan:
+    def _plan(
+        self, n_queries: int, k: int, threads: int, split_rows: bool
+    ) -> tuple[list[Span], list[Span], int]:
+        """Blocks of queries, spans of positions, and threads. A task is one block on one span."""
         query_cost = self.n_positions * self.pair_cost + k * NEIGHBOR_COST
         total_cost = query_cost * max(n_queries, self.block_step)
         if total_cost < 2 * _MIN_THREAD_COST and n_queries <= self.max_block_queries:
-            return Plan([(0, n_queries)], [(0, self.n_positions)], 1)
+            return [(0, n_queries)], [(0, self.n_positions)], 1
         threads = max(1, min(threads, int(total_cost / _MIN_THREAD_COST)))
         min_span = _MIN_SPAN_ROWS + _SPAN_ROWS_PER_NEIGHBOR * k
         max_spans = max(1, self.n_positions // min_span) if split_rows else 1
@@ -83,7 +78,7 @@ class Engine:
         n_spans = min(max_spans, max(for_threads, for_time))
         starts = [self.n_positions * span // n_spans for span in range(n_spans)]
         edges = [start - start % self.span_step for start in starts] + [self.n_positions]
-        return Plan(blocks, list(itertools.pairwise(edges)), threads)
+        return blocks, list(itertools.pairwise(edges)), threads
 
     def _top_k_task(self, dataset: Dataset, queries: Any, k: int, span: Span) -> TopKResult:
         collector = top_k_collector(queries.shape[0], k)

@@ -67,11 +67,16 @@ _QUERIES_PER_TASK = 1 << 13
 
 
 class SearchState(Struct):
-    """Scratch space, and when to give up. Costs are rough nanoseconds."""
+    """Scratch space."""
 
     point: np.ndarray  # The current query's coordinates.
     stack: np.ndarray  # int32 (level, _FRAME): the keys of a node's children, and then the node.
     shortlist: np.ndarray  # Empty if none is to be kept.
+
+
+class Budget(Struct):
+    """When to give the remaining queries up. Costs are rough nanoseconds."""
+
     visit_cost: float  # Of a node or a leaf.
     rerank_cost: float  # Of a candidate.
     max_query_cost: float  # On average.
@@ -237,7 +242,12 @@ def _rerank_shortlist(
 
 @kernel
 def _search(
-    tree: KDTree, state: SearchState, dataset: Dataset, queries: RowMatrix, collector: Collector
+    tree: KDTree,
+    state: SearchState,
+    budget: Budget,
+    dataset: Dataset,
+    queries: RowMatrix,
+    collector: Collector,
 ) -> float:
     """Answer queries until they prove too costly. Return the cost of the visits."""
     transform, shortlist = tree.transform, state.shortlist
@@ -251,9 +261,9 @@ def _search(
             max_sum, n_visits, n_candidates, n_too_far = _traverse(
                 tree, state, dataset, queries, query, collector, margins, use_shortlist
             )
-            visits_cost += n_visits * state.visit_cost
-            candidates_cost += n_candidates * state.rerank_cost
-            wasted_cost += n_too_far * state.rerank_cost
+            visits_cost += n_visits * budget.visit_cost
+            candidates_cost += n_candidates * budget.rerank_cost
+            wasted_cost += n_too_far * budget.rerank_cost
             if not use_shortlist:
                 break
             kth_distance = _rerank_shortlist(
@@ -266,10 +276,10 @@ def _search(
             collector.max_distance[query] = kth_distance
             use_shortlist = False
 
-        is_wasteful = wasted_cost > state.max_waste_ratio * (visits_cost + _FREE_VISITS_COST)
-        is_slow = visits_cost + wasted_cost > state.max_query_cost * (query + 4)  # Not by one hard query.
+        is_wasteful = wasted_cost > budget.max_waste_ratio * (visits_cost + _FREE_VISITS_COST)
+        is_slow = visits_cost + wasted_cost > budget.max_query_cost * (query + 4)  # Not by one hard query.
         if is_wasteful or is_slow or visits_cost + candidates_cost > _MAX_CALL_COST:
-            reason = FILTER_TOO_LOOSE if wasted_cost > state.max_waste_ratio * visits_cost else UNANSWERED
+            reason = FILTER_TOO_LOOSE if wasted_cost > budget.max_waste_ratio * visits_cost else UNANSWERED
             for rest in range(query + 1, queries.n_rows):
                 collector.status[rest] = reason
             break
@@ -298,8 +308,13 @@ class KDTreeSearch(Engine):
         self, dataset: Dataset, tree: KDTree, max_query_cost: float = np.inf, max_waste_ratio: float = np.inf
     ) -> None:
         self.dataset, self.tree = dataset, tree
-        self.max_query_cost, self.max_waste_ratio = max_query_cost, max_waste_ratio
         self.n_positions, self.n_columns = len(tree.order), len(tree.transform.columns)
+        self.budget = Budget(
+            visit_cost=visit_cost(self.n_columns),
+            rerank_cost=2 * exact_cost(dataset.rows.n_columns),  # Fetching a row costs as much again.
+            max_query_cost=max_query_cost,
+            max_waste_ratio=max_waste_ratio,
+        )
         # Visits about double with each column, until they take in every leaf.
         n_visits = min(self.n_positions / (LEAF_SIZE / 2), 8 + 2.0 ** min(self.n_columns, 40))
         self.pair_cost = min(n_visits * visit_cost(self.n_columns), max_query_cost) / self.n_positions
@@ -319,12 +334,8 @@ class KDTreeSearch(Engine):
             point=np.empty(self.n_columns, self.tree.leaf_cells.dtype),
             stack=np.empty((self.tree.depth, _FRAME), np.int32),
             shortlist=new_shortlist(k) if use_shortlist else NO_FLOATS,
-            visit_cost=visit_cost(self.n_columns),
-            rerank_cost=2 * exact_cost(queries.n_columns),  # Fetching a row costs as much as measuring it.
-            max_query_cost=self.max_query_cost,
-            max_waste_ratio=self.max_waste_ratio,
         )
-        return _search(self.tree, state, dataset, queries, collector)
+        return _search(self.tree, state, self.budget, dataset, queries, collector)
 
     def query_order(self, queries: Any, threads: int) -> np.ndarray | None:
         """Queries that are close together follow each other, and find their nodes in the cache."""

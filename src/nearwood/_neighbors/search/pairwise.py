@@ -35,12 +35,12 @@ class PairwiseSearch:
     def nearest(
         self, queries: Any, k: int, threads: int, mask: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        allowed = slice(None) if mask is None else np.flatnonzero(mask)
+        allowed = slice(None) if mask is None else mask
         parts = self._each_block(
             lambda distances, _: select_top_k(distances[:, allowed], None, k), queries, threads
         )
         distances, rows = map(np.concatenate, zip(*parts, strict=True))
-        return distances, rows if mask is None else np.take(allowed, rows)
+        return distances, rows if mask is None else np.flatnonzero(mask)[rows]
 
     def within(
         self, queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None
