@@ -7,12 +7,12 @@ from ..._tree.estimators.persistence import Fitted
 from ..._tree.nodes import Nodes
 from ..._tree.pruning.pessimistic import prune_pessimistically
 from ..._tree.settings import Settings
-from ..._tree.topology import graft
 from ..cluster import Cluster
 from ..partition_schema import ReadOptions
 from ..spill import clear
-from .rows import PartitionedRows, compute_dataset_stats, load_rows
-from .subtrees import bytes_a_row, grow_in_one_place, grow_subtrees
+from .dataset_stats import compute_dataset_stats
+from .rows import PartitionedRows, load_rows
+from .subtrees import bytes_per_row, grow_in_one_place, grow_subtrees
 from .top_levels import TopLevelGrower
 
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -62,7 +62,7 @@ def fit_tree(estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
 def _grow(rows: PartitionedRows, settings: Settings) -> Nodes:
     cluster = rows.cluster
     memory = _WORKING_SHARE * cluster.memory
-    rows_that_fit = min(int(memory / bytes_a_row(rows, settings)), _MAX_WORKER_ROWS)
+    rows_that_fit = min(int(memory / bytes_per_row(rows, settings)), _MAX_WORKER_ROWS)
     n_columns = len(rows.merged.schema.columns)
     fair_share = max(rows.n_rows // cluster.workers, _CELLS_NOT_WORTH_SHARING // n_columns)
     rows_per_worker = min(rows_that_fit, fair_share)
@@ -71,5 +71,5 @@ def _grow(rows: PartitionedRows, settings: Settings) -> Nodes:
 
     max_rows = max(rows_per_worker // cluster.threads, 1)  # Of a subtree: each thread grows one.
     top = TopLevelGrower(rows, settings, *compute_dataset_stats(rows, settings))
-    top.grow(max_rows, memory / cluster.threads)
-    return top.decide_missing(*graft(top.nodes(), grow_subtrees(top, max_rows)))
+    small = top.grow(max_rows, memory / cluster.threads)
+    return top.finish(grow_subtrees(top, small, max_rows))

@@ -9,103 +9,125 @@ from dask.delayed import delayed
 from ..._data import Table
 from ..._runtime import Progress
 from ..._tree.growing import PreparedData, grow, grow_subtree
+from ..._tree.growing.fit_state import GlobalStats
 from ..._tree.nodes import Nodes
+from ..._tree.refining.histograms import RowSorter
 from ..._tree.settings import Settings, Targets, bytes_to_grow
 from ..cluster import broadcast, on_worker
-from ..spill import SpillFile, block_rows, spill
-from .histograms import Scales, by_node
-from .rows import PartitionedRows, weights_in
-from .top_levels import Node, TopLevelGrower
+from ..spill import SpillFile, block_rows, blocks, spill
+from .rows import PartitionedRows, cells_in, weights_in
+from .top_levels import TopLevelGrower, TopNode
 
-_GROUPED_SHARE = 0.1  # Of a worker's memory: a shelf passes through it known, should Dask choose to move one.
+_SORTED_SHARE = 0.1  # Of a worker's memory, for one file: should Dask move a file, all of it is in memory.
+_MIN_TASK_SHARE = 4  # Small nodes share a task until it has about 1 / this of the rows that one may have.
+# To estimate the memory of a subtree's nodes, while they are both in the grower's buffers and in the tree.
+_BYTES_PER_NODE = 200
+_BYTES_PER_VALUE = 16
+_TYPICAL_SUBTREE_ROWS = 1e5
 
 
-class Plan(NamedTuple):
+class _Plan(NamedTuple):
+    """What a worker needs beside the rows."""
+
     n_levels: np.ndarray
     n_classes: tuple[int, ...]
     settings: Settings
 
 
-def _plan(rows: PartitionedRows, settings: Settings) -> Plan:
-    return Plan(rows.merged.schema.n_levels, tuple(map(len, rows.merged.classes)), settings)
+def _plan(rows: PartitionedRows, settings: Settings) -> _Plan:
+    return _Plan(rows.merged.schema.n_levels, rows.merged.n_classes, settings)
 
 
-def bytes_a_row(rows: PartitionedRows, settings: Settings) -> float:
+def bytes_per_row(rows: PartitionedRows, settings: Settings) -> float:
     """At the peak of growing: the row itself, the grower's copy of it, and its share of the nodes."""
-    n_values = sum(map(len, rows.merged.classes)) or 1
-    n_nodes = min(1 / settings.min_samples_leaf, 2.0 ** min(settings.max_depth or 64, 64) / 1e5)
+    max_leaves = 2.0 ** min(settings.max_depth or 64, 64)
+    nodes_per_row = min(1 / settings.min_samples_leaf, max_leaves / _TYPICAL_SUBTREE_ROWS)
+    node_bytes = _BYTES_PER_NODE + _BYTES_PER_VALUE * (sum(rows.merged.n_classes) or 1)
     return (
-        rows.dtype.itemsize
-        + bytes_to_grow(1, len(rows.merged.schema.columns))
-        + n_nodes * (200 + 16 * n_values)
+        rows.dtype.itemsize + bytes_to_grow(1, len(rows.merged.schema.columns)) + nodes_per_row * node_bytes
     )
-
-
-def _gather(pieces: list[SpillFile], plan: Plan) -> tuple[Table, Targets]:
-    records, done = np.empty(sum(piece.n_rows for piece in pieces), pieces[0].dtype), 0
-    for piece in pieces:
-        done += len(piece.read_into(records[done : done + piece.n_rows]))
-    y = records["y"].astype(np.int32 if plan.n_classes else np.float64)
-    return Table(records["x"]), Targets(y[:, None], plan.n_classes, weights_in(records))
-
-
-def _grow_all(spill_files: list[SpillFile], plan: Plan) -> Nodes:
-    table, targets = _gather(spill_files, plan)
-    return grow(PreparedData(table, plan.n_levels), targets, plan.settings)
 
 
 def grow_in_one_place(rows: PartitionedRows, settings: Settings) -> Nodes:
-    return rows.cluster.compute([delayed(_grow_all)(rows.spill_files, broadcast(_plan(rows, settings)))])[0]
+    """The whole tree, for rows that fit one worker."""
+    task = delayed(_grow_whole_tree)(rows.spill_files, broadcast(_plan(rows, settings)))
+    return rows.cluster.compute([task])[0]
 
 
-def _group_by_node(batch: list[SpillFile], where: tuple[Nodes, np.ndarray]) -> SpillFile:
-    """The rows again, with a stretch for each small node in each block."""
-    counts, as_bytes = [], np.dtype((np.void, batch[0].dtype.itemsize))  # NumPy copies these faster.
-    buffer = np.empty(block_rows(batch), as_bytes)
-
-    def sorted_blocks() -> Iterator[np.ndarray]:
-        for records, rows, starts in by_node(batch, *where):
-            counts.append(np.diff(starts))
-            yield records.view(as_bytes).take(rows, out=buffer[: len(rows)], mode="clip")
-
-    return spill(batch[0].fit_id, batch[0].dtype, sorted_blocks()).split_into_extents(np.concatenate(counts))
-
-
-def _grow_below(node: Node, pieces: list[SpillFile], plan: Plan, scales: Scales) -> Nodes:
-    table, targets = _gather(pieces, plan)
-    data = PreparedData(table, plan.n_levels)
-    return grow_subtree(data, targets, plan.settings, scales.known, node.pending, node.used)
-
-
-def _grow_group(group: list[Node], pieces: list[SpillFile], plan: Plan, scales: Scales) -> dict[int, Nodes]:
-    return {
-        node.number: _grow_below(
-            node, [piece.select_extents([at], len(group)) for piece in pieces], plan, scales
-        )
-        for at, node in enumerate(group)
-    }
-
-
-def grow_subtrees(top: TopLevelGrower, max_rows: int) -> dict[int, Nodes]:
+def grow_subtrees(top: TopLevelGrower, small: list[TopNode], max_rows: int) -> dict[int, Nodes]:
     """The subtree of each small node, by its number."""
-    small, cluster = sorted(top.small, key=lambda node: -node.n_rows), top.rows.cluster
     if not small:
         return {}
-    # Neighbours in this order share a task while they are tiny, so that there are not many more than needed.
-    group_of = np.cumsum([min(node.n_rows, max_rows // 4 + 1) for node in small]) // (max_rows // 4 + 1)
-    groups = np.split(np.arange(len(small)), np.flatnonzero(np.diff(group_of)) + 1)
-    where = broadcast((top.nodes(), np.array([node.number for node in small])))
-    grouped = cluster.persist(
-        [delayed(_group_by_node)(batch, where) for batch in top.rows.batches(_GROUPED_SHARE)]
-    )
-    pieces = []
-    for spilled, location in zip(grouped, cluster.locations(grouped), strict=True):
+    cluster = top.rows.cluster
+    small = sorted(small, key=lambda node: -node.n_rows)  # The largest start first.
+    groups = _group_into_tasks(small, max_rows // _MIN_TASK_SHARE + 1)
+
+    # Each worker sorts its own rows by node, so that a task then fetches only those that it needs.
+    leaves = broadcast((top.nodes(), np.array([node.number for node in small])))
+    batches = top.rows.batches(_SORTED_SHARE)
+    sorted_files = cluster.persist([delayed(_sort_by_node)(batch, leaves) for batch in batches])
+    parts_of_each_file = []
+    for file, location in zip(sorted_files, cluster.locations(sorted_files), strict=True):
         with on_worker(location):
-            pieces.append([delayed(SpillFile.select_extents)(spilled, group, len(small)) for group in groups])
-    plan, scales = broadcast(_plan(top.rows, top.settings._replace(threads=1))), broadcast(top.scales)
+            parts_of_each_file.append(
+                [delayed(SpillFile.select_extents)(file, group, len(small)) for group in groups]
+            )
+
+    plan = broadcast(_plan(top.rows, top.settings._replace(threads=1)))
+    known = broadcast(top.known)
     tasks = [
-        delayed(_grow_group)(broadcast([small[at] for at in group]), own, plan, scales)
-        for group, *own in zip(groups, *pieces, strict=True)
+        delayed(_grow_group)(broadcast([small[at] for at in group]), parts, plan, known)
+        for group, *parts in zip(groups, *parts_of_each_file, strict=True)
     ]
     with Progress("Growing the subtrees", 1, top.settings.verbose):
         return {number: nodes for grown in cluster.compute(tasks) for number, nodes in grown.items()}
+
+
+def _group_into_tasks(nodes: list[TopNode], task_rows: int) -> list[np.ndarray]:
+    """Runs of positions in `nodes`. A node of `task_rows` or more is alone; smaller ones add up to that."""
+    task_of_node = np.cumsum([min(node.n_rows, task_rows) for node in nodes]) // task_rows
+    return np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(task_of_node)) + 1)
+
+
+def _sort_by_node(batch: list[SpillFile], leaves: tuple[Nodes, np.ndarray]) -> SpillFile:
+    """The rows in a new file, which has an extent for each of the leaves in each block."""
+    sorter = RowSorter(*leaves, block_rows(batch))
+    as_bytes = np.dtype((np.void, batch[0].dtype.itemsize))  # NumPy copies these faster than records.
+    buffer = np.empty(block_rows(batch), as_bytes)
+    counts = []
+
+    def sorted_blocks() -> Iterator[np.ndarray]:
+        for records in blocks(batch):
+            rows, offsets = sorter.sort(cells_in(records))
+            counts.append(np.diff(offsets))
+            yield records.view(as_bytes).take(rows, out=buffer[: len(rows)], mode="clip")
+
+    file = spill(batch[0].fit_id, batch[0].dtype, sorted_blocks())
+    return file.split_into_extents(np.concatenate(counts))
+
+
+def _grow_whole_tree(files: list[SpillFile], plan: _Plan) -> Nodes:
+    return grow(*_read_rows(files, plan), plan.settings)
+
+
+def _grow_group(
+    group: list[TopNode], files: list[SpillFile], plan: _Plan, known: GlobalStats
+) -> dict[int, Nodes]:
+    subtrees = {}
+    for at, node in enumerate(group):
+        own = [file.select_extents([at], len(group)) for file in files]
+        subtrees[node.number] = grow_subtree(
+            *_read_rows(own, plan), plan.settings, known, node.pending, node.used_up
+        )
+    return subtrees
+
+
+def _read_rows(files: list[SpillFile], plan: _Plan) -> tuple[PreparedData, Targets]:
+    records = np.empty(sum(file.n_rows for file in files), files[0].dtype)
+    start = 0
+    for file in files:
+        file.read_into(records[start : start + file.n_rows])
+        start += file.n_rows
+    y = records["y"].astype(np.int32 if plan.n_classes else np.float64)
+    data = PreparedData(Table(records["x"]), plan.n_levels)
+    return data, Targets(y[:, None], plan.n_classes, weights_in(records))

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..._runtime import inline_subkernel, kernel, subkernel
-from ..._tree.growing.criteria.bounds import BOUND_MARGIN, gain_bound_term, grouping_upper_bound
-from ..._tree.growing.criteria.criterion import ENTROPY, active_stat, add_stats, n_active_stats, set_stats
-from ..._tree.growing.criteria.entropy_poisson import LN2
-from ..._tree.growing.criteria.gain import class_impurity
-from ..._tree.growing.criteria.statistics import COUNT, SUMS, WEIGHT
-from ..._tree.growing.splitting.splitter import Splitter
+from ..growing.criteria.bounds import BOUND_MARGIN, gain_bound_term, grouping_upper_bound
+from ..growing.criteria.criterion import ENTROPY, active_stat, add_stats, n_active_stats, set_stats
+from ..growing.criteria.entropy_poisson import LN2
+from ..growing.criteria.gain import class_impurity
+from ..growing.criteria.statistics import COUNT, SUMS, WEIGHT
+from ..growing.splitting.splitter import Splitter
 from .histograms import SQUARES
 
 _SQUARES_MARGIN = 1 + 1e-5  # Squares are summed in floating point, over any number of rows.

@@ -10,24 +10,24 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
-from ..._tree.growing.criteria.criterion import Criterion, layout_for, set_total
-from ..._tree.growing.criteria.gain import gain_scale
-from ..._tree.growing.criteria.gini_mse import squared_error
-from ..._tree.growing.criteria.statistics import COUNT, WEIGHT
-from ..._tree.growing.data.column_kinds import ORDERED
-from ..._tree.growing.data.fixed_point import refine_weight_quantum, refine_y_quantum, y_offset_and_reach
-from ..._tree.growing.fit_state import GlobalStats
-from ..._tree.growing.limits import Limits, allows_split, new_limits
-from ..._tree.growing.node_stats import class_node_stats
-from ..._tree.growing.partition.routing import set_histogram_test, set_multiway_test, set_subset_test
-from ..._tree.growing.randomness import node_hash
-from ..._tree.growing.records import COLUMN_RANGE, NODE_RECORD, SPLIT_INFO
-from ..._tree.growing.splitting import id3
-from ..._tree.growing.splitting.categorical import charge_for_levels, search_subsets
-from ..._tree.growing.splitting.groups import groups_from_histogram, read_codes_from_bins
-from ..._tree.growing.splitting.histograms import search_histogram
-from ..._tree.growing.splitting.multiway import set_threshold_split_info
-from ..._tree.growing.splitting.splitter import (
+from ..growing.criteria.criterion import Criterion, layout_for, set_total
+from ..growing.criteria.gain import gain_scale
+from ..growing.criteria.gini_mse import squared_error
+from ..growing.criteria.statistics import COUNT, WEIGHT
+from ..growing.data.column_kinds import ORDERED
+from ..growing.data.fixed_point import refine_weight_quantum, refine_y_quantum, y_offset_and_reach
+from ..growing.fit_state import GlobalStats
+from ..growing.limits import Limits, allows_split, new_limits
+from ..growing.node_stats import class_node_stats
+from ..growing.partition.routing import set_histogram_test, set_multiway_test, set_subset_test
+from ..growing.randomness import node_hash
+from ..growing.records import COLUMN_RANGE, NODE_RECORD, SPLIT_INFO
+from ..growing.splitting import id3
+from ..growing.splitting.categorical import charge_for_levels, search_subsets
+from ..growing.splitting.groups import groups_from_histogram, read_codes_from_bins
+from ..growing.splitting.histograms import search_histogram
+from ..growing.splitting.multiway import set_threshold_split_info
+from ..growing.splitting.splitter import (
     Splitter,
     begin_column,
     begin_node,
@@ -35,7 +35,7 @@ from ..._tree.growing.splitting.splitter import (
     end_column,
     new_splitter,
 )
-from ..._tree.settings import Settings
+from ..settings import Settings
 from .bin_bounds import bound_bins
 from .histograms import HIGH, LOW, SQUARES, TARGETS, WEIGHTS
 
