@@ -12,6 +12,7 @@ import numpy as np
 from .._runtime import cold_subkernel, inline_subkernel, subkernel
 from .._runtime.jit.struct import Struct
 from .._runtime.simd.memory import load_at
+from .._runtime.simd.vector import int64
 from .table import Table
 
 _FLOAT32, _FLOAT64, _INT64, _INT32, _INT16, _INT8, _UINT8 = range(7)
@@ -124,7 +125,7 @@ def read_rows(view: MatrixView, column: int, rows: np.ndarray, out: np.ndarray) 
 @inline_subkernel
 def stored_cell(view: MatrixView, column: int, index: int) -> float:
     """A dense column's cell in row `index`, or a sparse column's stored value number `index`."""
-    index = np.int64(view.row_of[index]) if len(view.row_of) else index
+    index = int64(view.row_of[index]) if len(view.row_of) else index
     return _number_at(view.address[column] + index * view.stride[column], view.dtype[column]) + 0.0
 
 

@@ -217,6 +217,7 @@ def sum_terms_batched(
     def add_column(sums: Any, column: int) -> Any:
         xs = load(batches, (batch * n_columns + column) * BATCH, BATCH)
         y = splat(load_scalar(queries.float64, query * n_columns + column), BATCH)
+        # Terms are symmetric, and in this order the CPU can subtract straight from memory.
         return add_term(term, sums, y, xs, load_scalar(metric.factors, column), np.inf, 2.0)
 
     totals = zeros = splat(0.0, BATCH)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline_subkernel
+from ..._runtime.aligned import CACHE_LINE
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.memory import prefetch
 from ..._runtime.simd.vector import convert, load, load_scalar
-from ..bits import CACHE_LINE
 
 LANES = 16  # Columns in a vector. It fixes the order of summation, so it is the same on every CPU.
 NO_INDICES = np.empty(0, np.int32)

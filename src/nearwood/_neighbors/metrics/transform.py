@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import int64, load, load_scalar, maximum, minimum, store
-from ..bits import aligned_zeros, ceil_div
+from ..bits import ceil_div
 from .metric import CAPPED, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric
 from .row_matrix import LANES, RowMatrix, load_cell, load_cells, prefetch_row, row_scale
 

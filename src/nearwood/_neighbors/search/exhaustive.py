@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..._runtime import inline_subkernel, kernel
+from ..._runtime.aligned import aligned_zeros
 from ..._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
-from ..bits import aligned_zeros, first_lanes
+from ..bits import first_lanes
 from ..metrics.distance import BATCH, finalize_distance, sum_terms_batched
 from ..metrics.metric import SQUARES, UNIT_SQUARES
 from ..metrics.row_matrix import LANES, RowMatrix, load_cell, load_cells, prefetch_row

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.memory import prefetch
 from ..._runtime.simd.vector import (
@@ -25,7 +26,7 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..bits import aligned_zeros, ceil_div
+from ..bits import ceil_div
 from ..metrics.row_matrix import RowMatrix
 from ..metrics.transform import FilterTransform, transform_rows
 

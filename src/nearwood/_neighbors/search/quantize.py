@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.int_dot import DOTS
 from ..._runtime.simd.vector import (
@@ -39,7 +40,7 @@ from ..._runtime.simd.vector import (
     store,
     where,
 )
-from ..bits import aligned_zeros, ceil_div, round_up
+from ..bits import ceil_div, round_up
 from ..metrics.row_matrix import LANES, RowMatrix, prefetch_row
 from ..metrics.transform import CELLS_PER_TASK, PREFETCH_AHEAD, FilterTransform, transform_row
 
