@@ -12,7 +12,7 @@ def test_steps_are_the_decision_path(kind):
     model, X = case(kind)
     X = X.sample(3 if kind == "deep" else 40, random_state=0)
     for (_, row), path, predicted in zip(X.iterrows(), model.decision_path(X), model.predict(X), strict=True):
-        found = nw.explain(model, row)
+        found = nw.explain(model, row, n_reasons=0)
         assert sorted([0, *(step.node for step in found.steps)]) == path.indices.tolist()
         assert np.array_equal(found.prediction, predicted)
         assert len(str(found).splitlines()) == len(found.steps) + 1
@@ -24,12 +24,47 @@ def test_any_form_of_one_row():
     X = np.array([[1.0, 5], [2, 5]])
     model = nw.DecisionTreeClassifier().fit(X, ["a", "b"])
     rows = [X[1], X[1:], [2, 5], [[2, 5]], {0: 2, 1: 5}, pd.Series(X[1]), sparse.csr_array(X[1:])]
-    expected = "x[0] > 1.5; it is 2 (1 row; b: 100%)\nPrediction: b (b: 100%)"
+    expected = "x[0] > 1.5; it is 2 (1 row; b: 100%)\nAverage probability of b: 50%\n"
+    expected += "  +50 points: x[0] = 2\nPrediction: b (b: 100%)"
     assert {str(nw.explain(model, row)) for row in rows} == {expected}
     with pytest.raises(ValueError, match="one row, not 2"):
         nw.explain(model, X)
     with pytest.raises(ValueError, match="3 cells"):
         nw.explain(model, [1, 2, 3])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_reasons_are_the_largest_shapley_values_of_the_prediction(kind):
+    model, X = case(kind)
+    X = X.sample(3, random_state=0)
+    for (_, row), values in zip(X.iterrows(), nw.shap_values(model, X).values, strict=True):
+        found = nw.explain(model, row, n_reasons=2)
+        assert all(line.isprintable() for line in str(found).splitlines())
+        values = values.reshape(len(row), -1)
+        expected = []
+        for output, answer in enumerate(np.atleast_1d(np.array(found.prediction, object))):
+            slot = output
+            if model._classes:
+                slot = sum(map(len, model._classes[:output])) + list(model._classes[output]).index(answer)
+            ranked = sorted(zip(X, values[:, slot], strict=True), key=lambda pair: -abs(pair[1]))
+            expected += [(name, effect, output) for name, effect in ranked[:2] if effect]
+        assert [(reason.column, reason.effect, reason.output) for reason in found.reasons] == expected
+
+
+def test_reasons_add_up_in_print():
+    X = pd.DataFrame({"town": ["Ayr", "Bath"] * 4, "big": [True, True, False, False] * 2, "age": [1, 2] * 4})
+    X["age"] = [None] * 4 + [30] * 4
+    model = nw.DecisionTreeRegressor().fit(X, 100 * (X.town == "Ayr") + 10 * X.big + X.age.isna())
+    assert str(nw.explain(model, X.iloc[0], n_reasons=2)).splitlines()[-5:] == [
+        "Average prediction: 55.5",
+        "  +50: town = Ayr",
+        "  +5: big = True",
+        "  +0.5: 1 other column",
+        "Prediction: 111",
+    ]
+    assert "  +0.5: age is missing" in str(nw.explain(model, X.iloc[0]))
+    with pytest.raises(ValueError, match="n_reasons"):
+        nw.explain(model, X.iloc[0], n_reasons=-1)
 
 
 def test_the_printed_comparison_is_true():

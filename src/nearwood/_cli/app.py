@@ -15,6 +15,8 @@ SavedModel = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wro
 Model: Any = Annotated[Algorithm, Option(help="The kind of model.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Also draw a .png, .svg or .pdf.")]
+ModelAndData = Annotated[list[str], Argument(metavar="[MODEL] DATA", help="A table, after any saved model.")]
 Folds = Annotated[int, Option(min=2, metavar="N", help="Folds of cross-validation.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows that agree in this column share a fold.")]
 Test = Annotated[str | None, Option(metavar="FILE", help="Score on this file instead of on folds.")]
@@ -88,19 +90,22 @@ def predict(
     *,
     output: Output = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    explain: Annotated[
+        int, Option(min=0, metavar="N", help="Add the N columns that moved each answer most.")
+    ] = 0,
     keep: Annotated[list[str] | None, Option(metavar="COLS", help="Columns to copy to the output.")] = None,
     file: FileOptions,
 ) -> None:
     """Write one prediction for each row."""
     from .commands import predict as command
 
-    command.predict(model, data, output, proba, keep, file)
+    command.predict(model, data, output, proba, explain, keep, file)
 
 
 @app.command()
 @with_groups
 def evaluate(
-    files: Annotated[list[str], Argument(metavar="[MODEL] DATA", help="A table, after any saved model.")],
+    files: ModelAndData,
     *,
     model: Model = "cart",
     columns: ColumnOptions,
@@ -142,7 +147,7 @@ def compare(
     folds: Folds = 5,
     group: Group = None,
     test: Test = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw a .png, .svg or .pdf.")] = None,
+    plot: Plot = None,
     parameters: ModelOptions,
     file: FileOptions,
     json: Json = False,
@@ -177,6 +182,7 @@ def show(
     feature_name: Annotated[
         list[str] | None, Option(metavar="NAME", help="Rename the columns: give it once for each, in order.")
     ] = None,
+    full_sets: Annotated[bool, Option("--full-sets", help="List every category in a rule's sets.")] = False,
     name: Annotated[str | None, Option(metavar="PREFIX", help="The start of every name in C.")] = None,
 ) -> None:
     """Print a model, draw it, or turn it into code."""
@@ -192,14 +198,24 @@ def show(
         missing=missing_branch and str(missing_branch),
         feature_names=feature_name or None,
         name=name,
+        shorten_sets=False if full_sets else None,
     )
     command.show(model, format and str(format), output, options)
 
 
 @app.command()
 @with_groups
-def rank(data: Data, *, columns: ColumnOptions, file: FileOptions, json: Json = False) -> None:
-    """Score each column by how well it splits the target."""
+def rank(
+    files: ModelAndData, *, columns: ColumnOptions, plot: Plot = None, file: FileOptions, json: Json = False
+) -> None:
+    """Score each column: by how well it splits the target, or by how far it moves a saved MODEL's answers."""
     from .commands import rank as command
 
-    command.rank(data, columns, file, json)
+    if len(files) > 2:
+        raise ValueError("rank takes a table, or a saved model and a table. Put a pattern in quotes.")
+    if len(files) == 1:
+        command.rank(files[0], columns, file, plot, json)
+    elif columns != ColumnOptions(columns.target):
+        raise ValueError("A saved model has chosen its columns. Only the options for reading files apply.")
+    else:
+        command.rank_saved(Path(files[0]), files[1], file, plot, json)

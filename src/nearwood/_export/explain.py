@@ -1,7 +1,7 @@
 """Why a model gave its answer for one row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Table
 from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
+from .._data.validation import check, integer
 from .._neighbors.estimators.base import NeighborsBase
 from .._tree.estimators.base import BaseTree
 from .explain_neighbors import has_weighted_votes, neighbor_steps
+from .explain_reasons import Reason, shapley_reasons
 from .explain_tree import tree_steps
 from .formatting import answer_text, class_facts
 from .view import TreeView
@@ -27,14 +29,16 @@ class Explanation:
     shares: Any
     steps: list[Any]  # of `Step` for a tree, of `Neighbor` for a neighbours model
     text: str
+    reasons: list[Reason] = field(default_factory=list)  # largest first; none for a neighbours model
 
     def __repr__(self) -> str:
         return self.text
 
 
-def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
+def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int = 5) -> Explanation:
     """For a tree, the tests that a row passes; for a neighbours model, its neighbours, distances and votes.
 
+    A tree also lists the `n_reasons` columns that moved its answer most, by their Shapley values.
     `row` is a dict, a pandas Series, a flat sequence, or a table of one row.
     """
     if not isinstance(model, BaseTree | NeighborsBase):
@@ -42,11 +46,15 @@ def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
             f"explain takes a nearwood estimator, not {type(model).__module__}.{type(model).__name__}."
         )
     check_is_fitted(model)
+    check("n_reasons", n_reasons, integer(0), "explain")
     X, table = _one_row(model, row)
+    reasons: list[Reason] = []
     steps: list[Any]
     if isinstance(model, BaseTree):
         view = TreeView(model, feature_names, redact=False)  # The row is encoded by the model's own schema.
         steps, lines = tree_steps(view, table)
+        reasons, reason_lines = shapley_reasons(model, X, view.keys, view.is_named, n_reasons)
+        lines += reason_lines
         is_weighted = view.is_weighted
     else:
         steps, lines = neighbor_steps(model, X, table)
@@ -54,9 +62,8 @@ def explain(model: Any, row: Any, *, feature_names: Any = None) -> Explanation:
     if not hasattr(model, "predict"):
         return Explanation(None, None, steps, "\n".join(lines))
     prediction, shares = _answer(model, X)
-    return Explanation(
-        prediction, shares, steps, "\n".join([*lines, _prediction_line(prediction, shares, is_weighted)])
-    )
+    lines.append(_prediction_line(prediction, shares, is_weighted))
+    return Explanation(prediction, shares, steps, "\n".join(lines), reasons)
 
 
 def _one_row(model: Any, row: Any) -> tuple[Any, Table]:

@@ -8,13 +8,11 @@ from .codegen_common import branch_shares
 from .conditions import ConditionFormatter, branches
 from .formatting import (
     answer_text,
-    category_text,
+    cell_text,
     class_facts,
     count_text,
-    moment_text,
     percent_text,
     printable,
-    short_number_text,
 )
 from .view import TreeView
 
@@ -78,10 +76,8 @@ def _line(view: TreeView, step: Step) -> str:
         value = "missing or unseen" if column.categories else "missing"
         if column.redacted_kinds:
             value = "missing, or not named in the model"
-    elif isinstance(step.value, float):
-        value = short_number_text(step.value, None)
     else:
-        value = category_text(step.value) if isinstance(step.value, str) else moment_text(step.value)
+        value = cell_text(step.value)
     node = step.node
     facts = [count_text(view.nodes.n_rows.item(node), "row")]
     if len(view.classes) == 1 and view.nodes.n_rows[node]:

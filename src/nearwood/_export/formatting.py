@@ -74,6 +74,13 @@ def moment_text(value: Any) -> str:
     return printable(value)
 
 
+def cell_text(value: Any) -> str:
+    """A row's own cell, with every digit that it has."""
+    if isinstance(value, float):
+        return short_number_text(value, None)
+    return category_text(value) if isinstance(value, str) else moment_text(value)
+
+
 def percent_text(share: float) -> str:
     """Three digits. Only all is 100% and only none is 0%."""
     return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{100 * share:.3g}%"

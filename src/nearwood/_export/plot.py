@@ -1,6 +1,8 @@
 """A tree drawn with matplotlib."""
 
+from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from .geometry import LINE, Drawing, Label, draw
@@ -82,7 +84,7 @@ def plot_tree(
             'plot_tree needs matplotlib: pip install "nearwood[plot]". export_svg does not.'
         ) from error
     picture = describe(decision_tree, PictureOptions.from_arguments(locals()))
-    family = _font_family(picture)
+    family = font_family(chain(picture.edges, *picture.lines))
     probe = FontProperties(family=family, size=100)
 
     @cache
@@ -117,11 +119,12 @@ def plot_tree(
     ]
 
 
-def _font_family(picture: Picture) -> list[str]:
+def font_family(texts: Iterable[str]) -> list[str]:
+    """matplotlib's own fonts, and installed ones that have the other letters of these texts."""
     from matplotlib import font_manager, rcParams
 
     family = list(rcParams["font.family"])
-    if all(text.isascii() for texts in (picture.edges, *picture.lines) for text in texts):
+    if all(text.isascii() for text in texts):
         return family
     installed = {font.name for font in font_manager.fontManager.ttflist}
     return family + [name for name in _WIDE_FONTS if name in installed][:2]

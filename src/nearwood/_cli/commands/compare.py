@@ -1,9 +1,7 @@
 """`nearwood compare`."""
 
-import io
 import pickle
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from ..._data import fit_schema
 from ..._runtime import thread_count
 from .. import console
 from ..io.datasets import Dataset
-from ..io.output import check_output, write_output
+from ..io.plots import check_plot, write_plot
 from . import defaults, scoring
 
 NAMES = ("cart", "id3", "c45", "knn", "sklearn-tree", "sklearn-knn")
@@ -29,11 +27,7 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
             raise ValueError(
                 f"--models takes {', '.join(NAMES)}, not {name!r}.{console.suggestion(name, NAMES)}"
             )
-    if plot:
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise ValueError(f"--plot writes .png, .svg or .pdf, not {plot.name}.")
-        check_output(plot, inputs)
-        import_module("matplotlib")
+    check_plot(plot, inputs)
     return names
 
 
@@ -171,6 +165,4 @@ def _draw(results: list[dict[str, Any]], baseline: dict[str, float], title: str,
     all_axes[0].set_xlabel("dotted: the trivial baseline")
     all_axes[0].invert_yaxis()
     figure.suptitle(console.printable(title), parse_math=False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
-    write_output(path, [picture.getvalue()])
+    write_plot(path, figure)

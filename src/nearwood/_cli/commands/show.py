@@ -33,6 +33,7 @@ class ExportOptions:
     missing: str | None = None
     feature_names: list[str] | None = None
     name: str | None = None
+    shorten_sets: bool | None = None
 
 
 # For each parameter, its option and the formats that take it.
@@ -46,6 +47,7 @@ _OPTIONS = {
     "missing": ("--missing-branch", ("sql", "onnx")),
     "feature_names": ("--feature-name", (*_FOR_PEOPLE, "dict", "sql", "c", "python", "onnx")),
     "name": ("--name", ("c",)),
+    "shorten_sets": ("--full-sets", ("rules",)),
 }
 _ADVICE = re.compile(r'\b(of_class|dialect|output|target|missing)=(?:"(\w+)"|(\d+))?')
 

@@ -44,8 +44,11 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None, verbose: bool 
     )
     if values.shape[2] == 1 and not model._classes:
         values, base_values = values[:, :, 0], base_values[:, 0]
-    names = _unnamed(table.n_columns) if schema.names is None else map(str, schema.names)
-    return ShapValues(values, base_values, _cells(schema, table, X), list(names))
+    return ShapValues(values, base_values, cells_as_given(schema, table, X), column_names(schema))
+
+
+def column_names(schema: Schema) -> list[str]:
+    return list(_unnamed(len(schema.columns)) if schema.names is None else map(str, schema.names))
 
 
 @functools.lru_cache(4)
@@ -53,9 +56,13 @@ def _unnamed(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(n_columns))
 
 
+def is_explainable(model: Any) -> bool:
+    return isinstance(model, BaseTree)
+
+
 def trees_of(model: Any) -> list[Tree]:
     """The trees whose mean is the model's answer."""
-    if not isinstance(model, BaseTree):
+    if not is_explainable(model):
         kind = type(model)
         hint = " Pass the model inside it, such as pipeline[-1]." if hasattr(model, "steps") else ""
         raise TypeError(
@@ -64,7 +71,7 @@ def trees_of(model: Any) -> list[Tree]:
     return [model._fitted_tree()]
 
 
-def _cells(schema: Schema, table: Table, X: Any) -> np.ndarray:
+def cells_as_given(schema: Schema, table: Table, X: Any) -> np.ndarray:
     """The cells in the user's terms, for a plot's labels."""
     if schema._numeric:
         return table.dense(order="F") if table.matrix is None or table.is_sparse else table.matrix

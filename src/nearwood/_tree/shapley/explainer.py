@@ -34,7 +34,7 @@ class Explainer:
         prepared = list(map(prepare, trees))
         self._trees = list(zip([tree.predictor.packed for tree in trees], prepared, strict=True))
         targets, self._complements = _plan_targets(trees[0])
-        self._n_slots = len(targets) + len(self._complements)
+        self.n_slots = len(targets) + len(self._complements)
         self._steps_per_row = [len(tree.feature) * len(tree.points) for tree in prepared]
         self._total_steps_per_row = sum(self._steps_per_row)
 
@@ -51,7 +51,7 @@ class Explainer:
 
     def explain(self, table: Table, n_jobs: int | None, verbose: bool) -> tuple[np.ndarray, np.ndarray]:
         """The (rows, columns, slots) Shapley values, and the (rows, slots) base values."""
-        values = np.empty((table.n_rows, table.n_columns, self._n_slots))
+        values = np.empty((table.n_rows, table.n_columns, self.n_slots))
         if table.n_rows <= LANES and not verbose:
             walk = self._take_walk()
             self._explain_chunk(table.dense(), values, walk, _NEVER_SET, _SILENT)
@@ -98,8 +98,8 @@ class Explainer:
         """A walk without rows finds only the means."""
         walk = self._take_walk()
         no_cells = np.empty((n_columns, 0))
-        no_values = np.empty((0, n_columns, self._n_slots))
-        base_values = np.zeros(self._n_slots)
+        no_values = np.empty((0, n_columns, self.n_slots))
+        base_values = np.zeros(self.n_slots)
         for targets in self._turns:
             for packed, tree in self._trees:
                 add_shapley_values(packed, tree, walk, targets, no_cells, no_values)

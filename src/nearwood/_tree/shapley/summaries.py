@@ -1,0 +1,59 @@
+"""Shapley values boiled down: the largest of each row, and each column's mean size.
+
+Both go through a table a block at a time, so all its values are never held at once.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._data import Table, encode_labels
+from ..._runtime import chunk_ranges
+from .api import trees_of
+from .explainer import explainer_of
+
+_BLOCK_VALUES = 1 << 22
+_MIN_BLOCK_ROWS = 16
+
+
+def _blocks(model: Any, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
+    explainer = explainer_of(trees_of(model))
+    block_rows = max(_BLOCK_VALUES // (table.n_columns * explainer.n_slots), _MIN_BLOCK_ROWS)
+    for start, stop in chunk_ranges(table.n_rows, block_rows):
+        rows = slice(start, stop)
+        yield rows, explainer.explain(table.take(rows), model.n_jobs, False)[0]
+
+
+def total_absolute_values(model: Any, table: Table) -> np.ndarray:
+    """Each column's absolute Shapley values, summed over the rows and averaged over classes or outputs."""
+    totals = np.zeros(table.n_columns)
+    for _, values in _blocks(model, table):
+        totals += np.abs(values, out=values).sum(axis=0).mean(axis=1)
+    return totals
+
+
+def predicted_slots(model: Any, predicted: np.ndarray) -> np.ndarray:
+    """(rows, outputs): where on the last axis of the Shapley values each prediction is explained."""
+    predicted = predicted.reshape(len(predicted), -1)
+    if not model._classes:
+        return np.broadcast_to(np.arange(predicted.shape[1]), predicted.shape)
+    first_slots = np.cumsum([0, *map(len, model._classes[:-1])])
+    return first_slots + encode_labels(predicted, model._classes, len(predicted))
+
+
+def largest_first(effects: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` largest in size along the last axis; of equals, the first."""
+    return np.argsort(-np.abs(effects), axis=-1, kind="stable")[..., :count]
+
+
+def top_reasons(model: Any, table: Table, slots: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that moved each row's value in its slot most, and their Shapley values: (rows, count)."""
+    count = min(count, table.n_columns)
+    columns = np.empty((table.n_rows, count), np.intp)
+    effects = np.empty((table.n_rows, count))
+    for rows, values in _blocks(model, table):
+        in_slot = values[np.arange(len(values)), :, slots[rows]]
+        columns[rows] = largest_first(in_slot, count)
+        effects[rows] = np.take_along_axis(in_slot, columns[rows], axis=1)
+    return columns, effects
