@@ -1,4 +1,4 @@
-"""Vector operations that move lanes about, for partitioning without branches."""
+"""Vector operations that move lanes about, or turn the bits of a word into lanes."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from ..jit.levels import cpu_features
-from .vector import I32, I64, Vector, call, vector_intrinsic
+from .vector import I32, I64, Vector, call, shuffle, vector_intrinsic
 
 HAS_PARTITION = "avx2" in cpu_features()  # Where this is false, a call to `partition` must not be compiled.
 
@@ -24,6 +24,20 @@ def vec4(first: Any, second: Any, third: Any, fourth: Any) -> Any:
         return vector
 
     return result, emit
+
+
+@vector_intrinsic
+def mask_of_bits(word: Any) -> Any:
+    """The inverse of `movemask`: a lane for each bit of an integer, true where the bit is set."""
+    lanes = ir.VectorType(ir.IntType(1), word.bitwidth)
+    return Vector(types.boolean, word.bitwidth), lambda _, builder, bits: builder.bitcast(bits, lanes)
+
+
+@vector_intrinsic
+def concatenate(first: Any, second: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    result = Vector(first.dtype, 2 * first.lanes)
+    return result, lambda _, builder, low, high: shuffle(builder, low, high, range(result.lanes))
 
 
 @vector_intrinsic
