@@ -115,6 +115,35 @@ class BaseTree(BaseEstimator):
         """
         self._check_parameters()
         self._check_validation_arguments(X_val, y_val, sample_weight_val, groups)
+        schema, classes, rows = self._read_training_rows(X, y, sample_weight)
+        sets_aside = self.pruning in HOLDOUT_METHODS and X_val is None
+        seeds = self._seeds(sets_aside or self.pruning == "cross_validated")
+        grow = self._grower(schema, rows, seeds)
+
+        train = cross_validation = None
+        if self.pruning in HOLDOUT_METHODS:
+            if sets_aside:
+                train, held = hold_out(rows.targets, groups, self.validation_fraction, seeds.draws)
+                validation = rows.take(held)
+            else:
+                validation = self._validation_rows(schema, classes, X_val, y_val, sample_weight_val)
+            nodes = self._prune_by_validation(grow(train), validation, self.pruning, self.scoring)
+        elif self.pruning == "cross_validated":
+            folds = cross_validation_folds(self.cv, X, rows.targets, groups, seeds.draws)
+            nodes, chosen = prune_by_cross_validation(
+                grow(None), rows, folds, grow, self.scoring, self.n_jobs
+            )
+            cross_validation = chosen._replace(alpha=max(chosen.alpha, float(self.ccp_alpha)))
+        elif self.pruning == "pessimistic":
+            nodes = self._prune_pessimistically(grow(None), rows)
+        else:
+            nodes = grow(None).nodes
+        fitted = self._describe_fit(schema, classes, nodes, rows, train)
+        return self._set_fitted(fitted._replace(cross_validation=cross_validation))
+
+    def _read_training_rows(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Schema, list[np.ndarray], LabelledRows]:
         source = open_input(X)
         classes, targets = self._fit_targets(y, read_weights(sample_weight, len(source)), len(source))
         schema, table = fit_schema(
@@ -124,35 +153,25 @@ class BaseTree(BaseEstimator):
             weight=targets.weight,
             n_jobs=self.n_jobs,
         )
-        rows = LabelledRows(table, targets)
-        sets_aside = self.pruning in HOLDOUT_METHODS and X_val is None
-        seeds = self._seeds(sets_aside or self.pruning == "cross_validated")
-        grow = self._grower(schema, rows, seeds)
+        return schema, classes, LabelledRows(table, targets)
 
-        train = cross_validation = None
-        if self.pruning in HOLDOUT_METHODS:
-            if sets_aside:
-                train, held = hold_out(targets, groups, self.validation_fraction, seeds.draws)
-                validation = rows.take(held)
-            else:
-                validation = self._validation_rows(schema, classes, X_val, y_val, sample_weight_val)
-            nodes = self._prune_by_validation(grow(train), validation, self.pruning, self.scoring)
-        elif self.pruning == "cross_validated":
-            folds = cross_validation_folds(self.cv, X, targets, groups, seeds.draws)
-            nodes, chosen = prune_by_cross_validation(
-                grow(None), rows, folds, grow, self.scoring, self.n_jobs
-            )
-            cross_validation = chosen._replace(alpha=max(chosen.alpha, float(self.ccp_alpha)))
-        elif self.pruning == "pessimistic":
-            nodes = self._prune_pessimistically(grow(None), rows)
-        else:
-            nodes = grow(None).nodes
+    def _describe_fit(
+        self,
+        schema: Schema,
+        classes: list[np.ndarray],
+        nodes: Nodes,
+        rows: LabelledRows,
+        train: np.ndarray | None = None,
+    ) -> Fitted:
+        """Add what can be found out only while the rows are at hand. `train` are those that grew the tree."""
+        table, targets = rows
         row_weights = class_row_weights(targets if train is None else targets.take(train))
         counts = class_counts(nodes, rows, train, row_weights, self.n_jobs)
         survives = survives_float32(schema, nodes, table, self.n_jobs)
         missing = missing_columns(table, targets.weight)
-        fitted = Fitted(schema, classes, nodes, row_weights, cross_validation, counts, survives, missing)
-        return self._set_fitted(fitted._replace(smoothing=float(self.smoothing)))
+        return Fitted(
+            schema, classes, nodes, row_weights, None, counts, survives, missing, float(self.smoothing)
+        )
 
     def _check_parameters(self) -> None:
         for name, constraint in self._constraints.items():
