@@ -121,6 +121,14 @@ def test_a_label_for_each_row_is_refused_as_in_memory():
         nearwood.dask.fit(DecisionTreeClassifier(), cut(np.zeros((150_000, 1))), np.arange(150_000))
 
 
+def test_only_a_tree_of_float32_cells_converts_to_scikit_learn_unchecked(rng):
+    X, y = rng.normal(size=(200, 2)), rng.integers(2, size=200)
+    narrow = nearwood.dask.fit(DecisionTreeClassifier(), cut(X.astype(np.float32)), y)
+    assert nearwood.to_sklearn(narrow).score(X, y) == 1
+    with pytest.raises(ValueError, match="from Dask"):
+        nearwood.to_sklearn(nearwood.dask.fit(DecisionTreeClassifier(), cut(X), y))
+
+
 def test_rows_sorted_by_label_and_a_class_in_one_partition(numbers):
     X, signal = numbers
     order = np.argsort(signal)

@@ -3,6 +3,8 @@
 import uuid
 from typing import Any
 
+import numpy as np
+
 from ..._tree.estimators.persistence import Fitted
 from ..._tree.nodes import Nodes
 from ..._tree.pruning.pessimistic import prune_pessimistically
@@ -54,9 +56,18 @@ def fit_tree(estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
     nodes = estimator._apply_size_limits(estimator._new_tree(nodes, merged.schema, merged.n_classes)).nodes
     if estimator.pruning == "pessimistic":
         nodes = prune_pessimistically(nodes, estimator.confidence)
-    fitted = Fitted(merged.schema, merged.classes, nodes, merged.class_row_weights)
-    smoothing = float(estimator.smoothing)
-    return estimator._set_fitted(fitted._replace(missing_columns=merged.missing_columns, smoothing=smoothing))
+    # Wider cells would take another pass to check, so for them this stays unknown.
+    is_float32 = merged.schema._numeric and rows.dtype["x"].base == np.float32
+    fitted = Fitted(
+        merged.schema,
+        merged.classes,
+        nodes,
+        class_row_weights=merged.class_row_weights,
+        survives_float32=True if is_float32 else None,
+        missing_columns=merged.missing_columns,
+        smoothing=float(estimator.smoothing),
+    )
+    return estimator._set_fitted(fitted)
 
 
 def _grow(rows: PartitionedRows, settings: Settings) -> Nodes:
