@@ -224,6 +224,7 @@ LIBRARIES = {
     "scipy": Library("SciPy", "scipy", SciPy),
     "pykdtree": Library("pykdtree", "pykdtree", PyKdTree),
     "nanoflann": Library("nanoflann", "napf", Nanoflann),
+    "shap": Library("shap", "shap", None),
     "weka": Library("Weka J48", "", None),
     "spark": Library("Spark MLlib, binned", "pyspark", None),
 }

@@ -20,6 +20,7 @@ _HOMES: dict[str, str] = {
     "gini_index": "._tree.measures",
     "score_features": "._tree.measures",
     # Explanations
+    "explain_split": "._export.explain_split",
     "shap_values": "._tree.shapley.api",
     # Neighbours
     "NearestNeighbors": "._neighbors.estimators.unsupervised",

@@ -22,7 +22,9 @@ class Settings(NamedTuple):
     random_splits: bool = False
     monotonic: np.ndarray | None = None  # int8 a column: how the prediction, or class 1's share, may move
     min_cases: float = 2.0  # C4.5's M
+    weights_are_cases: bool = False  # C4.5 takes weights of a mean below 1 as they are: as parts of rows
     guard_many_levels: bool = True  # the rules that keep columns of names and ids from taking over
+    column_kinds: np.ndarray | None = None  # those of a whole table, if the rows are only some of it
     tie_seed: int = 0  # picks among equally good columns; below 2**63
     draw_seed: int = 0  # for max_features and random splits; below 2**63
     threads: int = 1

@@ -92,8 +92,11 @@ def new_fit_state(
         weights, kinds = known.weights(weight), known.kinds
         total_weight, target_scale = known.total_weight, known.target_scale
     else:
-        weights = c45.case_weights(weight) if is_c45 else normalise_weights(weight)
-        kinds = column_kinds(data.n_levels, settings, partial(count_levels, matrix, n_rows), threads)
+        read = c45.case_weights if is_c45 else normalise_weights
+        weights = Weights(weight) if settings.weights_are_cases else read(weight)
+        kinds = settings.column_kinds
+        if kinds is None:
+            kinds = column_kinds(data.n_levels, settings, partial(count_levels, matrix, n_rows), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
         target_scale = (
             1.0 if layout.is_classifier else scale_for_squares(max(float(y.max()), -float(y.min())))
