@@ -40,12 +40,21 @@ def load(tmp_path):
     return load_bytes
 
 
-def test_the_documented_layout_is_enough_to_write_a_file(load):
-    assert answers("cart", load(pack(*unpack(sample())))) == answers("cart", load(sample()))
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_documented_layout_is_enough_to_write_a_file(version, load):
+    assert answers("cart", load(pack(*unpack(sample()), version=version))) == answers("cart", load(sample()))
 
 
-def test_every_truncation_and_every_changed_byte(load):
-    data = sample("radius")
+def test_the_documented_layout_is_enough_to_read_a_file(load, tmp_path):
+    nw.save(load(sample()), tmp_path / "saved")
+    data = (tmp_path / "saved").read_bytes()
+    assert data[8] == 2
+    assert answers("cart", load(pack(*unpack(data)))) == answers("cart", load(sample()))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_truncation_and_every_changed_byte(version, load):
+    data = pack(*unpack(sample("radius")), version=version)
     for at in [*range(64), *range(64, len(data), 7)]:
         for bad in (data[:at], data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]):
             with pytest.raises(ValueError, match="Cannot load"):
@@ -63,7 +72,8 @@ def test_errors_name_the_cause(load):
         (sample()[:-1], "truncated"),
         (sample() + b"\0", "too long"),
         (sample()[:-1] + b"\1", "checksum"),
-        (seal(b"{}", version=2), "newer than 1. Upgrade"),
+        (seal(b"{}", version=3), "newer than 2. Upgrade"),
+        (seal(b"{}", version=2), "not aligned"),
         (seal(b"[" * 100_000), "malformed"),
         (listing("<f8", [2**40, 2**40]), "do not add up"),
         (listing("<f8", [-1]), "impossible shape"),

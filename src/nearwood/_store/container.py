@@ -16,7 +16,9 @@ import numpy as np
 from .atomic import replacing
 
 MAGIC = b"NEARWOOD"
-VERSION = 1
+VERSION = 2
+# By version: each array starts at a multiple of this many bytes, so that a mapped file can be used in place.
+ALIGNMENT = {1: 1, 2: 64}
 PRELUDE = struct.Struct("<8sIIQQ")  # magic, version, checksum, header bytes, array bytes
 MAX_HEADER_BYTES = 2**30
 MAX_DIMENSIONS = 8
@@ -30,9 +32,12 @@ def write_file(path: Path, document: Any, arrays: list[np.ndarray]) -> None:
     """Write little-endian, C-ordered `arrays` and the JSON `document` that refers to them."""
     table = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
     header = json.dumps({"arrays": table, "model": document}, allow_nan=False, separators=(",", ":")).encode()
+    header += b" " * _padding(PRELUDE.size + len(header), VERSION)
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError("Cannot save the model: its categories and labels take more than 1 GiB as text.")
-    parts: list[Any] = [header, *map(_bytes_of, arrays)]
+    parts: list[Any] = [header]
+    for array in arrays:
+        parts += [_bytes_of(array), bytes(_padding(array.nbytes, VERSION))]
     prelude = PRELUDE.pack(MAGIC, VERSION, _checksum(parts), len(header), sum(map(len, parts[1:])))
     with replacing(path) as draft, draft.open("wb") as file:
         file.writelines([prelude, *parts])
@@ -59,22 +64,30 @@ def read_file(path: Path) -> tuple[Any, list[np.ndarray]]:
     if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for a writer.
         raise ValueError("it is not a regular file")
     with path.open("rb") as file:
-        checksum, header_bytes, array_bytes = _read_prelude(file)
+        version, checksum, header_bytes, array_bytes = _read_prelude(file)
         header = file.read(header_bytes)
         content = json.loads(header.decode())
         layouts = [_layout(**entry) for entry in content["arrays"]]
-        if sum(math.prod(shape) * dtype.itemsize for shape, dtype in layouts) != array_bytes:
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in layouts]
+        if sum(size + _padding(size, version) for size in sizes) != array_bytes:
             raise ValueError("the arrays that it lists do not add up to its size")
         arrays = [np.empty(shape, dtype) for shape, dtype in layouts]
+        parts: list[Any] = [header]
         for array in arrays:
             if file.readinto(_bytes_of(array).data) != array.nbytes:
                 raise ValueError("it was cut short while being read")
-    if _checksum([header, *map(_bytes_of, arrays)]) != checksum:
+            parts += [_bytes_of(array), file.read(_padding(array.nbytes, version))]
+    if _checksum(parts) != checksum:
         raise ValueError("its checksum does not match, so it was damaged or altered")
     return content["model"], [_checked(array) for array in arrays]
 
 
-def _read_prelude(file: BinaryIO) -> tuple[int, int, int]:
+def _padding(n_bytes: int, version: int) -> int:
+    """How many bytes must follow these, so that what comes next is aligned."""
+    return -n_bytes % ALIGNMENT[version]
+
+
+def _read_prelude(file: BinaryIO) -> tuple[int, int, int, int]:
     prelude = file.read(PRELUDE.size)
     if not prelude.startswith(MAGIC):
         raise ValueError("it is not a file written by nearwood.save")
@@ -92,7 +105,9 @@ def _read_prelude(file: BinaryIO) -> tuple[int, int, int]:
         raise ValueError(f"it is {fault}: it has {size:,} bytes and declares {declared:,}")
     if header_bytes > MAX_HEADER_BYTES:
         raise ValueError("its header is larger than 1 GiB")
-    return checksum, header_bytes, array_bytes
+    if _padding(PRELUDE.size + header_bytes, version):
+        raise ValueError("its arrays are not aligned")
+    return version, checksum, header_bytes, array_bytes
 
 
 def _layout(dtype: str, shape: list[int]) -> tuple[list[int], np.dtype]:
