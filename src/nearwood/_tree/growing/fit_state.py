@@ -184,13 +184,16 @@ def _by_output(y: np.ndarray, scale: float) -> np.ndarray:
 
 
 def _variant(layout: Layout, settings: Settings, has_categories: bool, sorted_at_node: bool) -> Variant:
-    """A rare variant includes the code of the commoner ones, so that there are few to compile."""
+    """Ten in all. A multiway tree has one, and so has each of the general layouts and absolute error.
+
+    The three other layouts have two each: one for plain numeric columns, and one with every option.
+    """
     is_multiway = settings.algorithm != "cart"
-    has_sampling = bool(settings.random_splits or sorted_at_node or layout.is_general)
+    has_options = bool(has_categories or settings.random_splits or sorted_at_node or layout.is_general)
     return Variant(
         is_classifier=layout.is_classifier,
-        has_categories=has_categories or has_sampling or is_multiway,
-        has_sampling=has_sampling,
+        has_categories=has_options or is_multiway,
+        has_sampling=has_options and not is_multiway,
         is_absolute_error=settings.criterion == "absolute_error",
         is_multiway=is_multiway,
     )
