@@ -12,6 +12,13 @@ _HOMES: dict[str, str] = {
     "DecisionTreeRegressor": "._tree.estimators.cart",
     "ID3Classifier": "._tree.estimators.id3_c45",
     "C45Classifier": "._tree.estimators.id3_c45",
+    "ExtraTreeClassifier": "._tree.estimators.extra_tree",
+    "ExtraTreeRegressor": "._tree.estimators.extra_tree",
+    # Forests
+    "RandomForestClassifier": "._tree.ensemble.forests",
+    "RandomForestRegressor": "._tree.ensemble.forests",
+    "ExtraTreesClassifier": "._tree.ensemble.forests",
+    "ExtraTreesRegressor": "._tree.ensemble.forests",
     # Measures
     "entropy": "._tree.measures",
     "gini": "._tree.measures",

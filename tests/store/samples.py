@@ -42,6 +42,7 @@ ROWS = 40
 NUMBERS = np.arange(ROWS) * 37 % 23 / 8
 CODES = (NUMBERS + (np.arange(ROWS) % 3 == 0)).astype(int) % 3
 WORDS = np.array(["no", "yes", "也许"])[CODES]
+FEW_TREES = {"n_estimators": 3, "random_state": 0}
 
 # name -> (estimator, parameters, table, target)
 SAMPLES = {
@@ -55,6 +56,12 @@ SAMPLES = {
     "cart_regressor": ("DecisionTreeRegressor", {"max_depth": 4}, numeric, np.c_[NUMBERS, CODES]),
     "id3": ("ID3Classifier", {}, mixed, WORDS.astype(object)),
     "c45": ("C45Classifier", {"pruning": None}, mixed, CODES),
+    "extra_tree": ("ExtraTreeClassifier", {"random_state": 0}, mixed, WORDS),
+    "extra_tree_regressor": ("ExtraTreeRegressor", {"random_state": 0}, numeric, NUMBERS),
+    "forest": ("RandomForestClassifier", FEW_TREES | {"class_weight": "balanced"}, mixed, WORDS),
+    "forest_regressor": ("RandomForestRegressor", FEW_TREES, numeric, np.c_[NUMBERS, CODES]),
+    "extra_trees": ("ExtraTreesClassifier", FEW_TREES, thin, CODES),
+    "extra_trees_regressor": ("ExtraTreesRegressor", FEW_TREES, mixed, NUMBERS),
     "nearest": ("NearestNeighbors", {"n_neighbors": 2, "metric": "manhattan"}, thin, None),
     "transformer": ("KNeighborsTransformer", {"p": 3, "metric_params": {"w": [1, 2, 3]}}, numeric, None),
     "knn": ("KNeighborsClassifier", {"metric": "gower", "weights": "distance"}, mixed, WORDS),

@@ -71,7 +71,7 @@ def test_a_pickle_holds_nothing_made_for_this_cpu(name):
     assert not any("numba" in str(argument) for _, argument, _ in pickletools.genops(data))
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.nearwood")))
 def test_files_of_version_1_still_open_and_answer_the_same(name):
     found = answers(name, nw.load(FOLDER / f"{name}.nearwood"))
     for method, expected in json.loads((FOLDER / f"{name}.json").read_text()).items():

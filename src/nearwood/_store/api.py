@@ -16,6 +16,10 @@ ESTIMATORS = (
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ID3Classifier",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -23,6 +27,8 @@ ESTIMATORS = (
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
 )
 # What Python and NumPy raise on finding one kind of value where another belongs.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError)

@@ -6,6 +6,7 @@ split sends it where it sends missing cells.
 """
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,32 +17,50 @@ from .nodes import Nodes
 MAX_PLAIN_CATEGORIES = 10  # A column with more may hold names or ids. The grower draws the same line.
 
 
-def redact(schema: Schema, nodes: Nodes) -> tuple[Schema, Nodes]:
-    """A schema without the unused categories of its long columns, and the nodes renumbered to match.
+class Redaction:
+    """`schema` lacks those categories of its long columns that none of the trees uses.
 
-    If there is nothing to leave out, the arguments come back as they are.
+    If there is nothing to leave out, it is the schema that was given, and `renumber` changes nothing.
     """
-    needed = {
-        index: _needed_categories(schema.columns[index], index, nodes)
-        for index in np.flatnonzero(schema.n_levels > MAX_PLAIN_CATEGORIES).tolist()
-    }
-    needed = {index: is_needed for index, is_needed in needed.items() if not is_needed.all()}
-    if not needed:
-        return schema, nodes
 
-    columns = list(schema.columns)
-    threshold = nodes.threshold.copy()
-    route_code = nodes.route_code.copy()
-    route_column = _route_columns(nodes)
-    for index, is_needed in needed.items():
-        columns[index] = _keep_categories(columns[index], is_needed)
-        new_code = np.cumsum(is_needed) - 1
-        routes = route_column == index
-        route_code[routes] = new_code[route_code[routes]]
-        cuts = (nodes.feature == index) & np.isfinite(threshold)
-        last_left = _last_code_on_left(threshold[cuts], len(is_needed))
-        threshold[cuts] += new_code[last_left] - last_left
-    return Schema(columns), nodes._replace(threshold=threshold, route_code=route_code)
+    def __init__(self, schema: Schema, trees: Iterable[Nodes]) -> None:
+        long_columns = np.flatnonzero(schema.n_levels > MAX_PLAIN_CATEGORIES).tolist()
+        # For each column that has something to leave out, which of its categories stay.
+        self._needed = {index: np.zeros(schema.n_levels[index], bool) for index in long_columns}
+        for nodes in trees if long_columns else ():
+            for index, is_needed in self._needed.items():
+                is_needed |= _needed_categories(schema.columns[index], index, nodes)
+            self._needed = {index: each for index, each in self._needed.items() if not each.all()}
+            if not self._needed:
+                break
+        self.schema = schema
+        if self._needed:
+            columns = list(schema.columns)
+            for index, is_needed in self._needed.items():
+                columns[index] = _keep_categories(columns[index], is_needed)
+            self.schema = Schema(columns)
+
+    def renumber(self, nodes: Nodes) -> Nodes:
+        """One of the trees, in the codes of `schema`."""
+        if not self._needed:
+            return nodes
+        threshold = nodes.threshold.copy()
+        route_code = nodes.route_code.copy()
+        route_column = _route_columns(nodes)
+        for index, is_needed in self._needed.items():
+            new_code = np.cumsum(is_needed) - 1
+            routes = route_column == index
+            route_code[routes] = new_code[route_code[routes]]
+            cuts = (nodes.feature == index) & np.isfinite(threshold)
+            last_left = _last_code_on_left(threshold[cuts], len(is_needed))
+            threshold[cuts] += new_code[last_left] - last_left
+        return nodes._replace(threshold=threshold, route_code=route_code)
+
+
+def redact(schema: Schema, nodes: Nodes) -> tuple[Schema, Nodes]:
+    """The `Redaction` of a single tree."""
+    redaction = Redaction(schema, [nodes])
+    return redaction.schema, redaction.renumber(nodes)
 
 
 def _needed_categories(column: Column, index: int, nodes: Nodes) -> np.ndarray:

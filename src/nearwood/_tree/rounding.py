@@ -4,6 +4,8 @@ The thresholds cannot tell: the two values that one lies between may be any dist
 out while it has the rows, and `to_sklearn` relies on that.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._data import Schema, Table
@@ -12,6 +14,9 @@ from .predicting import Predictor
 
 MAX_FLOAT32 = float(np.finfo(np.float32).max)
 _MAX_EXACT_INT = 2**24  # Float32 holds every whole number up to here.
+AS_DECIMALS = "as_decimals"  # The rows survive, but only with `thresholds_for_decimals`.
+_MAX_CHECKED_COLUMNS = 256  # Each takes about 50 microseconds, which on a wider table may outlast the fit.
+_BLOCK_CELLS = 2**16
 
 
 def to_float32(values: np.ndarray) -> np.ndarray:
@@ -51,6 +56,61 @@ def survives_float32(schema: Schema, nodes: Nodes, table: Table, n_jobs: int | N
         return True
     # The counts also differ if rows were held out, had no weight, or were divided by C4.5.
     return np.array_equal(leaves, Predictor(nodes).leaves(table, n_jobs))
+
+
+def all_survive_float32(schema: Schema, trees: Sequence[Nodes], table: Table) -> bool | str | None:
+    """The same for a forest, without sending the rows down its trees: True, AS_DECIMALS, or None if in doubt.
+
+    The rows survive if rounding takes no cell across any threshold on its column.
+    """
+    if not schema._numeric:
+        return None
+    if _holds_float32(table):
+        return True
+    if table.is_sparse or table.n_columns > _MAX_CHECKED_COLUMNS:
+        return None
+    feature = np.concatenate([nodes.feature for nodes in trees])
+    threshold = np.concatenate([nodes.threshold for nodes in trees])
+    for column, cells in enumerate(table.columns):
+        thresholds = np.unique(threshold[feature == column])
+        moved = _last_double_on_left(thresholds_for_decimals(thresholds))
+        ordered = np.sort(cells).astype(np.float64, copy=False)
+        if (ordered.searchsorted(thresholds, "right") != ordered.searchsorted(moved, "right")).any():
+            return None
+    return AS_DECIMALS
+
+
+def thresholds_for_decimals(thresholds: np.ndarray) -> np.ndarray:
+    """Move each threshold that is a short decimal just so far that this decimal keeps its side in float32.
+
+    A tree that drew 0.1 and 0.3 cuts at 0.2. A row that it did not draw may hold 0.2, and that rounds up.
+    """
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** (6 - np.floor(np.log10(np.abs(thresholds))))  # Float32 holds 7 digits.
+        decimal = np.rint(thresholds * scale) / scale
+        is_decimal = np.abs(decimal - thresholds) <= 1e-10 * np.abs(thresholds)
+        rounded = to_float32(decimal).astype(np.float64)
+        keeps_left = np.maximum(thresholds, rounded)
+        keeps_right = np.minimum(thresholds, np.nextafter(rounded, -np.inf))
+    return np.where(is_decimal, np.where(decimal <= thresholds, keeps_left, keeps_right), thresholds)
+
+
+def _holds_float32(table: Table) -> bool:
+    """Whether rounding changes no cell."""
+    if table.is_sparse:
+        arrays = [table.csr().data]
+    else:
+        arrays = table.columns if table.matrix is None else [table.matrix]
+    for array in arrays:
+        if np.can_cast(array.dtype, np.float32):
+            continue
+        step = max(_BLOCK_CELLS // max(array[:1].size, 1), 1)
+        for start in range(0, len(array), step):
+            block = array[start : start + step]
+            with np.errstate(all="ignore"):
+                if (np.abs(block.astype(np.float32) - block) > 0).any():  # Missing cells give NaN.
+                    return False
+    return True
 
 
 def _is_harmless_for_types(nodes: Nodes, table: Table) -> bool:

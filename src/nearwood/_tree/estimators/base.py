@@ -46,7 +46,7 @@ class BaseTree(BaseEstimator):
     _tie_margin = 0.0  # Class shares this close count as equal.
     _class_row_weights: np.ndarray | None
     _class_counts: np.ndarray | None
-    _survives_float32: bool | None
+    _survives_float32: bool | str | None
     _missing_columns: np.ndarray | None
 
     categorical_features: Any

@@ -31,6 +31,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
 
     class_weight: Any
     classes_: Any
+    n_classes_: Any
     confidence: float
 
     def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
@@ -69,11 +70,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
         tree, table, leaf = self._locate(X)
         if leaf >= 0 and tree.n_outputs == 1:
             return self.classes_[tree.majority[leaf]]
-        labels = tree.labels(table, self._classes, self.n_jobs)
-        if tree.n_outputs == 1:
-            return labels[0]
-        alike = len({output.dtype.kind for output in labels}) == 1
-        return np.stack(labels, axis=1, dtype=None if alike else object)
+        return labels_by_row(tree.labels(table, self._classes, self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that `predict` gets right; with several outputs, in all of them."""
@@ -83,12 +80,28 @@ class TreeClassifier(ClassifierMixin, BaseTree):
         """The class shares of each row's leaf, in the order of `classes_`; a list for several outputs."""
         tree, table, leaf = self._locate(X)
         shares = tree.value[leaf : leaf + 1].copy() if leaf >= 0 else tree.values(table, self.n_jobs)
-        if tree.n_outputs == 1:
-            return shares[:, 0]
-        return [shares[:, output, :count] for output, count in enumerate(tree.n_classes)]
+        return shares_by_output(shares, self.n_classes_)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`: minus infinity for a class that the leaf does not hold."""
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+        return log_shares(self.predict_proba(X))
+
+
+def labels_by_row(labels: list[np.ndarray]) -> np.ndarray:
+    """What `predict` returns, from each output's labels."""
+    if len(labels) == 1:
+        return labels[0]
+    alike = len({output.dtype.kind for output in labels}) == 1
+    return np.stack(labels, axis=1, dtype=None if alike else object)
+
+
+def shares_by_output(shares: np.ndarray, n_classes: Any) -> Any:
+    """What `predict_proba` returns, from an array of (rows, outputs, classes) and `n_classes_`."""
+    if shares.shape[1] == 1:
+        return shares[:, 0]
+    return [shares[:, output, :count] for output, count in enumerate(n_classes)]
+
+
+def log_shares(shares: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)

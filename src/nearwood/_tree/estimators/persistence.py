@@ -8,6 +8,7 @@ from ..._data import Schema
 from ..node_checks import checked_nodes, require
 from ..nodes import Nodes
 from ..pruning.cross_validation import CrossValidation
+from ..rounding import AS_DECIMALS
 
 _CV_RESULTS = {"ccp_alpha", "n_leaves", "mean_test_score", "std_test_score"}
 
@@ -19,13 +20,18 @@ class Fitted(NamedTuple):
     class_row_weights: np.ndarray | None = None  # See the function of that name.
     cross_validation: CrossValidation | None = None
     class_counts: np.ndarray | None = None  # See the function of that name.
-    survives_float32: bool | None = None  # Likewise.
+    survives_float32: bool | str | None = None  # Likewise.
     missing_columns: np.ndarray | None = None  # Likewise. None if it is not known.
     smoothing: float = 0.0
 
 
 def to_state(fitted: Fitted) -> dict[str, Any]:
-    state = {"schema": fitted.schema.to_json(), "classes": fitted.classes, "nodes": fitted.nodes._asdict()}
+    return {"schema": fitted.schema.to_json(), "classes": fitted.classes, **tree_state(fitted)}
+
+
+def tree_state(fitted: Fitted) -> dict[str, Any]:
+    """All but the schema and the classes, which the trees of a forest share."""
+    state: dict[str, Any] = {"nodes": fitted.nodes._asdict()}
     for name in ("class_row_weights", "class_counts", "survives_float32", "missing_columns"):
         if getattr(fitted, name) is not None:
             state[name] = getattr(fitted, name)
@@ -40,12 +46,22 @@ def from_state(state: Any, is_classifier: bool, has_fractional_rows: bool) -> Fi
     """The state comes from a file, so anything in it may be wrong. That raises ValueError."""
     require(isinstance(state, dict) and {"schema", "classes", "nodes"} <= set(state), "parts are absent")
     schema = Schema.from_json(state["schema"])
-    classes = state["classes"]
+    classes = checked_classes(state["classes"], is_classifier)
+    return from_tree_state(state, schema, classes, has_fractional_rows)
+
+
+def checked_classes(classes: Any, is_classifier: bool) -> list[np.ndarray]:
     require(isinstance(classes, list) and bool(classes) == is_classifier, "its classes do not fit its kind")
     for labels in classes:
         require(
             isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.size, "its classes are no list"
         )
+    return classes
+
+
+def from_tree_state(
+    state: Any, schema: Schema, classes: list[np.ndarray], has_fractional_rows: bool
+) -> Fitted:
     nodes = checked_nodes(state["nodes"], schema.n_levels, list(map(len, classes)), has_fractional_rows)
 
     cross_validation = None
@@ -66,7 +82,7 @@ def from_state(state: Any, is_classifier: bool, has_fractional_rows: bool) -> Fi
         is_table = isinstance(counts, np.ndarray) and counts.shape == nodes.value[:, 0].shape
         require(is_table and counts.dtype == np.int32 and counts.min() >= 0, "its class counts are no table")
     survives = state.get("survives_float32")
-    require(isinstance(survives, bool | None), "survives_float32 is neither true nor false")
+    require(isinstance(survives, bool | None) or survives == AS_DECIMALS, "survives_float32 is not valid")
 
     missing = state.get("missing_columns")
     if missing is not None:

@@ -9,6 +9,7 @@ from ..._data import Schema, Table, open_input
 from ..._data.column import as_dictionary
 from ..._data.containers import is_series
 from ..._data.readers import distinct, read_column
+from ..ensemble.base import BaseForest
 from ..estimators.base import BaseTree
 from ..tree import Tree
 from .explainer import explainer_of
@@ -57,7 +58,7 @@ def _unnamed(n_columns: int) -> tuple[str, ...]:
 
 
 def is_explainable(model: Any) -> bool:
-    return isinstance(model, BaseTree)
+    return isinstance(model, BaseTree | BaseForest)
 
 
 def trees_of(model: Any) -> list[Tree]:
@@ -68,7 +69,7 @@ def trees_of(model: Any) -> list[Tree]:
         raise TypeError(
             f"Shapley values need a nearwood tree or forest, not {kind.__module__}.{kind.__name__}.{hint}"
         )
-    return [model._fitted_tree()]
+    return model._checked_trees() if isinstance(model, BaseForest) else [model._fitted_tree()]
 
 
 def cells_as_given(schema: Schema, table: Table, X: Any) -> np.ndarray:

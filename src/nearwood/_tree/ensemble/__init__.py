@@ -1,0 +1,1 @@
+"""Random forests and extra trees. Start at `fit` in base.py."""

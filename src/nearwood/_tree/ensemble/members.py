@@ -1,0 +1,105 @@
+"""The trees of a forest: from seeds to nodes, and from nodes to fitted estimators."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data import Schema, apply_class_weight
+from ..._runtime import Progress, thread_count
+from ..estimators.base import BaseTree
+from ..estimators.class_row_weights import class_counts, class_row_weights
+from ..estimators.parameters import make_seeds
+from ..nodes import Nodes
+from ..settings import LabelledRows, Settings, Targets
+from ..tree import Tree
+from .bootstrap import Bootstrap
+
+_MAX_COUNTED_CLASSES = 16  # A count for each of more classes at each node would dwarf the tree.
+
+
+class Recipe(NamedTuple):
+    """All that decides a member, but for its seed and the cells."""
+
+    template: BaseTree  # Unfitted, with the members' parameters.
+    schema: Schema
+    bootstrap: Bootstrap
+    balances_samples: bool  # class_weight="balanced_subsample"
+
+    def targets_of(self, targets: Targets, seed: int) -> Targets:
+        """The forest's targets, with the weights that one member gives to the rows."""
+        if self.bootstrap.n_draws is None:
+            return targets
+        weight: np.ndarray | None = self.bootstrap.counts(seed)
+        if self.balances_samples:
+            classes = [np.arange(count) for count in targets.n_classes]
+            weight = apply_class_weight("balanced", classes, targets.y, weight)
+        return targets._replace(weight=weight)
+
+    @property
+    def has_user_weights(self) -> bool:
+        """Whether rows are weighted by more than the luck of the draw."""
+        return self.bootstrap.n_draws is None or self.bootstrap.weight is not None or self.balances_samples
+
+
+class Grown(NamedTuple):
+    """What differs from one member to the next. The last two are as in `Fitted`."""
+
+    tree: Tree
+    class_row_weights: np.ndarray | None
+    class_counts: np.ndarray | None
+
+
+def grow_members(
+    recipe: Recipe,
+    rows: LabelledRows,
+    seeds: Sequence[int],
+    targets_of: Callable[[Targets, int], Targets],
+    progress: Progress,
+) -> list[Grown]:
+    """For each seed, what the template grows with that `random_state` and the weights of `targets_of`."""
+    from .growing import grow_trees  # Loading a model to predict needs none of it.
+
+    template, schema = recipe.template, recipe.schema
+    y, n_classes, _ = rows.targets
+    weights_differ = np.full(n_classes[0] if n_classes else 1, np.nan)
+    counts_classes = recipe.has_user_weights and 0 < sum(n_classes) <= _MAX_COUNTED_CLASSES
+
+    def plan(seed: int) -> tuple[Targets, Settings]:
+        targets = targets_of(rows.targets, seed)
+        n_counted = len(y) if targets.weight is None else int(np.count_nonzero(targets.weight))
+        settings = template._settings(schema, n_counted, n_classes, y.shape[1], make_seeds(seed, True))
+        return targets, settings
+
+    def finish(targets: Targets, nodes: Nodes) -> Grown:
+        tree = template._apply_size_limits(template._new_tree(nodes, schema, n_classes))
+        row_weights = class_row_weights(targets) if recipe.bootstrap.n_draws is None else weights_differ
+        counts = None
+        # Counting takes a pass over the rows. Pure leaves need none, as they tell their own counts.
+        if counts_classes and row_weights is not None and _has_mixed_leaves(tree):
+            counts = class_counts(tree.nodes, rows._replace(targets=targets), None, row_weights, 1)
+        progress.advance(1)
+        return Grown(tree, row_weights, counts)
+
+    return grow_trees(rows.table, schema.n_levels, seeds, plan, finish, thread_count(template.n_jobs))
+
+
+def _has_mixed_leaves(tree: Tree) -> bool:
+    return bool(tree.impurity[tree.n_children == 0].any())
+
+
+def sibling_of(member: BaseTree, seed: int, grown: Grown) -> BaseTree:
+    """A fitted tree with the parameters, schema and classes of `member`. It is far quicker than a clone."""
+    own = {
+        "random_state": seed,
+        "tree_": grown.tree,
+        "_class_row_weights": grown.class_row_weights,
+        "_class_counts": grown.class_counts,
+    }
+    return with_attributes(type(member), vars(member) | own)
+
+
+def with_attributes(kind: type[BaseTree], attributes: dict[str, Any]) -> BaseTree:
+    member = object.__new__(kind)
+    vars(member).update(attributes)
+    return member
