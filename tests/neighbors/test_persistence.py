@@ -91,6 +91,8 @@ def test_damaged_state_is_refused(path, damage, data):
 )
 def test_models_survive_skops(name, layout, rng):
     model, X, y = getattr(nearwood, name)(), rng.random((40, 3)) / 2, rng.integers(3, size=40)
+    if hasattr(model, "n_estimators"):
+        model.set_params(n_estimators=2)
     if layout == "frame":
         days = pd.date_range("2020-01-01", periods=40)
         X = pd.DataFrame({"size": X[:, 0], "colour": np.array(["red", "blue", None])[y], "day": days})
