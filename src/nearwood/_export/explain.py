@@ -53,7 +53,7 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
     if isinstance(model, BaseTree):
         view = TreeView(model, feature_names, redact=False)  # The row is encoded by the model's own schema.
         steps, lines = tree_steps(view, table)
-        reasons, reason_lines = shapley_reasons(model, X, view.keys, view.is_named, n_reasons)
+        reasons, reason_lines = shapley_reasons(model, X, table, view.keys, view.is_named, n_reasons)
         lines += reason_lines
         is_weighted = view.is_weighted
     else:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data import Table
 from .._data.scalars import to_builtin
-from .._tree.shapley.api import shap_values
+from .._tree.shapley.api import cells_as_given, shap_values
 from .._tree.shapley.summaries import largest_first, predicted_slots
 from .formatting import cell_text, count_text, percent_text, printable, short_number_text
 
@@ -21,13 +22,14 @@ class Reason(NamedTuple):
 
 
 def shapley_reasons(
-    model: Any, X: Any, keys: Sequence[Any], is_named: bool, count: int
+    model: Any, X: Any, table: Table, keys: Sequence[Any], is_named: bool, count: int
 ) -> tuple[list[Reason], list[str]]:
     """Up to `count` reasons for each output of the only row of X, and lines that add up to its prediction."""
     if count == 0:
         return [], []
     found = shap_values(model, X, verbose=False)
     values = found.values.reshape(len(keys), -1)
+    cells = cells_as_given(model.schema_, table, X)[0]
     predicted = model.predict(X)
     is_classifier = bool(model._classes)
     slots = predicted_slots(model, predicted)[0].tolist()
@@ -48,7 +50,7 @@ def shapley_reasons(
         else:
             lines.append(f"Average prediction{where}: {short_number_text(base, 4)}")
         for column in largest_first(effects, min(count, np.count_nonzero(effects))).tolist():
-            value = to_builtin(found.data[0, column])
+            value = to_builtin(cells[column])
             if value is not None and model.schema_.columns[column].kind == "boolean":
                 value = model.schema_.columns[column].decode(value)
             reasons.append(Reason(keys[column], value, effects.item(column), output))

@@ -1,6 +1,5 @@
 import pickle
 import tracemalloc
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -164,10 +163,10 @@ def test_data_holds_the_cells_as_given():
     model = nw.DecisionTreeRegressor().fit(X, [1, 2, 3, 5])
     rows = X.assign(town=["Ayr", "Cork", None, "Bath"])
     expected = [
-        ["Ayr", date(2024, 1, 1), 1.5],
-        ["Cork", date(2024, 2, 1), 2.5],
-        [None, date(2024, 3, 1), 3.5],
-        ["Bath", None, 4.5],
+        ["Ayr", "2024-01-01", 1.5],
+        ["Cork", "2024-02-01", 2.5],
+        ["(missing)", "2024-03-01", 3.5],
+        ["Bath", "(missing)", 4.5],
     ]
     result = nw.shap_values(model, rows)
     assert (result.data.tolist(), result.feature_names) == (expected, ["town", "day", "size"])
@@ -175,6 +174,25 @@ def test_data_holds_the_cells_as_given():
     assert nw.shap_values(model, shuffled.to_dict("records")).data.tolist() == expected
     for row in shuffled.iloc[1], shuffled.iloc[1].to_dict(), [shuffled.iloc[1]]:
         assert nw.shap_values(model, row).data.tolist() == expected[1:2]
+
+
+def test_shap_draws_a_table_of_text_dates_and_missing_cells(rng):
+    shap = pytest.importorskip("shap")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    X, signal = mixed_table(rng, 60)
+    X["is_new"] = X["is_new"].astype("boolean").mask(X["size"].isna())
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(X["count"], "D")
+    model = nw.DecisionTreeRegressor().fit(X, signal)
+    explanation = shap.Explanation(**nw.shap_values(model, X)._asdict())
+    shap.plots.beeswarm(explanation, show=False)
+    for name in "colour", "is_new", "day":
+        shap.plots.scatter(explanation[:, name], color=explanation, show=False)
+    pyplot.figure()
+    axes = shap.plots.waterfall(explanation[int(X["colour"].isna().argmax())], show=False)
+    labels = [label.get_text() for each in axes.figure.axes for label in each.get_yticklabels()]
+    pyplot.close("all")
+    assert "(missing) = colour" in labels
 
 
 def test_progress_and_refusals(rng, capsys):

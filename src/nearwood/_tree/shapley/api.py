@@ -1,6 +1,7 @@
 """`shap_values`: a model's Shapley values for a table, in the shapes that the shap library plots."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class ShapValues(NamedTuple):
 
     values: np.ndarray  # (rows, columns), and a last axis for classes or for several outputs
     base_values: np.ndarray  # (rows,), with the same last axis: the mean prediction, by training weight
-    data: np.ndarray  # (rows, columns): the cells, as objects unless every column holds numbers
+    data: np.ndarray  # (rows, columns): the cells, as numbers or text; objects unless all are numbers
     feature_names: list[str]
 
 
@@ -45,7 +46,7 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None, verbose: bool 
     )
     if values.shape[2] == 1 and not model._classes:
         values, base_values = values[:, :, 0], base_values[:, 0]
-    return ShapValues(values, base_values, cells_as_given(schema, table, X), column_names(schema))
+    return ShapValues(values, base_values, cells_as_given(schema, table, X, _for_plots), column_names(schema))
 
 
 def column_names(schema: Schema) -> list[str]:
@@ -72,8 +73,10 @@ def trees_of(model: Any) -> list[Tree]:
     return model._checked_trees() if isinstance(model, BaseForest) else [model._fitted_tree()]
 
 
-def cells_as_given(schema: Schema, table: Table, X: Any) -> np.ndarray:
-    """The cells in the user's terms, for a plot's labels."""
+def cells_as_given(
+    schema: Schema, table: Table, X: Any, convert: Callable[[list[Any]], list[Any]] = list
+) -> np.ndarray:
+    """The cells in the user's terms. `convert` gets the distinct values of each non-numeric column."""
     if schema._numeric:
         return table.dense(order="F") if table.matrix is None or table.is_sparse else table.matrix
     cells = np.empty((table.n_rows, table.n_columns), object)
@@ -89,8 +92,15 @@ def cells_as_given(schema: Schema, table: Table, X: Any) -> np.ndarray:
             given = given or open_input(_series_as_dicts(X, table.n_rows))
             position = given.names.index(column.name) if column.name in (given.names or ()) else index
             codes, levels, _ = as_dictionary(read_column(given.dense_columns()[position]))
-        cells[:, index] = np.fromiter([*levels, None], object).take(codes)
+        cells[:, index] = np.fromiter(convert([*levels, None]), object).take(codes)
     return cells
+
+
+def _for_plots(levels: list[Any]) -> list[Any]:
+    """shap sorts a column's values, so they must be all numbers or all text."""
+    if all(isinstance(level, int | float | None) for level in levels):
+        return [np.nan if level is None else level for level in levels]
+    return ["(missing)" if level is None else str(level) for level in levels]
 
 
 def _series_as_dicts(X: Any, n_rows: int) -> Any:
