@@ -163,6 +163,7 @@ def compare(
 
 
 @app.command()
+@with_groups
 def show(
     model: SavedModel,
     format: Format = None,

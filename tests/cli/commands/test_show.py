@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import nearwood as nw
+from nearwood._runtime import progress
 
 X = pd.DataFrame({"day": [date(2020, 1, day) for day in range(1, 9)]})
 Y = [0] * 4 + [1] * 4
@@ -36,3 +37,13 @@ def test_columns_can_be_renamed(nearwood, refused):
     ]
     assert "mine_predict" in nearwood("show m --format c --name mine").out
     assert "--dialect does not apply to c" in refused("show m --format c --dialect sqlite")
+
+
+def test_compiling_is_announced(nearwood, monkeypatch):
+    def compile_something(*_):
+        with progress.compiling():
+            pass
+
+    monkeypatch.setattr(progress, "_notice_shown", False)
+    monkeypatch.setattr("nearwood._cli.commands.show.show", compile_something)
+    assert progress._COMPILING_NOTICE in nearwood("show m").err
