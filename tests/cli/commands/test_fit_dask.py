@@ -136,3 +136,19 @@ def test_a_scheduler_that_does_not_answer(refused, table, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "No Dask scheduler" in refused(f"fit rows --target grade -o m --scheduler {address}")
+
+
+@pytest.mark.parametrize("max_hashes", [1 << 21, 4000])
+def test_ids_are_judged_by_all_rows(nearwood, monkeypatch, max_hashes):
+    monkeypatch.setattr("nearwood._cli.io.readers._MAX_BATCH_ROWS", 400)
+    monkeypatch.setattr("nearwood._cli.commands.fit_dask._MAX_HASHES", max_hashes)
+    Path("months").mkdir()
+    place = np.arange(400)
+    for month in range(20):
+        row = 400 * month + place
+        columns = {"shop": [f"s{i}" for i in place], "shop_id": 7 * place, "place": place, "row": row + 1}
+        columns |= {"sale_id": 3 * row * bool(month), "ticket id": [f"t{i}" if month else None for i in row]}
+        pd.DataFrame(columns | {"y": place % 2}).to_parquet(f"months/{month}.parquet")
+    for limit in "", "--memory-limit 2MB":
+        nearwood(f"fit months --target y --pruning none --max-depth 1 {limit} -o m")
+        assert nw.load("m").schema_.names == ("shop", "shop_id", "place")

@@ -19,10 +19,10 @@ from ..._data.readers import NumericColumn, RawColumn
 from ..._runtime import work_clock
 from .. import console
 from ..io.column_matching import ReadSettings
-from ..io.columns import is_categorical, is_missing
+from ..io.columns import is_categorical, is_missing, is_text
 from ..io.datasets import expected_names, leave_out_empty, target_column
 from ..io.files import open_table
-from ..io.ids import leave_out_ids
+from ..io.ids import MIN_DISTINCT_SHARE, Counts, is_named_as_id, leave_out_ids
 from ..io.parquet import Fragment, ParquetReader, parquet_files
 from ..io.readers import Batch, batch_rows, with_simple_type
 from ..io.target import MAX_NUMBERED_CLASSES, read_target, refuse_class_per_row
@@ -33,6 +33,7 @@ from .fit import check_model_path, finish
 
 _SECONDS_TO_CONNECT = 10
 _PARTITION_BYTES, _MAX_PARTITION_BYTES = 1 << 26, 1 << 27
+_MAX_HASHES = 1 << 21  # to count distinct values by; the error is then about 0.1%
 
 
 class _TargetSummary(NamedTuple):
@@ -76,7 +77,8 @@ def fit(
             name for name in names if is_missing(sample[name]).all() and not len(_distinct(reader, name, 0))
         ]
         left_out = leave_out_empty(sample, empty)
-        left_out |= leave_out_ids(sample, declared.union(reader.require_all(columns.use)))
+        insisted = declared.union(reader.require_all(columns.use))
+        left_out |= leave_out_ids(sample, insisted, functools.partial(_count_all_rows, reader))
         estimator = defaults.configured(algorithm, summary.task, parameters)
         max_levels = estimator._whole_number_levels
         categorical = [_is_categorical(reader, name, cells, max_levels) for name, cells in sample.items()]
@@ -137,6 +139,39 @@ def _distinct(reader: ParquetReader, name: str, enough: int) -> pa.ChunkedArray:
         if len(found[0]) > enough:
             break
     return pa.chunked_array(found)
+
+
+def _count_all_rows(reader: ParquetReader, name: str, sample: RawColumn) -> Counts:
+    """The first rows may mislead: a file for each month holds each customer once."""
+    if isinstance(sample, NumericColumn):
+        if sample.kind == "number" and _numbers_rows(reader, name):
+            return Counts(reader.n_rows(), numbers_rows=True)
+        if sample.kind != "number" or not is_named_as_id(name):
+            return Counts(0)
+    # Of a long column, only the values whose hash is a multiple of `step` are counted.
+    step = -(-reader.n_rows() // _MAX_HASHES)
+    hashes, n_present, n_repeats = [], 0, 0
+    for cells in _present_cells(reader, name):
+        values = cells.unique().to_numpy(zero_copy_only=False)
+        n_present += len(cells)
+        n_repeats += len(cells) - len(values)
+        may_be_ids = is_text(cells) or (isinstance(sample, NumericColumn) and not np.any(values % 1))
+        if not may_be_ids or n_repeats > (1 - MIN_DISTINCT_SHARE) * reader.n_rows() + 1:
+            return Counts(0)
+        found = pd.util.hash_array(values, categorize=False)
+        hashes.append(found[found % step == 0])
+    return Counts(n_present, step * len(np.unique(np.concatenate(hashes))))
+
+
+def _numbers_rows(reader: ParquetReader, name: str) -> bool:
+    start = None
+    for batch in reader.batches([name]):
+        values = batch.columns[name].cast(pa.float64(), safe=False).to_numpy()
+        start = int(values[0] == 1) if start is None else start
+        if not np.array_equal(values, np.arange(start, start + len(values))):
+            return False
+        start += len(values)
+    return True
 
 
 def _is_categorical(reader: ParquetReader, name: str, sample: RawColumn, max_levels: int) -> bool:
