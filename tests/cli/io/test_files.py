@@ -173,3 +173,15 @@ OTHER_KINDS = {
 def test_other_kinds_are_refused_by_name(refused, kind):
     OTHER_KINDS[kind]("table")
     assert kind in refused("fit table --target last -o m")
+
+
+def test_nan_as_python_writes_it_in_json_lines():
+    rows = [[1.5, np.nan, "a"], [np.nan, '": NaN}', "b"], [2.0, ": NaN", "a"], [2.0, ": NaN", "a"]]
+    content = "".join(json.dumps(dict(zip("xty", row, strict=True))) + "\n" for row in rows)
+    assert read(content, name="t.jsonl")[1] == [[1.5, None, "a"], [None, '": NaN}', "b"], *rows[2:]]
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_a_named_index_is_not_the_last_column(save):
+    save(FRAME.set_index("mass"), "t")
+    assert read(None, name="t") == (NAMES, ROWS)

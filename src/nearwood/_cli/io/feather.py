@@ -6,7 +6,7 @@ from typing import IO
 import pyarrow as pa
 
 from ..options import FileOptions
-from .parquet import without_index
+from .parquet import column_names
 from .readers import TableReader, batch_rows
 
 MAGIC = b"ARROW1\0\0"
@@ -20,7 +20,7 @@ class FeatherReader(TableReader):
         else:
             source = pa.ipc.open_file(file if file.seekable() else file.read())
             self._batches = map(source.get_batch, range(source.num_record_batches))
-        super().__init__(label, options, without_index(source.schema.names))
+        super().__init__(label, options, column_names(source.schema))
 
     def _tables(self, names: Sequence[str]) -> Iterator[pa.Table]:
         size = batch_rows(len(names))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from typing import IO
 
 import pyarrow as pa
@@ -12,12 +13,15 @@ from ..options import FileOptions
 from .readers import InMemoryReader
 from .sniffing import MAX_LINE_LENGTH
 
+# Python writes a missing cell as NaN, even among strings. This quote can only be a key's end.
+_NAN = re.compile(r'"(?<![\\\s:,\[{]"): ?NaN\b')
+
 
 class JsonLinesReader(InMemoryReader):
     typed = False  # JSON has no dates, so they come as text.
 
     def __init__(self, label: str, options: FileOptions, text: IO[str]) -> None:
-        data = text.read().encode()
+        data = _NAN.sub('":null', text.read()).encode()
         try:
             table = _read(data, {})
         except pa.ArrowInvalid as error:
@@ -48,12 +52,9 @@ def _exact_type(column: pa.ChunkedArray) -> pa.DataType | None:
 def _explain(data: bytes, error: Exception) -> str:
     """Arrow does not say on which line it failed."""
     for number, line in enumerate(io.BytesIO(data), 1):
-        constants: list[str] = []
         try:
-            if line.strip() and not isinstance(json.loads(line, parse_constant=constants.append), dict):
+            if line.strip() and not isinstance(json.loads(line), dict):
                 return f"Line {number} is not an object."
         except ValueError as syntax_error:
             return f"Line {number} is not JSON: {getattr(syntax_error, 'msg', syntax_error)}."
-        if constants:
-            return f"Line {number} holds {constants[0]}, which JSON does not have. Write null instead."
     return f"{error}. Each key must hold one type, or null."

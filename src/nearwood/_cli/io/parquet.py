@@ -56,12 +56,12 @@ class ParquetReader(TableReader):
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             self._group_bytes.append([max(g.total_byte_size, 8 * g.num_rows * g.num_columns) for g in groups])
             self._n_rows += metadata.num_rows
-        self._schema = _unify(data, schemas)
+        self._schema = _unify(data, schemas).with_metadata(stored.metadata or {})
         self._files = [
             Fragment(path.absolute(), list(range(len(sizes))), partition)
             for path, sizes, partition in zip(files, self._group_bytes, partitions, strict=True)
         ]
-        super().__init__(data, options, without_index(self._schema.names))
+        super().__init__(data, options, column_names(self._schema))
         self.remarks += [console.count(len(files), "file")] * (len(files) > 1)
 
     def n_rows(self) -> int:
@@ -83,9 +83,11 @@ class ParquetReader(TableReader):
             yield from filter(len, file.tables(schema) if file.row_groups else ())
 
 
-def without_index(names: Sequence[str]) -> list[str]:
-    """pandas stores an index that has no name as a column."""
-    return [name for name in names if not name.startswith("__index_level_")]
+def column_names(schema: pa.Schema) -> list[str]:
+    """pandas stores its index last. One that has a name comes first, as in CSV; others are left out."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    return sorted(names, key=lambda name: name not in index)
 
 
 def parquet_files(data: str) -> list[Path]:
