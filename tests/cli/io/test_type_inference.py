@@ -84,7 +84,30 @@ def test_the_fast_numbers_are_the_slow_ones(rng, decimal, expects_point):
     for _ in range(500):
         cell = "".join(rng.choice(pieces, rng.integers(1, 4)))
         if fast := plain_numbers(pa.chunked_array([[cell]]), options):
-            (slow,) = parsing.numbers([options.word(cell) or ""], options)
+            (slow,) = parsing.numbers([options.word(cell) or ""], options, "x")
             assert np.isnan(fast.values[0]) if slow is None else fast.values[0] == slow, cell
             n_fast += 1
     assert n_fast > 50
+
+
+def test_a_late_change_of_day_and_month_is_refused(nearwood, refused, monkeypatch):
+    write("train.csv", "day,y\n" + "20/01/2024,winter\n20/07/2024,summer\n" * 3)
+    nearwood("fit train.csv --target y -o m")
+    for name, value in {"_HEAD_LENGTH": 1, "_BLOCK_LENGTH": 50, "_MIN_BLOCK_LENGTH_PER_COLUMN": 1}.items():
+        monkeypatch.setattr(f"nearwood._cli.io.csv.{name}", value)
+    write("new.csv", "day\n" + "07/01/2024\n" * 100 + "07/20/2024\n")
+    assert "--date-format %m/%d/%Y" in refused("predict m new.csv")
+    assert set(nearwood("predict m new.csv --date-format %m/%d/%Y").out.split()[1:]) == {"summer"}
+
+
+def test_a_model_of_the_first_release_finds_its_renamed_column(nearwood):
+    model = nw.DecisionTreeClassifier().fit({"t": [0, 0], "T_1": [0, 1]}, ["a", "b"])
+    nw.save(model, "m", metadata={"command": {"target": "y", "file_columns": ["t", "T_1", "y"]}})
+    pq.write_table(pa.table({"T": [1, 0], "t": [0, 1]}), "new.parquet")
+    assert nearwood("predict m new.parquet").out.split() == ["y", "b", "a"]
+
+
+def test_times_as_excel_and_bigquery_write_them():
+    assert read("at,y\n" + "1:30 PM,a\n9:00 AM,b\n" * 3)[1][0][0] == timedelta(hours=13.5)
+    in_utc = "at,y\n" + "2024-01-02 10:00:00 UTC,a\n2024-01-03 11:00:00.5 UTC,b\n" * 3
+    assert read(in_utc) == read(in_utc.replace(" UTC", "+00:00"))

@@ -104,10 +104,20 @@ class Matcher:
             return reader.names[:n_columns]
         if not reader.has_header:
             self._name_by_position()
-        if absent := [name for name in self._wanted if reader.find(name) is None]:
+        names = list(map(self._in_file, self._wanted))
+        if absent := [name for name in names if reader.find(name) is None]:
             hint = console.suggestion(absent[0], set(reader.names) - set(self._wanted))
             raise ValueError(f"{reader.label} lacks {console.listing(absent)}, which the model needs.{hint}")
-        return list(map(reader.require, self._wanted))
+        return list(map(reader.require, names))
+
+    def _in_file(self, name: str) -> str:
+        """Release 0.1.0 saved Parquet's columns t and T as t and T_1."""
+        stem, _, number = name.rpartition("_")
+        if not number.isdigit() or self.reader.find(name) or stem not in self.reader.names:
+            return name
+        trained = self._settings.file_columns
+        was_renamed = stem not in trained and stem.lower() in map(str.lower, trained)
+        return stem if was_renamed else name
 
     def _may_have(self, n_columns: int) -> bool:
         """A last column that is blank so far may be a stray separator, or may fill later."""

@@ -1,7 +1,6 @@
 """Columns on their way from a reader to an estimator."""
 
-import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,8 @@ class TextColumn:
     """A column of text as its distinct tidy `words`. Missing cells have no word."""
 
     def __init__(self, cells: pa.ChunkedArray, reader: TableReader, name: str, first_row: int = 0) -> None:
-        self.reader, self.name, self._first_row = reader, name, first_row
+        self.reader, self.name, self.first_row = reader, name, first_row
+        self.label = f"Column {name!r} of {reader.label}"
         encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
         self._codes, self._written = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
         self._tidy = self._written if reader.typed else list(map(reader.parse_options.word, self._written))
@@ -57,18 +57,11 @@ class TextColumn:
         return np.flatnonzero(np.array([*(word in wanted for word in self._tidy), False]).take(self._codes))
 
     def refusal(self, word: str, holds: str, way_out: str = "") -> ValueError:
-        row = self._first_row + self.rows_with([word])[0] + 1
+        row = self.first_row + self.rows_with([word])[0] + 1
         return ValueError(
-            f"Column {self.name!r} of {self.reader.label} should hold {holds}, but data row {row:,} holds "
+            f"{self.label} should hold {holds}, but data row {row:,} holds "
             f"{word!r}. Mend it, or use --missing {word!r} to count it as missing{way_out}."
         )
-
-    @contextlib.contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except parsing.Ambiguous as doubt:
-            raise ValueError(f"Column {self.name!r} of {self.reader.label} {doubt}") from None
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:

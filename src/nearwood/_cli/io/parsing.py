@@ -21,20 +21,19 @@ _TO_ASCII = _FULL_WIDTH | str.maketrans("\u2212\u202f\u2009\u2019", "-  '")
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d?\d?([{other} ']\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")
 }
-_WITH_UNIT = re.compile(r"([$€£¥] ?)?([+\-\u2212]?\d(?:[\d., ]*\d)?)( ?(?:[^\W\d]|[%°$€£¥℃/]){1,8})?")
+_WITH_UNIT = re.compile(
+    r"(?P<sign>[-(]?)(?P<currency>[$€£¥] ?|)(?P<amount>[+\-\u2212]?\d(?:[\d., ]*\d)?)"
+    r"(?P<unit> ?(?:[^\W\d]|[%°$€£¥℃/]){1,8}|)(?P<bracket>\)?)"
+)
 
 _DATE_START = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}")
-_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( [AP]M)?")
 _DAYS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?: +(\d\d?:\d\d.*))?", re.S)
 _FIRST_DOUBTFUL_YEAR = 2040  # `strptime` reads 40 to 68 as the future, but they are likelier years of birth.
-
-
-class Ambiguous(ValueError):
-    """A value can be read in two ways. The message continues the words "Column x"."""
 
 
 @dataclass
@@ -102,7 +101,7 @@ def number(word: str, mark: str) -> float | None:
 def is_value(word: str, with_unit: bool = True) -> bool:
     """Whether this is written as a number, a quantity or a date, and so is unlikely to be a name."""
     if with_unit and (quantity := _WITH_UNIT.fullmatch(word)) and not word.isalnum():
-        word = quantity[2]
+        word = _bare_amount(quantity)
     return number(word, ".") is not None or number(word, ",") is not None or bool(_DATE_START.match(word))
 
 
@@ -113,8 +112,8 @@ def decimal_mark(words: Iterable[str]) -> str | None:
     return "." if votes > 0 else "," if votes < 0 else None
 
 
-def numbers(words: Sequence[str], options: ParseOptions) -> list[float | None]:
-    """One column's words as numbers, None for those that are not."""
+def numbers(words: Sequence[str], options: ParseOptions, column: str) -> list[float | None]:
+    """One column's words as numbers, None for those that are not. `column` starts any error's message."""
     mark = options.decimal or ("." if options.expects_point and not any("," in w for w in words) else None)
     if mark:
         usual = [number(word, mark) for word in words]
@@ -127,8 +126,8 @@ def numbers(words: Sequence[str], options: ParseOptions) -> list[float | None]:
         return usual
     for word, one, other in zip(words, point, comma, strict=True):
         if one != other and one is not None and other is not None and 2 * point.count(None) <= len(words):
-            raise Ambiguous(
-                f"holds {word!r}, which may be {one:g} or {other:g}. Use --decimal . or --decimal ,"
+            raise ValueError(
+                f"{column} holds {word!r}, which may be {one:g} or {other:g}. Use --decimal . or --decimal ,"
             )
     return point
 
@@ -136,13 +135,20 @@ def numbers(words: Sequence[str], options: ParseOptions) -> list[float | None]:
 def without_unit(words: Sequence[str]) -> tuple[list[str], str] | None:
     """The numbers in "5 kg", "7 kg" and their unit, if most words are like that and share one."""
     matches = list(map(_WITH_UNIT.fullmatch, words))
-    units = [((match[1] or "") + (match[3] or "")).strip() for match in matches if match]
+    units = [(match["currency"] + match["unit"]).strip() for match in matches if match]
     if 2 * len(units) < len(words) or len(set(units)) != 1 or not units[0]:
         return None
-    return [match[2] if match else word for match, word in zip(matches, words, strict=True)], units[0]
+    return [_bare_amount(m) if m else word for m, word in zip(matches, words, strict=True)], units[0]
 
 
-def dates(words: Sequence[str], options: ParseOptions, known: str | None) -> tuple[list[Any], str | None]:
+def _bare_amount(quantity: re.Match[str]) -> str:
+    """Spreadsheets put the sign outside the currency: -$5 is -5, and ($5) is (5)."""
+    return "".join(quantity.group("sign", "amount", "bracket"))
+
+
+def dates(
+    words: Sequence[str], options: ParseOptions, column: str, known: str | None = None
+) -> tuple[list[Any], str | None]:
     """One column's words as dates or times of day, None for others; and the order of day and month.
 
     `known` is the order that this column had before. It settles words that fit two.
@@ -153,7 +159,7 @@ def dates(words: Sequence[str], options: ParseOptions, known: str | None) -> tup
         has_clock = re.search("%[HIM]", pattern)
         given = [_strptime(word, pattern) for word in words] if has_clock else _moments(words, pattern)
         if any(given):
-            return _in_century(given, pattern, options), next(filter(pattern.startswith, _DAYS), None)
+            return _in_century(given, pattern, options, column), next(filter(pattern.startswith, _DAYS), None)
     dated = [word if _DATE_START.match(word) else "" for word in words]
     if 2 * dated.count("") > len(words):
         return [None] * len(words), None
@@ -166,22 +172,22 @@ def dates(words: Sequence[str], options: ParseOptions, known: str | None) -> tup
     best = [known] if known is not None and known in best else best
     for word, one, other in zip(words, readings[best[0]], readings[best[-1]], strict=True):
         if one != other and 2 * fewest <= len(words):
-            raise Ambiguous(
-                f"holds dates such as {word!r} that do not show whether day or month comes first. "
+            raise ValueError(
+                f"{column} holds dates such as {word!r} that do not show whether day or month comes first. "
                 f"Use --date-format {best[0]} or --date-format {best[-1]}"
             )
-    return _in_century(readings[best[0]], best[0], options), best[0] if len(best) == 1 else None
+    return _in_century(readings[best[0]], best[0], options, column), best[0] if len(best) == 1 else None
 
 
-def _in_century(moments: list[Any], pattern: str, options: ParseOptions) -> list[Any]:
+def _in_century(moments: list[Any], pattern: str, options: ParseOptions, column: str) -> list[Any]:
     if "%y" not in pattern:
         return moments
     if first := options.said.first_year:
         return [moment and moment.replace(year=first + (moment.year - first) % 100) for moment in moments]
     if (year := max((moment.year for moment in moments if moment), default=0)) >= _FIRST_DOUBTFUL_YEAR:
-        raise Ambiguous(
-            f"holds the year {year % 100}, which may be {year - 100} or {year}. Use --first-year to say "
-            "where the century of two-digit years starts: --first-year 1930 means 1930 to 2029."
+        raise ValueError(
+            f"{column} holds the year {year % 100}, which may be {year - 100} or {year}. Use --first-year "
+            "to say where the century of two-digit years starts: --first-year 1930 means 1930 to 2029."
         )
     return moments
 
@@ -197,7 +203,7 @@ def _clock(word: str) -> time | None:
     if word[-2:].upper() in ("AM", "PM"):
         moment = _strptime(word, "%I:%M %p") or _strptime(word, "%I:%M:%S %p")
     else:
-        moment = parse_text(f"1970-01-01T{'0' * (word[1] == ':')}{word}")
+        moment = parse_text(f"1970-01-01T{'0' * (word[1] == ':')}{word.replace(' UTC', 'Z')}")
     return moment.timetz() if isinstance(moment, datetime) else None
 
 

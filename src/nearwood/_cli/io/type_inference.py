@@ -52,9 +52,8 @@ def infer_column(
         return numbers
     text = TextColumn(cells, reader, name)
     if may_hold_values and text.words:
-        with text.named_in_errors():
-            if found := _as_booleans(text) or _as_numbers(text) or _as_dates(text):
-                return found
+        if found := _as_booleans(text) or _as_numbers(text) or _as_dates(text):
+            return found
         _note_doubtful_words(text)
     if categorical and not reader.typed and all(map(_WHOLE_CODE.fullmatch, text.words)):
         codes = [int(re.split("[.,]", word)[0]) for word in text.words]
@@ -77,13 +76,13 @@ def _as_numbers(text: TextColumn) -> RawColumn | None:
         if len({len(word) for word in text.words if word.isdigit()}) == 1:
             console.note(f"Column {text.name!r} has leading zeros, so it holds categories.")
             return None
-    values = parsing.numbers(text.words, options)
+    values = parsing.numbers(text.words, options, text.label)
     long = {value for value in values if value is not None and abs(value) >= MAX_EXACT_INT}
     if len({float(value) for value in long}) < len(long):
         console.note(f"Column {text.name!r} has more digits than a float keeps, so it holds categories.")
         return None
     if values.count(None) == len(values) and (split := parsing.without_unit(text.words)):
-        values = parsing.numbers(split[0], options)
+        values = parsing.numbers(split[0], options, text.label)
         if not _are_quantities(values):
             return None
         options.styles[text.name] = split[1]
@@ -97,7 +96,7 @@ def _are_quantities(values: Sequence[float | None]) -> bool:
 
 
 def _as_dates(text: TextColumn) -> RawColumn | None:
-    values, order = parsing.dates(text.words, text.reader.parse_options, None)
+    values, order = parsing.dates(text.words, text.reader.parse_options, text.label)
     if not _accept(text, values, "dates", len(values) - values.count(None) > 2):
         return None
     if order:
@@ -148,18 +147,30 @@ def cast_to_schema(
         known: dict[str, Any] = {} if reader.typed else dict.fromkeys(options.missing)
         known |= {parsing.tidy(str(category)): category for category in column.categories or ()}
         return text.holding([known.get(word, word) for word in text.words], set(column.categories or ()))
-    with text.named_in_errors():
-        if is_numeric:
-            pairs = zip(text.words, parsing.numbers(_in_known_unit(text, key), options), strict=True)
-            values = [parsing.boolean(word) if value is None else value for word, value in pairs]
-            holds = "true or false" if kinds == {"boolean"} else "numbers"
-        else:
-            values, order = parsing.dates(text.words, options, options.styles.get(key))
-            options.styles |= {key: order} if order else {}
-            holds = "dates" if "datetime" in kinds else "times"
+    if is_numeric:
+        pairs = zip(text.words, parsing.numbers(_in_known_unit(text, key), options, text.label), strict=True)
+        values = [parsing.boolean(word) if value is None else value for word, value in pairs]
+        holds = "true or false" if kinds == {"boolean"} else "numbers"
+    else:
+        values = _in_known_order(text, key)
+        holds = "dates" if "datetime" in kinds else "times"
     if unparsed := text.unparsed(values):
         raise text.refusal(unparsed[0], holds, ", or --date-format" * (holds == "dates"))
     return text.numbers(values) if is_numeric else text.holding(values)
+
+
+def _in_known_order(text: TextColumn, key: str) -> list[Any]:
+    """The words as dates. The file's first batch may show another order than the training file's."""
+    options = text.reader.parse_options
+    values, order = parsing.dates(text.words, options, text.label, known := options.styles.get(key))
+    is_swapped = known and order and {known[:5], order[:5]} in ({"%d/%m", "%m/%d"}, {"%d-%m", "%m-%d"})
+    if text.first_row and is_swapped and not options.said.date_format:
+        raise ValueError(
+            f"{text.label} has dates as {order} after data row {text.first_row:,}, but the rows before were "
+            f"read as {known}. Use --date-format {order} if all are like that."
+        )
+    options.styles |= {key: order} if order else {}
+    return values
 
 
 def _in_known_unit(text: TextColumn, key: str) -> list[str]:
