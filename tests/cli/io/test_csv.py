@@ -13,6 +13,7 @@ import pytest
 from cli_helpers import read
 
 from nearwood._cli.io.datasets import read_training
+from nearwood._cli.io.files import open_table
 from nearwood._cli.options import ColumnOptions, FileOptions
 from nearwood._data import fit_schema
 
@@ -46,6 +47,8 @@ SAME = {
     "accountants' minus": text(mass=lambda x: f"({-x})" if x < 0 else str(x)),
     "units": text(mass=lambda x: f"{x} kg"),
     "currency and a dash": text(mass=lambda x: f"${x}", missing="-"),
+    "a minus before the currency": text(mass=lambda x: f"-${-x}" if x < 0 else f"${x}"),
+    "currency in brackets": text(mass=lambda x: f"(${-x})" if x < 0 else f"${x}"),
     "tabs": text("\t"),
     "aligned": text("   ", missing="?").replace("São Paulo", '"São Paulo"'),
     "padded": text(" , ", missing="NA"),
@@ -113,6 +116,15 @@ def test_one_leading_zero_does_not_make_codes():
 
 REFUSED = {
     "extra field": (text(rows=ROWS * 5) + "1,001,Oslo,2024-01-01,True,no,7\n", "Line 62 .* has 7 fields"),
+    "a comma that pushes out an empty last cell": (
+        "x,name,y\n" + "1,Ann,a\n" * 9 + "2,Lee, Bo,\n3,Ann,b\n",
+        "Line 11 .* has 4 fields",
+    ),
+    "joined files": (CLEAN + CLEAN, "Line 14 .* repeats the header"),
+    "joined files of words": (
+        "hue,y\n" + "red,a\nblue,b\n" * 20_000 + "\ufeffhue,y\nred,a\n",
+        "Line 40002 .* repeats the header",
+    ),
     "short row": (CLEAN + "1,001\n", "Line 14 .* has 2 fields"),
     "open quote": (CLEAN + '1,001,"Oslo,2024-01-01,True,no\n', "Line 14 .* quote"),
     "text after a quote": (CLEAN.replace("Oslo", '"Os"lo', 1), "Line 3 .* quote"),
@@ -194,6 +206,38 @@ def test_blocks_may_end_anywhere(monkeypatch, rng, line_end):
     assert read(content + 'saved "today' + line_end * 2, footer=1)[1] == rows
     with pytest.raises(ValueError, match=f"Line {len(content.splitlines()) + 1} .* has 2 fields"):
         read(content + "1,2" + line_end)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", "§", " "])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_no_way_of_separating_fields_changes_a_cell(monkeypatch, rng, separator, line_end):
+    for name, value in {"_HEAD_LENGTH": 1, "_BLOCK_LENGTH": 50, "_MIN_BLOCK_LENGTH_PER_COLUMN": 1}.items():
+        monkeypatch.setattr(f"nearwood._cli.io.csv.{name}", value)
+
+    def written(cell):
+        is_plain = cell.strip() and cell.strip()[0] != '"' and not set(cell) & {separator, "\n"}
+        if is_plain and rng.random() < 0.7:
+            return cell
+        return " " * rng.choice([0, 0, 2]) + '"' + cell.replace('"', '""') + '"' + " " * rng.choice([0, 0, 1])
+
+    pieces = ["a", "é", "NA", '"', " ", ",", "\n", separator]
+    rows = [["1", "2", "3"]] * 60
+    rows += [
+        ["".join(rng.choice(pieces, rng.integers(5))), "NA", "".join(rng.choice(pieces, i % 5))]
+        for i in range(300)
+    ]
+    lines = [separator.join(map(written, row)) + line_end for row in [list("xty"), *rows]]
+    lines[100:100] = [line_end, separator * 2 + line_end, separator * 5 + line_end] * 20
+    Path("data.csv").write_bytes("".join(lines).encode())
+    with open_table("data.csv", FileOptions(separator=separator)) as reader:
+        columns = reader.read(reader.names, reader.names).verbatim.values()
+    assert [list(row) for row in zip(*(cells.to_pylist() for cells in columns), strict=True)] == rows
+
+
+@pytest.mark.parametrize("separator", ["   ", ", "])
+def test_a_bare_na_is_missing_beside_a_quoted_one(separator):
+    content = "x,region,y\n" + '1,"NA",a\n2,"EU",b\n3,NA,a\n' * 3
+    assert [row[1] for row in read(content.replace(",", separator))[1][:3]] == ["NA", "EU", None]
 
 
 def test_an_over_long_line_is_refused_as_that():

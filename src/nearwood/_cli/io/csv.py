@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -12,15 +13,19 @@ import pyarrow.csv
 from ..._runtime import thread_count
 from .. import console
 from ..options import FileOptions
-from .parsing import MISSING, decimal_mark
+from .parsing import MISSING, decimal_mark, tidy
 from .prefetch import map_ahead
 from .readers import Batch, TableReader
-from .sniffing import MAX_LINE_LENGTH, SPACES, Layout, find_layout, fits, is_blank, split_rows, used_width
+from .sniffing import MAX_LINE_LENGTH, PADDING, SPACES, find_layout, fits, is_blank, split_rows, used_width
+
+Cells = list[pa.ChunkedArray]  # the columns of one block
 
 _HEAD_LENGTH, _HEAD_LINES = 1 << 17, 50  # The layout is judged by at least this many characters and lines.
 _BLOCK_LENGTH = 1 << 22
 _MIN_BLOCK_LENGTH_PER_COLUMN = 2000  # Each column of each block costs some calls, however few its rows.
 _TOTALS = re.compile(r'[\s,;|"]*((grand )?totals?|sum|summe|合计|总计):?"?(\s*[,;\t|]|\s\s)', re.I)
+_QUOTED = '"[^"]*(?:""[^"]*)*"'
+_END_OF_FIELD = "\x1f"  # ASCII's unit separator
 
 
 class CsvReader(TableReader):
@@ -58,16 +63,14 @@ class CsvReader(TableReader):
     def batches(self, names: Sequence[str], verbatim: Sequence[str] = ()) -> Iterator[Batch]:
         position = {name: index for index, name in enumerate(self.names)}
 
-        def parse(block: tuple[int, str]) -> tuple[list[pa.ChunkedArray], list[pa.ChunkedArray], int]:
-            cells, n_empty_rows = self._parse(*block, self._null_words)
-            words_lost = cells and any(cells[position[name]].null_count for name in verbatim)
-            return cells, self._parse(*block, [])[0] if words_lost else cells, n_empty_rows
+        def parse(block: tuple[int, str]) -> tuple[Cells, Cells, int]:
+            return self._cells(*block, [position[name] for name in verbatim])
 
         for cells, as_written, n_empty_rows in map_ahead(parse, self._blocks(), thread_count(None)):
             self._n_empty_rows += n_empty_rows
             while self.n_blank_columns and _holds_text(cells[-self.n_blank_columns :]):
                 self.n_blank_columns -= 1
-            if cells and len(cells[0]):
+            if len(cells[0]):
                 columns = {name: cells[position[name]] for name in names}
                 yield Batch(columns, {name: as_written[position[name]] for name in verbatim})
         if self._n_empty_rows:
@@ -88,8 +91,8 @@ class CsvReader(TableReader):
             following = self._text.read(length) + self._read_line()
             if is_last := len(following) < length:
                 text = self._without_footer(text + following)
-            end = self._end_of_rows(text)
-            yield n_lines, text[:end]
+            if end := _end_of_rows(text, self._layout.separator):
+                yield n_lines, text[:end]
             n_lines += text.count("\n", 0, end)
             if "\r" in text:
                 n_lines += text.count("\r", 0, end) - text.count("\r\n", 0, end)
@@ -99,13 +102,6 @@ class CsvReader(TableReader):
                     f'quotes, write "". No row may be longer than {MAX_LINE_LENGTH:,} characters.'
                 )
             text = text[end:] + following
-
-    def _end_of_rows(self, text: str) -> int:
-        """Where the last row ends whose quotes are all closed."""
-        rows = _rows_pattern(self._layout.separator, padding=" *")
-        if self._layout.separator == SPACES or '"' not in text or _matches(f"^{rows}$", text.encode()):
-            return len(text)
-        return re.match(rows, text).end()  # type: ignore[union-attr]
 
     def _without_footer(self, text: str) -> str:
         lines = list(io.StringIO(text, newline=""))
@@ -119,34 +115,74 @@ class CsvReader(TableReader):
         self._n_empty_rows += sum(self._layout.separator in line and is_blank([line]) for line in lines[end:])
         return "".join(lines[:end]).rstrip("\r\n") + "\n" * bool(end)
 
-    def _parse(self, n_lines: int, text: str, null_words: list[str]) -> tuple[list[pa.ChunkedArray], int]:
-        """The block's columns, and how many empty rows it had. A null word in quotes stays text."""
-        width, separator, data = len(self.names), self._layout.separator, text.encode()
-        n_empty_rows = 0
-        if width > 1 and _may_have_empty_rows(data, separator):
-            lines, kept = list(io.StringIO(text, newline="")), []
-            for row in split_rows(lines, separator):
-                n_empty_rows += len(row.cells) > 1 and is_blank(row.cells)
-                kept += [] if is_blank(row.cells) else lines[row.line : row.next_line]
-            data = "".join(kept).encode()
-        columns = _parse_standard(data, self._layout, null_words)
-        if columns and not _holds_text(columns[width:]):
-            return columns[:width], n_empty_rows
-        rows = []
-        for line, _, cells in split_rows(io.StringIO(text, newline=""), separator):
-            if is_blank(cells) and width > 1:
-                continue
-            if fits(cells := cells or [""], width):
-                rows.append(cells[:width])
-            else:
+    def _cells(self, n_lines: int, text: str, verbatim: list[int]) -> tuple[Cells, Cells, int]:
+        """A block's columns, the same with the `verbatim` ones as written, and its number of empty rows."""
+        layout, width = self._layout, len(self.names)
+        try:
+            cells, n_skipped = _parse(text, layout.separator, layout.n_fields, self._null_words)
+        except pa.ArrowInvalid:
+            self._refuse_bad_row(n_lines, text)
+            raise
+        if _holds_text(cells[width:]) or len(_rows_of(layout.header, cells)):
+            self._refuse_bad_row(n_lines, text)
+        empty_row = [""] * width if width > 1 else []
+        as_written = cells
+        if any(cells[index].null_count for index in verbatim) or len(_rows_of(empty_row, cells)):
+            as_written, _ = _parse(text, layout.separator, layout.n_fields, [])  # A row of NAs is not empty.
+        if len(empty := _rows_of(empty_row, as_written)):
+            kept = np.delete(np.arange(len(cells[0])), empty)
+            cells, as_written = ([column.take(kept) for column in part] for part in (cells, as_written))
+        return cells[:width], as_written[:width], n_skipped + len(empty)
+
+    def _refuse_bad_row(self, n_lines: int, text: str) -> None:
+        """Arrow does not count lines, so the row is looked for again."""
+        width, n_fields = len(self.names), self._layout.n_fields
+        for line, _, cells in split_rows(io.StringIO(text, newline=""), self._layout.separator):
+            place = f"Line {n_lines + line + 1} of {self.label}"
+            if self._layout.header and list(map(tidy, cells[:width])) == self._layout.header:
+                raise ValueError(f"{place} repeats the header, as where files were joined. Remove it.")
+            if not is_blank(cells) and not (len(cells) == n_fields and fits(cells, width)):
                 raise ValueError(
-                    f"Line {n_lines + line + 1} of {self.label} has {console.count(len(cells), 'field')}, "
-                    f"but the table has {width}. Mend it (a value that holds the separator needs quotes), "
-                    "or use --footer for closing lines."
+                    f"{place} has {console.count(len(cells), 'field')}, but the table has "
+                    f"{width if len(cells) == n_fields else n_fields}. Mend it (a value that holds the "
+                    "separator needs quotes), or use --footer for closing lines."
                 )
-        unquoted = pa.array([word for word in null_words if f'"{word}"' not in text], pa.string())
-        columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*rows, strict=True)]
-        return [pc.if_else(pc.is_in(cells, unquoted), None, cells) for cells in columns], n_empty_rows
+
+
+def _parse(text: str, separator: str, n_fields: int, null_words: list[str]) -> tuple[Cells, int]:
+    """Rows as columns of text, and how many short empty rows were skipped. A quoted word is never null."""
+    whole, delimiter, n_columns = pa.array([text], pa.large_string()), separator, n_fields
+    if substitution := _plain_separators(text, separator):
+        whole = pc.replace_substring_regex(whole, *substitution)
+        delimiter, n_columns = _END_OF_FIELD, n_fields + 1
+    data, names = whole[0].as_buffer(), list(map(str, range(n_columns)))
+    skipped = []
+
+    def skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
+        skipped.append(row.number)
+        return "error" if row.text.strip(f'{PADDING}"{delimiter}') else "skip"
+
+    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
+    parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
+    parsing.ignore_empty_lines, parsing.invalid_row_handler = n_fields > 1, skip_if_empty
+    as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    as_text.null_values, as_text.strings_can_be_null = null_words, True
+    as_text.quoted_strings_can_be_null = False
+    return pyarrow.csv.read_csv(data, reading, parsing, as_text).columns[:n_fields], len(skipped)
+
+
+def _plain_separators(text: str, separator: str) -> tuple[str, str] | None:
+    """Arrow needs one byte between fields. If there are more, a substitution that ends each with one.
+
+    Each match is one whole field, so nothing inside a cell can change: `a, "b, c"` becomes `a|"b, c"|`.
+    """
+    if separator == SPACES:
+        return rf"[ \t]*({_QUOTED}|[^ \t\r\n]+)[ \t]*", rf"\1{_END_OF_FIELD}"
+    mark = re.escape(separator)
+    padded_quote = rf'(^|[{mark}\r\n]) +"|" +[{mark}\r\n]'
+    if not separator.isascii() or ('"' in text and _matches(padded_quote, text)):
+        return rf"(?: *({_QUOTED}) *|([^{mark}\r\n]*))(?:{mark}|([\r\n]+))", rf"\1\2{_END_OF_FIELD}\3"
+    return None
 
 
 def _end_of_data(lines: list[str], footer: int) -> int:
@@ -155,45 +191,30 @@ def _end_of_data(lines: list[str], footer: int) -> int:
     return filled[-footer - 1] + 1 if len(filled) > footer else 0
 
 
-def _rows_pattern(separator: str, padding: str) -> str:
-    """A regular expression for any number of rows. `padding` may stand around a field's quotes."""
-    separator = re.escape(separator)
-    field = rf'(?:{padding}"[^"]*(?:""[^"]*)*"{padding}| *(?:[^ "{separator}\r\n][^{separator}\r\n]*)?)'
-    return rf"(?:{field}(?:{separator}{field})*[\r\n])*"
+def _end_of_rows(text: str, separator: str) -> int:
+    """Where the last row ends whose quotes are all closed. Arrow would read on past a stray quote."""
+    marks, padding = (r" \t", "") if separator == SPACES else (re.escape(separator), " *")
+    field = rf'{padding}(?:{_QUOTED}{padding}|[^ "{marks}\r\n][^{marks}\r\n]*)?'
+    rows = rf"(?:{field}(?:[{marks}]{field})*[\r\n])*"
+    if '"' not in text or _matches(f"^{rows}$", text):
+        return len(text)
+    return re.match(rows, text).end()  # type: ignore[union-attr]
 
 
-def _parse_standard(data: bytes, layout: Layout, null_words: list[str]) -> list[pa.ChunkedArray] | None:
-    """Arrow is fast, but has no aligned columns, ragged rows, or spaces around quotes."""
-    separator, names = layout.separator, list(map(str, range(layout.n_fields)))
-    if separator == SPACES or not separator.isascii():
-        return None
-    if b'"' in data and not _matches(f"^{_rows_pattern(separator, padding='')}$", data):
-        return None
-    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=separator, newlines_in_values=True, ignore_empty_lines=len(names) > 1
-    )
-    as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
-    as_text.null_values, as_text.strings_can_be_null = null_words, True
-    as_text.quoted_strings_can_be_null = False
-    try:
-        return pyarrow.csv.read_csv(pa.py_buffer(data), reading, parsing, as_text).columns
-    except pa.ArrowInvalid:
-        return None
-
-
-def _may_have_empty_rows(data: bytes, separator: str) -> bool:
-    """A pattern that starts with one known byte is found far faster than one that starts with a choice."""
-    empty_row = rf'[ \t,"{re.escape(separator)}]+[\r\n]'
-    return any(_matches(start + empty_row, data) for start in ("^", "\n", "\r"))
-
-
-def _matches(pattern: str, data: bytes) -> bool:
+def _matches(pattern: str, text: str) -> bool:
     """`re.search`, but many times faster, and without holding up other threads."""
-    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
-    uncopied = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
-    return bool(pc.match_substring_regex(uncopied, pattern)[0].as_py())
+    return bool(pc.match_substring_regex(text, pattern).as_py())
 
 
-def _holds_text(columns: Sequence[pa.ChunkedArray]) -> bool:
+def _rows_of(words: list[str], cells: Cells) -> np.ndarray:
+    """The rows that hold these words, where null counts as "". No words match no rows."""
+    rows = np.arange(len(cells[0]) if words else 0)
+    for word, column in zip(words, cells, strict=False):
+        if not len(rows):
+            break
+        rows = rows[pc.equal(pc.utf8_trim(column.take(rows), PADDING), word).fill_null(not word).to_numpy()]
+    return rows
+
+
+def _holds_text(columns: Cells) -> bool:
     return any(used_width(column.unique().drop_null().to_pylist()) for column in columns)

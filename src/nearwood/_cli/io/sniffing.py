@@ -12,6 +12,7 @@ from .parsing import MISSING, is_value, simplified, tidy
 
 MAX_LINE_LENGTH = 1 << 24
 SPACES = " "  # runs of spaces and tabs
+PADDING = " \t\r\n,;\0\x1a\ufeff"  # Spreadsheets pad any row with separators, and some programs pad the file.
 
 _NO_SEPARATOR = "\x1f"
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space"}
@@ -30,6 +31,7 @@ class Layout(NamedTuple):
     separator: str
     names: list[str]
     has_header: bool
+    header: list[str]  # as written; empty if a row of data might look the same
     n_fields: int  # on most lines; any beyond the names must be empty
     n_blank_columns: int  # without a name, at the right edge, and empty in the sample
     first_line: int  # of the data
@@ -48,8 +50,7 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def is_blank(cells: Sequence[str]) -> bool:
-    """Spreadsheets pad any row with separators, and some programs pad the file."""
-    return not any(cell.strip(" \t\r\n,;\0\x1a") for cell in cells)
+    return not any(cell.strip(PADDING) for cell in cells)
 
 
 def used_width(cells: Sequence[str]) -> int:
@@ -84,6 +85,9 @@ def find_layout(
             f"{label} has {len(first.cells)} field(s) on line {first.line + 1}, but {n_fields} on most "
             f"lines. If that line is a title, use --skip {first.line + 1}; else check it and --separator."
         )
+    others = [row for row in body if row.cells != first.cells]
+    if len(others) < len(body) and _count_names_over_values(first, others, width):
+        body = others  # The header of a second file must not make the first look like data.
     has_header = options.header if options.header is not None else _is_header(first, body, width, known)
     if has_header is None and not labels:
         raise ValueError(
@@ -103,7 +107,9 @@ def find_layout(
     remarks.append("no header" if has_header is False else "a header")
     names = [f"column{index + 1}" if is_blank([name]) else name for index, name in enumerate(header)]
     n_blank = width - max(map(used_width, [header, *sample]))
-    return Layout(separator, names, has_header is not False, n_fields, n_blank, first_line, sample, remarks)
+    has_header = has_header is not False
+    header = header if has_header and width > 1 and not all(map(is_value, filter(None, header))) else []
+    return Layout(separator, names, has_header, header, n_fields, n_blank, first_line, sample, remarks)
 
 
 def _filled_rows(lines: list[str], separator: str) -> list[Row]:
