@@ -1,5 +1,6 @@
 """CSV and its relatives, read once, in blocks of whole rows, with every cell as text."""
 
+import functools
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -62,10 +63,7 @@ class CsvReader(TableReader):
 
     def batches(self, names: Sequence[str], verbatim: Sequence[str] = ()) -> Iterator[Batch]:
         position = {name: index for index, name in enumerate(self.names)}
-
-        def parse(block: tuple[int, str]) -> tuple[Cells, Cells, int]:
-            return self._cells(*block, [position[name] for name in verbatim])
-
+        parse = functools.partial(self._cells, [position[name] for name in verbatim])
         for cells, as_written, n_empty_rows in map_ahead(parse, self._blocks(), thread_count(None)):
             self._n_empty_rows += n_empty_rows
             while self.n_blank_columns and _holds_text(cells[-self.n_blank_columns :]):
@@ -115,8 +113,9 @@ class CsvReader(TableReader):
         self._n_empty_rows += sum(self._layout.separator in line and is_blank([line]) for line in lines[end:])
         return "".join(lines[:end]).rstrip("\r\n") + "\n" * bool(end)
 
-    def _cells(self, n_lines: int, text: str, verbatim: list[int]) -> tuple[Cells, Cells, int]:
+    def _cells(self, verbatim: list[int], block: tuple[int, str]) -> tuple[Cells, Cells, int]:
         """A block's columns, the same with the `verbatim` ones as written, and its number of empty rows."""
+        n_lines, text = block
         layout, width = self._layout, len(self.names)
         try:
             cells, n_skipped = _parse(text, layout.separator, layout.n_fields, self._null_words)
@@ -179,8 +178,9 @@ def _plain_separators(text: str, separator: str) -> tuple[str, str] | None:
     if separator == SPACES:
         return rf"[ \t]*({_QUOTED}|[^ \t\r\n]+)[ \t]*", rf"\1{_END_OF_FIELD}"
     mark = re.escape(separator)
-    padded_quote = rf'(^|[{mark}\r\n]) +"|" +[{mark}\r\n]'
-    if not separator.isascii() or ('"' in text and _matches(padded_quote, text)):
+    if not separator.isascii() or (
+        '"' in text and not _matches(f"^{_rows_pattern(separator, _QUOTED)}$", text)
+    ):
         return rf"(?: *({_QUOTED}) *|([^{mark}\r\n]*))(?:{mark}|([\r\n]+))", rf"\1\2{_END_OF_FIELD}\3"
     return None
 
@@ -191,11 +191,16 @@ def _end_of_data(lines: list[str], footer: int) -> int:
     return filled[-footer - 1] + 1 if len(filled) > footer else 0
 
 
+def _rows_pattern(separator: str, quoted: str) -> str:
+    """A regular expression for any number of rows, given one for a field in quotes."""
+    marks, indent = (r" \t", "") if separator == SPACES else (re.escape(separator), " *")
+    field = rf'(?:{quoted}|{indent}(?:[^ "{marks}\r\n][^{marks}\r\n]*)?)'
+    return rf"(?:{field}(?:[{marks}]{field})*[\r\n])*"
+
+
 def _end_of_rows(text: str, separator: str) -> int:
     """Where the last row ends whose quotes are all closed. Arrow would read on past a stray quote."""
-    marks, padding = (r" \t", "") if separator == SPACES else (re.escape(separator), " *")
-    field = rf'{padding}(?:{_QUOTED}{padding}|[^ "{marks}\r\n][^{marks}\r\n]*)?'
-    rows = rf"(?:{field}(?:[{marks}]{field})*[\r\n])*"
+    rows = _rows_pattern(separator, _QUOTED if separator == SPACES else f" *{_QUOTED} *")
     if '"' not in text or _matches(f"^{rows}$", text):
         return len(text)
     return re.match(rows, text).end()  # type: ignore[union-attr]
