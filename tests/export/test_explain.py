@@ -67,6 +67,26 @@ def test_reasons_add_up_in_print():
         nw.explain(model, X.iloc[0], n_reasons=-1)
 
 
+def test_a_forest_shows_its_agreement_and_reasons(rng):
+    X = pd.DataFrame({"a": rng.random(80), "b": rng.choice(["x", "y"], 80)})
+    y = np.where(X.a + rng.normal(0, 0.3, 80) > 0.5, "high", "low")
+    forest = nw.RandomForestClassifier(7, random_state=0).fit(X, y)
+    found = nw.explain(forest, X.iloc[3])
+    n_agreeing = sum(tree.predict(X[3:4])[0] == found.prediction for tree in forest)
+    assert str(found).startswith(f"Trees that predict {found.prediction}: {n_agreeing} of 7\nAverage prob")
+    base = nw.shap_values(forest, X[:1]).base_values[0, list(forest.classes_).index(found.prediction)]
+    assert base + sum(reason.effect for reason in found.reasons) == pytest.approx(
+        found.shares[found.prediction]
+    )
+    assert "weighted" not in str(found)
+    assert "weighted" in str(nw.explain(forest.fit(X, y, X.a), X.iloc[3]))
+
+    forest = nw.ExtraTreesRegressor(3, max_depth=1, random_state=0).fit(X, X.a)
+    answers = [tree.predict(X[:1])[0] for tree in forest]
+    first = str(nw.explain(forest, X.iloc[0])).splitlines()[0].split()
+    assert [float(first[-3]), float(first[-1])] == pytest.approx([min(answers), max(answers)], abs=1e-4)
+
+
 def test_the_printed_comparison_is_true():
     model = nw.DecisionTreeClassifier().fit([[1.0000001], [1.0000003]], [0, 1])
     assert nw.explain(model, [1.00000015]).steps[0].test == "<= 1.0000002"

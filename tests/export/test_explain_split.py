@@ -154,6 +154,16 @@ def test_a_saved_model_gives_the_same_table(tmp_path):
     assert nw.explain_split(loaded, X, y).candidates == nw.explain_split(model, X, y).candidates
 
 
+def test_a_tree_of_a_forest(rng):
+    X = rng.normal(size=(60, 4))
+    forest = nw.RandomForestRegressor(2, max_features=1, random_state=0).fit(X, X[:, 0])
+    with pytest.raises(TypeError, match="estimators_samples_"):
+        nw.explain_split(forest, X, X[:, 0])
+    draws = np.bincount(forest.estimators_samples_[1], minlength=60)
+    text = str(nw.explain_split(forest[1], X, X[:, 0], 1, sample_weight=draws))
+    assert "at random" in text and "grown with" not in text
+
+
 def test_refusals_and_other_rows():
     model = nw.ID3Classifier().fit(WEATHER, PLAY)
     assert "grown with 14 rows" in str(nw.explain_split(model, WEATHER[:9], PLAY[:9]))

@@ -13,12 +13,14 @@ from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
 from .._data.validation import check, integer
 from .._neighbors.estimators.base import NeighborsBase
+from .._tree.ensemble.base import BaseForest
 from .._tree.estimators.base import BaseTree
+from .explain_forest import agreement_lines, has_weighted_rows
 from .explain_neighbors import has_weighted_votes, neighbor_steps
 from .explain_reasons import Reason, shapley_reasons
 from .explain_tree import tree_steps
 from .formatting import answer_text, class_facts
-from .view import TreeView
+from .view import TreeView, column_keys
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +29,7 @@ class Explanation:
 
     prediction: Any
     shares: Any
-    steps: list[Any]  # of `Step` for a tree, of `Neighbor` for a neighbours model
+    steps: list[Any]  # of `Step` for a tree, of `Neighbor` for a neighbours model; none for a forest
     text: str
     reasons: list[Reason] = field(default_factory=list)  # largest first; none for a neighbours model
 
@@ -38,10 +40,10 @@ class Explanation:
 def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int = 5) -> Explanation:
     """For a tree, the tests that a row passes; for a neighbours model, its neighbours, distances and votes.
 
-    A tree also lists the `n_reasons` columns that moved its answer most, by their Shapley values.
+    A tree or a forest lists the `n_reasons` columns that moved its answer most, by their Shapley values.
     `row` is a dict, a pandas Series, a flat sequence, or a table of one row.
     """
-    if not isinstance(model, BaseTree | NeighborsBase):
+    if not isinstance(model, BaseTree | BaseForest | NeighborsBase):
         raise TypeError(
             f"explain takes a nearwood estimator, not {type(model).__module__}.{type(model).__name__}."
         )
@@ -53,12 +55,17 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
     if isinstance(model, BaseTree):
         view = TreeView(model, feature_names, redact=False)  # The row is encoded by the model's own schema.
         steps, lines = tree_steps(view, table)
-        reasons, reason_lines = shapley_reasons(model, X, table, view.keys, view.is_named, n_reasons)
-        lines += reason_lines
         is_weighted = view.is_weighted
+    elif isinstance(model, BaseForest):
+        steps, lines = [], agreement_lines(model, table)
+        is_weighted = has_weighted_rows(model)
     else:
         steps, lines = neighbor_steps(model, X, table)
         is_weighted = has_weighted_votes(model)
+    if not isinstance(model, NeighborsBase):
+        keys = column_keys(model.schema_, feature_names)
+        reasons, reason_lines = shapley_reasons(model, X, table, keys, n_reasons)
+        lines += reason_lines
     if not hasattr(model, "predict"):
         return Explanation(None, None, steps, "\n".join(lines))
     prediction, shares = _answer(model, X)

@@ -22,7 +22,7 @@ class Reason(NamedTuple):
 
 
 def shapley_reasons(
-    model: Any, X: Any, table: Table, keys: Sequence[Any], is_named: bool, count: int
+    model: Any, X: Any, table: Table, keys: Sequence[Any], count: int
 ) -> tuple[list[Reason], list[str]]:
     """Up to `count` reasons for each output of the only row of X, and lines that add up to its prediction."""
     if count == 0:
@@ -49,12 +49,12 @@ def shapley_reasons(
             lines.append(f"Average probability of {label}{where}: {percent_text(base)}")
         else:
             lines.append(f"Average prediction{where}: {short_number_text(base, 4)}")
-        for column in largest_first(effects, min(count, np.count_nonzero(effects))).tolist():
+        for column in largest_first(effects, min(count, int(np.count_nonzero(effects)))).tolist():
             value = to_builtin(cells[column])
             if value is not None and model.schema_.columns[column].kind == "boolean":
                 value = model.schema_.columns[column].decode(value)
             reasons.append(Reason(keys[column], value, effects.item(column), output))
-            name = printable(keys[column]) if is_named else f"x[{column}]"
+            name = f"x[{column}]" if isinstance(keys, range) else printable(keys[column])
             cell = "is missing" if value is None else f"= {cell_text(value)}"
             lines.append(f"  {effect_text(effects.item(column))}: {name} {cell}")
             effects[column] = 0.0

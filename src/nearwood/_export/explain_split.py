@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data import Column, Schema, Table, fit_schema, read_weights
 from .._data.validation import check, integer
+from .._tree.estimators.parameters import Seeds
 from .._tree.measures import entropy, gini
 from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.settings import Settings, Targets
@@ -37,6 +38,7 @@ from .formatting import (
 from .view import TreeView
 
 _DECIMALS = 3
+_NO_SEEDS = Seeds(0, 0)  # A search of one whole column draws nothing.
 _TITLES = {"gain": "gain", "gain_ratio": "gain ratio", "gini_index": "Gini index", "score": "score"}
 
 
@@ -92,6 +94,11 @@ def explain_split(
     feature_names : list of str, default=None
         In place of the table's column names.
     """
+    if hasattr(model, "estimators_"):
+        raise TypeError(
+            "explain_split takes one tree. Pass forest.estimators_[i], with "
+            "sample_weight=numpy.bincount(forest.estimators_samples_[i], minlength=len(X))."
+        )
     view = TreeView(model, feature_names, redact=False)
     nodes = view.tree.nodes
     check("node", node, integer(0, view.tree.node_count - 1), "explain_split")
@@ -104,7 +111,9 @@ def explain_split(
         raise ValueError(f"No row of X reaches node {node}, so there is nothing to split.")
     here = Targets(targets.y[rows], targets.n_classes, arrived[rows])
     n_counted = int(np.count_nonzero(targets.weight))
-    settings = model._settings(view.schema, n_counted, here.n_classes, view.tree.n_outputs, model._seeds())
+    settings = Settings()
+    if _is_greedy(model):
+        settings = model._settings(view.schema, n_counted, here.n_classes, view.tree.n_outputs, _NO_SEEDS)
     search = settings_at(settings, arrived.sum() / targets.weight.sum())
     # C4.5's limits count cases, which are not in the units of the weights if those are small.
     as_cases = here._replace(weight=arrived[rows] / weight_per_case(nodes))
@@ -121,18 +130,24 @@ def explain_split(
         if is_winner:  # It may differ from the best: by a tie, by chance, or because the rows are others.
             column, cells = view.columns[index], column_cells(table, index)[rows]
             stump = stump_at(nodes, node)
-            score = None if settings.random_splits else score
+            score = score if _is_greedy(model) and not settings.random_splits else None
         taken = np.zeros(len(rows), np.intp) if stump is None else branches_taken(stump, cells)
         listed = () if stump is None else _branches(view, column, stump, cells, taken, here)
         candidates.append(Candidate(view.keys[index], is_winner, *measure(taken, here), score, listed))
 
-    shows_score = any(_score_differs(candidate, here, settings) for candidate in candidates)
+    shows_score = _is_greedy(model) and any(
+        _score_differs(candidate, here, settings) for candidate in candidates
+    )
     lines = [
         _heading(view, node, here),
         *_table_lines(view, candidates, shows_score),
         *_notes(view, node, len(rows), settings, shows_score),
     ]
     return SplitExplanation(int(node), candidates, "\n".join(lines))
+
+
+def _is_greedy(model: Any) -> bool:
+    return not hasattr(model, "optimality_gap_")
 
 
 def _by_column(table: Table) -> Table:
@@ -258,6 +273,8 @@ def _notes(view: TreeView, node: int, n_rows: int, settings: Settings, shows_sco
         )
     if settings.algorithm == "c45":
         notes.append("C4.5 takes the best gain ratio among the tests of at least average gain.")
+    if not _is_greedy(view.model):
+        notes.append("An optimal tree chooses its tests together. The others listed are CART's.")
     if settings.random_splits or settings.max_features:
         notes.append("The model chose among tests that it drew at random, so a better one may be listed.")
     if n_rows != view.nodes.n_rows[node]:

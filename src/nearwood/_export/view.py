@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Column
+from .._data import Column, Schema
 from .._data.scalars import to_builtin
 from .._data.validation import BOOL, NONE, check, integer, one_of
 from .._tree.estimators.base import BaseTree
@@ -46,9 +46,7 @@ class TreeView:
         self.columns: Sequence[Column] = self.schema.columns
         self.classes = [list(map(to_builtin, labels)) for labels in model._classes]
         self.is_named = feature_names is not None or model.schema_.names is not None
-        self.keys: Sequence[Any] = model.schema_.names or range(len(self.columns))
-        if feature_names is not None:
-            self.keys = _one_each("feature_names", feature_names, len(self.columns), "columns")
+        self.keys = column_keys(model.schema_, feature_names)
         if class_names is True:
             self.classes = [[f"y[{code}]" for code in range(len(labels))] for labels in self.classes]
         elif class_names is not None and class_names is not False and len(self.classes) == 1:
@@ -153,6 +151,13 @@ class TreeView:
             raise ValueError(
                 f"{parameter}={label!r} is not one of the classes {self.classes[output]}."
             ) from None
+
+
+def column_keys(schema: Schema, feature_names: Any) -> Sequence[Any]:
+    """The given names, else the table's, else positions."""
+    if feature_names is None:
+        return schema.names or range(len(schema.columns))
+    return _one_each("feature_names", feature_names, len(schema.columns), "columns")
 
 
 def _one_each(parameter: str, given: Any, count: int, things: str) -> list[Any]:

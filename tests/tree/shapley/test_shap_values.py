@@ -81,6 +81,28 @@ def test_equals_the_sum_over_all_subsets(name, rng):
     assert_adds_up(model, rows, result)
 
 
+@pytest.mark.parametrize(
+    "forest, target",
+    [
+        (nw.RandomForestClassifier(4, random_state=0), lambda s: classes(s, 2)),
+        (nw.RandomForestClassifier(4, random_state=0, min_samples_leaf=3), lambda s: classes(s, 20)),
+        (nw.ExtraTreesRegressor(3, random_state=0), lambda s: np.c_[s, s**2]),
+    ],
+)
+def test_a_forest_gets_the_mean_of_its_trees_sums_over_all_subsets(forest, target, rng):
+    X, signal = mixed_table(rng, 100)
+    forest.fit(X, target(signal))
+    rows = mixed_table(rng, 9)[0]
+    cells = forest.schema_.read(rows).dense()
+    for _ in range(2):
+        result = nw.shap_values(forest, rows)
+        trees = [member.tree_ for member in forest.estimators_]
+        expected = [[shapley_values(tree.nodes, tree.value, row) for row in cells] for tree in trees]
+        np.testing.assert_allclose(result.values, np.mean(expected, axis=0).reshape(9, 5, -1), atol=1e-12)
+        assert_adds_up(forest, rows, result)
+        forest.estimators_.pop()  # What is kept from the first call must not outlast this.
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_equals_shap(n_classes, rng):
     shap = pytest.importorskip("shap")

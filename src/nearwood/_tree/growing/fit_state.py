@@ -94,8 +94,9 @@ def new_fit_state(
     else:
         read = c45.case_weights if is_c45 else normalise_weights
         weights = Weights(weight) if settings.weights_are_cases else read(weight)
-        kinds = settings.column_kinds
-        if kinds is None:
+        if settings.column_kinds is not None:
+            kinds = settings.column_kinds
+        else:
             kinds = column_kinds(data.n_levels, settings, partial(count_levels, matrix, n_rows), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
         target_scale = (

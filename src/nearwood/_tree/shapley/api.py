@@ -90,7 +90,8 @@ def cells_as_given(
         if column.categories is not None and levels[-1] is None and not table.is_sparse:
             # A category that the model does not know has no code, but it should still show.
             given = given or open_input(_series_as_dicts(X, table.n_rows))
-            position = given.names.index(column.name) if column.name in (given.names or ()) else index
+            names = given.names or ()
+            position = names.index(column.name) if column.name in names else index
             codes, levels, _ = as_dictionary(read_column(given.dense_columns()[position]))
         cells[:, index] = np.fromiter(convert([*levels, None]), object).take(codes)
     return cells

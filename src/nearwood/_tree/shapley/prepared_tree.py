@@ -140,6 +140,6 @@ def compute_means(tree: PreparedTree, targets: np.ndarray, means: SubtreeMeans) 
             for child in range(first + 1, stop):
                 difference = means.mean[child, k] - means.mean[first, k]
                 shift += means.share[child] * difference
-                varying |= np.int64(difference != 0) << k
+                varying |= int(difference != 0) << k
             means.mean[node, k] = means.mean[first, k] + shift
         means.varying[node] = varying
