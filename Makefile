@@ -1,5 +1,6 @@
 # Every target sets up what it needs in $(VENV). PYTHON must be 3.11 or newer.
 VENV ?= .venv
+DIST ?= dist
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
 BIN := $(VENV)/Scripts
@@ -8,7 +9,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 
-.PHONY: demo test lint wheel-check bench
+.PHONY: demo test lint signatures wheel bench
 
 demo: $(VENV)/has-plot
 	$(BIN)/nearwood compare examples/penguins.csv --target target
@@ -24,8 +25,13 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel-check: $(VENV)/has-lint
-	$(BIN)/python .ci/check_wheel.py
+# Lists the kernels and types that the tests use. A wheel ships those.
+signatures: $(VENV)/has-test
+	$(BIN)/python -m pytest -q --signatures=write
+
+# The wheel is built from the source archive.
+wheel: $(VENV)/has-lint
+	$(BIN)/python -m build --outdir $(DIST)
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m bench.run $(ARGS)

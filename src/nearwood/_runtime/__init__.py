@@ -1,6 +1,13 @@
 """What every kernel needs: compilation, its cache, and threads."""
 
-from .jit.decorators import cold_subkernel, inline_subkernel, kernel, subkernel, view_subkernel
+from .jit.decorators import (
+    cold_subkernel,
+    inline_subkernel,
+    kernel,
+    per_level_kernel,
+    subkernel,
+    view_subkernel,
+)
 from .progress import Progress, announce_compiling, work_clock
 from .threads import chunk_ranges, parallel_map, run_workers, thread_count
 
@@ -12,6 +19,7 @@ __all__ = [
     "inline_subkernel",
     "kernel",
     "parallel_map",
+    "per_level_kernel",
     "run_workers",
     "subkernel",
     "thread_count",

@@ -1,57 +1,58 @@
+"""`precompile` and the wheel's build, on a list of two small kernels."""
+
 import numba
+import numpy as np
 import pytest
 
 import nearwood
+from nearwood._runtime.jit import cache, signatures
+from nearwood._runtime.jit.build import build_shipped_kernels
+from nearwood._runtime.jit.levels import shipped_levels
 
 
-def test_later_work_needs_no_other_machine_code(python):
-    """The script counts the variants in use, so it does not matter what earlier tests left in the cache."""
-    script = """
-    import gc
-    import numba, numpy as np, pandas as pd
-    import nearwood
-
-    def variants():
-        kernels = [item for item in gc.get_objects() if type(item) is numba.core.registry.CPUDispatcher]
-        return {f"{kernel.py_func.__qualname__}{kinds}" for kernel in kernels for kinds in kernel.signatures}
-
-    models = [nearwood.DecisionTreeClassifier(pruning="cross_validated"), nearwood.KNeighborsClassifier()]
-    nearwood.precompile(*models)
-    ready = variants()
-
-    rng = np.random.default_rng(1)
-    X = rng.normal(size=(20_000, 9))
-    for cells in X, X.astype("f4"), np.asfortranarray(X[:50]), (X * 3).astype(int), pd.DataFrame(X):
-        for n_classes, model in zip([2, 5, 3], [models[0], *models]):
-            model.fit(cells, np.asarray(cells)[:, 0].argsort().argsort() % n_classes)
-            model.predict(cells[:3000]), model.predict_proba(cells[:1])
-    table = pd.DataFrame({"x": X[:, 0], "colour": rng.choice(["red", "green", None], len(X))})
-    table["gain"] = np.maximum(X[:, 2] - 1, 0)
-    models[0].fit(table, X[:, 1] > 0, rng.random(len(X))).predict(table)
-    models[0].predict({"x": 1.0, "colour": "red", "gain": 0})
-    print(sorted(variants() - ready))
-    """
-    assert python.run(script) == "[]"
+@pytest.fixture
+def short_list(tmp_path, monkeypatch):
+    lines = signatures.kernel_lines()
+    chosen = [
+        next(line for line in lines if part in line) for part in ("_tree.topology", "_neighbors.voting")
+    ]
+    monkeypatch.setattr(signatures, "kernel_lines", lambda: chosen)
+    monkeypatch.setattr(cache, "SHIPPED", tmp_path / "shipped")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    return [signatures.parse(line) for line in chosen]
 
 
-def test_a_metric_need_not_suit_the_practice_table():
-    def only_for_pairs(a, b):
-        (x, y), (u, v) = a, b
-        return abs(x - u) + abs(y - v)
-
-    for metric in only_for_pairs, "haversine", "seuclidean":
-        estimator = nearwood.NearestNeighbors(metric=metric)
-        nearwood.precompile(estimator)
-        assert estimator.metric is metric and not hasattr(estimator, "schema_")
+def found(calls):
+    return [cache.read(kernel.symbol(signature)) is not None for kernel, signature in calls]
 
 
-def test_nowhere_to_write_is_an_error(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "file"))
+def test_every_listed_line_reads_back_as_itself():
+    for line in signatures.kernel_lines():
+        try:
+            assert line in signatures.describe([signatures.parse(line)])
+        except signatures.Unavailable:
+            assert "dot_of" in line
+
+
+def test_an_estimator_stands_for_its_family(short_list):
+    nearwood.precompile(nearwood.C45Classifier())
+    assert found(short_list) == [True, False]
+    nearwood.precompile()
+    assert found(short_list) == [True, True]
+
+
+@pytest.mark.skipif(numba.config.BOUNDSCHECK, reason="one build is enough")
+def test_shipped_kernels_need_no_folder_to_write_to(short_list, tmp_path):
+    if short_list[0][0].level not in shipped_levels():
+        pytest.skip("this CPU's level is not shipped")
+    (tmp_path / "cache").touch()
     with pytest.raises(OSError, match="NUMBA_CACHE_DIR"):
         nearwood.precompile()
+    build_shipped_kernels(tmp_path / "shipped")
+    assert found(short_list) == [True, True]
+    nearwood.precompile()
 
 
 def test_only_our_estimators_are_taken():
     with pytest.raises(TypeError, match="DecisionTreeClassifier"):
-        nearwood.precompile("trees")
+        nearwood.precompile(np.zeros(3))

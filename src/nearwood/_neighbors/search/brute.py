@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline_subkernel, kernel
+from ..._runtime import inline_subkernel, per_level_kernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.int_dot import DOTS, Instruction, instruction
 from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
@@ -149,7 +149,7 @@ def _guess_capacity(k: int, share: float, margin: float) -> int:
     return min(k, int(k * share + margin * np.sqrt(k * share * (1 - share)) + 2.4))
 
 
-@kernel
+@per_level_kernel
 def _filter_and_rerank(
     packed: PackedPoints,
     start: int,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline_subkernel, kernel
+from ..._runtime import inline_subkernel, per_level_kernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import (
     count_trailing_zeros,
@@ -127,7 +127,7 @@ def _rows_of_hits(packed: PackedPoints, buffers: CandidateBuffers, n_hits: int, 
     return count
 
 
-@kernel
+@per_level_kernel
 def _search(
     packed: PackedPoints,
     block: QueryBlock,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, per_level_kernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import (
     convert,
@@ -240,7 +240,7 @@ def _rerank_shortlist(
     return sorted_kth_distance(top_k, query, size)
 
 
-@kernel
+@per_level_kernel
 def _search(
     tree: KDTree,
     state: SearchState,

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime import chunk_ranges, inline_subkernel, parallel_map, per_level_kernel
 from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.int_dot import DOTS
@@ -126,7 +126,7 @@ def _initial_sum(out: QuantizedRows, code_sums: Any) -> int:
     return (high_half << 16) | (low_half & 0xFFFF)  # 3 and -1 become 0x0003_FFFF.
 
 
-@kernel
+@per_level_kernel
 def _quantize(
     transform: FilterTransform,
     rows: RowMatrix,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline_subkernel
-from ..._runtime.simd.int_dot import Instruction, code_dot, cpu_features, widen
+from ..._runtime.jit.levels import cpu_features
+from ..._runtime.simd.int_dot import Instruction, code_dot, widen
 from ..._runtime.simd.vector import convert, int64, load, load_scalar, movemask, multiply_add, splat
 from ..metrics.lower_bounds import accumulate_bound
 from ..metrics.metric import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES

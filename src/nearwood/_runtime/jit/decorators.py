@@ -15,7 +15,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first call, run without the GIL, and keep the machine code on disk where possible."""
-    return cast(Function, Kernel(function, **options))
+    return cast(Function, Kernel(function, per_level=False, **options))
+
+
+def per_level_kernel(function: Function) -> Function:
+    """A `kernel` that is compiled for each instruction level, as it gains from more than the baseline."""
+    return cast(Function, Kernel(function, per_level=True))
 
 
 def subkernel(function: Function, **options: Any) -> Function:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite
 import numba
 from llvmlite.binding import ffi
 from numba import types
@@ -18,7 +17,7 @@ from . import cache, machine_code
 from .compiler import Compiler, compiler_settings
 from .digest import source_digest
 from .interrupts import compile_off_main_thread
-from .levels import host_level
+from .levels import Level, architecture, level_named, target_level
 
 Signature = tuple[types.Type, ...]
 
@@ -52,8 +51,9 @@ class Subkernel(CPUDispatcher):
 class Kernel(CPUDispatcher):
     """Finds or compiles machine code at the first call with each signature, and runs it without the GIL."""
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any], per_level: bool, **options: Any) -> None:
         super().__init__(function, targetoptions=_OPTIONS)
+        self.per_level = per_level
         self.name = f"{function.__module__}.{function.__qualname__}"
         self._front_end = Subkernel(function, no_cpython_wrapper=False, nogil=True, **options)
         self._loaded: dict[Signature, Callable[..., Any]] = {}
@@ -61,6 +61,10 @@ class Kernel(CPUDispatcher):
     @property
     def signatures(self) -> list[Signature]:
         return list(self._loaded)
+
+    @property
+    def level(self) -> Level:
+        return target_level() if self.per_level else level_named(target_level().baseline)
 
     @property
     def _numba_type_(self) -> types.Type:
@@ -87,11 +91,11 @@ class Kernel(CPUDispatcher):
 
     def symbol(self, signature: Signature) -> str:
         """A name for the machine code that changes with anything that the code depends on."""
-        level = host_level()
-        versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
-        target = llvmlite.binding.get_process_triple(), level.cpu, sorted(level.features)
-        key = [source_digest(self.py_func), str(signature), target, versions, bool(numba.config.BOUNDSCHECK)]
-        return f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
+        platform = sys.platform, architecture(), sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+        compiler = numba.__version__, bool(numba.config.BOUNDSCHECK)
+        key = [self.name, source_digest(self.py_func), str(signature), platform, compiler]
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:20]
+        return f"{self.py_func.__name__.lstrip('_')}-{self.level.name}-{digest}"
 
     def object_file(self, signature: Signature) -> bytes:
         """Compile, without loading the result."""
@@ -105,5 +109,5 @@ class Kernel(CPUDispatcher):
                 entry=result.fndesc.llvm_cpython_wrapper_name,
                 environment=result.fndesc.env_name,
                 symbol=self.symbol(signature),
-                level=host_level(),
+                level=self.level,
             )

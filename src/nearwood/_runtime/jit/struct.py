@@ -50,7 +50,7 @@ class Struct:
                 kind, word = int, value
             key.append(kind)
             words.append(word)
-        numba_type = _TYPES.get(tuple(key)) or _TYPES.setdefault(tuple(key), StructType(*key))
+        numba_type = _TYPES.get(tuple(key)) or _TYPES.setdefault(tuple(key), _struct_type(*key))
         self.__dict__.update(fields, _words=words, _address=words.buffer_info()[0], _numba_type_=numba_type)
 
     _address: int
@@ -73,17 +73,27 @@ def _rebuild(cls: type[Struct], fields: dict[str, Any]) -> Struct:
     return cls(**fields)
 
 
+def _struct_type(cls: type, *kinds: Any) -> "StructType":
+    fields = []
+    for kind in kinds:
+        if isinstance(kind, tuple):
+            dtype, ndim = kind
+            fields.append(types.Array(from_dtype(dtype), ndim, "C"))
+        else:
+            fields.append({int: types.int64, float: types.float64}.get(kind, kind))
+    return StructType(cls, fields)
+
+
 class StructType(types.Type):
-    def __init__(self, cls: type, *kinds: Any) -> None:
-        self.fields: dict[str, types.Type] = {}
-        self.flags: dict[str, bool] = {}
-        for name, kind in zip(cls.__annotations__, kinds, strict=True):
-            if isinstance(kind, bool):
-                self.flags[name], self.fields[name] = kind, types.boolean
-            elif isinstance(kind, tuple):
-                self.fields[name] = types.Array(from_dtype(kind[0]), kind[1], "C")
-            else:
-                self.fields[name] = {int: types.int64, float: types.float64}.get(kind, kind)
+    """What Numba knows of a `Struct`: the type of each field, and the value of each flag."""
+
+    def __init__(self, cls: type, kinds: list[types.Type | bool]) -> None:
+        named = list(zip(cls.__annotations__, kinds, strict=True))
+        self.cls = cls
+        self.flags = {name: kind for name, kind in named if isinstance(kind, bool)}
+        self.fields: dict[str, Any] = {
+            name: types.boolean if name in self.flags else kind for name, kind in named
+        }
         described = repr([cls.__module__, self.fields, self.flags])
         super().__init__(f"{cls.__name__}_{hashlib.sha256(described.encode()).hexdigest()[:16]}")
 
