@@ -51,6 +51,9 @@ def table(n_rows=300, seed=0):
 def _fit(kind):
     X, score = table()
     labels = np.array(ODD_VALUES[:4])[(score * 1.5).astype(int) % 4]
+    if kind == "deep_forest":
+        X = pd.DataFrame({"x": np.arange(300.0)})
+        return nw.RandomForestClassifier(2, bootstrap=False, random_state=0).fit(X, np.arange(300) % 2), X
     if kind == "deep":
         X = pd.DataFrame({"x": np.arange(1200.0)})
         return nw.DecisionTreeClassifier().fit(X, np.arange(1200) % 2), X
@@ -66,6 +69,10 @@ def _fit(kind):
         "c45": (nw.C45Classifier(pruning=None), score.astype(int)),
         "smoothed": (nw.DecisionTreeClassifier(max_depth=6, smoothing=20), labels),
         "one_leaf": (nw.DecisionTreeClassifier(min_samples_split=1000), labels),
+        "forest": (nw.RandomForestClassifier(6, max_depth=6, random_state=0), labels),
+        "extra_trees": (nw.ExtraTreesRegressor(3, max_depth=5, random_state=0), np.c_[score, -score]),
+        # Some of these trees are a single leaf.
+        "stumps": (nw.RandomForestClassifier(7, max_samples=3, random_state=0), np.c_[score > 3, score > 0]),
     }[kind]
     return model.fit(X, y), X
 
@@ -83,6 +90,9 @@ KINDS = [
     "deep",
 ]
 
+FORESTS = ["forest", "extra_trees", "stumps", "deep_forest"]
+
+every_model = pytest.mark.parametrize("kind", KINDS + FORESTS)
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -90,8 +100,9 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 def case(kind):
     """A model, and its training rows with more at and beside each threshold, missing, and unseen."""
     model, X = _fit(kind)
-    rng, tree = np.random.default_rng(1), model.tree_
-    reached = model.decision_path(X).tocsc()
+    last = model[-1] if kind in FORESTS else model
+    rng, tree = np.random.default_rng(1), last.tree_
+    reached = last.decision_path(X).tocsc()
     X = X.astype({"grade": float} if "grade" in X else {})
     probes = [X]
     for column, name in enumerate(X):

@@ -4,13 +4,13 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from export.models import answers, as_doubles, case, every_kind, is_text
+from export.models import answers, as_doubles, case, every_model, is_text
 from export.running import compiled
 
 import nearwood as nw
 
 
-@every_kind
+@every_model
 def test_c(kind, tmp_path):
     model, X = case(kind)
     library = compiled(nw.export_c(model, name="m"), tmp_path)
@@ -23,7 +23,10 @@ def test_c(kind, tmp_path):
     ]
     rows = [(ctypes.c_double * len(row))(*row) for row in np.column_stack(cells)]
     leaves, outputs = answers(model, X)
-    assert [library.m_leaf(row) for row in rows] == leaves.tolist()
+    if leaves.ndim == 1:
+        assert [library.m_leaf(row) for row in rows] == leaves.tolist()
+    else:
+        assert [[library.m_leaf(row, tree) for tree in range(len(model))] for row in rows] == leaves.tolist()
     names = (ctypes.c_char_p * X.shape[1]).in_dll(library, "m_columns")
     assert [name.decode() for name in names] == list(X)
     for output, (predicted, shares) in enumerate(outputs):
@@ -34,7 +37,7 @@ def test_c(kind, tmp_path):
             continue
         library.m_label.restype = ctypes.c_char_p
         assert [library.m_label(row, *which).decode() for row in rows] == list(map(str, predicted))
-        found = (ctypes.c_double * model.tree_.max_n_classes)()
+        found = (ctypes.c_double * np.max(model.n_classes_))()
         for row, expected in zip(rows, shares.tolist(), strict=True):
             library.m_proba(row, *which, found)
             assert found[: len(expected)] == expected

@@ -5,13 +5,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from export.models import ODD_NAME, answers, as_doubles, case, every_kind, is_text, whole_rows
+from export.models import ODD_NAME, answers, as_doubles, case, every_model, is_text, whole_rows
 from numpy.testing import assert_array_equal
 
 import nearwood as nw
 
 
-@every_kind
+@every_model
 def test_onnx(kind):
     model, X = case(kind)
     graph = nw.export_onnx(model, missing="heaviest" if kind == "c45" else "exact")

@@ -3,13 +3,13 @@ from datetime import date, time
 import numpy as np
 import pandas as pd
 import pytest
-from export.models import answers, case, every_kind
+from export.models import answers, case, every_model
 from export.running import imported
 
 import nearwood as nw
 
 
-@every_kind
+@every_model
 def test_python(kind):
     model, X = case(kind)
     X = X[::8] if kind == "deep" else X

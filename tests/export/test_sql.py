@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from export.models import KINDS, answers, cart, case, full_tree, whole_rows
+from export.models import FORESTS, KINDS, answers, cart, case, full_tree, whole_rows
 from numpy.testing import assert_array_equal
 
 import nearwood as nw
@@ -80,12 +80,13 @@ def dialects_for(engine):
 
 
 @pytest.mark.parametrize("engine", DIALECTS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS + FORESTS)
 def test_same_answers(kind, engine, connect):
     model, X = case(kind)
     options = {"dialect": engine if "when" in X or engine == "postgresql" else None}
-    leaf = nw.export_sql(model, output="leaf", **options)
-    assert select(connect(engine, X), leaf) == model.apply(X).tolist()
+    if kind not in FORESTS:
+        leaf = nw.export_sql(model, output="leaf", **options)
+        assert select(connect(engine, X), leaf) == model.apply(X).tolist()
     if kind == "c45":
         X, options["missing"] = whole_rows(model, X), "heaviest"
     database = connect(engine, X)
@@ -95,6 +96,24 @@ def test_same_answers(kind, engine, connect):
             label = (model.classes_[target] if model.n_outputs_ > 1 else model.classes_)[-1]
             proba = nw.export_sql(model, output="proba", of_class=label, target=target, **options)
             assert select(database, proba) == shares[:, -1].tolist()
+
+
+@pytest.mark.parametrize("engine", DIALECTS)
+def test_the_most_trees_allowed_still_run(engine, connect, rng):
+    X = pd.DataFrame({"x": rng.normal(size=30), "word": rng.choice(["a", "b"], 30)})
+    forest = nw.RandomForestClassifier(301, max_depth=1, random_state=0).fit(X, rng.integers(3, size=30))
+    with pytest.raises(ValueError, match="300 trees"):
+        nw.export_sql(forest)
+    forest.estimators_.pop()
+    assert select(connect(engine, X), nw.export_sql(forest, dialect=engine)) == forest.predict(X).tolist()
+
+
+def test_a_forest_too_large_for_a_database_is_refused(rng):
+    forest = nw.ExtraTreesClassifier(10).fit(rng.normal(size=(1000, 2)), np.arange(1000) % 90)
+    with pytest.raises(ValueError, match="for each of 90 classes"):
+        nw.export_sql(forest)
+    with pytest.raises(ValueError, match="estimators_"):
+        nw.export_sql(forest, output="leaf")
 
 
 def deepest_nesting(sql):

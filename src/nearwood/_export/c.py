@@ -1,4 +1,4 @@
-"""A tree as one C99 file: tables, and a loop over them. Nested `if`s would take compilers minutes."""
+"""A tree or a forest as one C99 file of tables and a loop. Nested `if`s would take compilers minutes."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,8 @@ from .codegen_common import (
     number_codes,
     text_codes,
 )
-from .view import TreeView
+from .forest_view import view_of
+from .view import ModelView
 
 _BYTES = [
     chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in range(256)
@@ -32,18 +33,16 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
 
     Parameters
     ----------
-    decision_tree : a fitted nearwood tree
+    decision_tree : a fitted nearwood tree or forest
     name : str, default="model"
         The start of every name in the file, so that several models fit in one program.
     feature_names : list of str, default=None
         In place of the table's column names.
     """
-    view = TreeView(decision_tree, feature_names)
+    view = view_of(decision_tree, feature_names)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that starts with a letter, not {name!r}.")
     nodes = view.nodes
-    tree = view.tree
-    is_leaf = nodes.n_children == 0
     columns = distinct_texts(view.identifiers(), "the column names", "C")
     tables = {
         "int32_t feature": _numbers(nodes.feature),
@@ -53,10 +52,13 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         "int32_t route_start": _numbers(nodes.route_offsets),
         "int32_t route_code": _numbers(nodes.route_code),
         "int32_t route_branch": _numbers(nodes.route_branch),
-        "double value": _numbers(np.where(is_leaf[:, None, None], nodes.value, 0)),
+        "int32_t value_row": _numbers(view.leaf_values.row),
+        "double value": _numbers(view.leaf_values.table),
         **_category_tables(view),
         "char holds_text": [str(int(holds_text(column))) for column in view.columns],
     }
+    if view.is_forest:
+        tables["int32_t root"] = _numbers(view.roots)
     max_pending = 0
     if view.has_fractional_rows:
         tables["int32_t n_children"] = _numbers(nodes.n_children)
@@ -70,27 +72,30 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
         labels = []
         for classes in view.classes:
             labels += distinct_texts(classes, "the classes", "C")
-            labels += [""] * (tree.max_n_classes - len(classes))
+            labels += [""] * (view.max_n_classes - len(classes))
         definitions.append(_array(f"const char *const {name}_classes", map(_string, labels)))
     for declaration, items in tables.items():
         kind, _, table = declaration.rpartition(" ")
         definitions.append(_array(f"static const {kind} {name}_{table}", items))
 
-    several = tree.n_outputs > 1
+    several = view.n_outputs > 1
     return _fill(
         files(__package__).joinpath("templates/model.c.in").read_text("ascii"),
         sections={
             "classifier": bool(view.classes),
             "fractional_rows": view.has_fractional_rows,
-            "whole_rows": bool(view.classes) and not view.has_fractional_rows,
+            "whole_rows": not view.is_forest and not view.has_fractional_rows,
+            "forest": view.is_forest,
         },
         name=name,
         NAME=name.upper(),
+        kind="forest" if view.is_forest else "decision tree",
+        n_trees=len(view.roots),
         n_columns=len(columns),
         missing_words=", ".join(map(_string, sorted(MISSING_WORDS))),
-        n_outputs=tree.n_outputs,
-        n_classes=tree.max_n_classes,
-        tie_margin=repr(tree.tie_margin),
+        n_outputs=view.n_outputs,
+        n_classes=view.max_n_classes,
+        tie_margin=repr(view.tie_margin),
         max_pending=max_pending,
         output_parameter=", int output" if several else "",
         output_argument=", output" if several else "",
@@ -99,7 +104,7 @@ def export_c(decision_tree: Any, *, name: str = "model", feature_names: Any = No
     )
 
 
-def _category_tables(view: TreeView) -> dict[str, list[str]]:
+def _category_tables(view: ModelView) -> dict[str, list[str]]:
     """Each column's categories and their codes, sorted for binary search, with numbers apart from text."""
     numbers: list[list[Any]] = [[] for _ in view.columns]
     texts: list[list[Any]] = [[] for _ in view.columns]

@@ -15,7 +15,7 @@ from .._data.scalars import MAX_EXACT_INT, as_written, is_zoned, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.topology import heaviest_branches, parents, sum_of_children
-from .view import TreeView
+from .view import ModelView
 
 _WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
 
@@ -25,7 +25,7 @@ def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     return np.where(nodes.missing_branch == ALL_BRANCHES, heaviest_branches(nodes), nodes.missing_branch)
 
 
-def single_branch_for_missing(view: TreeView, missing: str, target: str) -> np.ndarray:
+def single_branch_for_missing(view: ModelView, missing: str, target: str) -> np.ndarray:
     """`missing_branch` for a target in which a row reaches exactly one leaf."""
     if missing not in ("exact", "heaviest"):
         raise ValueError(f'missing must be "exact" or "heaviest", not {missing!r}.')
@@ -88,14 +88,14 @@ def number_codes(column: Column) -> dict[float, int]:
     return codes
 
 
-def category_texts(view: TreeView, at: int, target: str) -> list[str]:
+def category_texts(view: ModelView, at: int, target: str) -> list[str]:
     """A column's categories as text, where `category_numbers` cannot serve."""
     return distinct_texts(
         view.columns[at].categories or (), f"the categories of column {view.keys[at]!r}", target
     )
 
 
-def text_codes(view: TreeView, at: int, target: str) -> dict[str, int]:
+def text_codes(view: ModelView, at: int, target: str) -> dict[str, int]:
     """The code of each category's text, and of the other usual spellings that the model takes for it.
 
     Beside words, the category 2 is also "2.0" and True is also "1". The bin "(0, 5]" is also "(0.0, 5.0]".
@@ -149,10 +149,11 @@ class BinaryTree(NamedTuple):
     missing_left: np.ndarray
     members: dict[int, list[int]]  # for a test of categories: the codes that do not go where missing cells go
     added: list[range]  # for each added node, our nodes that it leads to
+    roots: np.ndarray  # one, unless these are the trees of a forest
 
     def levels(self) -> Iterator[np.ndarray]:
-        """The nodes at each depth, from the root down."""
-        level = np.zeros(1, np.intp)
+        """The nodes at each depth, from the roots down."""
+        level = self.roots
         while len(level):
             yield level
             inner = level[self.left[level] >= 0]
@@ -162,11 +163,11 @@ class BinaryTree(NamedTuple):
         return sum(1 for _ in self.levels()) - 1
 
 
-def to_binary_tree(view: TreeView, missing_branch: np.ndarray) -> BinaryTree:
+def to_binary_tree(view: ModelView, missing_branch: np.ndarray) -> BinaryTree:
     """Halve each multiway test until two branches are left, which adds only log2(branches) levels."""
     nodes = view.nodes
-    n_nodes = view.tree.node_count
-    size = 2 * view.tree.n_leaves - 1
+    n_nodes = len(nodes.feature)
+    size = 2 * int(np.count_nonzero(nodes.n_children == 0)) - len(view.roots)
     tree = BinaryTree(
         left=np.empty(size, np.intp),
         right=np.empty(size, np.intp),
@@ -174,6 +175,7 @@ def to_binary_tree(view: TreeView, missing_branch: np.ndarray) -> BinaryTree:
         missing_left=np.empty(size, bool),
         members={},
         added=[],
+        roots=view.roots,
     )
     is_inner = nodes.n_children > 0
     tree.left[:n_nodes] = nodes.first_child

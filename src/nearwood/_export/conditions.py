@@ -8,7 +8,7 @@ import numpy as np
 
 from .formatting import MAX_LISTED, category_text, full_set_text, moment_text, set_text, short_number_text
 from .preorder import Preorder
-from .view import TreeView
+from .view import ModelView, TreeView
 
 _FRACTIONAL_ROWS_NOTE = (
     "A row with a missing cell takes every branch, in proportion to the branch's training weight."
@@ -102,7 +102,7 @@ class ConditionFormatter:
 
     def __init__(
         self,
-        view: TreeView,
+        view: ModelView,
         shown: Sequence[int],
         decimals: int | None,
         show_missing: bool | str = True,
@@ -159,7 +159,7 @@ class ConditionFormatter:
 
     def notes(self) -> list[str]:
         """What a reader of the tree must know beyond its tests and figures."""
-        notes = [_SMOOTHED_NOTE] if self.view.tree.smoothing else []
+        notes = [_SMOOTHED_NOTE] if isinstance(self.view, TreeView) and self.view.tree.smoothing else []
         if self.view.has_fractional_rows and any(column in self.marked for column in self.view.tested):
             notes.append(_FRACTIONAL_ROWS_NOTE)
         return notes

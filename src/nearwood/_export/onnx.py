@@ -1,4 +1,4 @@
-"""A tree as an ONNX graph. `TreeEnsemble` finds the leaf in doubles, and tables give its answers."""
+"""A tree or a forest as an ONNX graph. `TreeEnsemble` finds leaves in doubles, and tables give answers."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 import nearwood
 
+from .._tree.tree import first_best
 from .codegen_common import (
     BinaryTree,
     category_numbers,
@@ -15,7 +16,8 @@ from .codegen_common import (
     text_codes,
     to_binary_tree,
 )
-from .view import TreeView
+from .forest_view import view_of
+from .view import ModelView
 
 _OPSET = 21
 _ML_OPSET = 5
@@ -24,6 +26,7 @@ _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes
 # onnxruntime loads a tree by recursion, with nearly 1 KB of stack for each level, and threads may have as
 # little as 128 KB. So a deeper tree is cut into parts of this depth.
 _MAX_DEPTH = 100
+_MAX_NODES = 70_000_000  # Each takes nearly 30 bytes.
 
 
 def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str = "exact") -> Any:
@@ -32,36 +35,34 @@ def export_onnx(decision_tree: Any, *, feature_names: Any = None, missing: str =
     The input is `X`, doubles of shape (rows, columns). If any column holds text, each column is instead an
     input of shape (rows,) under its own name. The outputs are `label`, `probabilities` and `leaf`, or for
     regression `value` and `leaf`. With several outputs, all but `leaf` are numbered: `label_0`, `label_1`.
+    For a forest, `leaf` has a column for each tree.
 
     Parameters
     ----------
-    decision_tree : a fitted nearwood tree
+    decision_tree : a fitted nearwood tree or forest
     feature_names : list of str, default=None
         In place of the table's column names.
     missing : {"exact", "heaviest"}, default="exact"
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     """
-    view = TreeView(decision_tree, feature_names)
+    view = view_of(decision_tree, feature_names)
     missing_branch = single_branch_for_missing(view, missing, "ONNX's TreeEnsemble")
+    if len(view.nodes.feature) > _MAX_NODES:
+        raise ValueError(
+            f"An ONNX file holds 2 GB, or about {_MAX_NODES:,} nodes, and this model has "
+            f"{len(view.nodes.feature):,}. Limit max_depth or min_samples_leaf, or use export_c."
+        )
     graph = _Graph()
     cells, position = _read_cells(graph, view)
-    leaf = _find_leaf(graph, view, missing_branch, cells, position)
-
-    def look_up(table: np.ndarray, index: str = leaf) -> str:
-        return graph.add("Gather", [table, index], axis=0)
-
-    for output in range(view.tree.n_outputs):
-        suffix = f"_{output}" if view.tree.n_outputs > 1 else ""
-        value = view.nodes.value[:, output]
-        if not view.classes:
-            graph.output("value" + suffix, look_up(value[:, 0]), value.dtype)
-            continue
-        labels = view.model._classes[output]
-        if labels.dtype.kind not in "biuf":
-            labels = np.array(distinct_texts(view.classes[output], "the classes", "ONNX"), object)
-        graph.output("label" + suffix, look_up(labels, look_up(view.tree.majority[:, output])), labels.dtype)
-        graph.output("probabilities" + suffix, look_up(value[:, : len(labels)]), value.dtype, len(labels))
-    graph.output("leaf", leaf, np.dtype(np.int64))
+    leaves = _find_leaves(graph, view, missing_branch, cells, position)
+    value_rows = graph.add("Gather", [view.leaf_values.row.astype(np.int32), leaves], axis=0)
+    row_in_tree = [graph.add("Gather", [value_rows, np.array(at)], axis=1) for at in range(len(view.roots))]
+    for output in range(view.n_outputs):
+        _add_answers(graph, view, output, row_in_tree)
+    if view.is_forest:
+        graph.output("leaf", graph.add("Sub", [leaves, view.roots]), np.dtype(np.int64), len(view.roots))
+    else:
+        graph.output("leaf", graph.add("Reshape", [leaves, np.array([-1])]), np.dtype(np.int64))
     return graph.model()
 
 
@@ -92,7 +93,7 @@ class _Graph:
         self.outputs.append(self.helper.make_tensor_value_info(name, self.type_of(dtype), ["rows", *width]))
 
     def add(self, operator: str, inputs: list[Any], name: str = "", /, **attributes: Any) -> str:
-        sources = [source if isinstance(source, str) else self._constant(source) for source in inputs]
+        sources = [source if isinstance(source, str) else self.constant(source) for source in inputs]
         name = self._unique(name or f"{operator}{len(self.steps)}")
         tensors = {
             key: self.tensor(value) for key, value in attributes.items() if isinstance(value, np.ndarray)
@@ -114,7 +115,7 @@ class _Graph:
             producer_version=nearwood.__version__,
         )
 
-    def _constant(self, array: np.ndarray) -> str:
+    def constant(self, array: np.ndarray) -> str:
         self.constants.append(self.tensor(array, self._unique(f"constant{len(self.constants)}")))
         return self.constants[-1].name
 
@@ -125,7 +126,31 @@ class _Graph:
         return name
 
 
-def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
+def _add_answers(graph: _Graph, view: ModelView, output: int, row_in_tree: list[str]) -> None:
+    """Declare what the model says of one output. `row_in_tree` has each tree's rows of `leaf_values`."""
+    suffix = f"_{output}" if view.n_outputs > 1 else ""
+    table = view.leaf_values.table[:, output]
+    values = graph.constant(table[:, : len(view.classes[output])] if view.classes else table[:, 0])
+    mean = graph.add("Gather", [values, row_in_tree[0]], axis=0)
+    if view.is_forest:
+        for row in row_in_tree[1:]:  # ReduceSum would add in an order of its own.
+            mean = graph.add("Add", [mean, graph.add("Gather", [values, row], axis=0)])
+        mean = graph.add("Div", [mean, np.array(float(len(row_in_tree)))])
+    if not view.classes:
+        graph.output("value" + suffix, mean, table.dtype)
+        return
+    labels = view.model._classes[output]
+    if labels.dtype.kind not in "biuf":
+        labels = np.array(distinct_texts(view.classes[output], "the classes", "ONNX"), object)
+    if view.is_forest:
+        code = graph.add("ArgMax", [mean], axis=1, keepdims=0)
+    else:
+        code = graph.add("Gather", [first_best(table, view.tie_margin), row_in_tree[0]], axis=0)
+    graph.output("label" + suffix, graph.add("Gather", [labels, code], axis=0), labels.dtype)
+    graph.output("probabilities" + suffix, mean, table.dtype, len(labels))
+
+
+def _read_cells(graph: _Graph, view: ModelView) -> tuple[str, np.ndarray]:
     """Declare the inputs. Return the matrix that the tree tests, and each column's position in it."""
     columns = view.columns
     double = np.dtype(np.float64)
@@ -166,17 +191,18 @@ def _read_cells(graph: _Graph, view: TreeView) -> tuple[str, np.ndarray]:
     return graph.add("Concat", parts, axis=1), np.searchsorted(used, np.arange(len(columns)))
 
 
-def _find_leaf(
-    graph: _Graph, view: TreeView, missing_branch: np.ndarray, cells: str, position: np.ndarray
+def _find_leaves(
+    graph: _Graph, view: ModelView, missing_branch: np.ndarray, cells: str, position: np.ndarray
 ) -> str:
-    """Add the operators that give each row's leaf.
+    """Add the operators that give each row's leaves, as (rows, trees).
 
-    Each part of the tree is one tree of the ensemble, with an output of its own. Its answer is the number of
+    Each part of a tree is one tree of the ensemble, with an output of its own. Its answer is the number of
     a leaf, or of the root of the part that comes next, whose answer is then looked up in turn.
     """
     tree = to_binary_tree(view, missing_branch)
     part_of = np.zeros(len(tree.left), np.int64)
-    roots = [0]
+    roots = view.roots.tolist()
+    part_of[roots] = np.arange(len(roots))
     n_stages = 1
     for depth, level in enumerate(tree.levels()):
         inner = level[tree.left[level] >= 0]
@@ -191,25 +217,27 @@ def _find_leaf(
     answers = graph.add("TreeEnsemble", [cells], domain="ai.onnx.ml", **attributes)
     node = answers = graph.add("Cast", [answers], to=graph.type_of(np.dtype(np.int64)))
     if n_stages > 1:
-        node = graph.add("Gather", [answers, np.array([0])], axis=1)
+        node = graph.add("Gather", [answers, np.arange(len(view.roots))], axis=1)
         for _ in range(n_stages - 1):  # A row that is already at its leaf finds that leaf again.
             node = graph.add("GatherElements", [answers, graph.add("Gather", [part_of, node])], axis=1)
-    return graph.add("Reshape", [node, np.array([-1])])
+    return node
 
 
 def _ensemble(
-    view: TreeView, tree: BinaryTree, roots: np.ndarray, part_of: np.ndarray, position: np.ndarray
+    view: ModelView, tree: BinaryTree, roots: np.ndarray, part_of: np.ndarray, position: np.ndarray
 ) -> dict[str, Any]:
     """TreeEnsemble's attributes. It numbers its tests apart from its leaves, which here are called ends."""
     is_leaf = tree.left < 0
     is_end = is_leaf.copy()
-    is_end[roots[1:]] = True
+    is_end[roots[len(view.roots) :]] = True
     ends = np.flatnonzero(is_end)
-    tests = np.flatnonzero(~is_leaf) if len(ends) > 1 else ends  # A lone leaf is a test that leads to it.
+    is_test = ~is_leaf
+    is_test[roots] = True  # A lone leaf is a test that leads to it.
+    tests = np.flatnonzero(is_test)
     end_number = np.cumsum(is_end) - 1
     test_number = np.searchsorted(tests, np.arange(len(is_leaf)))
-    left = tree.left[tests]
-    right = tree.right[tests]
+    left = np.where(is_leaf[tests], tests, tree.left[tests])
+    right = np.where(is_leaf[tests], tests, tree.right[tests])
     output_of = part_of.copy()  # A part's root is an end of the part above it.
     output_of[left] = part_of[tests]
     output_of[right] = part_of[tests]

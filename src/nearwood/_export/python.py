@@ -1,4 +1,4 @@
-"""A tree as one Python module: tables, and a loop over them. Python refuses 100 levels of nested `if`."""
+"""A tree or a forest as one Python module of tables and a loop. Python refuses 100 levels of nested `if`."""
 
 import contextlib
 from datetime import date, timedelta
@@ -12,7 +12,7 @@ from .._data import Column
 from .._data.categories import category_key
 from .._data.spelling import MISSING_WORDS, Text, parse_text
 from .codegen_common import branch_shares, heaviest_for_missing, is_zoned_column, number_codes
-from .view import TreeView
+from .forest_view import view_of
 
 
 def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
@@ -20,9 +20,8 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
 
     `feature_names` replace the table's column names as the keys of a row.
     """
-    view = TreeView(decision_tree, feature_names)
+    view = view_of(decision_tree, feature_names)
     nodes = view.nodes
-    tree = view.tree
     kinds = {at: view.columns[at].kind for at in view.tested}
     codes = {at: _category_codes(view.columns[at]) for at in view.tested if kinds[at] == "category"}
     offsets = nodes.route_offsets
@@ -32,7 +31,9 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
     tables = {
         "COLUMNS": _sequence(view.keys),
         "CLASSES": f"[{', '.join(map(_sequence, view.classes))}]  # one list for each output",
-        "_N_OUTPUTS, _WIDTH, _TIE_MARGIN": (tree.n_outputs, tree.max_n_classes, tree.tie_margin),
+        "_N_OUTPUTS, _WIDTH, _TIE_MARGIN": (view.n_outputs, view.max_n_classes, view.tie_margin),
+        "_IS_FOREST": view.is_forest,
+        "_ROOTS": view.roots.tolist(),
         "_KINDS": {at: "number" if kind == "boolean" else kind for at, kind in kinds.items()},
         "_ZONED": {at: is_zoned_column(view.columns[at]) for at in view.tested},
         "_MISSING_WORDS": sorted(MISSING_WORDS),
@@ -50,10 +51,14 @@ def export_python(decision_tree: Any, *, feature_names: Any = None) -> str:
             node: shares[nodes.first_child[node] : nodes.first_child[node] + nodes.n_children[node]]
             for node in fractional
         },
-        "_VALUE": np.where(nodes.n_children[:, None, None], 0, nodes.value).ravel().tolist(),
+        "_VALUE_ROW": view.leaf_values.row.tolist(),
+        "_VALUE": view.leaf_values.table.ravel().tolist(),
     }
     template = Template(files(__package__).joinpath("templates/model.py.in").read_text("ascii"))
-    return template.substitute(tables="\n".join(f"{name} = {table}" for name, table in tables.items()))
+    kind = "forest" if view.is_forest else "decision tree"
+    return template.substitute(
+        kind=kind, tables="\n".join(f"{name} = {table}" for name, table in tables.items())
+    )
 
 
 def _category_codes(column: Column) -> tuple[dict[Any, int], dict[Any, int]]:

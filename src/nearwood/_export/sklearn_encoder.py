@@ -10,7 +10,7 @@ from .._data import Schema
 from .codegen_common import BinaryTree
 from .conditions import Condition, ConditionFormatter
 from .float32 import SafeRounding
-from .view import TreeView
+from .view import ModelView
 
 
 class BinaryTest(NamedTuple):
@@ -64,7 +64,7 @@ class BinaryTestEncoder(TransformerMixin, BaseEstimator):
 
 
 def rewrite_tests(
-    view: TreeView, tree: BinaryTree, numeric: list[int], feature: np.ndarray, threshold: np.ndarray
+    view: ModelView, tree: BinaryTree, numeric: list[int], feature: np.ndarray, threshold: np.ndarray
 ) -> BinaryTestEncoder:
     """Change `tree`, `feature` and `threshold` to test the columns of the encoder that this returns."""
     roundings = {}
@@ -95,7 +95,7 @@ def rewrite_tests(
     return BinaryTestEncoder(view.schema, roundings, tests, _names(view, numeric, tests))
 
 
-def _names(view: TreeView, numeric: list[int], tests: list[BinaryTest]) -> list[str]:
+def _names(view: ModelView, numeric: list[int], tests: list[BinaryTest]) -> list[str]:
     columns = view.identifiers()
     formatter = ConditionFormatter(view, (), None)
     names = dict.fromkeys(columns[at] for at in numeric)

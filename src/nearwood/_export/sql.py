@@ -1,17 +1,21 @@
-"""A tree as one SQL expression."""
+"""A tree or a forest as one SQL expression."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from .._tree.tree import first_best
 from .codegen_common import single_branch_for_missing
+from .forest_view import view_of
+from .sql_case import CaseWriter
 from .sql_dialects import DIALECTS, Dialect
 from .sql_operands import Operands
-from .view import TreeView
+from .view import ModelView
 
-# SQLite before 3.46 has a parser stack of 100, and each nested CASE takes 6. This leaves room for the query.
-MAX_NESTED = 8
+# A sum of n terms is n deep. SQLite allows a depth of 1,000, and counts it again in each enclosing subquery.
+_MAX_TREES = 300
+_MAX_CLASSES = 100  # Each is compared with all later ones.
+_MAX_LEAVES = 500_000  # Over all the sums of a forest. Beyond it, planning the query takes gigabytes.
 
 
 def export_sql(
@@ -29,9 +33,9 @@ def export_sql(
 
     Parameters
     ----------
-    decision_tree : a fitted nearwood tree
+    decision_tree : a fitted nearwood tree or forest
     output : {"label", "proba", "leaf"}, default="label"
-        What `predict`, `predict_proba` or `apply` would return.
+        What `predict`, `predict_proba` or `apply` would return. A forest has no "leaf".
     of_class : a class, default=None
         Whose probability. With two classes, None means the second.
     target : int, default=None
@@ -45,128 +49,111 @@ def export_sql(
     missing : {"exact", "heaviest"}, default="exact"
         "heaviest" lets a C4.5 tree through, with each missing cell taking the heaviest branch.
     """
-    view = TreeView(decision_tree, feature_names)
+    view = view_of(decision_tree, feature_names)
     if dialect not in DIALECTS:
         raise ValueError(f'dialect must be None, "sqlite", "duckdb" or "postgresql", not {dialect!r}.')
     sql = DIALECTS[dialect]
-    answers = _answers(view, sql, output, of_class, target)
+    target = _checked_target(view, output, of_class, target)
     missing_branch = single_branch_for_missing(
         view, "heaviest" if output == "leaf" else missing, "a CASE expression"
-    )
-    if view.tree.node_count == 1:
-        expression = answers[0]
+    ).tolist()
+    gives_class = output == "label" and bool(view.classes)
+    labels = _labels(view, sql, target) if gives_class else []
+    position = _class_position(view, of_class, target) if output == "proba" else 0
+    if view.is_forest:
+        _check_size(view, len(labels) or 1)
+    operands = Operands(view, sql, table)
+
+    def mean(answers: list[str]) -> str:
+        """Over the trees, of the answer at the row's leaf."""
+        terms = list(map(CaseWriter(view, operands, missing_branch, answers).expression, view.roots.tolist()))
+        if not view.is_forest:
+            return terms[0]
+        total = "\n+ ".join(map(sql.double_result, terms))
+        return f"({total})\n/ {sql.literal(float(len(terms)))}"
+
+    if output == "leaf":
+        expression = mean(list(map(str, range(len(missing_branch)))))
+    elif not gives_class:
+        expression = mean(_numbers(view, sql, target, position))
+    elif view.is_forest:
+        shares = [mean(_numbers(view, sql, target, code)) for code in range(len(labels))]
+        expression = _most_probable(labels, shares, f"{operands.alias}_share", sql)
     else:
-        operands = Operands(view, sql, table)
-        writer = _CaseWriter(view, operands, missing_branch.tolist(), answers)
-        writer.case(0, 0)
-        expression = operands.in_scope("".join(writer.parts))
-    gives_labels = output == "label" and view.classes and not isinstance(view.classes[target or 0][0], float)
-    gives_floats = output != "leaf" and not gives_labels
+        codes = first_best(view.leaf_values.table[:, target], view.tie_margin)[view.leaf_values.row]
+        expression = mean(np.array(labels, object)[codes].tolist())
+    expression = operands.in_scope(expression)
+    gives_floats = isinstance(view.classes[target][0], float) if gives_class else output != "leaf"
     return sql.double_result(expression) if gives_floats else expression
 
 
-def _answers(view: TreeView, sql: Dialect, output: str, of_class: Any, target: int | None) -> list[str]:
-    """The literal that each leaf gives."""
+def _checked_target(view: ModelView, output: str, of_class: Any, target: int | None) -> int:
     if output not in ("label", "proba", "leaf"):
         raise ValueError(f'output must be "label", "proba" or "leaf", not {output!r}.')
     if of_class is not None and output != "proba":
         raise ValueError('of_class goes only with output="proba".')
-    if output == "leaf":
-        return list(map(str, range(view.tree.node_count)))
-    n_outputs = view.tree.n_outputs
-    target = 0 if target is None and n_outputs == 1 else target
-    if target is None or target not in range(n_outputs):
+    if output == "leaf" and view.is_forest:
+        raise ValueError('output="leaf" takes a single tree. Pass one of the forest\'s estimators_.')
+    if output == "leaf" or (target is None and view.n_outputs == 1):
+        return 0
+    if target is None or target not in range(view.n_outputs):
         raise ValueError(
-            f"An expression gives one output. Pass target=0 to target={n_outputs - 1}, not {target}."
+            f"An expression gives one output. Pass target=0 to target={view.n_outputs - 1}, not {target}."
         )
-    if output == "label" and view.classes:
-        if len({isinstance(label, str) for label in view.classes[target]}) > 1:
-            raise ValueError("An SQL expression has one type, but the classes mix text with other values.")
-        labels = list(map(sql.literal, view.classes[target]))
-        return [labels[code] for code in view.tree.majority[:, target].tolist()]
-    if output == "proba" and not view.classes:
+    return target
+
+
+def _check_size(view: ModelView, n_sums: int) -> None:
+    if len(view.roots) > _MAX_TREES:
+        raise ValueError(
+            f"Databases limit the depth of an expression, so it can add up {_MAX_TREES} trees, and the "
+            f"forest has {len(view.roots):,}. Fit fewer, or use export_onnx or export_c."
+        )
+    if n_sums > _MAX_CLASSES:
+        raise ValueError(
+            f"An expression can choose among {_MAX_CLASSES} classes of a forest, and this has {n_sums:,}. "
+            'Pass output="proba" for one of them, or use export_onnx or export_c.'
+        )
+    n_leaves = int(np.count_nonzero(view.nodes.n_children == 0))
+    if n_leaves * n_sums > _MAX_LEAVES:
+        for_each = f", for each of {n_sums:,} classes" if n_sums > 1 else ""
+        raise ValueError(
+            f"The forest is too large for a database to plan: {n_leaves:,} leaves{for_each}, and the limit "
+            f"is {_MAX_LEAVES:,} in all. Limit max_depth or max_leaf_nodes, or use export_onnx or export_c."
+        )
+
+
+def _labels(view: ModelView, sql: Dialect, target: int) -> list[str]:
+    if len({isinstance(label, str) for label in view.classes[target]}) > 1:
+        raise ValueError("An SQL expression has one type, but the classes mix text with other values.")
+    return list(map(sql.literal, view.classes[target]))
+
+
+def _class_position(view: ModelView, of_class: Any, target: int) -> int:
+    if not view.classes:
         raise ValueError('A regression tree has no probabilities. output="label" gives its prediction.')
-    if output == "proba" and of_class is None and len(view.classes[target]) != 2:
+    if of_class is None and len(view.classes[target]) != 2:
         raise ValueError(
             f"An expression gives one probability. Pass of_class=, one of {view.classes[target]}."
         )
-    if output == "label":
-        code = 0  # A regression tree's only value.
-    else:
-        code = 1 if of_class is None else view.class_code(of_class, "of_class", target)
-    leaf_values = np.where(view.nodes.n_children, 0, view.nodes.value[:, target, code])
-    distinct, which = np.unique(leaf_values, return_inverse=True)
-    return np.array(list(map(sql.literal, distinct.tolist())), object)[which].tolist()
+    return 1 if of_class is None else view.class_code(of_class, "of_class", target)
 
 
-class _CaseWriter:
-    """One CASE follows a whole path: the branch that needs most nesting carries on, and the others are arms.
+def _numbers(view: ModelView, sql: Dialect, target: int, position: int) -> list[str]:
+    """For each leaf among the nodes, the literal of one of its values."""
+    distinct, which = np.unique(view.leaf_values.table[:, target, position], return_inverse=True)
+    return np.array(list(map(sql.literal, distinct.tolist())), object)[which[view.leaf_values.row]].tolist()
 
-    Nesting then grows with the logarithm of the leaves at worst, whatever the depth, and so does the
-    recursion here. An arm that would still nest too deeply is spliced in, with its test joined on by AND.
-    """
 
-    def __init__(
-        self, view: TreeView, operands: Operands, missing_branch: list[int], answers: list[str]
-    ) -> None:
-        self.view = view
-        self.operands = operands
-        self.missing_branch = missing_branch
-        self.answers = answers
-        self.first_child = view.nodes.first_child.tolist()
-        self.n_children = view.nodes.n_children.tolist()
-        self.parts: list[str] = []
-        self.nesting = [0] * len(answers)  # how many CASEs would nest inside each node's own
-        self.continuing = [0] * len(answers)  # the branch of each node that stays in the same CASE
-        for node in reversed(np.flatnonzero(view.nodes.n_children).tolist()):
-            first = self.first_child[node]
-            missing = missing_branch[node]
-            needs = self.nesting[first : first + self.n_children[node]]
-            deepest = max(needs)
-            self.continuing[node] = missing if needs[missing] == deepest else needs.index(deepest)
-            self.nesting[node] = deepest + (needs.count(deepest) > 1)
-
-    def case(self, node: int, level: int) -> None:
-        self.parts.append("CASE")
-        last = self._arms(node, level + 1, "")
-        self.parts.append(f"\n{'  ' * (level + 1)}ELSE {self.answers[last]} END")
-
-    def _arms(self, node: int, level: int, guard: str) -> int:
-        """Write an arm for each branch that leaves the path from `node`. Return the leaf at its end."""
-        when = f"\n{'  ' * level}WHEN "
-        while self.n_children[node]:
-            first = self.first_child[node]
-            continuing = self.continuing[node]
-            for branch, test in self._tests(node, continuing):
-                child = first + branch
-                if level + self.nesting[child] > MAX_NESTED:
-                    child = self._arms(child, level, f"{guard}{test} AND ")
-                if self.n_children[child]:
-                    self.parts.append(f"{when}{guard}{test} THEN ")
-                    self.case(child, level)
-                else:
-                    self.parts.append(f"{when}{guard}{test} THEN {self.answers[child]}")
-            node = first + continuing
-        return node
-
-    def _tests(self, node: int, continuing: int) -> list[tuple[int, str]]:
-        """Each branch but `continuing`, with a test that is true for exactly its rows."""
-        nodes = self.view.nodes
-        missing = self.missing_branch[node]
-        column = nodes.feature.item(node)
-        threshold = nodes.threshold.item(node)
-        if math.isnan(threshold):
-            routes = dict(enumerate(self.view.routes(node)))
-            del routes[missing]
-            tests = [
-                (at, self.operands.among(column, codes)) for at, codes in routes.items() if at != continuing
-            ]
-            if continuing == missing:
-                return tests
-            not_missing = self.operands.among(column, [code for codes in routes.values() for code in codes])
-        else:
-            tests = []
-            not_missing = self.operands.compare(column, threshold, above=missing == 0)
-            if continuing == missing:
-                return [(1 - missing, not_missing)]
-        return [*tests, (missing, f"({self.operands.cell[column]} IS NULL OR NOT {not_missing})")]
+def _most_probable(labels: list[str], shares: list[str], alias: str, sql: Dialect) -> str:
+    """The first label whose share no later one exceeds. A subquery works each share out once."""
+    if len(labels) == 1:
+        return labels[0]
+    names = [f"{alias}{code}" for code in range(len(labels))]
+    arms = [
+        f"WHEN {' AND '.join(f'{name} >= {later}' for later in names[code + 1 :])} THEN {labels[code]}"
+        for code, name in enumerate(names[:-1])
+    ]
+    columns = ",\n".join(f"{share} AS {name}" for share, name in zip(shares, names, strict=True))
+    choice = "CASE " + "\n  ".join(arms) + f"\n  ELSE {labels[-1]} END"
+    return f"(SELECT {choice}\nFROM (SELECT\n{columns}{sql.subquery_suffix}) AS {alias})"

@@ -14,7 +14,7 @@ from .._data.scalars import is_zoned, seconds_of
 from .._data.spelling import parse_text
 from .codegen_common import category_texts, holds_text, is_zoned_column, number_codes, text_codes
 from .sql_dialects import NANOSECONDS_PER_SECOND, Dialect
-from .view import TreeView
+from .view import ModelView
 
 _TIME_KINDS = {"datetime", "duration"}
 _BOOLEAN_WORDS = (("f", "t"), ("no", "yes"), ("n", "y"))
@@ -26,7 +26,7 @@ class Operands:
     Cells that take long to work out are computed once, in a subquery that `in_scope` puts around the tests.
     """
 
-    def __init__(self, view: TreeView, dialect: Dialect, table: str | None) -> None:
+    def __init__(self, view: ModelView, dialect: Dialect, table: str | None) -> None:
         self._view = view
         self._dialect = dialect
         self._names = view.identifiers()
@@ -35,7 +35,7 @@ class Operands:
         self._absence_arms: list[str] = []
         # The subquery's name is longer than any name of the user's that it could hide.
         alike = [name for name in (*self._names, table or "") if name.startswith("_")]
-        self._alias = "_" * max(map(len, alike), default=0) + "_cell"
+        self.alias = "_" * max(map(len, alike), default=0) + "_cell"
         self._check_names()
 
         has_threshold = set(view.nodes.feature[~np.isnan(view.nodes.threshold)].tolist())
@@ -61,7 +61,7 @@ class Operands:
         subquery = f"SELECT\n  {columns}{self._dialect.subquery_suffix}"
         if self._absence_arms:
             subquery += "\nWHERE CASE\n  " + "\n  ".join(self._absence_arms) + "\n  ELSE 1 = 1 END"
-        return f"(SELECT {expression}\nFROM ({subquery}) AS {self._alias})"
+        return f"(SELECT {expression}\nFROM ({subquery}) AS {self.alias})"
 
     def _check_names(self) -> None:
         counts = Counter(map(self._dialect.comparable_name, self._names))
@@ -169,7 +169,7 @@ class Operands:
         return literals
 
     def _compute_once(self, expression: str) -> str:
-        alias = f"{self._alias}{len(self._subquery_columns)}"
+        alias = f"{self.alias}{len(self._subquery_columns)}"
         self._subquery_columns.append(f"{expression} AS {alias}")
         return alias
 
