@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from partition_helpers import assert_same_tree, check_fit, cut
 
 import nearwood.dask
-from nearwood import DecisionTreeClassifier, KNeighborsClassifier
+from nearwood import DecisionTreeClassifier, KNeighborsClassifier, RandomForestClassifier
 from nearwood.dask import spill
 
 
@@ -107,3 +107,14 @@ def test_a_spill_file_carries_its_rows_to_other_machines_but_not_to_the_spill_fo
     for arrived in deserialize(*sent), pickle.loads(pickled):
         assert_array_equal(arrived.select_extents([1], 2).read_into(np.empty(25_000)), rows[75_000:])
     spill.clear("trip")
+
+
+@pytest.mark.parametrize("memory_limit", [None, "150kB"])
+def test_each_worker_grows_some_trees_of_a_forest(client, data, memory_limit):
+    X, y = data
+    forest = RandomForestClassifier(5, max_samples=100, random_state=0)
+    with get_task_stream() as stream:
+        nearwood.dask.fit(forest, cut(X), cut(y), memory_limit=memory_limit)
+    assert len({task["worker"] for task in stream.data if "_grow_from" in str(task["key"])}) == 2
+    found = nearwood.dask.predict_proba(forest, cut(X)).compute()
+    assert_array_equal(found, forest.fit(X, y).predict_proba(X))

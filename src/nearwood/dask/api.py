@@ -1,11 +1,14 @@
 """`fit`: what can be fitted on partitions, and what cannot."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .. import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 from .._neighbors.estimators.kneighbors import SupervisedKNeighbors
 from .._neighbors.estimators.unsupervised import NearestNeighbors
+from .._tree.ensemble.base import BaseForest
 from .cluster import Cluster
+from .forest import check_forest, fit_forest
 from .neighbors import check_neighbors, fit_neighbors
 from .partitions import align_with, check_table, partitions_of
 from .tree.fit import check_tree, fit_tree
@@ -16,7 +19,7 @@ def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, mem
 
     Parameters
     ----------
-    estimator : a CART or ID3 tree, `NearestNeighbors`, `KNeighborsClassifier` or `KNeighborsRegressor`
+    estimator : a CART or ID3 tree, a forest, or an estimator of the k nearest neighbours
     X : Dask array or data frame
     y, sample_weight : Dask arrays or series, or values in memory
         Matched with the rows of X by position.
@@ -26,17 +29,24 @@ def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, mem
 
     Returns
     -------
-    A tree estimator itself, fitted as its own `fit` would have left it. For neighbours a
+    A tree or a forest itself, fitted as its own `fit` would have left it. For neighbours a
     `PartitionedNeighbors`, whose rows stay where they are.
     """
-    is_tree = isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | ID3Classifier)
-    if not (is_tree or isinstance(estimator, SupervisedKNeighbors | NearestNeighbors)):
+    check: Callable[[Any], None]
+    fit_partitions: Callable[..., Any]
+    if isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | ID3Classifier):
+        check, fit_partitions = check_tree, fit_tree
+    elif isinstance(estimator, BaseForest):
+        check, fit_partitions = check_forest, fit_forest
+    elif isinstance(estimator, SupervisedKNeighbors | NearestNeighbors):
+        check, fit_partitions = check_neighbors, fit_neighbors
+    else:
         raise ValueError(
             f"{type(estimator).__name__} cannot be fitted on Dask. These of nearwood's can: "
-            "DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, NearestNeighbors, "
+            "DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, the forests, NearestNeighbors, "
             "KNeighborsClassifier, KNeighborsRegressor."
         )
-    (check_tree if is_tree else check_neighbors)(estimator)
+    check(estimator)
     check_table(X)
     if isinstance(estimator, NearestNeighbors):
         y = sample_weight = None
@@ -49,4 +59,4 @@ def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, mem
             )
     cluster = Cluster(estimator.n_jobs, memory_limit)
     columns = partitions_of(X), align_with(X, y, "y"), align_with(X, sample_weight, "sample_weight")
-    return (fit_tree if is_tree else fit_neighbors)(estimator, cluster, list(zip(*columns, strict=True)))
+    return fit_partitions(estimator, cluster, list(zip(*columns, strict=True)))

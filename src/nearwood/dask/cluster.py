@@ -14,6 +14,7 @@ from distributed.system import MEMORY_LIMIT
 
 from .._runtime import thread_count
 
+WORKING_SHARE = 0.35  # Of a worker's memory, for growing. The rest is for Python, Dask and rows in transit.
 _FAN_IN = 4  # Results merged by one task. More would make fewer rounds, but each would hold more at once.
 
 
@@ -48,6 +49,7 @@ class Cluster:
     """`workers` processes, each with at least `threads` threads and `memory` bytes."""
 
     client: Any
+    addresses: list[str]  # Of the workers; one empty text without a client.
     workers: int
     threads: int
     memory: int
@@ -59,17 +61,19 @@ class Cluster:
         except ValueError:
             self.client = None
         if self.client is None:
-            self.workers = 1
+            self.addresses = [""]
             self.threads = thread_count(n_jobs)
             self.memory = MEMORY_LIMIT
             self._options = {"scheduler": "threads", "num_workers": self.threads}
         else:
             self.client.wait_for_workers(1)
-            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-            self.workers = len(workers)
+            by_address = self.client.scheduler_info(n_workers=-1)["workers"]
+            self.addresses = list(by_address)
+            workers = by_address.values()
             self.threads = min(worker["nthreads"] for worker in workers)
             self.memory = min(worker["memory_limit"] or MEMORY_LIMIT // len(workers) for worker in workers)
             self._options = {"scheduler": self.client}
+        self.workers = len(self.addresses)
         if memory_limit is not None:
             self.memory = _bytes(memory_limit)
 

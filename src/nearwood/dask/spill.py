@@ -62,6 +62,15 @@ class SpillFile:
         return _unpack, (self.fit_id, self.dtype, rows, self.extents[:, 1], self.metadata)
 
 
+def read_all(spill_files: list[SpillFile]) -> np.ndarray:
+    records = np.empty(sum(spilled.n_rows for spilled in spill_files), spill_files[0].dtype)
+    start = 0
+    for spilled in spill_files:
+        spilled.read_into(records[start : start + spilled.n_rows])
+        start += spilled.n_rows
+    return records
+
+
 def blocks(spill_files: list[SpillFile]) -> Iterator[np.ndarray]:
     """The rows, a few at a time. Each block overwrites the last."""
     buffer = np.empty(block_rows(spill_files), spill_files[0].dtype)

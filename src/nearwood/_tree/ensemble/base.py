@@ -25,7 +25,7 @@ from ..tree import Tree
 from . import persistence
 from .bootstrap import Bootstrap, checksum_of
 from .members import Grown, Recipe, grow_members, sibling_of, with_attributes
-from .out_of_bag import BaggedTree, OutOfBag, out_of_bag
+from .out_of_bag import BaggedTree, OutOfBag, Votes
 
 _MAX_SEED = 2**31 - 1
 _NOT_FOR_MEMBERS = ("class_weight", "random_state", "verbose")  # The forest applies these itself.
@@ -42,6 +42,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
 
     bootstrap: bool
     categorical_features: Any
+    criterion: str
     estimators_: list[BaseTree]
     max_samples: float | None
     n_estimators: int
@@ -85,7 +86,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         members = []
         if seeds:
             with Progress(f"Growing {len(seeds):,} trees", len(seeds), bool(self.verbose)) as progress:
-                grown = grow_members(recipe, rows, seeds, recipe.targets_of, progress)
+                grown = grow_members(recipe, rows, seeds, recipe.bootstrap.counts, progress)
             survives = all_survive_float32(schema, [each.tree.nodes for each in grown], rows.table)
             missing = missing_columns(rows.table, rows.targets.weight)
             members = self._new_members(schema, classes, seeds, grown, survives, missing)
@@ -96,8 +97,10 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         bootstraps = (self._bootstraps if kept else {}) | dict.fromkeys(seeds, recipe.bootstrap)
         result = None
         if self.oob_score:
-            bagged = bagged_trees([*kept, *members], bootstraps, rows.targets)
-            result = out_of_bag(bagged, rows, self._oob_metric, self.n_jobs)
+            votes = Votes(rows.targets)
+            for tree in bagged_trees([*kept, *members], bootstraps, rows.targets):
+                votes.add(*tree.out_of_bag_values(rows.table, self.n_jobs))
+            result = votes.result(self._oob_metric)
         return self._set_fitted([*kept, *members], bootstraps, result)
 
     def _check_parameters(self) -> None:
@@ -170,7 +173,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
     def _recipe(self, schema: Schema, targets: Targets) -> Recipe:
         bootstrap = Bootstrap.of(targets, self.bootstrap, self.max_samples)
         balances_samples = getattr(self, "class_weight", None) == "balanced_subsample"
-        return Recipe(self._template(), schema, bootstrap, balances_samples)
+        return Recipe(self._template(), schema, targets.n_classes, bootstrap, balances_samples)
 
     def _member_seeds(self, n_kept: int) -> list[int]:
         """The seeds of the trees to add. A forest grown in steps is the one grown at once."""

@@ -39,9 +39,10 @@ class Bootstrap:
 
     def rows(self, seed: int) -> np.ndarray:
         """The row of each draw."""
+        dtype = np.int32 if self.n_rows <= 2**31 else np.int64
         if self.n_draws is None:
-            return np.arange(self.n_rows, dtype=np.int32)
-        return np.concatenate(list(self._draws(seed, in_order=True)), dtype=np.int32)
+            return np.arange(self.n_rows, dtype=dtype)
+        return np.concatenate(list(self._draws(seed, in_order=True)), dtype=dtype)
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is drawn, as float64."""

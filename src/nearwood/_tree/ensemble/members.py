@@ -23,14 +23,13 @@ class Recipe(NamedTuple):
 
     template: BaseTree  # Unfitted, with the members' parameters.
     schema: Schema
+    n_classes: tuple[int, ...]
     bootstrap: Bootstrap
     balances_samples: bool  # class_weight="balanced_subsample"
 
-    def targets_of(self, targets: Targets, seed: int) -> Targets:
-        """The forest's targets, with the weights that one member gives to the rows."""
-        if self.bootstrap.n_draws is None:
-            return targets
-        weight: np.ndarray | None = self.bootstrap.counts(seed)
+    def targets_of(self, targets: Targets, counts: np.ndarray) -> Targets:
+        """The forest's targets, with the weights of a member that drew each row so many times."""
+        weight: np.ndarray | None = counts
         if self.balances_samples:
             classes = [np.arange(count) for count in targets.n_classes]
             weight = apply_class_weight("balanced", classes, targets.y, weight)
@@ -54,26 +53,27 @@ def grow_members(
     recipe: Recipe,
     rows: LabelledRows,
     seeds: Sequence[int],
-    targets_of: Callable[[Targets, int], Targets],
+    counts_of: Callable[[int], np.ndarray],
     progress: Progress,
 ) -> list[Grown]:
-    """For each seed, what the template grows with that `random_state` and the weights of `targets_of`."""
+    """For each seed, what the template grows with that `random_state` from the draws in `counts_of`."""
     from .growing import grow_trees  # Loading a model to predict needs none of it.
 
     template, schema = recipe.template, recipe.schema
     y, n_classes, _ = rows.targets
+    has_draws = recipe.bootstrap.n_draws is not None
     weights_differ = np.full(n_classes[0] if n_classes else 1, np.nan)
     counts_classes = recipe.has_user_weights and 0 < sum(n_classes) <= _MAX_COUNTED_CLASSES
 
     def plan(seed: int) -> tuple[Targets, Settings]:
-        targets = targets_of(rows.targets, seed)
+        targets = recipe.targets_of(rows.targets, counts_of(seed)) if has_draws else rows.targets
         n_counted = len(y) if targets.weight is None else int(np.count_nonzero(targets.weight))
         settings = template._settings(schema, n_counted, n_classes, y.shape[1], make_seeds(seed, True))
         return targets, settings
 
     def finish(targets: Targets, nodes: Nodes) -> Grown:
         tree = template._apply_size_limits(template._new_tree(nodes, schema, n_classes))
-        row_weights = class_row_weights(targets) if recipe.bootstrap.n_draws is None else weights_differ
+        row_weights = weights_differ if has_draws else class_row_weights(targets)
         counts = None
         # Counting takes a pass over the rows. Pure leaves need none, as they tell their own counts.
         if counts_classes and row_weights is not None and _has_mixed_leaves(tree):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import r_squared
-from ..settings import LabelledRows
+from ..._data import Table, r_squared
+from ..settings import Targets
 from ..tree import Tree
 from .bootstrap import Bootstrap
 
@@ -17,8 +17,14 @@ class BaggedTree(NamedTuple):
     seed: int
     bootstrap: Bootstrap
 
-    def is_out_of_bag(self) -> np.ndarray:
-        return self.bootstrap.counts(self.seed) == 0
+    def out_of_bag_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.bootstrap.counts(self.seed) == 0)
+
+    def out_of_bag_values(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the tree did not draw, and its (rows, outputs, classes) values for them."""
+        rows = self.out_of_bag_rows()
+        # Predicting all rows costs less than copying out a third of them.
+        return rows, self.tree.values(table, n_jobs).take(rows, axis=0)
 
 
 class OutOfBag(NamedTuple):
@@ -26,36 +32,31 @@ class OutOfBag(NamedTuple):
     score: float
 
 
-def out_of_bag(
-    trees: list[BaggedTree], rows: LabelledRows, metric: Callable[..., float] | None, n_jobs: int | None
-) -> OutOfBag:
-    total, n_votes = add_up_votes(trees, rows, n_jobs)
-    with np.errstate(invalid="ignore"):
-        total /= n_votes[:, None, None]
-    if not n_votes.all():
-        warnings.warn(
-            f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(n_votes == 0):,} of the "
-            "rows. Their predictions are NaN, and oob_score_ leaves them out. Use more trees.",
-            stacklevel=4,
-        )
-    y, n_classes, weight = rows.targets
-    is_scored = n_votes > 0 if weight is None else (n_votes > 0) & (weight > 0)
-    return OutOfBag(total, _score(y[is_scored], total[is_scored], bool(n_classes), metric))
+class Votes:
+    """For each training row, the sum of the values of the trees that did not draw it, and their number."""
 
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._total = np.zeros((*targets.y.shape, max(targets.n_classes, default=1)))
+        self._n_votes = np.zeros(len(targets.y), np.int64)
 
-def add_up_votes(
-    trees: list[BaggedTree], rows: LabelledRows, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the sum of the values of the trees that did not draw it, and their number."""
-    y, n_classes, _ = rows.targets
-    total = np.zeros((*y.shape, max(n_classes, default=1)))
-    n_votes = np.zeros(len(y), np.int64)
-    for bagged in trees:
-        is_out = bagged.is_out_of_bag()
-        # Predicting all rows costs less than copying out a third of them.
-        np.add(total, bagged.tree.values(rows.table, n_jobs), out=total, where=is_out[:, None, None])
-        n_votes += is_out
-    return total, n_votes
+    def add(self, rows: np.ndarray, values: np.ndarray) -> None:
+        self._total[rows] += values
+        self._n_votes[rows] += 1
+
+    def result(self, metric: Callable[..., float] | None) -> OutOfBag:
+        has_votes = self._n_votes > 0
+        if not has_votes.all():
+            warnings.warn(
+                f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(~has_votes):,} of "
+                "the rows. Their predictions are NaN, and oob_score_ leaves them out. Use more trees.",
+                stacklevel=3,
+            )
+        with np.errstate(invalid="ignore"):
+            mean = self._total / self._n_votes[:, None, None]
+        y, n_classes, weight = self._targets
+        is_scored = has_votes if weight is None else has_votes & (weight > 0)
+        return OutOfBag(mean, _score(y[is_scored], mean[is_scored], bool(n_classes), metric))
 
 
 def _score(

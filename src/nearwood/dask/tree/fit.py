@@ -9,7 +9,7 @@ from ..._tree.estimators.persistence import Fitted
 from ..._tree.nodes import Nodes
 from ..._tree.pruning.pessimistic import prune_pessimistically
 from ..._tree.settings import Settings
-from ..cluster import Cluster
+from ..cluster import WORKING_SHARE, Cluster
 from ..partition_schema import ReadOptions
 from ..spill import clear
 from .dataset_stats import compute_dataset_stats
@@ -24,7 +24,6 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     "monotonic_cst": (None,),
     "pruning": (None, "pessimistic"),
 }
-_WORKING_SHARE = 0.35  # Of a worker's memory. The rest is for Python, Dask and rows in transit.
 _CELLS_NOT_WORTH_SHARING = 1 << 24  # One worker grows their tree in the time that a few passes take.
 _MAX_WORKER_ROWS = 1 << 29  # Half of what one fit in memory takes.
 
@@ -72,7 +71,7 @@ def fit_tree(estimator: Any, cluster: Cluster, parts: list[tuple[Any, Any, Any]]
 
 def _grow(rows: PartitionedRows, settings: Settings) -> Nodes:
     cluster = rows.cluster
-    memory = _WORKING_SHARE * cluster.memory
+    memory = WORKING_SHARE * cluster.memory
     rows_that_fit = min(int(memory / bytes_per_row(rows, settings)), _MAX_WORKER_ROWS)
     n_columns = len(rows.merged.schema.columns)
     fair_share = max(rows.n_rows // cluster.workers, _CELLS_NOT_WORTH_SHARING // n_columns)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed, delayed
 
+from ..._tree.settings import Targets
 from ..cluster import Cluster, broadcast, reduce
 from ..partition_schema import Partition, PartitionSchema, ReadOptions, read_partition
 from ..schema_merge import MergedSchema, merge_schemas, recode_partition
@@ -56,6 +57,11 @@ def cells_in(records: np.ndarray) -> np.ndarray:
 
 def weights_in(records: np.ndarray) -> np.ndarray | None:
     return records["w"].copy() if "w" in (records.dtype.names or ()) else None
+
+
+def targets_in(records: np.ndarray, n_classes: tuple[int, ...]) -> Targets:
+    y = records["y"].astype(np.int32 if n_classes else np.float64)
+    return Targets(y[:, None], n_classes, weights_in(records))
 
 
 def load_rows(

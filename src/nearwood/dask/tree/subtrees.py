@@ -14,8 +14,8 @@ from ..._tree.nodes import Nodes
 from ..._tree.refining.histograms import RowSorter
 from ..._tree.settings import Settings, Targets, bytes_to_grow
 from ..cluster import broadcast, on_worker
-from ..spill import SpillFile, block_rows, blocks, spill
-from .rows import PartitionedRows, cells_in, weights_in
+from ..spill import SpillFile, block_rows, blocks, read_all, spill
+from .rows import PartitionedRows, cells_in, targets_in
 from .top_levels import TopLevelGrower, TopNode
 
 _SORTED_SHARE = 0.1  # Of a worker's memory, for one file: should Dask move a file, all of it is in memory.
@@ -123,11 +123,5 @@ def _grow_group(
 
 
 def _read_rows(files: list[SpillFile], plan: _Plan) -> tuple[PreparedData, Targets]:
-    records = np.empty(sum(file.n_rows for file in files), files[0].dtype)
-    start = 0
-    for file in files:
-        file.read_into(records[start : start + file.n_rows])
-        start += file.n_rows
-    y = records["y"].astype(np.int32 if plan.n_classes else np.float64)
-    data = PreparedData(Table(records["x"]), plan.n_levels)
-    return data, Targets(y[:, None], plan.n_classes, weights_in(records))
+    records = read_all(files)
+    return PreparedData(Table(records["x"]), plan.n_levels), targets_in(records, plan.n_classes)
