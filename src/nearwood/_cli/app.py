@@ -45,7 +45,7 @@ def _print_version(wanted: bool) -> None:
 def nearwood(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Decision trees and nearest neighbours, from a table to predictions."""
+    """Decision trees, forests and nearest neighbours, from a table to predictions."""
 
 
 @app.command()
@@ -142,7 +142,10 @@ def compare(
     *,
     columns: ColumnOptions,
     models: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Some of cart,id3,c45,knn,sklearn-tree,sklearn-knn.")
+        list[str] | None,
+        Option(
+            metavar="NAMES", help="Some of cart,id3,c45,forest,knn,sklearn-tree,sklearn-forest,sklearn-knn."
+        ),
     ] = None,
     folds: Folds = 5,
     group: Group = None,
@@ -168,6 +171,9 @@ def show(
     model: SavedModel,
     format: Format = None,
     output: Output = None,
+    tree: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only this tree of a forest, from 0.")
+    ] = None,
     max_depth: Annotated[int | None, Option(min=0, metavar="N", help="Cut what people read here.")] = None,
     of_class: Annotated[
         str | None,
@@ -201,7 +207,7 @@ def show(
         name=name,
         shorten_sets=False if full_sets else None,
     )
-    command.show(model, format and str(format), output, options)
+    command.show(model, format and str(format), output, options, tree)
 
 
 @app.command()

@@ -15,7 +15,7 @@ def choices(name: str, words: str) -> Any:
     return enum.StrEnum(name, words)  # type: ignore[call-overload]
 
 
-Algorithm = choices("Algorithm", "cart id3 c45 knn")
+Algorithm = choices("Algorithm", "cart id3 c45 forest knn")
 Task = choices("Task", "classification regression")
 Pruning = choices("Pruning", "none cross_validated pessimistic reduced_error post pre")
 
@@ -91,12 +91,15 @@ class ModelOptions:
     smoothing: Annotated[float | None, _option("Draw small leaves towards their ancestors.", "X", min=0)] = (
         None
     )
+    n_estimators: Annotated[int | None, _option("Trees in a forest.", "N", min=1)] = None
+    max_features: Annotated[str | None, _option("Columns drawn at a node.", "N|SHARE|sqrt|log2")] = None
+    max_samples: Annotated[str | None, _option("Rows drawn for each tree of a forest.", "N|SHARE")] = None
     class_weight: Annotated[str | None, _option("Weigh all classes equally.", "balanced")] = None
     n_neighbors: Annotated[str | None, _option("A number, or 'auto'.", "K", "--n-neighbors", "-k")] = None
     weights: Annotated[str | None, _option("Of neighbours' votes.", "uniform|distance")] = None
     metric: Annotated[str | None, _option("Such as euclidean, manhattan or gower.", "NAME")] = None
     scale: Annotated[str | None, _option("Of columns, for neighbours.", "standard|range|none")] = None
-    seed: Annotated[int, Option(help="For folds and ties.", metavar="N", min=0, max=2**32 - 1)] = 0
+    seed: Annotated[int, Option(help="For folds, ties and draws.", metavar="N", min=0, max=2**32 - 1)] = 0
     threads: Annotated[int | None, _option("By default, all cores.", "N", min=1)] = None
 
 

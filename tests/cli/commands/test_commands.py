@@ -225,13 +225,17 @@ def test_groups_stay_in_one_fold(nearwood, rng):
 
 
 def test_compare(nearwood):
-    result = json.loads(nearwood("compare penguins.csv --target target --json --plot race.png").out)
+    result = json.loads(
+        nearwood("compare penguins.csv --target target --json --plot race.png --n-estimators 9").out
+    )
     assert [row["model"] for row in result["models"]] == [
         "cart",
         "id3",
         "c45",
+        "forest",
         "knn",
         "sklearn-tree",
+        "sklearn-forest",
         "sklearn-knn",
     ]
     assert all(row["scores"]["accuracy"] > 0.9 and row["bytes"] for row in result["models"])

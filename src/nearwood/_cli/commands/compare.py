@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn import compose, impute, neighbors, pipeline, preprocessing, tree
+from sklearn import compose, ensemble, impute, neighbors, pipeline, preprocessing, tree
 
 from ..._data import fit_schema
 from ..._runtime import thread_count
@@ -15,7 +15,16 @@ from ..io.datasets import Dataset
 from ..io.plots import check_plot, write_plot
 from . import defaults, scoring
 
-NAMES = ("cart", "id3", "c45", "knn", "sklearn-tree", "sklearn-knn")
+NAMES = ("cart", "id3", "c45", "forest", "knn", "sklearn-tree", "sklearn-forest", "sklearn-knn")
+_OF_TREES = (
+    "max_depth",
+    "max_leaf_nodes",
+    "min_samples_leaf",
+    "min_samples_split",
+    "ccp_alpha",
+    "max_features",
+)
+_OF_FORESTS = (*_OF_TREES, "n_estimators", "max_samples")
 _MAX_ONE_HOT_LEVELS = 50
 
 
@@ -32,7 +41,7 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
 
 
 class SklearnBaseline:
-    """A scikit-learn model on our encoding of the table: codes for its tree, scaled one-hot for its kNN."""
+    """A scikit-learn model on our encoding of the table: codes for trees, scaled one-hot for kNN."""
 
     def __init__(self, name: str, plan: scoring.EvaluationPlan, rows: Dataset) -> None:
         self._schema, _ = fit_schema(rows.X)
@@ -40,9 +49,14 @@ class SklearnBaseline:
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         given = defaults.given_parameters(plan.options)
         if name == "sklearn-tree":
-            limits = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split", "ccp_alpha")
             self.last = getattr(tree, f"DecisionTree{kind}")(random_state=plan.options.seed)
-            self._model = self.last.set_params(**{limit: given[limit] for limit in limits if limit in given})
+            self._model = self.last.set_params(**{key: given[key] for key in _OF_TREES if key in given})
+        elif name == "sklearn-forest":
+            threads = thread_count(plan.options.threads)
+            self.last = getattr(ensemble, f"RandomForest{kind}")(
+                random_state=plan.options.seed, n_jobs=threads
+            )
+            self._model = self.last.set_params(**{key: given[key] for key in _OF_FORESTS if key in given})
         else:
             k = given["n_neighbors"] if isinstance(given.get("n_neighbors"), int) else min(5, len(rows))
             self.last = getattr(neighbors, f"KNeighbors{kind}")(

@@ -1,5 +1,6 @@
 """The estimator that a command's options ask for, with defaults that suit the table."""
 
+import contextlib
 import dataclasses
 import math
 from typing import Any
@@ -16,6 +17,7 @@ _CLASSES = {
     "cart": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
     "id3": ("ID3Classifier", None),
     "c45": ("C45Classifier", None),
+    "forest": ("RandomForestClassifier", "RandomForestRegressor"),
     "knn": ("KNeighborsClassifier", "KNeighborsRegressor"),
 }
 _MIN_ROWS_TO_PRUNE = 30  # With fewer, a fold's score is mostly chance.
@@ -38,7 +40,8 @@ def _new_estimator(algorithm: str, task: str) -> Any:
     name = _CLASSES[algorithm][task == "regression"]
     if name is None:
         raise ValueError(
-            f"{algorithm} only predicts classes. Use cart or knn for regression, or --task classification."
+            f"{algorithm} only predicts classes. Use cart, forest or knn for regression, or --task "
+            "classification."
         )
     return getattr(nearwood, name)()
 
@@ -47,8 +50,9 @@ def given_parameters(options: ModelOptions) -> dict[str, Any]:
     """The parameters that the user set, as the estimators take them."""
     given = {name: value for name, value in dataclasses.asdict(options).items() if value is not None}
     given = {name: None if value == "none" else value for name, value in given.items()}
-    if str(given.get("n_neighbors")).isdecimal():
-        given["n_neighbors"] = int(given["n_neighbors"])
+    for name in given.keys() & {"n_neighbors", "max_features", "max_samples"}:
+        with contextlib.suppress(TypeError, ValueError):  # A word such as "auto" is the estimator's to judge.
+            given[name] = int(given[name]) if str(given[name]).isdecimal() else float(given[name])
     return {name: value for name, value in given.items() if name not in ("seed", "threads")}
 
 
@@ -111,4 +115,8 @@ def train(estimator: Any, dataset: Dataset, **extra: Any) -> Any:
 def size_of(estimator: Any) -> dict[str, int]:
     if hasattr(estimator, "tree_"):
         return {"leaves": int(estimator.get_n_leaves()), "depth": int(estimator.get_depth())}
+    if hasattr(estimator, "estimators_"):
+        sizes = list(map(size_of, estimator.estimators_))
+        leaves = sum(size["leaves"] for size in sizes)
+        return {"trees": len(sizes), "leaves": leaves, "depth": max(size["depth"] for size in sizes)}
     return {"neighbors": int(getattr(estimator, "n_neighbors_", estimator.n_neighbors))}

@@ -30,7 +30,7 @@ def fit(
 ) -> None:
     check_model_path(output, [data, columns.labels, validation])
     if validation and (
-        algorithm == "knn" or parameters.pruning not in (None, "reduced_error", "post", "pre")
+        algorithm in ("forest", "knn") or parameters.pruning not in (None, "reduced_error", "post", "pre")
     ):
         raise ValueError("--validation serves trees with --pruning reduced_error, post or pre.")
     dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)

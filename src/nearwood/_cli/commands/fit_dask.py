@@ -53,9 +53,14 @@ def fit(
     json: bool,
 ) -> None:
     check_model_path(output, [data])
-    if algorithm not in ("cart", "id3") or columns.labels or not columns.target or not parquet_files(data):
+    if (
+        algorithm not in ("cart", "id3", "forest")
+        or columns.labels
+        or not columns.target
+        or not parquet_files(data)
+    ):
         raise ValueError(
-            "--memory-limit and --scheduler need Parquet files, --target, and --model cart or id3."
+            "--memory-limit and --scheduler need Parquet files, --target, and --model cart, id3 or forest."
         )
     limit = _bytes(memory_limit)
     with open_table(data, FileOptions(), expected_names(columns)) as reader:
@@ -80,13 +85,13 @@ def fit(
         insisted = declared.union(reader.require_all(columns.use))
         left_out |= leave_out_ids(sample, insisted, functools.partial(_count_all_rows, reader))
         estimator = defaults.configured(algorithm, summary.task, parameters)
-        max_levels = estimator._whole_number_levels
+        max_levels = getattr(estimator, "_whole_number_levels", 0)
         categorical = [_is_categorical(reader, name, cells, max_levels) for name, cells in sample.items()]
     estimator.set_params(categorical_features=categorical)
     if n_unlabelled := reader.n_rows() - summary.n_labelled:
         console.note(f"Skipped {console.count(n_unlabelled, 'row')} without a label.")
     console.note(f"Task: {summary.task} on {target!r}.")
-    if parameters.pruning is None and parameters.ccp_alpha is None:
+    if algorithm != "forest" and parameters.pruning is None and parameters.ccp_alpha is None:
         console.note("Not pruning: limit the tree with --min-samples-leaf, --max-depth or --ccp-alpha.")
     began = work_clock()
     with _cluster(scheduler), console.working("Fitting"):

@@ -12,11 +12,13 @@ import nearwood
 
 from .. import console
 from ..io.output import check_output, write_output
+from .defaults import size_of
 
 _BY_EXTENSION = {".py": "python", ".gv": "dot"} | {
     f".{name}": name for name in ("dot", "png", "svg", "sql", "c", "onnx")
 }
 _BINARY = ("png", "onnx")
+_CODE = ("sql", "c", "python", "onnx")
 _FOR_PEOPLE = ("text", "rules", "dot", "png", "svg")
 
 
@@ -52,7 +54,7 @@ _OPTIONS = {
 _ADVICE = re.compile(r'\b(of_class|dialect|output|target|missing)=(?:"(\w+)"|(\d+))?')
 
 
-def show(path: Path, form: str | None, output: Path | None, options: ExportOptions) -> None:
+def show(path: Path, form: str | None, output: Path | None, options: ExportOptions, tree: int | None) -> None:
     check_output(output, [path])
     form = form or _BY_EXTENSION.get(output.suffix.lower() if output else "", "text")
     if form in _BINARY and output is None and sys.stdout.isatty():
@@ -63,7 +65,12 @@ def show(path: Path, form: str | None, output: Path | None, options: ExportOptio
         if form not in forms:
             raise ValueError(f"{option} does not apply to {form}, only to {', '.join(forms)}.")
     model = nearwood.load(path)
-    if hasattr(model, "tree_"):
+    if tree is not None:
+        model = _member(model, tree, path)
+    is_forest = hasattr(model, "estimators_")
+    if is_forest and form not in _CODE and (form != "text" or parameters):
+        raise ValueError(f"That takes a single tree, and {path} holds a forest. Choose one with --tree 0.")
+    if hasattr(model, "tree_") or (is_forest and form in _CODE):
         if options.of_class is not None:
             parameters["of_class"] = _class_named(model, options.of_class, options.target or 0)
         try:
@@ -77,6 +84,14 @@ def show(path: Path, form: str | None, output: Path | None, options: ExportOptio
     write_output(output, [content if isinstance(content, bytes) else (content.rstrip("\n") + "\n").encode()])
 
 
+def _member(model: Any, tree: int, path: Path) -> Any:
+    if not hasattr(model, "estimators_"):
+        raise ValueError(f"--tree applies to a forest, and {path} holds a {type(model).__name__}.")
+    if tree >= len(model):
+        raise ValueError(f"The forest has no tree {tree}. --tree takes 0 to {len(model) - 1}.")
+    return model[tree]
+
+
 def _with_options(message: str) -> str:
     """An export's error, with its advice in the command's words: dialect="sqlite" is --dialect sqlite."""
 
@@ -84,11 +99,12 @@ def _with_options(message: str) -> str:
         return f"{_OPTIONS[advice[1]][0]} {advice[2] or advice[3] or ''}".strip()
 
     message = _ADVICE.sub(option, message)
-    message = re.sub(r"\bexport_(c|python|sql)\b", r"--format \1", message)
+    message = re.sub(r"\bexport_(c|python|sql|onnx)\b", r"--format \1", message)
     for parameter, name in (
         ("feature_names", "--feature-name"),
         ("rank_by", "--class"),
         ("of_class", "--class"),
+        ("Pass one of the forest's estimators_", "Choose one with --tree"),
     ):
         message = message.replace(parameter, name)
     return message
@@ -136,7 +152,11 @@ def _picture(model: Any, parameters: dict[str, Any]) -> bytes:
 
 
 def _summary(model: Any) -> str:
-    lines = [repr(model), f"Training rows: {model.n_samples_fit_:,}"]
+    if hasattr(model, "estimators_"):
+        size = ", ".join(f"{name} {count:,}" for name, count in size_of(model).items())
+        lines = [repr(model), f"Size: {size}. --tree N shows one tree."]
+    else:
+        lines = [repr(model), f"Training rows: {model.n_samples_fit_:,}"]
     lines += [
         f"  {column.name if column.name is not None else index}: {column.kind}"
         for index, column in enumerate(model.schema_.columns)
