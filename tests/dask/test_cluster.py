@@ -112,6 +112,7 @@ def test_a_spill_file_carries_its_rows_to_other_machines_but_not_to_the_spill_fo
 @pytest.mark.parametrize("memory_limit", [None, "150kB"])
 def test_each_worker_grows_some_trees_of_a_forest(client, data, memory_limit):
     X, y = data
+    client.wait_for_workers(2)  # An earlier test makes one restart.
     forest = RandomForestClassifier(5, max_samples=100, random_state=0)
     with get_task_stream() as stream:
         nearwood.dask.fit(forest, cut(X), cut(y), memory_limit=memory_limit)
