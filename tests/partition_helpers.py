@@ -28,8 +28,8 @@ def assert_same_tree(found, expected):
     assert (found._class_row_weights is None) == (expected._class_row_weights is None)
     if expected._class_row_weights is not None:
         assert_allclose(found._class_row_weights, expected._class_row_weights)
-    for name, wanted in expected.tree_.nodes._asdict().items():
-        got = getattr(found.tree_.nodes, name)
+    for name, wanted in expected.tree_.nodes._replace(value=expected.tree_.value)._asdict().items():
+        got = getattr(found.tree_ if name == "value" else found.tree_.nodes, name)
         if name in ("value", "impurity", "weight"):
             assert_allclose(got, wanted, 1e-9, 1e-12 * (name == "impurity"), err_msg=name, strict=True)
         else:

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pytest
 from store.naive_format import pack, seal, unpack
-from store.samples import FOLDER, SAMPLES, answers
+from store.samples import FOLDER, answers
 
 import nearwood as nw
 
@@ -144,7 +144,7 @@ def mutate(model, arrays, draw):
         arrays[at] = draw.choice(changes).copy()
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.nearwood")))
 def test_fuzzed_contents_with_a_right_checksum(name, load):
     refused = 0
     for seed in range(ROUNDS):

@@ -97,7 +97,7 @@ def _outcomes(view: TreeView, visits: Preorder, decimals: int | None, show_weigh
         weighted_ends = visits.ends if view.is_weighted else [None] * len(ends)
         lines = list(map(class_line, n_rows, view.predictions(ends), view.shares(ends), weighted_ends))
         if show_weights:
-            own_shares = view.tree.nodes.value[ends].reshape(len(ends), -1)
+            own_shares = view.tree.training_value[ends].reshape(len(ends), -1)
             weights = (own_shares * nodes.weight[ends, None]).tolist()
             lines = [f"weights: {numbers(each)} {line}" for each, line in zip(weights, lines, strict=True)]
     for at in np.flatnonzero(nodes.n_children[ends]).tolist():

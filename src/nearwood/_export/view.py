@@ -111,7 +111,7 @@ def column_keys(schema: Schema, feature_names: Any) -> Sequence[Any]:
 class TreeView(ModelView):
     """With `redact`, `schema` and `nodes` lack the names and ids that no split uses, and so are recoded.
 
-    `nodes.value` is what the nodes predict, and `tree.nodes.value` the same before any smoothing.
+    `nodes.value` is what the nodes predict, and `tree.training_value` the same before any smoothing.
     """
 
     def __init__(
@@ -169,7 +169,7 @@ class TreeView(ModelView):
         elif np.isnan(row_weights[0]):
             counts = self._counts_from_pure_leaves[node]
         else:
-            counts = self.tree.nodes.value[node, 0] * self.nodes.weight[node] / row_weights
+            counts = self.tree.training_value[node, 0] * self.nodes.weight[node] / row_weights
         whole = np.rint(counts)
         if whole.sum() != self.nodes.n_rows[node] or np.abs(counts - whole).max() > 0.01:
             return None

@@ -1,29 +1,93 @@
-"""Several fitted trees, whose answer is the mean of theirs."""
+"""Several fitted trees, whose answer is the mean of theirs.
 
-from collections.abc import Sequence
+Each row's values are added up in the order of the trees and then divided, by one thread. So neither the
+threads nor the size of a batch can change a bit of the answer.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from .._data import Table
+from .predicting import Descents, Predictor
 from .tree import Tree
+
+_MAX_SUMS = 1 << 20  # At a time, by one thread: 8 MB.
 
 
 class Forest:
+    """The trees have the same columns and classes, and send each row down one branch only."""
+
     def __init__(self, trees: Sequence[Tree]) -> None:
         self.trees = list(trees)
+        self._value_shape = self.trees[0].n_outputs, self.trees[0].max_n_classes
+        for tree in self.trees:  # Kernels rely on this, and users can put any tree in `estimators_`.
+            if (tree.n_outputs, tree.max_n_classes) != self._value_shape:
+                raise ValueError("The trees of a forest must all have the same outputs and classes.")
+        self._n_features = max(tree.n_features for tree in self.trees)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor([tree.packed for tree in self.trees])
+
+    @cached_property
+    def _scale(self) -> float:
+        """1, unless the sum could overflow. Then the values are first divided by a power of two."""
+        largest = max(max(tree.values.max(), -tree.values.min()) for tree in self._predictor.trees)
+        could_overflow = largest > np.finfo(np.float64).max / len(self.trees)
+        return 2.0 ** -len(self.trees).bit_length() if could_overflow else 1.0
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        """(rows, outputs, classes): the trees' values, added up in their order and then divided."""
-        total = np.zeros((table.n_rows, self.trees[0].n_outputs, self.trees[0].max_n_classes))
-        for tree in self.trees:
-            total += tree.values(table, n_jobs)
-        return total / len(self.trees)
+        """(rows, outputs, classes): the mean class shares or predicted numbers."""
+        result = np.empty((table.n_rows, *self._value_shape))
+        self._for_each_mean(table, n_jobs, result.__setitem__)
+        return result
 
     def labels(self, table: Table, classes: list[np.ndarray], n_jobs: int | None) -> list[np.ndarray]:
         """For each output, the most probable of its `classes` for each row; of equals, the first."""
-        codes = self.values(table, n_jobs).argmax(axis=2)
-        return [labels[codes[:, output]] for output, labels in enumerate(classes)]
+        results = [np.empty(table.n_rows, labels.dtype) for labels in classes]
+
+        def choose(rows: slice, means: np.ndarray) -> None:
+            codes = means.argmax(axis=2)
+            for output, labels in enumerate(classes):
+                results[output][rows] = labels[codes[:, output]]
+
+        self._for_each_mean(table, n_jobs, choose)
+        return results
 
     def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """(rows, trees): each row's leaf in each tree."""
-        return np.stack([tree.apply(table, n_jobs) for tree in self.trees], axis=1)
+        by_tree = np.empty((len(self.trees), table.n_rows), np.intp)
+
+        def copy(rows: slice, descents: Iterator[Descents]) -> None:
+            for first, end_nodes, _ in descents:
+                by_tree[first : first + len(end_nodes), rows] = end_nodes
+
+        self._check_width(table)
+        self._predictor.traverse(table, n_jobs, copy)
+        return by_tree.T
+
+    def _for_each_mean(
+        self, table: Table, n_jobs: int | None, use: Callable[[slice, np.ndarray], None]
+    ) -> None:
+        """Show `use` some rows at a time, and their mean values."""
+        self._check_width(table)
+        predictor, scale = self._predictor, self._scale
+
+        def average(rows: slice, descents: Iterator[Descents]) -> None:
+            sums = np.zeros((rows.stop - rows.start, *self._value_shape))
+            for some in descents:
+                predictor.add_values(some, sums, scale)
+            sums /= len(self.trees) * scale
+            use(rows, sums)
+
+        if table.n_rows == 1 and not table.is_sparse:
+            average(slice(0, 1), iter([predictor.descend_row(table)]))
+        else:
+            n_outputs, max_classes = self._value_shape
+            predictor.traverse(table, n_jobs, average, _MAX_SUMS // (n_outputs * max_classes) + 1)
+
+    def _check_width(self, table: Table) -> None:
+        if table.n_columns < self._n_features:
+            raise ValueError(f"X has {table.n_columns} features, but the trees expect {self._n_features}.")

@@ -1,6 +1,6 @@
 """A tree as parallel arrays: the one layout that growing, pruning, prediction and the exports share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Nodes(NamedTuple):
       too. With a threshold of +inf, the test only asks whether the cell is missing.
 
     A leaf that no training row reached has weight 0 and its parent's `value`.
+
+    With many classes, `value` is `SparseShares`, which holds only the leaves'. values.py reads either form.
     """
 
     feature: np.ndarray  # int32; LEAF where there is no test
@@ -34,4 +36,9 @@ class Nodes(NamedTuple):
     n_rows: np.ndarray  # int64: training rows that arrived, whole or in part
     weight: np.ndarray  # float64: their total weight
     impurity: np.ndarray  # float64; entropy is in bits
-    value: np.ndarray  # float64 (nodes, outputs, most classes or 1): class shares, or the predicted number
+    value: Any  # float64 (nodes, outputs, most classes or 1): class shares, or the predicted number
+
+
+DTYPES: Any = Nodes._make(  # Of each field.
+    np.dtype(name) for name in ("i4", "f8", "i4", "i4", "i4", "i8", "i4", "i4", "i8", "f8", "f8", "f8")
+)

@@ -49,13 +49,13 @@ def survives_float32(schema: Schema, nodes: Nodes, table: Table, n_jobs: int | N
         return True
     # Moving the thresholds has the effect of rounding the cells, without a copy of the table.
     moved = nodes._replace(threshold=_last_double_on_left(thresholds_for_float32(nodes)))
-    leaves = Predictor(moved).leaves(table, n_jobs)
+    leaves = Predictor.of(moved).leaves(table, n_jobs)
     # Rows cross a threshold in one direction only, so the highest test that any crosses changes the counts.
     counts = np.bincount(leaves, minlength=len(nodes.n_rows))
     if np.array_equal(counts, np.where(nodes.n_children, 0, nodes.n_rows)):
         return True
     # The counts also differ if rows were held out, had no weight, or were divided by C4.5.
-    return np.array_equal(leaves, Predictor(nodes).leaves(table, n_jobs))
+    return np.array_equal(leaves, Predictor.of(nodes).leaves(table, n_jobs))
 
 
 def all_survive_float32(schema: Schema, trees: Sequence[Nodes], table: Table) -> bool | str | None:

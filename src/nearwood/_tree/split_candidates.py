@@ -46,7 +46,7 @@ def branches_taken(stump: Nodes, cells: np.ndarray) -> np.ndarray:
     def visitor(rows: slice, end_nodes: np.ndarray, _: Iterator[Any]) -> None:
         taken[rows] = np.where(end_nodes > 0, end_nodes - 1, ALL_BRANCHES)
 
-    Predictor(stump).visit(Table([cells]), 1, visitor)
+    Predictor.of(stump).visit(Table([cells]), 1, visitor)
     return taken
 
 

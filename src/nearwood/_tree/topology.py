@@ -6,10 +6,12 @@ import numpy as np
 
 from .._runtime import kernel, parallel_map
 from .nodes import LEAF, Nodes
+from .sparse_shares import SparseShares, concatenate, of_leaves
+from .values import copy_shares
 
 # Nodes in any order and without links, by the name of each array. There is one entry a node in each of
 # `PER_NODE_FIELDS` and in "n_routes". "route_code" and "route_branch" list the routes, node after node.
-NodeFields = dict[str, np.ndarray]
+NodeFields = dict[str, Any]
 PER_NODE_FIELDS = (
     "value",
     "feature",
@@ -43,6 +45,12 @@ def parents(nodes: Nodes) -> np.ndarray:
     result = np.full(len(nodes.feature), -1, np.intp)
     result[ranges(nodes.first_child[inner], counts)] = np.repeat(inner, counts)
     return result
+
+
+def breadth_first_links(n_children: np.ndarray) -> np.ndarray:
+    """Each node's `first_child`, if the children come in the order of their parents."""
+    children_before = n_children.cumsum(dtype=np.int32) - n_children
+    return np.where(n_children, 1 + children_before, LEAF)
 
 
 def heaviest_branches(nodes: Nodes, last_of_equals: bool = False) -> np.ndarray:
@@ -126,9 +134,7 @@ def take_nodes(
     gathered = parallel_map(lambda name: fields.pop(name).take(order, axis=0), PER_NODE_FIELDS, threads)
     taken: dict[str, Any] = dict(zip(PER_NODE_FIELDS, gathered, strict=True))
     if first_child is None:
-        n_children = taken["n_children"]
-        children_before = n_children.cumsum(dtype=np.int32) - n_children
-        first_child = np.where(n_children, 1 + children_before, LEAF)
+        first_child = breadth_first_links(taken["n_children"])
     else:
         is_leaf = first_child == LEAF
         for name, at_leaf in _TEST_OF_A_LEAF.items():
@@ -157,6 +163,9 @@ def subset_of_nodes(nodes: Nodes, kept: np.ndarray, tests: np.ndarray) -> Nodes:
     the node in `kept` made a leaf.
     """
     is_leaf = tests == LEAF
+    if isinstance(nodes.value, SparseShares):
+        new_leaves = kept[is_leaf & (nodes.n_children[kept] > 0)]
+        nodes = nodes._replace(value=copy_shares(nodes, new_leaves, new_leaves))
     new_number = np.empty(len(nodes.feature), np.int32)
     new_number[kept] = np.arange(len(kept))
     first_child = np.where(is_leaf, LEAF, new_number[nodes.first_child[tests]])
@@ -172,7 +181,12 @@ def graft(top: Nodes, subtrees: dict[int, Nodes]) -> tuple[Nodes, np.ndarray]:
     roots = offsets_of(np.array([len(tree.feature) for tree in trees]))
     first_child = np.concatenate([tree.first_child + root for tree, root in zip(trees, roots, strict=False)])
     parts = [node_fields(tree) for tree in trees]
-    fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    fields: NodeFields = {}
+    if any(isinstance(tree.value, SparseShares) for tree in trees):
+        fields["value"] = concatenate([of_leaves(tree.value, tree.n_children) for tree in trees])
+    fields |= {
+        name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name not in fields
+    }
 
     replacement = np.arange(roots[-1])  # A node stands for itself, or for the root of the subtree on it.
     replacement[list(subtrees)] = roots[1:-1]

@@ -1,42 +1,30 @@
 """The fitted tree behind an estimator's `tree_`."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._data import Table, fit_schema
+from .compact import CompactNodes, PackedNodes, compact, compact_exactly, expand, outline
 from .impurity import Decreases, impurity_decreases, times_power_of_two
-from .node_checks import DTYPES
-from .nodes import Nodes
-from .predicting import LeafWeights, Predictor, path_matrix
+from .nodes import DTYPES, Nodes
+from .predicting import Descents, LeafWeights, Predictor, pack, path_matrix
+from .predicting.leaf_values import add_leaf_value
+from .predicting.packed_tree import PackedTree
 from .smoothing import smoothed_values
+from .sparse_shares import SparseShares
 from .topology import parents, sum_over_path
+from .values import dense_values, first_best, reduce_leaf_values, reduce_values
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
 
 
-def first_best(shares: np.ndarray, margin: float) -> np.ndarray:
-    """The position of the largest share on the last axis; a later one must lead by more than `margin`."""
-    best = shares.argmax(axis=-1)
-    if not margin:
-        return best
-    is_close = np.count_nonzero(shares >= shares.max(axis=-1, keepdims=True) - margin, axis=-1) > 1
-    if is_close.any():  # Go through the classes in order, as J48 does.
-        close = shares[is_close]
-        best_share = np.zeros(len(close))
-        best_position = np.zeros(len(close), np.intp)
-        for position, share in enumerate(close.T):
-            leads = share - best_share > margin
-            best_share[leads] = share[leads]
-            best_position[leads] = position
-        best[is_close] = best_position
-    return best
-
-
-def _frozen(array: Any, dtype: Any = None) -> np.ndarray:
+def _frozen(array: Any, dtype: Any = None) -> Any:
+    if isinstance(array, SparseShares):
+        return array
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
@@ -49,63 +37,148 @@ class Tree:
     `n_classes` has one count an output (1 for regression). Class shares within `tie_margin` count as tied.
     `impurity_is_variance` says that the criterion was squared error.
 
-    `value` is what the nodes predict. With `smoothing` it differs from `nodes.value`, the training rows' own.
+    `value` is what the nodes predict, always dense. With `smoothing` it differs from `nodes.value`, the
+    training rows' own.
+
+    A tree made of `CompactNodes` works out `nodes` and the other arrays when they are first read, and then
+    keeps them. Its methods leave it compact.
     """
 
     def __init__(
         self,
-        nodes: Nodes,
+        nodes: Nodes | CompactNodes,
         n_features: int,
         n_classes: Any,
         tie_margin: float = 0.0,
         impurity_is_variance: bool = False,
         smoothing: float = 0.0,
     ) -> None:
-        self.nodes = Nodes(*map(_frozen, nodes, DTYPES))
+        self._held = Nodes(*map(_frozen, nodes, DTYPES)) if isinstance(nodes, Nodes) else nodes
         self.n_features = n_features
         self.n_classes = _frozen(n_classes, np.intp)
         self.tie_margin = tie_margin
         self.impurity_is_variance = impurity_is_variance
         self.smoothing = smoothing
-        self.node_count, self.n_outputs, self.max_n_classes = self.nodes.value.shape
+        self.node_count, self.n_outputs, self.max_n_classes = nodes.value.shape
         self.capacity = self.node_count
-        self.first_child = self.nodes.first_child
-        self.n_children = self.nodes.n_children
-        self.n_node_samples = self.nodes.n_rows
-        self.weighted_n_node_samples = self.nodes.weight
-        self.impurity = self.nodes.impurity
+
+    _held: Nodes | CompactNodes | PackedNodes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self.nodes, *self._options())
+        return Tree, (self.compact_nodes, *self._options())
 
     def _options(self) -> tuple[Any, ...]:
         return self.n_features, self.n_classes, self.tie_margin, self.impurity_is_variance, self.smoothing
 
+    # The forms of the nodes.
+
+    @property
+    def held_nodes(self) -> Nodes | CompactNodes:
+        """Whichever form is at hand. A new tree can be made of either."""
+        held = self._held
+        return held.unpack() if isinstance(held, PackedNodes) else held
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        held = self.held_nodes
+        return held if isinstance(held, Nodes) else Nodes(*map(_frozen, expand(held), DTYPES))
+
+    @property
+    def compact_nodes(self) -> CompactNodes:
+        """The smallest form from which `nodes` come back to the bit."""
+        held = self.held_nodes
+        return compact_exactly(held) if isinstance(held, Nodes) else held
+
     def with_nodes(self, nodes: Nodes) -> "Tree":
-        if nodes is self.nodes:
+        if nodes is self._held or nodes is vars(self).get("nodes"):
             return self
         return Tree(nodes, *self._options())
 
+    def compacted(self, keep_inner: bool = False) -> "Tree":
+        """The same tree in a fraction of the memory. See `compact` for when it takes `keep_inner`."""
+        held = self.held_nodes
+        if not isinstance(held, Nodes):
+            return self
+        return Tree(compact_exactly(held) if keep_inner else compact(held), *self._options())
+
+    def expanded(self) -> "Tree":
+        """The same tree, for reading its arrays without making this one any larger."""
+        if isinstance(self._held, Nodes) or "nodes" in vars(self):
+            return self
+        return Tree(self.held_nodes, *self._options())
+
+    def _outline(self) -> Nodes:
+        held = self.held_nodes
+        return held if isinstance(held, Nodes) else outline(held)
+
     @cached_property
-    def value(self) -> np.ndarray:
-        return _frozen(smoothed_values(self.nodes, self.smoothing)) if self.smoothing else self.nodes.value
+    def packed(self) -> PackedTree:
+        if self.smoothing:
+            return pack(self.nodes, self.value)
+        held = self._held
+        if isinstance(held, Nodes):
+            return pack(held, held.value)
+        if isinstance(held, CompactNodes):
+            held = self._held = PackedNodes.of(pack(outline(held), held.value), held)
+        return held.packed
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.nodes)
+        return Predictor([self.packed])
+
+    # The arrays.
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        return _frozen(smoothed_values(self.nodes, self.smoothing) if self.smoothing else self.training_value)
+
+    @cached_property
+    def training_value(self) -> np.ndarray:
+        """`value` before any smoothing."""
+        return _frozen(dense_values(self.nodes))
 
     @cached_property
     def majority(self) -> np.ndarray:
         """(nodes, outputs): the position in `classes_` of the class that each node predicts."""
-        return _frozen(first_best(self.value, self.tie_margin))
+        nodes = self.nodes._replace(value=self.value) if self.smoothing else self.nodes
+        return _frozen(reduce_values(nodes, partial(first_best, margin=self.tie_margin)))
+
+    @cached_property
+    def leaf_majority(self) -> np.ndarray:
+        """As `majority`, but quicker to find, and right only at the leaves."""
+        return _frozen(reduce_leaf_values(self._leaf_values, partial(first_best, margin=self.tie_margin)))
+
+    @cached_property
+    def _leaf_values(self) -> np.ndarray | SparseShares:
+        return self.value if self.smoothing else self.held_nodes.value
 
     @cached_property
     def n_leaves(self) -> int:
-        return self.node_count - int(np.count_nonzero(self.n_children))
+        return self.node_count - int(np.count_nonzero(self.held_nodes.n_children))
 
     @cached_property
     def max_depth(self) -> int:
         return int(self.compute_node_depths().max()) - 1
+
+    @cached_property
+    def first_child(self) -> np.ndarray:
+        return self.nodes.first_child
+
+    @cached_property
+    def n_children(self) -> np.ndarray:
+        return self.nodes.n_children
+
+    @cached_property
+    def n_node_samples(self) -> np.ndarray:
+        return self.nodes.n_rows
+
+    @cached_property
+    def weighted_n_node_samples(self) -> np.ndarray:
+        return self.nodes.weight
+
+    @cached_property
+    def impurity(self) -> np.ndarray:
+        return self.nodes.impurity
 
     @cached_property
     def feature(self) -> np.ndarray:
@@ -134,16 +207,19 @@ class Tree:
 
     def compute_node_depths(self) -> np.ndarray:
         """The number of nodes from the root to each node, both included."""
-        return sum_over_path(parents(self.nodes), np.ones(self.node_count)).astype(np.int64)
+        return sum_over_path(parents(self._outline()), np.ones(self.node_count)).astype(np.int64)
 
     def compute_impurity_decreases(self) -> Decreases:
-        return impurity_decreases(self.nodes, self.impurity_is_variance)
+        return impurity_decreases(self.expanded().nodes, self.impurity_is_variance)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The impurity that the splits on each column remove."""
-        decrease, exponent = self.compute_impurity_decreases()
-        total = np.bincount(np.maximum(self.nodes.feature, 0), decrease, minlength=self.n_features)
+        tree = self.expanded()
+        decrease, exponent = tree.compute_impurity_decreases()
+        total = np.bincount(np.maximum(tree.nodes.feature, 0), decrease, minlength=self.n_features)
         return total / total.sum() if normalize and total.sum() > 0 else times_power_of_two(total, exponent)
+
+    # Predicting.
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The leaf of each row of a numeric matrix, in which categories are codes."""
@@ -157,24 +233,32 @@ class Tree:
     def decision_path(self, X: Any, n_jobs: int | None = None) -> sparse.csr_matrix:
         """A (rows, nodes) matrix with a 1 for each node that a row, or part of it, passes through."""
         depth = self.compute_node_depths()
-        return path_matrix(self.predictor, self._table(X), parents(self.nodes), depth, n_jobs)
+        return path_matrix(self.predictor, self._table(X), parents(self._outline()), depth, n_jobs)
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """(rows, outputs, classes): the class shares or predicted numbers."""
-        result = np.empty((table.n_rows, self.n_outputs, self.max_n_classes))
+        result = np.zeros((table.n_rows, self.n_outputs, self.max_n_classes))
 
         def visitor(rows: slice, end_nodes: np.ndarray, batches: Iterator[LeafWeights]) -> None:
-            self.value.take(end_nodes, axis=0, out=result[rows], mode="clip")  # "raise" would use a buffer.
+            self.predictor.add_values(Descents(0, end_nodes[None]), result[rows])
             for fractional_rows, values in map(self._blend, batches):
                 result[rows][fractional_rows] = values
 
         self.predictor.visit(table, n_jobs, visitor)
         return result
 
+    def leaf_value(self, leaf: int) -> np.ndarray:
+        """`values` for one row that ends in this leaf."""
+        if type(self._leaf_values) is np.ndarray:
+            return self._leaf_values[leaf : leaf + 1].copy()
+        result = np.zeros((1, self.n_outputs, self.max_n_classes))
+        add_leaf_value(self.packed, leaf, result.ravel())
+        return result
+
     def labels(self, table: Table, classes: list[np.ndarray], n_jobs: int | None) -> list[np.ndarray]:
         """For each output, the predicted one of its `classes` for each row."""
         results = [np.empty(table.n_rows, labels.dtype) for labels in classes]
-        majority = self.majority
+        majority = self.leaf_majority
 
         def visitor(rows: slice, end_nodes: np.ndarray, batches: Iterator[LeafWeights]) -> None:
             codes = majority.take(end_nodes, axis=0)
@@ -193,7 +277,9 @@ class Tree:
         row_number = np.cumsum(starts_row) - 1
         n_values = self.n_outputs * self.max_n_classes
         places = row_number[:, None] * n_values + np.arange(n_values)
-        terms = self.value.take(batch.leaf, axis=0) * batch.share[:, None, None]
+        terms = np.zeros((len(batch.leaf), n_values))
+        self.predictor.add_values(Descents(0, batch.leaf[None]), terms)
+        terms *= batch.share[:, None]
         sums = np.bincount(places.ravel(), terms.ravel())
         return batch.row[starts_row], sums.reshape(-1, self.n_outputs, self.max_n_classes)
 

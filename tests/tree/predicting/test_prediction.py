@@ -6,10 +6,13 @@ from naive import trees as naive
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from nearwood import DecisionTreeRegressor
 from nearwood._data import Table
-from nearwood._tree.node_checks import DTYPES, checked_nodes
-from nearwood._tree.nodes import Nodes
-from nearwood._tree.tree import Tree, first_best
+from nearwood._tree.forest import Forest
+from nearwood._tree.node_checks import check_nodes
+from nearwood._tree.nodes import DTYPES, Nodes
+from nearwood._tree.tree import Tree
+from nearwood._tree.values import first_best
 
 N_LEVELS = np.array([0, 0, 0, 6, 200, 0])
 
@@ -43,7 +46,8 @@ def random_tree(rng, kind, n_splits=60):
         rng.dirichlet([1, 1, 1], size=(n_nodes, 1)),
     ]
     nodes = Nodes(*map(np.array, arrays, DTYPES))
-    return Tree(checked_nodes(nodes._asdict(), N_LEVELS, [3], True), len(N_LEVELS), [3])
+    check_nodes(nodes, N_LEVELS, [3], True)
+    return Tree(nodes, len(N_LEVELS), [3])
 
 
 def random_rows(rng, n_rows):
@@ -131,3 +135,68 @@ def test_a_later_class_must_lead_by_the_margin():
     shares = np.array([[0.5 - 1e-9, 0.5 + 1e-9, 0], [0.2, 0.3, 0.5], [0.1, 0.45, 0.45]])
     assert first_best(shares, 1e-6).tolist() == [0, 2, 1]
     assert first_best(shares, 0.0).tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("n_branches", [2, 3, 4, 5, 16, 17, 256, 257])
+@pytest.mark.parametrize("missing_branch", [-1, 1])
+@pytest.mark.parametrize("spacing", [1, 5000], ids=["in a table", "searched"])
+def test_routes_with_any_number_of_branches(n_branches, missing_branch, spacing, rng):
+    codes, branches = np.arange(1, 601, 2) * spacing, rng.integers(n_branches, size=300)
+    leaves, ones = np.zeros(n_branches), np.ones(n_branches + 1)
+    root = 0, np.nan, 1, n_branches, missing_branch
+    tests = [np.r_[first, leaves + rest] for first, rest in zip(root, (-1, np.nan, -1, 0, 0), strict=True)]
+    arrays = [*tests, np.r_[0, 300 * ones], codes, branches, ones, ones, ones, ones[:, None, None]]
+    tree = Tree(Nodes(*map(np.array, arrays, DTYPES)), 1, [1])
+    X = np.r_[np.arange(603.0) * spacing, np.nan][:, None]
+    expected = np.full(len(X), max(missing_branch, 0))
+    expected[1:601:2] = branches
+    assert_array_equal(tree.apply(X), 1 + expected)
+
+
+def random_forest(rng, kind, n_trees=7):
+    """With "mixed", only some trees test categories. Every other tree has sparse shares."""
+    kinds = rng.choice(["numeric", "categories"], n_trees) if kind == "mixed" else [kind] * n_trees
+    trees = [random_tree(rng, kind) for kind in kinds]
+    return trees, Forest([tree.compacted() if i % 2 else tree for i, tree in enumerate(trees)])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("kind", ["numeric", "mixed"])
+def test_a_forest_gives_the_mean_of_its_trees_in_their_order(kind, form, rng):
+    (trees, forest), table = random_forest(rng, kind), Table(FORMS[form](random_rows(rng, 100)))
+    leaves = np.array([[naive.leaf(tree.nodes, row) for tree in trees] for row in table.dense()])
+    expected = sum(tree.value[leaf] for tree, leaf in zip(trees, leaves.T, strict=True)) / len(trees)
+    assert_array_equal(forest.leaves(table, 1), leaves)
+    assert_array_equal(forest.values(table, 1), expected)
+    assert_array_equal(forest.labels(table, [np.arange(3)], 1)[0], expected[:, 0].argmax(axis=1))
+    for row in range(0, 100, 9):
+        assert_array_equal(forest.values(table.take(slice(row, row + 1)), 1), expected[row : row + 1])
+    assert_array_equal(forest.values(table.take(np.arange(9000) % 100), 3), np.tile(expected, (90, 1, 1)))
+
+
+@pytest.mark.parametrize("by_zero_paths", [True, False])
+def test_a_forest_takes_sparse_rows_by_either_traversal(by_zero_paths, rng, monkeypatch):
+    monkeypatch.setattr("nearwood._tree.predicting.predictor.zero_paths_are_faster", lambda *_: by_zero_paths)
+    (_, forest), X = random_forest(rng, "mixed"), random_rows(rng, 2000)
+    X[rng.random(X.shape) < 0.7] = 0
+    assert_array_equal(forest.values(Table(sparse.csr_array(X)), 2), forest.values(Table(X), 1))
+
+
+def test_one_row_goes_through_more_trees_than_make_a_block(rng):
+    forest, X = Forest(random_forest(rng, "mixed")[0] * 40), random_rows(rng, 2)
+    assert_array_equal(forest.values(Table(X[:1]), 1), forest.values(Table(X), 1)[:1])
+
+
+def test_the_mean_of_huge_numbers_does_not_overflow():
+    tree = DecisionTreeRegressor().fit([[0], [1]], [-1.5e308, 1e308]).tree_
+    assert Forest([tree] * 4).values(Table(np.eye(2, 1)), 1).ravel().tolist() == [1e308, -1.5e308]
+
+
+def test_trees_that_do_not_belong_together_are_refused(rng):
+    tree, table = random_tree(rng, "numeric"), Table(random_rows(rng, 2))
+    with pytest.raises(ValueError, match="same outputs and classes"):
+        Forest([tree, DecisionTreeRegressor().fit([[0]], [0]).tree_])
+    with pytest.raises(ValueError, match="C4.5"):
+        Forest([tree, random_tree(rng, "spread")]).values(table, 1)
+    with pytest.raises(ValueError, match="3 features"):
+        Forest([tree]).values(Table(np.zeros((2, 3))), 1)

@@ -13,6 +13,7 @@ from sklearn.utils import Bunch, metadata_routing
 from ..._data import Schema, Table, fit_schema, open_input, read_weights, record_features
 from ..._data.missing import missing_columns
 from ..._data.validation import NONE, Constraint, check, integer, one_of
+from ..compact import CompactNodes
 from ..impurity import times_power_of_two, weighted_impurity
 from ..nodes import Nodes
 from ..pruning.best_first import best_first
@@ -21,7 +22,7 @@ from ..pruning.cross_validation import CrossValidation, prune_by_cross_validatio
 from ..pruning.folds import cross_validation_folds, hold_out
 from ..pruning.holdout import HOLDOUT_METHODS, prune_by_validation
 from ..pruning.scoring import PROBABILITY_SCORES
-from ..redaction import redact
+from ..redaction import MAX_PLAIN_CATEGORIES, redact
 from ..rounding import survives_float32
 from ..settings import LabelledRows, Settings, Targets
 from ..tree import Tree
@@ -210,7 +211,7 @@ class BaseTree(BaseEstimator):
         return grow_on
 
     def _new_tree(
-        self, nodes: Nodes, schema: Schema, n_classes: tuple[int, ...], smoothing: float = 0.0
+        self, nodes: Nodes | CompactNodes, schema: Schema, n_classes: tuple[int, ...], smoothing: float = 0.0
     ) -> Tree:
         is_variance = getattr(self, "criterion", None) in ("squared_error", "friedman_mse")
         n_values = n_classes or [1] * nodes.value.shape[1]
@@ -374,8 +375,10 @@ class BaseTree(BaseEstimator):
     def _redacted(self) -> tuple[Schema, Tree]:
         """The schema and the tree as they may leave the process: without names that no split uses."""
         tree = self._fitted_tree()
-        schema, nodes = redact(self.schema_, tree.nodes)
-        return schema, tree.with_nodes(nodes)
+        if not (self.schema_.n_levels > MAX_PLAIN_CATEGORIES).any():  # Then a compact tree can stay so.
+            return self.schema_, tree
+        schema, nodes = redact(self.schema_, tree.expanded().nodes)
+        return schema, tree if schema is self.schema_ else tree.with_nodes(nodes)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -391,7 +394,7 @@ class BaseTree(BaseEstimator):
         return Fitted(
             self.schema_,
             self._classes,
-            self.tree_.nodes,
+            self.tree_.held_nodes,
             self._class_row_weights,
             cross_validation,
             self._class_counts,
@@ -402,7 +405,7 @@ class BaseTree(BaseEstimator):
 
     def _get_state(self) -> dict[str, Any]:
         schema, tree = self._redacted()
-        return to_state(self._fitted()._replace(schema=schema, nodes=tree.nodes))
+        return to_state(self._fitted()._replace(schema=schema, nodes=tree.held_nodes))
 
     def _set_state(self, state: Any) -> None:
         self._check_parameters()

@@ -210,7 +210,7 @@ class DecisionTreeRegressor(RegressorMixin, Cart):
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The value of each row's leaf. X is any table with the columns of `fit`, or a dict of one row."""
         tree, table, leaf = self._locate(X)
-        values = tree.value[leaf : leaf + 1].copy() if leaf >= 0 else tree.values(table, self.n_jobs)
+        values = tree.leaf_value(leaf) if leaf >= 0 else tree.values(table, self.n_jobs)
         return values[:, 0, 0] if tree.n_outputs == 1 else values[:, :, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -5,7 +5,10 @@ import numpy as np
 from ..nodes import Nodes
 from ..predicting import Predictor
 from ..settings import LabelledRows, Targets
+from ..sparse_shares import MAX_DENSE_CLASSES
 from ..topology import parents, ranges, sum_over_subtree
+
+_MAX_COUNTS = 2**22  # 16 MB.
 
 
 def class_row_weights(targets: Targets) -> np.ndarray | None:
@@ -36,14 +39,18 @@ def class_counts(
 ) -> np.ndarray | None:
     """(nodes, classes): the rows of each class, among those at the positions `train` or else among all.
 
-    None if they follow from the nodes and `row_weights`, and for anything but one column of labels.
+    None if they follow from the nodes and `row_weights`, for anything but one column of labels, and if many
+    classes would make them far larger than the tree.
     """
     y, n_classes, weight = rows.targets
     if weight is None or row_weights is None or not np.isnan(row_weights[0]) or len(n_classes) != 1:
         return None
-    places = Predictor(nodes).leaves(rows.table, n_jobs) * n_classes[0] + y[:, 0]
+    n_counts = len(nodes.feature) * n_classes[0]
+    if n_classes[0] > MAX_DENSE_CLASSES and n_counts > _MAX_COUNTS:
+        return None
+    places = Predictor.of(nodes).leaves(rows.table, n_jobs) * n_classes[0] + y[:, 0]
     counted = weight > 0 if train is None else train[weight[train] > 0]
-    at_leaves = np.bincount(places[counted], minlength=nodes.value.size).reshape(-1, n_classes[0])
+    at_leaves = np.bincount(places[counted], minlength=n_counts).reshape(-1, n_classes[0])
     return sum_over_subtree(parents(nodes), at_leaves).astype(np.int32)
 
 

@@ -17,7 +17,7 @@ from ..tree import Tree
 from .base import BaseTree
 from .parameters import constraints_for
 
-# With a leaf for each class, and a share of each class at each node, this many take 1.6 GB.
+# Growing takes time for each class at each node, and there is a leaf for each class.
 _MAX_RARE_CLASSES = 10_000
 
 CLASSIFIER_CONSTRAINTS = constraints_for("class_weight confidence") | {
@@ -69,7 +69,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
         """
         tree, table, leaf = self._locate(X)
         if leaf >= 0 and tree.n_outputs == 1:
-            return self.classes_[tree.majority[leaf]]
+            return self.classes_[tree.leaf_majority[leaf]]
         return labels_by_row(tree.labels(table, self._classes, self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -79,7 +79,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The class shares of each row's leaf, in the order of `classes_`; a list for several outputs."""
         tree, table, leaf = self._locate(X)
-        shares = tree.value[leaf : leaf + 1].copy() if leaf >= 0 else tree.values(table, self.n_jobs)
+        shares = tree.leaf_value(leaf) if leaf >= 0 else tree.values(table, self.n_jobs)
         return shares_by_output(shares, self.n_classes_)
 
     def predict_log_proba(self, X: Any) -> Any:

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data import Schema
-from ..node_checks import checked_nodes, require
+from ..compact import CompactNodes, compact_exactly
+from ..node_checks import require
+from ..node_format import nodes_from_state, nodes_to_state
 from ..nodes import Nodes
 from ..pruning.cross_validation import CrossValidation
 from ..rounding import AS_DECIMALS
@@ -16,7 +18,7 @@ _CV_RESULTS = {"ccp_alpha", "n_leaves", "mean_test_score", "std_test_score"}
 class Fitted(NamedTuple):
     schema: Schema
     classes: list[np.ndarray]  # Each output's labels; empty for regression.
-    nodes: Nodes
+    nodes: Nodes | CompactNodes
     class_row_weights: np.ndarray | None = None  # See the function of that name.
     cross_validation: CrossValidation | None = None
     class_counts: np.ndarray | None = None  # See the function of that name.
@@ -31,7 +33,8 @@ def to_state(fitted: Fitted) -> dict[str, Any]:
 
 def tree_state(fitted: Fitted) -> dict[str, Any]:
     """All but the schema and the classes, which the trees of a forest share."""
-    state: dict[str, Any] = {"nodes": fitted.nodes._asdict()}
+    nodes = compact_exactly(fitted.nodes) if isinstance(fitted.nodes, Nodes) else fitted.nodes
+    state: dict[str, Any] = {"nodes": nodes_to_state(nodes)}
     for name in ("class_row_weights", "class_counts", "survives_float32", "missing_columns"):
         if getattr(fitted, name) is not None:
             state[name] = getattr(fitted, name)
@@ -62,7 +65,7 @@ def checked_classes(classes: Any, is_classifier: bool) -> list[np.ndarray]:
 def from_tree_state(
     state: Any, schema: Schema, classes: list[np.ndarray], has_fractional_rows: bool
 ) -> Fitted:
-    nodes = checked_nodes(state["nodes"], schema.n_levels, list(map(len, classes)), has_fractional_rows)
+    nodes = nodes_from_state(state["nodes"], schema.n_levels, list(map(len, classes)), has_fractional_rows)
 
     cross_validation = None
     if "cv_results" in state:
@@ -79,7 +82,7 @@ def from_tree_state(
 
     counts = state.get("class_counts")
     if counts is not None:
-        is_table = isinstance(counts, np.ndarray) and counts.shape == nodes.value[:, 0].shape
+        is_table = isinstance(counts, np.ndarray) and counts.shape == nodes.value.shape[::2]
         require(is_table and counts.dtype == np.int32 and counts.min() >= 0, "its class counts are no table")
     survives = state.get("survives_float32")
     require(isinstance(survives, bool | None) or survives == AS_DECIMALS, "survives_float32 is not valid")

@@ -1,40 +1,43 @@
 """From the workers' chunks of nodes to one tree, numbered level by level whichever thread grew what."""
 
-import math
+from typing import Any
 
 import numpy as np
 
 from ..._runtime import kernel
 from ..nodes import Nodes
+from ..sparse_shares import MAX_DENSE_CLASSES, SparseShares, concatenate, deduplicate, from_dense
 from ..topology import PER_NODE_FIELDS, offsets_of, parents, take_nodes
+from ..values import copy_shares
 from .buffers import NodeBuffer
 
-NodeChunk = dict[str, np.ndarray]  # The contents of one `NodeBuffer`, field by field.
+NodeChunk = dict[str, Any]  # The contents of one `NodeBuffer`, field by field.
 _FROM_RECORDS = ["parent", "branch", "n_routes", *(name for name in PER_NODE_FIELDS if name != "value")]
-_MAX_DENSE_VALUES = 64  # With more classes, most of a node's shares are zero, and only the others are kept.
 _MIN_THREADED_NODES = 2**14  # Fewer are copied in the time that threads take to wake.
 _MAX_THREADS = 4  # Copying is bound by memory, and each thread holds one more field twice.
 
 
-def copy_chunk(output: NodeBuffer) -> NodeChunk:
+def copy_chunk(output: NodeBuffer, value_shape: tuple[int, int]) -> NodeChunk:
     n_records, n_routes = output.used[0].tolist()
-    records, values = output.records[:n_records], output.values[:n_records]
+    records = output.records[:n_records]
+    values = output.values[:n_records].reshape(n_records, *value_shape)
     chunk = {name: records[name].copy() for name in _FROM_RECORDS}
     chunk["route_code"], chunk["route_branch"] = output.routes[:n_routes].T.copy()
-    if values.shape[1] <= _MAX_DENSE_VALUES:
+    if value_shape[1] <= MAX_DENSE_CLASSES:
         chunk["value"] = values.copy()
     else:
-        chunk["value"] = np.empty((n_records, 0))
-        chunk["sparse_place"] = np.flatnonzero(values != 0)
-        chunk["sparse_value"] = values.take(chunk["sparse_place"])
+        leaves = np.flatnonzero((chunk["n_children"] == 0) & (chunk["n_rows"] > 0))
+        chunk["value"] = from_dense(values[leaves], leaves, n_records)
     return chunk
 
 
-def assemble(chunks: list[NodeChunk], value_shape: tuple[int, int], threads: int) -> Nodes:
+def assemble(chunks: list[NodeChunk], threads: int) -> Nodes:
     """Empties the chunks as it goes, so that little more than one tree's memory is held."""
 
-    def join(name: str) -> np.ndarray:
+    def join(name: str) -> Any:
         parts = [chunk.pop(name) for chunk in chunks]
+        if isinstance(parts[0], SparseShares):
+            return concatenate(parts)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     chunk_offsets = offsets_of(np.array([len(chunk["parent"]) for chunk in chunks]))
@@ -45,16 +48,16 @@ def assemble(chunks: list[NodeChunk], value_shape: tuple[int, int], threads: int
     _order_breadth_first(join("parent"), join("branch"), chunk_offsets, child_offsets, children, order)
     del child_offsets, children
 
-    fields |= {name: join(name) for name in list(chunks[0]) if not name.startswith("sparse")}
+    fields |= {name: join(name) for name in list(chunks[0])}
     threads = min(threads, _MAX_THREADS) if n_nodes >= _MIN_THREADED_NODES else 1
     nodes = take_nodes(fields, order, threads=threads)
-    value = nodes.value
-    if "sparse_value" in chunks[0]:
-        value = _dense_values(chunks, chunk_offsets, order, math.prod(value_shape))
-    if not nodes.n_rows.all():  # A branch that no row took predicts as its parent.
-        empty = np.flatnonzero(nodes.n_rows == 0)
-        value[empty] = value[parents(nodes)[empty]]
-    return nodes._replace(value=value.reshape(n_nodes, *value_shape))
+    empty = np.flatnonzero(nodes.n_rows == 0)  # A branch that no row took predicts as its parent.
+    empty_parents = parents(nodes)[empty] if len(empty) else empty
+    if not isinstance(nodes.value, SparseShares):
+        nodes.value[empty] = nodes.value[empty_parents]
+        return nodes
+    shares = copy_shares(nodes, empty_parents, empty) if len(empty) else nodes.value
+    return nodes._replace(value=deduplicate(shares, np.flatnonzero(nodes.n_children == 0)))
 
 
 @kernel
@@ -80,15 +83,3 @@ def _order_breadth_first(
         for place in range(child_offsets[node], child_offsets[node + 1]):
             order[n_ordered] = children[place]
             n_ordered += 1
-
-
-def _dense_values(
-    chunks: list[NodeChunk], chunk_offsets: np.ndarray, order: np.ndarray, n_values: int
-) -> np.ndarray:
-    values = np.zeros((len(order), n_values))
-    new_number = np.empty_like(order)
-    new_number[order] = np.arange(len(order))
-    for chunk, offset in zip(chunks, chunk_offsets.tolist(), strict=False):
-        position, k = np.divmod(chunk.pop("sparse_place"), n_values)
-        values[new_number[offset + position], k] = chunk.pop("sparse_value")
-    return values

@@ -8,6 +8,7 @@ from .data.binning import MAX_BINS
 from .records import NODE_RECORD, unshared_zeros
 
 _BUFFER_WORDS = 2**16  # Half a megabyte of finished nodes, which is still in cache when it is copied out.
+_MIN_BUFFER_NODES = 64  # With thousands of classes, copying out fewer would be mostly Python's time.
 _WORDS_A_RECORD = NODE_RECORD.itemsize // 8
 _VECTOR_SLACK = 8  # Vector stores may write this far beyond what they keep.
 _USED = np.dtype([("n_records", "i8"), ("n_routes", "i8")], align=True)
@@ -113,7 +114,7 @@ class NodeBuffer(Struct):
 
 
 def new_node_buffer(chunk: int, n_rows: int, n_values: int, max_routes: int) -> NodeBuffer:
-    capacity = min(2 * n_rows, _BUFFER_WORDS // (_WORDS_A_RECORD + n_values)) + 1
+    capacity = min(2 * n_rows, max(_BUFFER_WORDS // (_WORDS_A_RECORD + n_values), _MIN_BUFFER_NODES)) + 1
     return NodeBuffer(
         chunk=chunk,
         used=unshared_zeros(1, _USED),

@@ -63,7 +63,7 @@ def _grow(fit: FitState, progress: Progress) -> Nodes:
     fit.rows.entries.resize(0, refcheck=False)  # Nothing reads them any more, and assembly needs the memory.
     n_nodes = sum(len(chunk["parent"]) for chunk in chunks)
     try:
-        nodes = assemble(chunks, fit.layout.value_shape, fit.threads)
+        nodes = assemble(chunks, fit.threads)
     except MemoryError:
         raise NoRoomForNodes(n_nodes) from None
     if fit.settings.algorithm == "c45":

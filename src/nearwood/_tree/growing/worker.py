@@ -36,6 +36,7 @@ class Worker:
     def __init__(self, fit: FitState, shared: SharedState) -> None:
         self.shared = shared
         settings, layout, variant, n_rows = fit.settings, fit.layout, fit.variant, fit.n_rows
+        self._value_shape = layout.value_shape
         n_outputs = layout.value_shape[0]
         self.output = new_node_buffer(
             next(shared.chunk_numbers), n_rows, math.prod(layout.value_shape), fit.max_groups
@@ -93,7 +94,7 @@ class Worker:
 
     def flush_nodes(self, is_last: bool = False) -> None:
         """Copy the finished nodes out as a chunk, and start the next."""
-        self.shared.chunks[self.output.chunk] = copy_chunk(self.output)
+        self.shared.chunks[self.output.chunk] = copy_chunk(self.output, self._value_shape)
         if not is_last:
             self.output.used.fill(0)
             self.output = self.output.replace(chunk=next(self.shared.chunk_numbers))

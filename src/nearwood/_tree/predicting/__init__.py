@@ -2,6 +2,7 @@
 
 from .decision_path import path_matrix
 from .fractional import LeafWeights
-from .predictor import Predictor
+from .packing import pack
+from .predictor import Descents, Predictor
 
-__all__ = ["LeafWeights", "Predictor", "path_matrix"]
+__all__ = ["Descents", "LeafWeights", "Predictor", "pack", "path_matrix"]

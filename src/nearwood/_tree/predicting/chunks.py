@@ -11,7 +11,8 @@ import numpy as np
 
 from ..._data import Table
 from ..._runtime import chunk_ranges, kernel
-from .packed_tree import TEST, PackedTree
+from .packed_tree import TEST, PackedTree, PackedTrees, tested_columns
+from .packing import join
 from .traverse import BLOCK_ROWS
 
 _MAX_COPIED_CELLS = 1 << 21  # At a time, by one thread: 16 MB of float64.
@@ -21,19 +22,19 @@ _SPARSE_CHUNK_ROWS = 2 * BLOCK_ROWS + 16
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows of a table and the tree for that layout: the first arguments of the kernels."""
+    """Consecutive rows of a table and the trees for that layout: the first arguments of the kernels."""
 
-    tree: PackedTree
+    trees: PackedTrees
     cells: np.ndarray
     row_step: int
     column_step: int
 
 
-class NarrowTree(NamedTuple):
-    """The columns that a tree tests, and the tree for rows that hold only those."""
+class NarrowTrees(NamedTuple):
+    """The columns that may be tested, and the trees for rows that hold only those."""
 
     columns: np.ndarray
-    tree: PackedTree
+    trees: PackedTrees
 
 
 # Divides the rows start:stop into chunks, and yields the start, the stop and the cells of each.
@@ -41,37 +42,37 @@ Chunks = Iterator[tuple[int, int, Chunk]]
 ChunkReader = Callable[[int, int], Chunks]
 
 
-def narrow_tree(tree: PackedTree) -> NarrowTree:
-    columns = np.flatnonzero(np.bincount(tree.tests["column"][tree.n_children > 0], minlength=1))
+def narrow_tree(tree: PackedTree) -> NarrowTrees:
+    columns = tested_columns(tree)
     position = np.zeros(columns[-1] + 1, np.uint32)
     position[columns] = np.arange(len(columns))
     tests = tree.tests.view(np.uint8).copy().view(TEST)  # NumPy would copy records field by field.
     tests["column"] = position[tests["column"]]
-    return NarrowTree(columns, tree.replace(tests=tests))
+    return NarrowTrees(columns, join([tree.replace(tests=tests)]))
 
 
-def in_place_reader(tree: PackedTree, matrix: np.ndarray) -> ChunkReader:
+def in_place_reader(trees: PackedTrees, matrix: np.ndarray) -> ChunkReader:
     """For a contiguous matrix of float32 or float64."""
     row_step, column_step = (stride // matrix.itemsize for stride in matrix.strides)
 
     def read(start: int, stop: int) -> Chunks:
-        yield start, stop, Chunk(tree, matrix.ravel("K")[start * row_step :], row_step, column_step)
+        yield start, stop, Chunk(trees, matrix.ravel("K")[start * row_step :], row_step, column_step)
 
     return read
 
 
-def row_reader(tree: PackedTree, table: Table) -> ChunkReader:
+def row_reader(trees: PackedTrees, table: Table) -> ChunkReader:
     """For any other matrix that is stored row by row: whole rows are copied."""
 
     def read(start: int, stop: int) -> Chunks:
         for low, high in _ranges_to_copy(start, stop, table.n_columns):
             cells = table.dense(low, high, order="C").ravel()
-            yield low, high, Chunk(tree, cells, table.n_columns, 1)
+            yield low, high, Chunk(trees, cells, table.n_columns, 1)
 
     return read
 
 
-def column_reader(narrow: NarrowTree, table: Table) -> ChunkReader:
+def column_reader(narrow: NarrowTrees, table: Table) -> ChunkReader:
     """For a table that is stored by columns: only the tested ones are copied."""
     every_column = table.columns
     columns = [every_column[index] for index in narrow.columns]
@@ -80,12 +81,12 @@ def column_reader(narrow: NarrowTree, table: Table) -> ChunkReader:
     def read(start: int, stop: int) -> Chunks:
         for low, high in _ranges_to_copy(start, stop, len(columns)):
             cells = np.concatenate([column[low:high] for column in columns], dtype=dtype)
-            yield low, high, Chunk(narrow.tree, cells, 1, high - low)
+            yield low, high, Chunk(narrow.trees, cells, 1, high - low)
 
     return read
 
 
-def sparse_reader(narrow: NarrowTree, csr: Any) -> ChunkReader:
+def sparse_reader(narrow: NarrowTrees, csr: Any) -> ChunkReader:
     """Write a few rows at a time into a buffer of zeros, as wide as the tested columns, then clear it."""
     width = len(narrow.columns)
     position = np.full(csr.shape[1], width, np.intp)  # The columns that no node tests share a spare one.
@@ -100,7 +101,7 @@ def sparse_reader(narrow: NarrowTree, csr: Any) -> ChunkReader:
             row_ends = csr.indptr[low + 1 : high + 1].astype(np.intp) - stored.start
             places = position.take(csr.indices[stored])
             _scatter_rows(row_ends, places, csr.data[stored].copy(), buffer, height)
-            yield low, high, Chunk(narrow.tree, buffer[:], 1, height)
+            yield low, high, Chunk(narrow.trees, buffer[:], 1, height)
             buffer[places] = 0
 
     return read

@@ -36,10 +36,11 @@ class FractionalState(Struct):
 
 def traverse_fractional(chunk: Chunk, end_nodes: np.ndarray, heaviest_only: bool) -> Iterator[LeafWeights]:
     """Take on to their leaves the rows that ended at an inner node. Each batch overwrites the last."""
-    rows = np.flatnonzero(chunk.tree.n_children[end_nodes])
+    tree = chunk.trees.prototype
+    rows = np.flatnonzero(tree.n_children[end_nodes])
     if not len(rows):
         return
-    n_nodes = len(chunk.tree.n_children)
+    n_nodes = len(tree.n_children)
     capacity = n_nodes + min(_BATCH_SIZE, n_nodes * (len(rows) - 1))
     state = FractionalState(
         rows=rows,
@@ -53,7 +54,7 @@ def traverse_fractional(chunk: Chunk, end_nodes: np.ndarray, heaviest_only: bool
     )
     n_done = 0
     while n_done < len(rows):
-        n_done, size = _fill_batch(*chunk, state, n_done)
+        n_done, size = _fill_batch(tree, *chunk[1:], state, n_done)
         yield LeafWeights(state.out_row[:size], state.out_leaf[:size], state.out_share[:size])
 
 

@@ -1,4 +1,7 @@
-"""A tree's tests, packed for compiled code, and the one rule that takes a row from a node to the next."""
+"""A tree as compiled code reads it, and the one rule that takes a row from a node to the next.
+
+packing.py makes one from `Nodes`.
+"""
 
 from typing import Any
 
@@ -6,97 +9,88 @@ import numpy as np
 
 from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.jit.struct import Struct
-from ..nodes import ALL_BRANCHES, Nodes
-from ..topology import offsets_of
+from ..._runtime.simd.struct_list import struct_at
 
 # Four nodes to a cache line. The fields are unsigned because Numba tests every signed index for a minus.
-TEST = np.dtype([("threshold", np.float64), ("column", np.uint32), ("link", np.uint32)], align=True)
-
-# A test of categories gets a table entry for every code up to its highest, unless that is over this many
-# entries a route plus a few cache lines. The table then stays in proportion to the tree.
-_MAX_ENTRIES_PER_ROUTE = 8
-_FREE_ENTRIES = 128
-_MAX_TABLE_ENTRIES = 2**29  # A link has 31 bits for a position in the table, which thresholds fill too.
-_MAX_USUAL_DEPTH = 32  # Beyond this, depths vary so much that most rows would idle at their leaves.
+# The first eight bytes hold one of three things: a threshold; where a node's routes are; or, in the spare
+# bits of a NaN, where a leaf's values are.
+_TEST_FIELDS = {
+    "threshold": (np.float64, 0),
+    "routes_start": (np.uint32, 0),
+    "value_row": (np.uint32, 0),
+    "n_codes": (np.uint32, 4),
+    "column": (np.uint32, 8),
+    "link": (np.uint32, 12),  # 4 * first child + kind
+}
+TEST = np.dtype(_TEST_FIELDS, align=True)  # type: ignore[call-overload]
+# The kinds of test. All but one are thresholds, which differ in where a missing cell goes.
+MISSING_LEFT, MISSING_STAYS, MISSING_RIGHT, ROUTES = range(4)
+SEARCHED = 1 << 31  # Set in `n_codes` if the routes are found by binary search.
 
 
 class PackedTree(Struct):
     """A row stays put at a leaf, and at a test where it takes all branches: the next node is the node itself.
 
-    A tree `is_simple` if every test is a threshold and sends missing cells one way. Then `link` is twice the
-    first child, plus 1 if missing cells take branch 1. A leaf has a threshold that nothing exceeds.
+    A leaf is its own first child, and sends every cell left as missing. A tree `is_simple` if its tests are
+    all MISSING_LEFT or MISSING_RIGHT. Other trees look each branch up in `branches`, a table of entries that
+    are `2 ** entry_shift` bits wide: one bit if the tree is binary.
 
-    In other trees `link` is twice the position of the node's entries in `child_table`, plus 1 if it has
-    routes. A threshold has three entries: left, missing and right. Routes have one for each code below
-    `threshold`, then one for all other cells. Routes too scattered for that have a `threshold` of NaN and
-    only the last entry, and are found by binary search.
+    - The table begins with four entries for each kind of threshold: left, missing, right, and one unused.
+    - Routes begin at the word `routes_start`. They have an entry for each code below `n_codes`, and then one
+      for all other cells.
+    - Routes too scattered for that are SEARCHED, and take whole words: the branch for all other cells, then
+      `n_codes` ascending codes, then their branches.
     """
 
     tests: np.ndarray  # of TEST
-    child_table: np.ndarray
     is_simple: bool
-    usual_depth: int  # `mean_depth`, rounded and capped
-    # The rest are as in `Nodes`.
+    branches: np.ndarray  # uint32
+    entry_shift: int
+    entry_mask: int
+    stay_entry: int  # The entry that stands for all branches at once; -1 if the tree has none.
+    mean_depth: float  # The mean number of tests that a training row met.
+    usual_depth: int  # The same, rounded and capped.
+    # What the leaves predict. Without `value_offsets`, each `value_row` has `n_values` numbers in `values`.
+    # With them, these are the table of a `SparseShares`.
+    n_values: int
+    values: np.ndarray
+    value_offsets: np.ndarray
+    value_positions: np.ndarray
+    # As in `Nodes` if a row can take all branches, and otherwise empty.
     first_child: np.ndarray
     n_children: np.ndarray
-    route_offsets: np.ndarray
-    route_code: np.ndarray
-    route_branch: np.ndarray
     weight: np.ndarray
 
 
-def mean_depth(nodes: Nodes) -> float:
-    """The mean number of tests that a training row met."""
-    with np.errstate(over="ignore"):
-        return float((nodes.weight * (nodes.n_children > 0) / nodes.weight[0]).sum())
+class PackedTrees(Struct):
+    """One tree or many. Whoever holds this must keep them all alive."""
+
+    prototype: PackedTree  # One of them, which `is_simple` only if all are.
+    addresses: np.ndarray
 
 
-def pack(nodes: Nodes) -> PackedTree:
-    inner = nodes.n_children > 0
-    first_child = np.where(inner, nodes.first_child, np.arange(len(inner)))  # A leaf leads to itself.
-    tests = np.empty(len(inner), TEST)
-    tests["threshold"] = np.where(inner, nodes.threshold, np.inf)
-    tests["column"] = nodes.feature * inner
-    is_simple = not len(nodes.route_code) and bool(nodes.missing_branch.min() != ALL_BRANCHES)
-    if is_simple:
-        tests["link"] = 2 * first_child + nodes.missing_branch
-        child_table = np.empty(0, np.uint32)
-    else:
-        child_table = _build_child_table(nodes, first_child, tests)
-    usual_depth = round(min(max(mean_depth(nodes), 1), _MAX_USUAL_DEPTH))
-    return PackedTree(
-        tests=tests, child_table=child_table, is_simple=is_simple, usual_depth=usual_depth, **nodes._asdict()
-    )
+def first_children(tests: np.ndarray) -> np.ndarray:
+    return tests["link"] >> 2
 
 
-def _build_child_table(nodes: Nodes, first_child: np.ndarray, tests: np.ndarray) -> np.ndarray:
-    """Return `child_table`, and point `tests` at it."""
-    n_nodes = len(first_child)
-    n_routes = np.diff(nodes.route_offsets)
-    routed = np.flatnonzero(n_routes)
-    unrouted = np.flatnonzero(n_routes == 0)
-    n_codes = nodes.route_code[nodes.route_offsets[routed + 1] - 1].astype(np.intp) + 1
-    is_tabled = n_codes <= _MAX_ENTRIES_PER_ROUTE * n_routes[routed] + _FREE_ENTRIES
-    is_tabled &= np.cumsum(n_codes * is_tabled) < _MAX_TABLE_ENTRIES
-    n_entries = np.full(n_nodes, 3)
-    n_entries[routed] = n_codes * is_tabled + 1
-    start = offsets_of(n_entries)[:-1]
+def missing_branches(tests: np.ndarray) -> np.ndarray:
+    """Of a simple tree's tests."""
+    return (tests["link"] & 3) // MISSING_RIGHT
 
-    # Every entry leads where a missing cell goes, unless it is overwritten below.
-    takes_all = nodes.missing_branch == ALL_BRANCHES
-    if_missing = np.where(takes_all, np.arange(n_nodes), first_child + nodes.missing_branch)
-    table = np.repeat(if_missing.astype(np.uint32), n_entries)
-    table[start[unrouted]] = first_child[unrouted]
-    table[start[unrouted] + 2] = first_child[unrouted] + (nodes.n_children[unrouted] > 0)
-    route_node = np.repeat(routed, n_routes[routed])
-    route_is_tabled = np.repeat(is_tabled, n_routes[routed])
-    route_entry = start[route_node] + nodes.route_code
-    route_child = first_child[route_node] + nodes.route_branch
-    table[route_entry[route_is_tabled]] = route_child[route_is_tabled]
 
-    tests["threshold"][routed] = np.where(is_tabled, n_codes, np.nan)
-    tests["link"] = 2 * start + (n_routes > 0)
-    return table
+def tested_columns(tree: PackedTree) -> np.ndarray:
+    is_inner = first_children(tree.tests) != np.arange(len(tree.tests))
+    return np.flatnonzero(np.bincount(tree.tests["column"][is_inner], minlength=1))
+
+
+@inline_subkernel
+def tree_at(trees: PackedTrees, index: Any) -> Any:
+    return struct_at(trees.prototype, trees.addresses[index])
+
+
+@inline_subkernel
+def is_leaf(tree: PackedTree, node: Any) -> Any:
+    return tree.tests[node].link >> np.uint32(2) == np.uint32(node)
 
 
 @inline_subkernel
@@ -106,19 +100,24 @@ def next_node(tree: PackedTree, node: Any, cell: Any) -> Any:
     # Every comparison with NaN is false, so `side` is 0 for left, 1 for missing and 2 for right.
     side = np.uint32(cell > test.threshold) + np.uint32(not cell <= test.threshold)
     if tree.is_simple:
-        # With children 5 and 6, a link of 10 turns sides (0, 1, 2) into (5, 5, 6), and 11 into (5, 6, 6).
-        return np.uint32((test.link + side) >> np.uint32(1))
+        # With children 5 and 6, a link of 20 turns sides (0, 1, 2) into (5, 5, 6), and 22 into (5, 6, 6).
+        return np.uint32((test.link + side + side) >> np.uint32(2))
     else:
-        start = test.link >> np.uint32(1)
-        has_routes = test.link & np.uint32(1)
-        if test.threshold != test.threshold:
-            return _search_routes(tree, node, cell, tree.child_table[start])
-        # The entry is `side` at a threshold and `code` at routes. Both are worked out, because a branch on
-        # the kind of node would be mispredicted.
+        # The entry is worked out for a threshold and for routes alike, and then one is masked away, because a
+        # jump on the kind of node would be mispredicted.
+        kind = test.link & np.uint32(3)
+        if_routes = np.uint64(0) - np.uint64(kind == ROUTES)
+        n_codes = test.n_codes & if_routes
         code = _as_code(cell)
-        n_codes = _as_code(test.threshold)
-        code = code if code < n_codes else n_codes
-        return tree.child_table[start + side + (code - side) * has_routes]
+        if n_codes >= np.uint64(SEARCHED):
+            branch = _search_routes(tree.branches, test.routes_start, n_codes - np.uint64(SEARCHED), code)
+        else:
+            entry = min(code, n_codes) + ((kind * np.uint64(4) + side) & ~if_routes)
+            bit = entry << np.uint64(tree.entry_shift)
+            word = tree.branches[(test.routes_start & if_routes) + (bit >> np.uint64(5))]
+            branch = (word >> (bit & np.uint64(31))) & np.uint64(tree.entry_mask)
+        child = np.uint32((test.link >> np.uint32(2)) + branch)
+        return np.uint32(node) if np.int64(branch) == tree.stay_entry else child
 
 
 @inline_subkernel
@@ -131,13 +130,12 @@ def _as_code(number: Any) -> Any:
 
 
 @subkernel
-def _search_routes(tree: PackedTree, node: Any, cell: Any, otherwise: Any) -> Any:
-    """A binary search of the node's routes, without branches."""
-    low = np.uint64(tree.route_offsets[node])
-    count = np.uint64(tree.route_offsets[node + np.uint32(1)]) - low
+def _search_routes(words: np.ndarray, start: Any, n_codes: Any, code: Any) -> Any:
+    """The branch for a code, by a binary search without jumps."""
+    low = start + np.uint64(1)
+    count = n_codes
     while count > np.uint64(1):
         half = count >> np.uint64(1)
-        low += half * np.uint64(tree.route_code[low + half] <= cell)
+        low += half * np.uint64(words[low + half] <= code)
         count -= half
-    child = np.uint32(tree.first_child[node] + tree.route_branch[low])
-    return child if tree.route_code[low] == cell else otherwise
+    return np.uint64(words[low + n_codes if words[low] == code else np.uint64(start)])

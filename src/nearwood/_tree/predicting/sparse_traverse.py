@@ -12,11 +12,10 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
-from ..nodes import Nodes
-from ..topology import offsets_of
-from .packed_tree import PackedTree, mean_depth, next_node
+from .packed_tree import PackedTree, is_leaf, next_node
 
 _SAMPLED_CELLS = 2_000  # They only choose between two methods, so a rough mean will do.
+_STEPS_TO_FIND_PATHS = 4  # For each node, finding the paths takes as long as this many steps of a traversal.
 _ROW_UNIT = 2**32  # More than any node's number.
 
 
@@ -28,7 +27,6 @@ class ZeroPaths(Struct):
     child_at_zero: np.ndarray  # For each node, where a zero goes from it.
     head: np.ndarray  # For each node, the first of its path.
     leaf: np.ndarray  # For each node, the last of its path.
-    mean_depth: float
 
 
 class CsrRows(Struct):
@@ -37,53 +35,66 @@ class CsrRows(Struct):
     data: np.ndarray
 
 
-def find_zero_paths(nodes: Nodes, tree: PackedTree) -> ZeroPaths:
-    inner = np.flatnonzero(nodes.n_children)
-    columns = nodes.feature[inner]
-    n_nodes = len(nodes.feature)
+def find_zero_paths(tree: PackedTree) -> ZeroPaths:
+    n_nodes = len(tree.tests)
     paths = ZeroPaths(
-        nodes_by_column=inner[np.argsort(columns, kind="stable")].astype(np.uint32),
-        column_offsets=offsets_of(np.append(np.bincount(columns), 0)).astype(np.uint32),
+        nodes_by_column=np.empty(n_nodes, np.uint32),
+        column_offsets=np.zeros(int(tree.tests["column"].max()) + 3, np.uint32),
         child_at_zero=np.empty(n_nodes, np.uint32),
         head=np.arange(n_nodes, dtype=np.uint32),
         leaf=np.arange(n_nodes, dtype=np.uint32),
-        mean_depth=mean_depth(nodes),
     )
     _link_paths(tree, paths)
     return paths
 
 
-def zero_paths_are_faster(paths: ZeroPaths, csr: Any) -> bool:
-    """Whether the stored cells have fewer nodes to try than a plain traversal has steps."""
+def zero_paths_are_faster(tree: PackedTree, paths: ZeroPaths, csr: Any, n_trees: int, task_rows: int) -> bool:
+    """Whether the stored cells have fewer nodes to try than a plain traversal has steps, in such trees."""
     last_column = len(paths.column_offsets) - 2
     columns = csr.indices[:: csr.nnz // _SAMPLED_CELLS + 1].clip(max=last_column)
     n_tried = paths.column_offsets[columns + 1] - paths.column_offsets[columns]
     tried_per_cell = float(n_tried.sum()) / max(len(columns), 1)
-    # The plain traversal also spends about one step on each stored cell, to make it dense.
-    return (tried_per_cell - 1) * csr.nnz < paths.mean_depth * csr.shape[0]
+    n_rows = csr.shape[0]
+    by_paths = tried_per_cell * csr.nnz
+    if n_trees > 1:  # Each task finds the paths again.
+        by_paths += (_STEPS_TO_FIND_PATHS * len(tree.tests) + last_column) * max(n_rows / task_rows, 1)
+    # The plain traversal also spends about one step on each stored cell, to make it dense for all the trees.
+    return by_paths < tree.mean_depth * n_rows + csr.nnz / n_trees
 
 
-def traverse_sparse(tree: PackedTree, paths: ZeroPaths, csr: Any, start: int, stop: int) -> np.ndarray:
-    """The leaves of these rows of a canonical CSR matrix, in a tree where a row takes only one branch."""
+def csr_rows(csr: Any, start: int, stop: int) -> CsrRows:
+    """These rows of a canonical CSR matrix."""
     stored = slice(csr.indptr[start], csr.indptr[stop])
-    rows = CsrRows(
+    return CsrRows(
         indptr=csr.indptr[start : stop + 1].astype(np.int64) - stored.start,
         indices=np.ascontiguousarray(csr.indices[stored], np.int32 if csr.shape[1] < 2**31 else np.int64),
         data=np.ascontiguousarray(csr.data[stored]),
     )
-    leaves = np.empty(stop - start, np.intp)
+
+
+def traverse_sparse(tree: PackedTree, paths: ZeroPaths, rows: CsrRows) -> np.ndarray:
+    """The rows' leaves, in a tree where a row takes only one branch."""
+    leaves = np.empty(len(rows.indptr) - 1, np.intp)
     _follow_paths(tree, paths, rows, np.zeros(len(paths.head), np.int64), leaves)
     return leaves
 
 
 @kernel
 def _link_paths(tree: PackedTree, paths: ZeroPaths) -> None:
+    """Also order the nodes by column, with a counting sort: the offsets count down from the columns' ends."""
+    offsets = paths.column_offsets
     for node in range(len(paths.head)):
         child = next_node(tree, np.uint32(node), 0.0)
         paths.child_at_zero[node] = child
         paths.head[child] = paths.head[node]
+        offsets[tree.tests[node].column] += not is_leaf(tree, node)
+    for column in range(1, len(offsets)):
+        offsets[column] += offsets[column - 1]
     for node in range(len(paths.head) - 1, -1, -1):
         paths.leaf[node] = paths.leaf[paths.child_at_zero[node]]
+        if not is_leaf(tree, node):
+            offsets[tree.tests[node].column] -= 1
+            paths.nodes_by_column[offsets[tree.tests[node].column]] = node
 
 
 @kernel

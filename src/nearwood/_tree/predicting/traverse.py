@@ -1,19 +1,21 @@
-"""The kernels that send dense rows down a tree.
+"""The kernels that send dense rows down trees.
 
 A row's *end node* is its leaf or, in C4.5, the first test whose cell it misses. `fractional.py` goes on from
 there. Rows arrive as a flat array of `cells`: cell (row, column) is at `row * row_step + column *
 column_step`.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ..._runtime import kernel
+from ..._runtime import inline_subkernel, kernel
 from ..._runtime.simd.memory import load_at, prefetch
-from .packed_tree import PackedTree, next_node
+from ..._runtime.simd.vector import stack_array
+from .packed_tree import PackedTree, PackedTrees, is_leaf, next_node, tree_at
 
-BLOCK_ROWS = (
-    128  # Enough loads in flight to hide the wait for memory, and few enough to stay in the L1 cache.
-)
+# Enough loads in flight to hide the wait for memory, and few enough to stay in the L1 cache.
+BLOCK_ROWS = 128
 _LEVELS_PER_ROUND = 4  # Dropping the finished rows costs about one level, so it is not done at every one.
 _MAX_PREFETCH_BYTES = 32  # At each step. Half a cache line, so that fetching whole rows skips none.
 
@@ -26,46 +28,98 @@ _LETTER_OFFSET = object.__basicsize__ + 9
 _FLOAT32, _FLOAT64 = ord("f"), ord("d")
 
 
-@kernel
-def apply_row(tree: PackedTree, array: int) -> int:
-    """The end node of the first row of the 2-D array of this `id`, or NOT_FLOATS.
+@inline_subkernel
+def _first_row(array: int) -> tuple[int, int, int]:
+    """The type's letter, the first cell's address and the columns' stride of the 2-D array of this `id`.
 
     Taking the array itself would need a compilation for each dtype, layout and read-only flag, and asking
     Python for its address would take longer than the traversal.
     """
-    dtype = load_at(load_at(array + _DTYPE_OFFSET, np.int64) + _LETTER_OFFSET, np.uint8)
-    if dtype != _FLOAT32 and dtype != _FLOAT64:
-        return NOT_FLOATS
-    first_cell = load_at(array + _DATA_OFFSET, np.int64)
+    letter = load_at(load_at(array + _DTYPE_OFFSET, np.int64) + _LETTER_OFFSET, np.uint8)
     strides = load_at(array + _STRIDES_OFFSET, np.int64)
-    column_stride = load_at(strides + 8, np.int64)
+    return letter, load_at(array + _DATA_OFFSET, np.int64), load_at(strides + 8, np.int64)
+
+
+@inline_subkernel
+def _step_row(tree: PackedTree, node: Any, row: tuple[int, int, int]) -> Any:
+    letter, first_cell, column_stride = row
+    address = first_cell + np.int64(tree.tests[node].column) * column_stride
+    cell = np.float64(load_at(address, np.float32)) if letter == _FLOAT32 else load_at(address, np.float64)
+    return next_node(tree, node, cell)
+
+
+@kernel
+def apply_row(tree: PackedTree, array: int) -> int:
+    """The end node of the first row of the array of this `id`, or NOT_FLOATS."""
+    row = _first_row(array)
+    if row[0] != _FLOAT32 and row[0] != _FLOAT64:
+        return NOT_FLOATS
     node = np.uint32(0)
     while True:
-        address = first_cell + np.int64(tree.tests[node].column) * column_stride
-        cell = np.float64(load_at(address, np.float32)) if dtype == _FLOAT32 else load_at(address, np.float64)
-        child = next_node(tree, node, cell)
+        child = _step_row(tree, node, row)
         if child == node:
             return np.int64(node)  # type: ignore[return-value]
         node = child
 
 
 @kernel
+def apply_row_to_all(trees: PackedTrees, array: int, end_nodes: np.ndarray) -> int:
+    """The same for every tree, into zeroed `end_nodes` of shape (trees, 1). Returns 0 or NOT_FLOATS.
+
+    A forest seldom fits the cache. So a block of trees takes each step together, and waits for memory once.
+    """
+    row = _first_row(array)
+    if row[0] != _FLOAT32 and row[0] != _FLOAT64:
+        return NOT_FLOATS
+    moving = stack_array(np.uint64, BLOCK_ROWS)  # The trees in which the row has not ended.
+    for start in range(0, len(end_nodes), BLOCK_ROWS):
+        n_active = np.uint64(min(BLOCK_ROWS, len(end_nodes) - start))
+        for i in range(n_active):
+            moving[i] = start + np.int64(i)
+        while n_active > 0:
+            n_moving = np.uint64(0)
+            for i in range(n_active):
+                index = moving[i]
+                tree = tree_at(trees, index)
+                node = np.uint32(end_nodes[index, 0])
+                child = _step_row(tree, node, row)
+                prefetch(tree.tests, np.int64(child))  # type: ignore[call-arg]
+                end_nodes[index, 0] = child
+                moving[n_moving] = index
+                n_moving += np.uint64(child != node)
+            n_active = n_moving
+    return 0
+
+
+@kernel
 def apply_block(
-    tree: PackedTree,
+    trees: PackedTrees,
     cells: np.ndarray,
     row_step: int,
     column_step: int,
+    first_tree: int,
     end_nodes: np.ndarray,
-    scratch: np.ndarray,
 ) -> None:
-    """Write each row's end node to `end_nodes`. `scratch` is uint64 (3, BLOCK_ROWS).
+    """Write each row's end node to `end_nodes`, which is (trees, rows), in the trees from `first_tree` on."""
+    for index in range(len(end_nodes)):
+        _apply_tree(tree_at(trees, first_tree + index), cells, row_step, column_step, end_nodes[index])
+
+
+@inline_subkernel
+def _apply_tree(
+    tree: PackedTree, cells: np.ndarray, row_step: int, column_step: int, end_nodes: np.ndarray
+) -> None:
+    """Send the rows down one tree.
 
     One row's steps wait for each other, and a processor guesses half its branches wrong. So a block of rows
     goes down a level at a time without branching, and every few levels the rows that have ended leave it.
     What remains is the wait for memory. Short rows are prefetched whole, a block ahead, a little at each
     step; otherwise each step prefetches the cell that its row needs next.
     """
-    nodes, offsets, rows = scratch[0], scratch[1], scratch[2]  # Of each row that is still in the block.
+    # Of each row that is still in the block.
+    nodes = stack_array(np.uint64, BLOCK_ROWS)
+    offsets = stack_array(np.uint64, BLOCK_ROWS)
+    rows = stack_array(np.uint64, BLOCK_ROWS)
     n_rows = len(end_nodes)
     step = np.uint64(column_step)
     cells_per_step = (row_step + tree.usual_depth - 1) // tree.usual_depth
@@ -98,8 +152,7 @@ def apply_block(
                 end_nodes[row] = node
                 nodes[n_moving], offsets[n_moving], rows[n_moving] = node, offset, row
                 if tree.is_simple:
-                    first_child = tree.tests[node].link >> np.uint32(1)
-                    n_moving += np.uint64(first_child != node)
+                    n_moving += np.uint64(not is_leaf(tree, node))
                 else:
                     cell = cells[offset + tree.tests[node].column * step]
                     n_moving += np.uint64(next_node(tree, node, cell) != node)

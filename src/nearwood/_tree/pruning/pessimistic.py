@@ -8,6 +8,7 @@ import numpy as np
 from ..._runtime import kernel, subkernel
 from ..nodes import Nodes
 from ..topology import parents, sum_of_children, sum_over_subtree, weight_per_case
+from ..values import reduce_values
 from .collapse import keep_splits, prune_bottom_up
 from .scoring import ROUNDING
 
@@ -43,7 +44,7 @@ def prune_pessimistically(nodes: Nodes, confidence: float) -> Nodes:
 def _cases_and_errors(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
     """Each node's training cases, and for each output those that it would get wrong as a leaf."""
     cases = nodes.weight / weight_per_case(nodes)
-    error_rate = (1 - nodes.value.max(axis=2)).clip(min=0)
+    error_rate = (1 - reduce_values(nodes, lambda shares: shares.max(axis=2))).clip(min=0)
     return cases, cases[:, None] * error_rate
 
 

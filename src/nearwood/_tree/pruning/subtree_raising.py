@@ -17,7 +17,7 @@ from ..._runtime import kernel, subkernel
 from ..._runtime.simd.vector import int64
 from ..impurity import entropy_of_shares
 from ..nodes import LEAF, Nodes
-from ..predicting.packed_tree import PackedTree
+from ..predicting.packed_tree import PackedTree, tested_columns
 from ..settings import LabelledRows
 from ..topology import parents, subset_of_nodes, sum_over_path, weight_per_case
 from ..tree import Tree
@@ -45,7 +45,7 @@ def prune_and_raise(tree: Tree, training: LabelledRows, confidence: float) -> No
     cases_per_weight = 1 / weight_per_case(tree.nodes)
     state = _initial_state(tree, training, confidence, cases_per_weight)
     view = matrix_view(training.table)
-    while (status := _advance(tree.predictor.packed, view, state)) != _DONE:
+    while (status := _advance(tree.packed, view, state)) != _DONE:
         if status == _NEEDS_MEMORY:
             state = state.replace(row=_lengthened(state.row), weight=_lengthened(state.weight))
     return _pruned_nodes(tree.nodes, state, cases_per_weight)
@@ -63,7 +63,7 @@ def _initial_state(
     root = nodes[0]
     root["next_branch"] = NEW
     root["stop"] = root["free"] = len(rows)
-    is_incomplete = _is_incomplete(training.table, tree.predictor.narrow.columns)
+    is_incomplete = _is_incomplete(training.table, tested_columns(tree.packed))
     confidence, z = confidence_terms(confidence)
     return RaisingState(
         cursor=np.array([(0, NO_TRIAL, 0.0)], CURSOR),

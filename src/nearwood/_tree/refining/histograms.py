@@ -68,7 +68,7 @@ class RowSorter:
     """
 
     def __init__(self, top: Nodes, leaves: np.ndarray, max_rows: int) -> None:
-        self._predictor = Predictor(top)
+        self._predictor = Predictor.of(top)
         self._n_groups = len(leaves)
         self._group_of_leaf = np.full(len(top.feature), len(leaves))  # The other leaves share a last group.
         self._group_of_leaf[leaves] = np.arange(len(leaves))

@@ -32,7 +32,7 @@ class Explainer:
     def __init__(self, trees: list[Tree]) -> None:
         self.tree_refs = list(map(ref, trees))
         prepared = list(map(prepare, trees))
-        self._trees = list(zip([tree.predictor.packed for tree in trees], prepared, strict=True))
+        self._trees = list(zip([tree.packed for tree in trees], prepared, strict=True))
         targets, self._complements = _plan_targets(trees[0])
         self.n_slots = len(targets) + len(self._complements)
         self._steps_per_row = [len(tree.feature) * len(tree.points) for tree in prepared]

@@ -5,11 +5,12 @@ import pytest
 from naive import splits as naive
 
 from nearwood._runtime import kernel
+from nearwood._tree.class_impurity import entropy, gini_impurity
 from nearwood._tree.growing.criteria import bounds
 from nearwood._tree.growing.criteria.criterion import layout_for, new_criterion, set_total
-from nearwood._tree.growing.criteria.entropy_poisson import entropy, gain_ratio, split_info_term
+from nearwood._tree.growing.criteria.entropy_poisson import gain_ratio, split_info_term
 from nearwood._tree.growing.criteria.gain import gain_scale, multiway_gain, split_gain
-from nearwood._tree.growing.criteria.gini_mse import gini_impurity, squared_error
+from nearwood._tree.growing.criteria.gini_mse import squared_error
 from nearwood._tree.settings import Settings
 
 TASKS = [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 4), ("squared_error", 0), ("poisson", 0)]

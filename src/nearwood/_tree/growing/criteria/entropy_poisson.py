@@ -6,8 +6,6 @@ For both, a split's gain is the sum of observed * log(observed / expected) over 
 
 import math
 
-import numpy as np
-
 from ...._runtime import cold_subkernel, inline_subkernel
 from .statistics import WEIGHT_TOLERANCE
 
@@ -15,17 +13,6 @@ LN2 = math.log(2)
 TINY = 1e-300  # Stands in for zero under a logarithm or a division.
 _JUST_ABOVE_MINUS_ONE = 2.0**-53 - 1
 _LOG_ROUNDING = 1e-14  # Relative to the deviation.
-
-
-@cold_subkernel
-def entropy(class_weights: np.ndarray, total: float) -> float:
-    """The sum of -p log2(p)."""
-    bits = 0.0
-    for k in range(len(class_weights)):
-        if class_weights[k] > 0:
-            share = class_weights[k] / total
-            bits -= share * math.log2(share)
-    return bits
 
 
 @inline_subkernel

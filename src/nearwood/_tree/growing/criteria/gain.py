@@ -7,6 +7,7 @@ branch is what the branch holds, less the branch's weight times the node's mean.
 import numpy as np
 
 from ...._runtime import cold_subkernel, inline_subkernel
+from ...class_impurity import entropy, gini_impurity
 from .criterion import (
     ENTROPY,
     SQUARED_ERROR,
@@ -15,8 +16,8 @@ from .criterion import (
     is_entropy_or_poisson,
     n_active_stats,
 )
-from .entropy_poisson import LN2, divergence, entropy, entropy_poisson_term
-from .gini_mse import gini_impurity, gini_mse_term
+from .entropy_poisson import LN2, divergence, entropy_poisson_term
+from .gini_mse import gini_mse_term
 from .statistics import SUMS, WEIGHT
 
 

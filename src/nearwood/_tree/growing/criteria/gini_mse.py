@@ -3,20 +3,7 @@
 Gini impurity is the squared error of the classes coded as 0 and 1, so the two have the same gain.
 """
 
-import numpy as np
-
-from ...._runtime import cold_subkernel, inline_subkernel
-
-
-@cold_subkernel
-def gini_impurity(class_weights: np.ndarray, total: float) -> float:
-    """The sum of p (1 - p). Unlike 1 - sum(p^2), it keeps its digits in a nearly pure node."""
-    impurity = 0.0
-    for k in range(len(class_weights)):
-        weight = class_weights[k]
-        if weight > 0:
-            impurity += weight / total * ((total - weight) / total)
-    return impurity
+from ...._runtime import inline_subkernel
 
 
 @inline_subkernel

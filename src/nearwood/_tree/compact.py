@@ -1,0 +1,195 @@
+"""A tree's nodes without what follows from the rest: the form of a file, a pickle and a forest's members."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .impurity import entropy_of_shares
+from .nodes import DTYPES, LEAF, Nodes
+from .predicting.packed_tree import PackedTree, first_children, missing_branches
+from .sparse_shares import MAX_DENSE_CLASSES, SparseShares, deduplicate, of_leaves
+from .topology import breadth_first_links, offsets_of, parents, sum_over_subtree
+from .values import class_impurities, dense_values
+
+IMPURITIES = ("gini", "entropy")
+_NARROW_TYPES = [
+    (np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i1", "u2", "i4")
+]
+_NOTHING = np.empty(0, np.uint8)
+
+
+class CompactNodes(NamedTuple):
+    """The fields of `Nodes`, with whole numbers in the narrowest type that holds them."""
+
+    n_children: np.ndarray  # For each node.
+    # For each inner node.
+    first_child: np.ndarray  # Empty if the nodes are in breadth-first order.
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_branch: np.ndarray
+    n_routes: np.ndarray  # Empty if there are none.
+    # For each route.
+    route_code: np.ndarray
+    route_branch: np.ndarray
+    # For each node; or for each leaf, and then an inner node has the sum of its children.
+    n_rows: np.ndarray
+    weight: np.ndarray
+    # For each node; or one of IMPURITIES, to be worked out from sparse shares.
+    impurity: Any
+    value: Any  # Dense, or `SparseShares`.
+
+
+def compact(nodes: Nodes) -> CompactNodes:
+    """Leave out all that inner nodes have from their leaves, which takes for granted that they add up.
+
+    They do in a tree as grown, but for C4.5's counts of rows and for monotonic constraints. With fractional
+    weights, the last digits can differ.
+    """
+    inner = np.flatnonzero(nodes.n_children)
+    leaves = np.flatnonzero(nodes.n_children == 0)
+    first_child = nodes.first_child.take(inner)
+    is_breadth_first = bool((first_child[1:] > first_child[:-1]).all())
+    impurity: Any = nodes.impurity
+    value = nodes.value
+    if value.shape[2] > 1:  # Classes. Means and variances cannot be had again to the bit.
+        impurity = _name_impurity(nodes)
+        value = deduplicate(of_leaves(value, nodes.n_children), leaves)
+        value = value._replace(row=_narrowed(value.row))
+    return CompactNodes(
+        n_children=_narrowed(nodes.n_children),
+        first_child=_NOTHING if is_breadth_first else _narrowed(first_child),
+        feature=_narrowed(nodes.feature.take(inner)),
+        threshold=nodes.threshold.take(inner),
+        missing_branch=_narrowed(nodes.missing_branch.take(inner)),
+        n_routes=_narrowed(np.diff(nodes.route_offsets).take(inner)) if len(nodes.route_code) else _NOTHING,
+        route_code=_narrowed(nodes.route_code),
+        route_branch=_narrowed(nodes.route_branch),
+        n_rows=_narrowed(nodes.n_rows.take(leaves)),
+        weight=_narrowed(nodes.weight.take(leaves)),
+        impurity=impurity,
+        value=value,
+    )
+
+
+def compact_exactly(nodes: Nodes) -> CompactNodes:
+    """As `compact`, but keep each array that would not come back to the bit."""
+    small = compact(nodes)
+    derived = outline(small)
+    kept: dict[str, Any] = {}
+    for name in "n_rows", "weight":
+        if not np.array_equal(getattr(derived, name), getattr(nodes, name)):
+            kept[name] = _narrowed(getattr(nodes, name))
+    if isinstance(small.value, SparseShares):
+        if isinstance(nodes.value, np.ndarray) and not np.array_equal(dense_values(derived), nodes.value):
+            kept |= {"value": nodes.value, "impurity": nodes.impurity}
+        elif not np.array_equal(class_impurities(derived, small.impurity == "entropy"), nodes.impurity):
+            kept["impurity"] = nodes.impurity
+    return small._replace(**kept)
+
+
+def expand(small: CompactNodes) -> Nodes:
+    nodes = outline(small)
+    impurity = small.impurity
+    if isinstance(impurity, str):
+        impurity = class_impurities(nodes, impurity == "entropy")
+    value = dense_values(nodes) if nodes.value.shape[2] <= MAX_DENSE_CLASSES else nodes.value
+    return nodes._replace(impurity=impurity, value=value)
+
+
+def outline(small: CompactNodes) -> Nodes:
+    """As much of `expand` as prediction needs: there is no `impurity`, and sparse shares stay sparse."""
+    nodes = expand_tests(small)
+    parent = parents(nodes)
+    leaves = np.flatnonzero(nodes.n_children == 0)
+
+    def for_each_node(amounts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        if len(amounts) < len(parent):
+            at_leaves = np.zeros(len(parent))
+            at_leaves[leaves] = amounts
+            amounts = sum_over_subtree(parent, at_leaves)
+        return amounts.astype(dtype, copy=False)
+
+    return nodes._replace(
+        n_rows=for_each_node(small.n_rows, DTYPES.n_rows), weight=for_each_node(small.weight, DTYPES.weight)
+    )
+
+
+def expand_tests(small: CompactNodes) -> Nodes:
+    """The tests, links, routes and `value`. No kernel runs, so the links need not have been checked."""
+    n_children = small.n_children.astype(DTYPES.n_children)
+    inner = np.flatnonzero(n_children)
+
+    def for_each_node(at_inner: np.ndarray, at_leaves: float, dtype: np.dtype) -> np.ndarray:
+        array = np.full(len(n_children), at_leaves, dtype)
+        if len(at_inner):
+            array[inner] = at_inner
+        return array
+
+    if len(small.first_child):
+        first_child = for_each_node(small.first_child, LEAF, DTYPES.first_child)
+    else:
+        first_child = breadth_first_links(n_children)
+    return Nodes(
+        feature=for_each_node(small.feature, LEAF, DTYPES.feature),
+        threshold=for_each_node(small.threshold, np.nan, DTYPES.threshold),
+        first_child=first_child,
+        n_children=n_children,
+        missing_branch=for_each_node(small.missing_branch, 0, DTYPES.missing_branch),
+        route_offsets=offsets_of(for_each_node(small.n_routes, 0, DTYPES.route_offsets)),
+        route_code=small.route_code.astype(DTYPES.route_code),
+        route_branch=small.route_branch.astype(DTYPES.route_branch),
+        n_rows=_NOTHING,
+        weight=_NOTHING,
+        impurity=_NOTHING,
+        value=small.value,
+    )
+
+
+class PackedNodes(NamedTuple):
+    """Compact nodes that are ready to predict. What the packed tree holds is not held a second time."""
+
+    packed: PackedTree
+    rest: CompactNodes
+
+    @classmethod
+    def of(cls, packed: PackedTree, small: CompactNodes) -> "PackedNodes":
+        rest = small._replace(feature=_NOTHING, threshold=_NOTHING)
+        if packed.is_simple:
+            rest = rest._replace(n_children=_NOTHING, missing_branch=_NOTHING)
+        if isinstance(small.value, SparseShares):
+            rest = rest._replace(value=small.value._replace(row=_NOTHING))
+        return cls(packed, rest)
+
+    def unpack(self) -> CompactNodes:
+        tests = self.packed.tests
+        is_inner = first_children(tests) != np.arange(len(tests))
+        inner = tests.take(np.flatnonzero(is_inner))
+        small = self.rest._replace(feature=_narrowed(inner["column"]), threshold=inner["threshold"].copy())
+        if len(small.n_routes):
+            small.threshold[small.n_routes > 0] = np.nan
+        if self.packed.is_simple:
+            n_children = 2 * is_inner.astype(np.uint8)
+            small = small._replace(n_children=n_children, missing_branch=_narrowed(missing_branches(inner)))
+        if isinstance(small.value, SparseShares):
+            small = small._replace(value=small.value._replace(row=_narrowed(tests["value_row"] * ~is_inner)))
+        return small
+
+
+def _name_impurity(nodes: Nodes) -> str:
+    """Which of IMPURITIES the root has. Entropy in bits is at least twice Gini's impurity."""
+    shares = dense_values(nodes, np.zeros(1, np.intp))[0]
+    gini = (shares * (1 - shares)).sum() / len(shares)
+    entropy = entropy_of_shares(shares).sum() / len(shares)
+    return "entropy" if nodes.impurity[0] > (gini + entropy) / 2 else "gini"
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """The same numbers in the narrowest type of integer, if there is one that holds them."""
+    if not len(array):
+        return _NOTHING
+    low, high = array.min(), array.max()
+    for dtype, least, most in _NARROW_TYPES:
+        if least <= low and high <= most:
+            narrow = array.astype(dtype)
+            return narrow if array.dtype.kind != "f" or (narrow == array).all() else array
+    return array
