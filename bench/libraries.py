@@ -15,6 +15,7 @@ ESTIMATORS = {
     "regressor": "DecisionTreeRegressor",
     "id3": "ID3Classifier",
     "c45": "C45Classifier",
+    "optimal": "OptimalTreeClassifier",
     "neighbors": "NearestNeighbors",
     "vote": "KNeighborsClassifier",
     "mean": "KNeighborsRegressor",
@@ -140,6 +141,12 @@ class Ydf:
         )
 
 
+def contree(config: RunConfig) -> Any:
+    from pycontree import ConTree
+
+    return ConTree(**config.params)
+
+
 class Index:
     """A search structure of another interface. Subclasses say how to build and to ask it."""
 
@@ -220,6 +227,7 @@ LIBRARIES = {
     "xgboost-binned": Library("XGBoost, binned", "xgboost", lambda config: xgboost(config, "hist")),
     "lightgbm": Library("LightGBM, binned", "lightgbm", lightgbm),
     "ydf": Library("YDF", "ydf", Ydf),
+    "contree": Library("ConTree", "pycontree", contree),
     "faiss": Library("faiss", "faiss", Faiss),
     "scipy": Library("SciPy", "scipy", SciPy),
     "pykdtree": Library("pykdtree", "pykdtree", PyKdTree),

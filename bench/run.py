@@ -52,7 +52,7 @@ class Processes:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.run", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help="workloads or groups, with wildcards; by default all but large and dask")
+    add("names", nargs="*", help="workloads or groups, with wildcards; by default all but the slowest groups")
     add("-l", "--library", action="append", help="only these, with wildcards; `peers` is all but ours")
     add("--all-peers", action="store_true", help="also the peers that are known to be slower")
     add(

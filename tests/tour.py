@@ -107,6 +107,16 @@ def tour_tree_inputs(rng):
             yield tree.fit(cells, classes[:300]).apply(cells)
 
 
+def tour_optimal_trees(rng):
+    X, signal = table(rng, 70_000)  # Enough for threads to divide the columns.
+    holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    for depth, n_rows, weight in (1, 300, None), (3, 300, None), (3, 300, signal[:300]), (2, len(X), None):
+        for y in signal[:n_rows] > 2, signal[:n_rows].astype(int):
+            model = nearwood.OptimalTreeClassifier(depth, categorical_features=[4], n_jobs=2)
+            assert model.fit(holed[:n_rows], y, weight).optimality_gap_ == 0
+            yield model.apply(holed[:n_rows])
+
+
 def tour_exports(rng):
     X, signal = table(rng, 300)
     X = X.astype("f4")
@@ -156,7 +166,14 @@ def tour_neighbor_inputs(rng):
     yield nearwood.KNeighborsTransformer().fit_transform(X).indices
 
 
-TOURS = [tour_tree_options, tour_tree_inputs, tour_exports, tour_searches, tour_neighbor_inputs]
+TOURS = [
+    tour_tree_options,
+    tour_tree_inputs,
+    tour_optimal_trees,
+    tour_exports,
+    tour_searches,
+    tour_neighbor_inputs,
+]
 
 
 def digest(tour):

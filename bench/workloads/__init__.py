@@ -4,8 +4,9 @@ Each names the peers that can be the fastest at it. `also` names those that can 
 to be slower; they run on request.
 """
 
-from . import deployed, explaining, headline, neighbors, trees
+from . import deployed, explaining, headline, neighbors, optimal, trees
 
 GROUPS = headline.GROUPS | trees.GROUPS | neighbors.GROUPS | deployed.GROUPS | explaining.GROUPS
-ON_REQUEST = {"large", "dask"}  # Groups that a plain run leaves out.
+GROUPS |= optimal.GROUPS
+ON_REQUEST = {"large", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

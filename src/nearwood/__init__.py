@@ -14,6 +14,7 @@ _HOMES: dict[str, str] = {
     "C45Classifier": "._tree.estimators.id3_c45",
     "ExtraTreeClassifier": "._tree.estimators.extra_tree",
     "ExtraTreeRegressor": "._tree.estimators.extra_tree",
+    "OptimalTreeClassifier": "._tree.estimators.optimal",
     # Forests
     "RandomForestClassifier": "._tree.ensemble.forests",
     "RandomForestRegressor": "._tree.ensemble.forests",

@@ -67,6 +67,10 @@ def _fit(kind):
         "two_numbers": (nw.DecisionTreeRegressor(max_depth=6), np.c_[score, -(score**2)]),
         "id3": (nw.ID3Classifier(), labels),
         "c45": (nw.C45Classifier(pruning=None), score.astype(int)),
+        "optimal": (
+            nw.OptimalTreeClassifier(),
+            (X.get("grade") == 2) ^ (X.get(ODD_NAME) == ODD_VALUES[1]) ^ (score > 3),
+        ),
         "smoothed": (nw.DecisionTreeClassifier(max_depth=6, smoothing=20), labels),
         "one_leaf": (nw.DecisionTreeClassifier(min_samples_split=1000), labels),
         "forest": (nw.RandomForestClassifier(6, max_depth=6, random_state=0), labels),
@@ -85,6 +89,7 @@ KINDS = [
     "two_numbers",
     "id3",
     "c45",
+    "optimal",
     "smoothed",
     "one_leaf",
     "deep",

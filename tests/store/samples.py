@@ -56,6 +56,7 @@ SAMPLES = {
     "cart_regressor": ("DecisionTreeRegressor", {"max_depth": 4}, numeric, np.c_[NUMBERS, CODES]),
     "id3": ("ID3Classifier", {}, mixed, WORDS.astype(object)),
     "c45": ("C45Classifier", {"pruning": None}, mixed, CODES),
+    "optimal": ("OptimalTreeClassifier", {"max_depth": 2}, mixed, WORDS),
     "extra_tree": ("ExtraTreeClassifier", {"random_state": 0}, mixed, WORDS),
     "extra_tree_regressor": ("ExtraTreeRegressor", {"random_state": 0}, numeric, NUMBERS),
     "forest": ("RandomForestClassifier", FEW_TREES | {"class_weight": "balanced"}, mixed, WORDS),

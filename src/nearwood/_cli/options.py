@@ -15,7 +15,7 @@ def choices(name: str, words: str) -> Any:
     return enum.StrEnum(name, words)  # type: ignore[call-overload]
 
 
-Algorithm = choices("Algorithm", "cart id3 c45 forest knn")
+Algorithm = choices("Algorithm", "cart id3 c45 optimal forest knn")
 Task = choices("Task", "classification regression")
 Pruning = choices("Pruning", "none cross_validated pessimistic reduced_error post pre")
 
@@ -86,6 +86,9 @@ class ModelOptions:
     min_samples_leaf: Annotated[int | None, _option("Fewest rows in a leaf.", "N", min=1)] = None
     min_samples_split: Annotated[int | None, _option("Fewest rows to split.", "N", min=2)] = None
     ccp_alpha: Annotated[float | None, _option("Cost-complexity price of a leaf.", "X", min=0)] = None
+    time_limit: Annotated[float | None, _option("For an optimal tree; by default 60.", "SECONDS", min=0)] = (
+        None
+    )
     confidence: Annotated[float | None, _option("Of pessimistic pruning; lower prunes more.", "X")] = None
     min_cases: Annotated[float | None, _option("C4.5's fewest rows in two branches.", "N")] = None
     smoothing: Annotated[float | None, _option("Draw small leaves towards their ancestors.", "X", min=0)] = (

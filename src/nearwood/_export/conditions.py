@@ -79,7 +79,9 @@ def branches(view: TreeView, node: int) -> list[Condition]:
     if missing >= 0:
         branch_of_code = {code: branch for branch, codes in enumerate(routes) for code in codes}
         default = DefaultBranch(missing, branch_of_code)
-        conditions[missing] = Condition(column, True, codes=routes[missing], default_branches=(default,))
+        is_the_rest = len(branch_of_code) == 1 and not routes[missing]  # One level stands against all others.
+        listed = None if is_the_rest else routes[missing]
+        conditions[missing] = Condition(column, True, codes=listed, default_branches=(default,))
     return conditions
 
 
@@ -199,7 +201,8 @@ class ConditionFormatter:
             codes = within
         else:
             excluded = set().union(*(default.excluded_codes() for default in defaults))
-            if len(within) == len(categories) > 2 * len(excluded):
+            are_others_many = len(categories) > 2 * len(excluded) or self.columns[column].redacted_kinds
+            if len(within) == len(categories) and are_others_many:
                 return f"not in {self.set_text(categories, sorted(excluded))}"
             codes = [code for code in within if code not in excluded]
         if len(codes) == 1 and (self.columns[column].kind == "boolean" or self.view.is_multiway):

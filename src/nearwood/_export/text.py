@@ -121,7 +121,8 @@ def export_dict(decision_tree: Any, *, feature_names: Any = None, class_names: A
         categories = view.columns[condition.column].categories
         codes = condition.codes
         is_about_missing = math.inf in (condition.low, condition.high) or codes == []
-        if categories is None or is_about_missing or formatter.is_range(condition):
+        is_the_rest = codes is None and condition.tests_a_set
+        if categories is None or is_about_missing or is_the_rest or formatter.is_range(condition):
             return formatter.test(condition)
         if codes is not None and len(codes) == 1 and view.is_multiway:
             return categories[codes[0]]

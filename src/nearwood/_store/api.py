@@ -25,6 +25,7 @@ ESTIMATORS = (
     "KNeighborsRegressor",
     "KNeighborsTransformer",
     "NearestNeighbors",
+    "OptimalTreeClassifier",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RandomForestClassifier",

@@ -15,7 +15,8 @@ from ..io.datasets import Dataset
 from ..io.plots import check_plot, write_plot
 from . import defaults, scoring
 
-NAMES = ("cart", "id3", "c45", "forest", "knn", "sklearn-tree", "sklearn-forest", "sklearn-knn")
+_USUAL_NAMES = ("cart", "id3", "c45", "forest", "knn", "sklearn-tree", "sklearn-forest", "sklearn-knn")
+NAMES = (*_USUAL_NAMES, "optimal")  # That may search for a minute a fold, so it runs only on request.
 _OF_TREES = (
     "max_depth",
     "max_leaf_nodes",
@@ -94,7 +95,7 @@ class SklearnBaseline:
 
 def compare(plan: scoring.EvaluationPlan, names: list[str], plot: Path | None, json: bool) -> None:
     regression = plan.dataset.task == "regression"
-    names = names or [name for name in NAMES if not (regression and name in defaults.CLASSIFIERS_ONLY)]
+    names = names or [name for name in _USUAL_NAMES if not (regression and name in defaults.CLASSIFIERS_ONLY)]
     trainers = {name: _trainer(plan, name) for name in names}
     results = [_result(plan, name, train) for name, train in trainers.items()]
     if all("error" in result for result in results):

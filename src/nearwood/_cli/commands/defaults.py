@@ -12,14 +12,16 @@ from ..io.columns import is_categorical, is_missing
 from ..io.datasets import Dataset
 from ..options import ModelOptions
 
-CLASSIFIERS_ONLY = ("id3", "c45")
+CLASSIFIERS_ONLY = ("id3", "c45", "optimal")
 _CLASSES = {
     "cart": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
     "id3": ("ID3Classifier", None),
     "c45": ("C45Classifier", None),
+    "optimal": ("OptimalTreeClassifier", None),
     "forest": ("RandomForestClassifier", "RandomForestRegressor"),
     "knn": ("KNeighborsClassifier", "KNeighborsRegressor"),
 }
+_TIME_LIMIT = 60.0  # Seconds, for each optimal tree.
 _MIN_ROWS_TO_PRUNE = 30  # With fewer, a fold's score is mostly chance.
 _FOLDS, _ENOUGH_ROWS_SCORED = 5, 150_000
 
@@ -76,6 +78,13 @@ def choose_defaults(
     """Set what the user left open, and say so. `validated` means that validation rows will come."""
     if algorithm == "knn":
         _choose_distance(estimator, dataset, options)
+    elif algorithm == "optimal":
+        if options.time_limit is None:
+            estimator.set_params(time_limit=_TIME_LIMIT)
+            console.note(
+                f"Searching for the best tree of depth {estimator.max_depth} for at most {_TIME_LIMIT:g} s; "
+                "--max-depth and --time-limit change that."
+            )
     elif options.pruning is None and validated:
         estimator.set_params(pruning="reduced_error")
         console.note("Pruning by the validation rows (reduced_error); --pruning chooses another way.")
@@ -109,7 +118,13 @@ def _choose_distance(estimator: Any, dataset: Dataset, options: ModelOptions) ->
 def train(estimator: Any, dataset: Dataset, **extra: Any) -> Any:
     if dataset.groups is not None and getattr(estimator, "pruning", None) not in (None, "pessimistic"):
         extra["groups"] = dataset.groups
-    return estimator.fit(dataset.X, dataset.target.labels(), dataset.weights, **extra)
+    estimator.fit(dataset.X, dataset.target.labels(), dataset.weights, **extra)
+    if gap := getattr(estimator, "optimality_gap_", 0):
+        console.note(
+            f"The time ran out before this tree was proven best: another may get up to "
+            f"{100 * gap:.3g}% more of the training rows right. Raise --time-limit, or lower --max-depth."
+        )
+    return estimator
 
 
 def size_of(estimator: Any) -> dict[str, int]:

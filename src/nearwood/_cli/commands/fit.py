@@ -30,7 +30,8 @@ def fit(
 ) -> None:
     check_model_path(output, [data, columns.labels, validation])
     if validation and (
-        algorithm in ("forest", "knn") or parameters.pruning not in (None, "reduced_error", "post", "pre")
+        algorithm in ("optimal", "forest", "knn")
+        or parameters.pruning not in (None, "reduced_error", "post", "pre")
     ):
         raise ValueError("--validation serves trees with --pruning reduced_error, post or pre.")
     dataset = read_training(data, columns, file, group, algorithm in defaults.CLASSIFIERS_ONLY)
@@ -59,8 +60,14 @@ def finish(
     """Save the model and say what it is."""
     nearwood.save(estimator, output, metadata={"command": dataclasses.asdict(settings)})
     name, size = type(estimator).__name__, defaults.size_of(estimator)
+    gap = getattr(estimator, "optimality_gap_", None)
     if json:
-        console.as_json({"data": facts, "model": name, **size, "fit_seconds": seconds, "output": str(output)})
+        figures = size | ({} if gap is None else {"optimality_gap": gap})
+        console.as_json(
+            {"data": facts, "model": name, **figures, "fit_seconds": seconds, "output": str(output)}
+        )
     else:
         described = ", ".join(f"{key} {value:,}" for key, value in size.items())
+        if gap == 0:
+            described += ", proven best"
         print(console.printable(f"Saved {output}: {name}, {described}, fitted in {seconds:.2f} s."))
