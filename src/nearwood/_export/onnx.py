@@ -6,7 +6,7 @@ import numpy as np
 
 import nearwood
 
-from .._tree.tree import first_best
+from .._tree.values import first_best
 from .codegen_common import (
     BinaryTree,
     category_numbers,

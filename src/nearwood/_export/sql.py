@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tree.tree import first_best
+from .._tree.values import first_best
 from .codegen_common import single_branch_for_missing
 from .forest_view import view_of
 from .sql_case import CaseWriter
