@@ -22,6 +22,7 @@ from .traverse import BLOCK_ROWS, NOT_FLOATS, apply_block, apply_row, apply_row_
 # more rows than stay in the cache until their results are used. Powers of two would crowd a few cache sets.
 _MIN_TASK_DESCENTS = 3_000
 _MAX_TASK_ROWS = 30_000
+_MAX_SHARED_CELLS = 1 << 19  # Of rows that several trees read: they must stay in the cache meanwhile.
 _TASKS_PER_THREAD = 2  # So that a thread that starts late delays the others less.
 _DESCENTS_PER_CALL = 16_000  # Few rows go through several trees in one call of a kernel.
 
@@ -71,6 +72,8 @@ class Predictor:
         threads = thread_count(n_jobs) if table.n_rows > min_rows else 1
         even_share = math.ceil(table.n_rows / (_TASKS_PER_THREAD * threads))
         task_rows = min(max(even_share, min_rows), _MAX_TASK_ROWS, max_rows)
+        if len(self.trees) > 1 and not table.is_sparse:
+            task_rows = min(task_rows, max(_MAX_SHARED_CELLS // table.n_columns, BLOCK_ROWS))
         csr = table.csr() if table.is_sparse else None
 
         def by_zero_paths(task: tuple[int, int]) -> None:

@@ -18,6 +18,9 @@ from .packed_tree import PackedTree, PackedTrees, is_leaf, next_node, tree_at
 BLOCK_ROWS = 128
 _LEVELS_PER_ROUND = 4  # Dropping the finished rows costs about one level, so it is not done at every one.
 _MAX_PREFETCH_BYTES = 32  # At each step. Half a cache line, so that fetching whole rows skips none.
+_NODES_PER_CACHE_LINE = 4
+_MAX_READ_NODES_PER_ROW = 128  # Fewer rows miss so few cache lines that reading all would take longer.
+_MAX_READ_NODES = 2**19  # 8 MB. More would not stay in the cache.
 
 NOT_FLOATS = -2
 # Where NumPy's stable ABI puts three pointers in an array object, and the type's letter in a dtype object.
@@ -102,19 +105,42 @@ def apply_block(
 ) -> None:
     """Write each row's end node to `end_nodes`, which is (trees, rows), in the trees from `first_tree` on."""
     for index in range(len(end_nodes)):
-        _apply_tree(tree_at(trees, first_tree + index), cells, row_step, column_step, end_nodes[index])
+        tree = tree_at(trees, first_tree + index)
+        is_first = first_tree + index == 0
+        if len(trees.addresses) > 1:
+            end_nodes[index, 0] = _read_into_cache(tree, end_nodes.shape[1])  # Overwritten below.
+        _apply_tree(tree, cells, row_step, column_step, is_first, end_nodes[index])
+
+
+@inline_subkernel
+def _read_into_cache(tree: PackedTree, n_rows: int) -> int:
+    """The other trees have pushed this one out of the cache, and reading it in order is ten times quicker.
+
+    A processor drops prefetches that come this fast. So these are loads, whose sum the caller must keep.
+    """
+    total = 0
+    if len(tree.tests) <= min(_MAX_READ_NODES_PER_ROW * n_rows, _MAX_READ_NODES):
+        for node in range(0, len(tree.tests), _NODES_PER_CACHE_LINE):
+            total += tree.tests[np.uint64(node)].link
+    return total
 
 
 @inline_subkernel
 def _apply_tree(
-    tree: PackedTree, cells: np.ndarray, row_step: int, column_step: int, end_nodes: np.ndarray
+    tree: PackedTree,
+    cells: np.ndarray,
+    row_step: int,
+    column_step: int,
+    is_first: bool,
+    end_nodes: np.ndarray,
 ) -> None:
     """Send the rows down one tree.
 
     One row's steps wait for each other, and a processor guesses half its branches wrong. So a block of rows
     goes down a level at a time without branching, and every few levels the rows that have ended leave it.
-    What remains is the wait for memory. Short rows are prefetched whole, a block ahead, a little at each
-    step; otherwise each step prefetches the cell that its row needs next.
+    What remains is the wait for memory. In the first tree, short rows are prefetched whole, a block ahead, a
+    little at each step; otherwise each step prefetches the cell that its row needs next. Later trees find the
+    rows in the cache, and are a third quicker without that.
     """
     # Of each row that is still in the block.
     nodes = stack_array(np.uint64, BLOCK_ROWS)
@@ -134,6 +160,11 @@ def _apply_tree(
         n_levels = tree.usual_depth
         while n_active > 0:
             for _ in range(n_levels):
+                if not is_first:
+                    for i in range(n_active):
+                        node = nodes[i]
+                        nodes[i] = next_node(tree, node, cells[offsets[i] + tree.tests[node].column * step])
+                    continue
                 for i in range(n_active):
                     node = nodes[i]
                     child = next_node(tree, node, cells[offsets[i] + tree.tests[node].column * step])
