@@ -132,6 +132,17 @@ def tour_exports(rng):
             yield nearwood.load(Path(folder, "model")).apply(X)
 
 
+def tour_explanations(rng):
+    X, signal = table(rng, 300)
+    holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    y = signal > np.median(signal)
+    for model in nearwood.DecisionTreeClassifier(smoothing=5), nearwood.C45Classifier():
+        assert nearwood.explain_split(model.fit(holed, y), holed, y, 1).candidates
+        found = nearwood.shap_values(model, holed)
+        assert np.allclose(found.base_values + found.values.sum(axis=1), model.predict_proba(holed))
+        yield model.apply(holed)  # Shapley values differ in the last bit where multiplying and adding fuse.
+
+
 def tour_searches(rng):
     X, _ = table(rng, ROWS)
     far_apart = X + 1e9 * X[:, 3:4]  # Clusters that only the float64 filters can see into.
@@ -171,6 +182,7 @@ TOURS = [
     tour_tree_inputs,
     tour_optimal_trees,
     tour_exports,
+    tour_explanations,
     tour_searches,
     tour_neighbor_inputs,
 ]

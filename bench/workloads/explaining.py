@@ -10,7 +10,7 @@ import numpy as np
 from ..datasets import coded, frame, friedman
 from ..libraries import RunConfig
 from ..tasks import Trial, fitted, require, task
-from .common import AVX2_ONLY, Workload, medium, tree
+from .common import AVX2_ONLY, Workload, medium, queried, tree
 
 
 @task
@@ -18,7 +18,11 @@ def shapley_values(library: str, config: RunConfig, n_rows: int) -> Iterator[Tri
     """Neither library's set-up is timed. Each is called with its defaults."""
     import nearwood
 
-    model, rows = fitted("nearwood", config), config.data.X[:n_rows]
+    if config.model == "forest":
+        model = nearwood.RandomForestClassifier(random_state=0, n_jobs=config.threads).fit(*config.data[:2])
+    else:
+        model = fitted("nearwood", config)
+    rows = config.data.X[:n_rows]
     ours = nearwood.shap_values(model, rows[:2])
     answers = getattr(model, "predict_proba", model.predict)(rows)
 
@@ -64,9 +68,13 @@ GROUPS: dict[str, list[Workload]] = {
         explained("friedman", "a full regression tree from 20,000 x 20", partial(friedman, 20_000, 20), 256),
         explained("covertype", "a full tree from 60,000 x 54, 7 classes", covertype, 512),
         explained("adult", "a full tree on a frame with text", partial(frame, "adult"), 256),
+        explained("forest", "100 full trees from 10,000 x 28", queried(medium, 10_000), 128, model="forest"),
         explained("depth6", "28 columns, depth 6", medium, 50_000, max_depth=6),
         explained("depth6-classes", "54 columns, 7 classes, depth 6", covertype, 20_000, max_depth=6),
         explained("row", "a full tree from 60,000 x 28", medium, 1),
+        explained(
+            "row-forest", "100 full trees from 10,000 x 28", queried(medium, 10_000), 1, model="forest"
+        ),
         explained("row-depth6", "28 columns, depth 6", medium, 1, max_depth=6),
     ]
 }

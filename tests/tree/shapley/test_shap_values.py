@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import nearwood as nw
 from nearwood._tree.shapley import explainer, prepared_tree
+from nearwood._tree.tree import Tree
 
 
 def mixed_table(rng, n_rows):
@@ -172,6 +173,15 @@ def test_memory_beyond_the_result_does_not_grow_with_the_rows(rng):
         extra.append(tracemalloc.get_traced_memory()[1] - result.values.nbytes - result.base_values.nbytes)
         tracemalloc.stop()
     assert max(extra) < 20e6 < X.nbytes
+
+
+def test_a_forest_stays_compact(rng):
+    X = rng.normal(size=(100, 3))
+    forest = nw.RandomForestClassifier(3).fit(X, X[:, 0] > 0)
+    for member in forest:
+        member.tree_ = Tree(member.tree_.compact_nodes, 3, [2])
+    nw.explain(forest, X[0])
+    assert not any("nodes" in vars(member.tree_) for member in forest)
 
 
 def test_data_holds_the_cells_as_given():

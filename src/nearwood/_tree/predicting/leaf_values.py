@@ -21,17 +21,17 @@ def add_leaf_values(
         for row in range(end_nodes.shape[1]):
             node = np.uint64(end_nodes[index, row])
             if is_leaf(tree, node):
-                _add(tree, node, scale, sums, np.uint64(row * tree.n_values))
+                add_scaled_leaf(tree, node, scale, sums, np.uint64(row * tree.n_values))
 
 
 @kernel
 def add_leaf_value(tree: PackedTree, leaf: int, sums: np.ndarray) -> None:
     """The same for one leaf of one tree."""
-    _add(tree, np.uint64(leaf), 1.0, sums, np.uint64(0))
+    add_scaled_leaf(tree, np.uint64(leaf), 1.0, sums, np.uint64(0))
 
 
 @inline_subkernel
-def _add(tree: PackedTree, leaf: Any, scale: float, sums: np.ndarray, start: Any) -> None:
+def add_scaled_leaf(tree: PackedTree, leaf: Any, scale: float, sums: np.ndarray, start: Any) -> None:
     value_row = np.uint64(tree.tests[leaf].value_row)
     if len(tree.value_offsets):
         first = np.uint64(tree.value_offsets[value_row])

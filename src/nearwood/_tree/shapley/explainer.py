@@ -24,7 +24,7 @@ _SILENT = Progress("", 0, False)
 
 
 class Explainer:
-    """Shapley values for the mean of some trees. It holds 5 bytes a node, and any threads may share it.
+    """Shapley values for the mean of some trees. It holds 17 bytes a node, and any threads may share it.
 
     Results have a slot for each predicted number, or for each class of each output.
     """
@@ -35,10 +35,10 @@ class Explainer:
         self._trees = list(zip([tree.packed for tree in trees], prepared, strict=True))
         targets, self._complements = _plan_targets(trees[0])
         self.n_slots = len(targets) + len(self._complements)
-        self._steps_per_row = [len(tree.feature) * len(tree.points) for tree in prepared]
+        self._steps_per_row = [len(tree.tests) * len(tree.points) for tree in prepared]
         self._total_steps_per_row = sum(self._steps_per_row)
 
-        self._n_nodes = max(len(tree.feature) for tree in prepared)
+        self._n_nodes = max(len(tree.tests) for tree in prepared)
         self._n_levels = max(tree.depth for tree in prepared)
         self._n_by_point = self._n_levels * BLOCK_ROWS * max(len(tree.points) for tree in prepared)
         self._n_totals = BLOCK_ROWS * max(len(tree.tested_columns) for tree in prepared)
@@ -121,9 +121,9 @@ class Explainer:
     def _new_walk(self) -> Walk:
         n_targets = len(self._turns[0])
         means = SubtreeMeans(
-            share=np.empty(self._n_nodes),
             mean=np.empty((self._n_nodes, n_targets)),
             varying=np.empty(self._n_nodes, np.int64),
+            leaf_values=np.zeros(self._trees[0][0].n_values),
         )
         by_point = aligned_zeros((4 + n_targets, self._n_by_point), np.float64)
         return Walk(

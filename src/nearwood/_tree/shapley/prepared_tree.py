@@ -5,13 +5,16 @@ import math
 
 import numpy as np
 
-from ..._runtime import kernel, subkernel
+from ..._runtime import inline_subkernel, kernel, subkernel
 from ..._runtime.jit.struct import Struct
-from ..topology import parents
+from ..._runtime.simd.vector import int64
+from ..predicting.leaf_values import add_scaled_leaf
+from ..predicting.packed_tree import PackedTree, is_leaf
+from ..topology import parents, sum_of_children
 from ..tree import Tree
 
 # A target is one predicted number, or one class's share. An array of targets has two columns: the position
-# in `PreparedTree.value`, and the slot on the last axis of the Shapley values.
+# among a leaf's values, and the slot on the last axis of the Shapley values.
 POSITION, SLOT = range(2)
 
 
@@ -27,32 +30,36 @@ class PreparedTree(Struct):
     depth: int
     points: np.ndarray  # The t of each Gauss point.
     point_weights: np.ndarray  # Its weight in the integral, over t (1 - t).
-    # The rest are as in `Tree`, but `value` has one axis for all outputs and classes.
-    feature: np.ndarray
-    first_child: np.ndarray
+    tests: np.ndarray  # Those of the `PackedTree`, for each node's column and first child.
     n_children: np.ndarray
-    weight: np.ndarray
-    value: np.ndarray
+    share: np.ndarray  # A node's part of its parent's training weight.
 
 
 class SubtreeMeans(Struct):
-    """Room for what `compute_means` finds."""
+    """Room for what `read_leaves` and `compute_means` find."""
 
-    share: np.ndarray  # (nodes): the node's part of its parent's training weight
     mean: np.ndarray  # (nodes, targets): over the leaves below, by training weight
     varying: np.ndarray  # (nodes): bit k is set if those leaves differ in target k
+    leaf_values: np.ndarray  # (positions): those of one leaf
 
 
 def prepare(tree: Tree) -> PreparedTree:
-    nodes = tree.nodes
+    """A compact tree stays compact."""
+    nodes = tree._outline()
+    parent = parents(nodes)
     earlier_level = np.zeros(tree.node_count, np.int32)
     is_retested = np.zeros(tree.node_count, np.bool_)
     scratch = np.zeros((2, tree.node_count), np.int32)
     depth, max_columns = _find_repeats(
-        parents(nodes), np.array(nodes.feature, np.int32), earlier_level, is_retested, scratch
+        parent, np.array(nodes.feature, np.int32), earlier_level, is_retested, scratch
     )
     points, point_weights = _gauss_rule(_points_needed(max_columns))
     is_tested = np.bincount(nodes.feature + 1)[1:] > 0
+
+    # Where no training row arrived, the first child stands for all, as it does in prediction.
+    siblings_weight = sum_of_children(parent, nodes.weight)[parent]
+    share = (nodes.first_child[parent] == np.arange(tree.node_count)).astype(np.float64)
+    np.divide(nodes.weight, siblings_weight, out=share, where=siblings_weight > 0)
     return PreparedTree(
         tested_columns=np.flatnonzero(is_tested),
         column_rank=np.cumsum(is_tested, dtype=np.int32) - np.int32(1),
@@ -61,11 +68,9 @@ def prepare(tree: Tree) -> PreparedTree:
         depth=depth,
         points=points,
         point_weights=point_weights,
-        feature=nodes.feature,
-        first_child=nodes.first_child,
+        tests=tree.packed.tests,
         n_children=nodes.n_children,
-        weight=nodes.weight,
-        value=tree.value.reshape(tree.node_count, -1),
+        share=share,
     )
 
 
@@ -113,33 +118,45 @@ def _find_repeats(
     return depth, max_columns
 
 
+@inline_subkernel
+def first_child_of(tree: PreparedTree, node: int) -> int:
+    return int64(tree.tests[node].link >> np.uint32(2))
+
+
+@inline_subkernel
+def read_leaves(packed: PackedTree, targets: np.ndarray, means: SubtreeMeans) -> None:
+    """A leaf's means are its own values."""
+    values = means.leaf_values
+    for node in range(len(packed.tests)):
+        if is_leaf(packed, node):
+            for k in range(len(targets)):
+                values[targets[k, POSITION]] = 0.0
+            add_scaled_leaf(packed, np.uint64(node), 1.0, values, np.uint64(0))
+            for k in range(len(targets)):
+                means.mean[node, k] = values[targets[k, POSITION]]
+            means.varying[node] = 0
+
+
 @subkernel
-def compute_means(tree: PreparedTree, targets: np.ndarray, means: SubtreeMeans) -> None:
-    """Only the leaves' values count.
+def compute_means(tree: PreparedTree, n_targets: int, means: SubtreeMeans) -> None:
+    """The inner nodes' means, from the leaves'.
 
     An inner node's own value is no mean of its leaves if it is a median, smoothed, or held to a monotonic
     constraint. A mean is summed as differences from the first child, so that equal leaves give it exactly.
     """
-    for node in range(len(tree.feature) - 1, -1, -1):
-        first = tree.first_child[node]
-        stop = first + tree.n_children[node]
-        if first == stop:
-            for k in range(len(targets)):
-                means.mean[node, k] = tree.value[node, targets[k, POSITION]]
-            means.varying[node] = 0
+    for node in range(len(tree.tests) - 1, -1, -1):
+        if tree.n_children[node] == 0:
             continue
-        total = 0.0
+        first = first_child_of(tree, node)
+        stop = first + tree.n_children[node]
         varying = 0
         for child in range(first, stop):
-            total += tree.weight[child]
             varying |= means.varying[child]
-        for child in range(first, stop):
-            means.share[child] = tree.weight[child] / total if total > 0 else np.float64(child == first)
-        for k in range(len(targets)):
+        for k in range(n_targets):
             shift = 0.0
             for child in range(first + 1, stop):
                 difference = means.mean[child, k] - means.mean[first, k]
-                shift += means.share[child] * difference
+                shift += tree.share[child] * difference
                 varying |= int(difference != 0) << k
             means.mean[node, k] = means.mean[first, k] + shift
         means.varying[node] = varying

@@ -39,7 +39,7 @@ from ..._runtime.simd.vector import (
     where,
 )
 from ..predicting.packed_tree import PackedTree, next_node
-from .prepared_tree import SLOT, PreparedTree, SubtreeMeans, compute_means
+from .prepared_tree import SLOT, PreparedTree, SubtreeMeans, compute_means, first_child_of, read_leaves
 
 LANES = 8
 BLOCK_ROWS = 64  # Enough to pay for the scalar work at each node.
@@ -81,7 +81,8 @@ def add_shapley_values(
 
     `cells` is float64 (columns, rows). Afterwards `walk.means.mean[0]` holds the targets' base values.
     """
-    compute_means(tree, targets, walk.means)
+    read_leaves(packed, targets, walk.means)
+    compute_means(tree, len(targets), walk.means)
     if walk.means.varying[0] == 0:
         return
     for first_row in range(0, len(out), BLOCK_ROWS):
@@ -90,8 +91,8 @@ def add_shapley_values(
         level = int64(0)
         while level >= 0:
             node = walk.node[level]
-            if walk.next_child[level] == tree.first_child[node]:
-                _route(packed, node, cells[tree.feature[node], first_row:], walk, level, n_rows)
+            if walk.next_child[level] == first_child_of(tree, node):
+                _route(packed, node, cells[tree.tests[node].column, first_row:], walk, level, n_rows)
                 _enter(tree, walk, level, n_rows)
             child = _next_varying_child(tree, walk, level)
             if child > 0:
@@ -118,7 +119,7 @@ def _add_to_totals(walk: Walk, at: int, first: Any, second: Any) -> None:
 @subkernel
 def _start(tree: PreparedTree, walk: Walk, n_rows: int) -> None:
     walk.node[0] = 0
-    walk.next_child[0] = tree.first_child[0]
+    walk.next_child[0] = first_child_of(tree, int64(0))
     at = 0
     for _ in range(0, n_rows, LANES):
         for t in tree.points:
@@ -141,7 +142,7 @@ def _route(packed: PackedTree, node: int, cells: np.ndarray, walk: Walk, level: 
 def _next_varying_child(tree: PreparedTree, walk: Walk, level: int) -> int:
     """The next child whose leaves differ, or 0. Of any other, the mean is all there is to expect."""
     node = walk.node[level]
-    for child in range(walk.next_child[level], tree.first_child[node] + tree.n_children[node]):
+    for child in range(walk.next_child[level], first_child_of(tree, node) + tree.n_children[node]):
         if walk.means.varying[child] != 0:
             walk.next_child[level] = child + 1
             return child
@@ -152,13 +153,13 @@ def _next_varying_child(tree: PreparedTree, walk: Walk, level: int) -> int:
 def _enter(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
     """Start a node's sums as if each child predicted its own mean. `_ascend` adds the difference."""
     node = walk.node[level]
-    first_child = tree.first_child[node]
+    first_child = first_child_of(tree, node)
     children = range(first_child, first_child + tree.n_children[node])
     mean = walk.means.mean
     size = _level_size(tree, n_rows)
     here = level * size
     earlier = tree.earlier_level[node] * size
-    first_total = tree.column_rank[tree.feature[node]] * walk.max_targets
+    first_total = tree.column_rank[tree.tests[node].column] * walk.max_targets
     varying = walk.means.varying[node]
     for row in range(0, n_rows, LANES):
         first_point = at = row * len(tree.points)
@@ -191,12 +192,12 @@ def _enter(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
 def _descend(tree: PreparedTree, walk: Walk, level: int, child: int, n_rows: int) -> None:
     node = walk.node[level]
     walk.node[level + 1] = child
-    walk.next_child[level + 1] = tree.first_child[child]
+    walk.next_child[level + 1] = first_child_of(tree, child)
     size = _level_size(tree, n_rows)
     here = level * size
     below = here + size
     earlier = tree.earlier_level[node] * size
-    share = walk.means.share[child]
+    share = tree.share[child]
     is_retested = tree.is_retested[child]
     at = 0
     for row in range(0, n_rows, LANES):
@@ -225,7 +226,7 @@ def _ascend(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
     size = _level_size(tree, n_rows)
     here = level * size
     above = here - size
-    first_total = tree.column_rank[tree.feature[walk.node[level - 1]]] * walk.max_targets
+    first_total = tree.column_rank[tree.tests[walk.node[level - 1]].column] * walk.max_targets
     remaining = walk.means.varying[walk.node[level]]
     while remaining:
         k = count_trailing_zeros(remaining)
