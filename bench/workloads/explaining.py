@@ -10,7 +10,7 @@ import numpy as np
 from ..datasets import coded, frame, friedman
 from ..libraries import RunConfig
 from ..tasks import Trial, fitted, require, task
-from .common import AVX2_ONLY, Workload, medium, queried, tree
+from .common import Workload, medium, queried, tree
 
 
 @task
@@ -54,17 +54,10 @@ def explained(name: str, about: str, data: Any, n_rows: int, **params: Any) -> W
 
 
 covertype = partial(coded, "covertype", 60_000)
-full_depth = explained("dense", "a full tree from 60,000 x 28", medium, 512)
 
 GROUPS: dict[str, list[Workload]] = {
     "explaining": [
-        full_depth,
-        replace(
-            full_depth,
-            name="shap-dense-avx2",
-            about="the same, compiled for AVX2",
-            environment=tuple(AVX2_ONLY.items()),
-        ),
+        explained("dense", "a full tree from 60,000 x 28", medium, 512),
         explained("friedman", "a full regression tree from 20,000 x 20", partial(friedman, 20_000, 20), 256),
         explained("covertype", "a full tree from 60,000 x 54, 7 classes", covertype, 512),
         explained("adult", "a full tree on a frame with text", partial(frame, "adult"), 256),

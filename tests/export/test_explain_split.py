@@ -164,6 +164,14 @@ def test_a_tree_of_a_forest(rng):
     assert "at random" in text and "grown with" not in text
 
 
+def test_an_optimal_tree_may_pass_over_the_greedy_test():
+    X = np.array([[a, b, c] for a in (0, 1) for b in (0, 1) for c in (a ^ b, a ^ b, 1 - (a ^ b))], float)
+    y = X[:, 0] != X[:, 1]
+    found = nw.explain_split(nw.OptimalTreeClassifier(2).fit(X, y), X, y)
+    assert found.winner.gain == pytest.approx(0) and found.candidates[2].gain > 0.08
+    assert "chooses its tests together" in str(found)
+
+
 def test_refusals_and_other_rows():
     model = nw.ID3Classifier().fit(WEATHER, PLAY)
     assert "grown with 14 rows" in str(nw.explain_split(model, WEATHER[:9], PLAY[:9]))
