@@ -17,7 +17,7 @@ def agreement_lines(model: Any, table: Table) -> list[str]:
     for output, answers in enumerate(values.transpose(1, 0, 2)):
         where = f" in output {output}" if values.shape[1] > 1 else ""
         if model._classes:
-            code = (sum(answers) / len(trees)).argmax()  # In the forest's own order of summation.
+            code = np.argmax(sum(answers) / len(trees))  # In the forest's own order of summation.
             n_agreeing = np.count_nonzero(answers.argmax(axis=1) == code)
             label = printable(model._classes[output][code])
             lines.append(f"Trees that predict {label}{where}: {n_agreeing:,} of {len(trees):,}")

@@ -12,7 +12,14 @@ import nearwood as nw
 from nearwood._tree.shapley import summaries
 
 
-@pytest.fixture(params=["target --smoothing 5", "target --model c45", "body_mass_g --max-depth 4"])
+@pytest.fixture(
+    params=[
+        "target --smoothing 5",
+        "target --model c45",
+        "target --model forest",
+        "body_mass_g --max-depth 4",
+    ]
+)
 def fitted(request, nearwood, monkeypatch):
     """A saved model, the rows of penguins.csv, and their Shapley values."""
     monkeypatch.setattr(summaries, "_BLOCK_VALUES", 1000)
