@@ -39,7 +39,7 @@ def main(rows: int) -> Any:
     passes["ended"] = [record.created - began for record in log.buffer]
     levels = passes.groupby("level").agg(
         passes=("n", "size"),
-        most_nodes=("nodes", "max"),
+        max_nodes=("nodes", "max"),
         bytes_to_each_worker=("out", "sum"),
         bytes_from_each_task=("back", "sum"),
         ended=("ended", "max"),

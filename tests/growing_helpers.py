@@ -49,14 +49,14 @@ def assert_same_tree(
     assert_allclose(one.value, other.value, rtol=1e-9)
 
 
-def assert_best_splits(nodes, X, targets, nominal, criterion, min_leaf, min_weight=0.0, most_nodes=25):
+def assert_best_splits(nodes, X, targets, nominal, criterion, min_leaf, min_weight=0.0, max_nodes=25):
     w = np.ones(len(X)) if targets.weight is None else targets.weight
     for node, rows in naive.walk(nodes, X, np.flatnonzero(w)):
         y, whole = targets.y[rows], naive.loss(targets.y[rows], w[rows], criterion)
         assert nodes.n_rows[node] == len(rows)
         assert_allclose(nodes.weight[node], w[rows].sum(), rtol=1e-7)
         assert_allclose(nodes.impurity[node], whole / w[rows].sum(), rtol=1e-6, atol=1e-8)
-        if node % (1 + len(nodes.feature) // most_nodes) or (y == y[0]).all():
+        if node % (1 + len(nodes.feature) // max_nodes) or (y == y[0]).all():
             continue
         best = naive.best_gain(X[rows], y, w[rows], nominal, criterion, min_leaf, min_weight)
         if nodes.n_children[node]:

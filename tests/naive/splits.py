@@ -37,18 +37,10 @@ def gain(y, w, left, criterion):
     return loss(y, w, criterion) - loss(y[left], w[left], criterion) - loss(y[~left], w[~left], criterion)
 
 
-def prefixes_by_mean(x, y, w):
-    """The left sides that absolute error is documented to try on categories. Missing cells are one more."""
-    groups = [x == value for value in np.unique(x[~np.isnan(x)])] + [np.isnan(x)] * int(np.isnan(x).any())
-    groups.sort(key=lambda group: np.average(y[group, 0], weights=w[group]))
-    return np.logical_or.accumulate(groups)
-
-
 def best_gain(X, y, w, nominal, criterion, min_leaf=1, min_weight=0.0):
     best = -np.inf
     for x, is_nominal in zip(X.T, nominal, strict=True):
-        by_mean = is_nominal and criterion == "absolute_error"
-        for left in prefixes_by_mean(x, y, w) if by_mean else left_sides(x, is_nominal):
+        for left in left_sides(x, is_nominal):
             if (
                 min(left.sum(), (~left).sum()) >= min_leaf
                 and min(w[left].sum(), w[~left].sum()) >= min_weight

@@ -13,11 +13,22 @@ from nearwood._tree.settings import Targets
     ("weights", "missing", "min_leaf"), [(None, False, 1), ("whole", True, 4), ("any", True, 1)]
 )
 def test_every_split_is_a_best_split(criterion, n_classes, n_outputs, weights, missing, min_leaf):
-    absolute = criterion == "absolute_error"  # Its subsets are a heuristic.
+    absolute = criterion == "absolute_error"  # Its naive loss takes quadratic time.
     X, targets = make(min_leaf, 90 if absolute else 220, n_classes, n_outputs, weights, missing)
-    n_levels = LEVELS * (missing and not absolute)
+    n_levels = LEVELS * missing
     nodes = fit(X, targets, n_levels, criterion=criterion, min_samples_leaf=min_leaf)
     assert_best_splits(nodes, X, targets, n_levels > 0, criterion, min_leaf)
+
+
+@pytest.mark.parametrize(("n_rows", "n_levels"), [(40, 10), (700, 4)])
+def test_absolute_error_finds_subsets_that_no_order_of_means_holds(n_rows, n_levels, rng):
+    X = rng.integers(n_levels, size=(n_rows, 1)).astype(float)
+    y = X % 2 + rng.random(X.shape) / 10
+    y[:n_levels] = 1000 * X[:n_levels] ** 2  # Outliers decide the means, but not the medians.
+    X[-3:] = np.nan
+    targets = Targets(y, ())
+    nodes = fit(X, targets, np.array([n_levels]), criterion="absolute_error")
+    assert_best_splits(nodes, X, targets, [True], "absolute_error", 1, max_nodes=1)
 
 
 @pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS[:5] + TASKS[6:8] + TASKS[-1:])
@@ -27,7 +38,7 @@ def test_skipped_blocks_hide_no_better_cut(criterion, n_classes, n_outputs, weig
     X = np.round(X[:, [0, 3]], 2)
     nodes = fit(X, targets, criterion=criterion, min_weight_fraction_leaf=0.05)
     total = len(X) if weights is None else targets.weight.sum()
-    assert_best_splits(nodes, X, targets, [False] * 2, criterion, 1, 0.05 * total, most_nodes=4)
+    assert_best_splits(nodes, X, targets, [False] * 2, criterion, 1, 0.05 * total, max_nodes=4)
 
 
 @pytest.mark.parametrize(

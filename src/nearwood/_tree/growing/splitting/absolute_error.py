@@ -7,12 +7,13 @@ two each time. One pass from each end gives the loss of every cut in linear time
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, subkernel
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
-from ..criteria.statistics import SUMS, WEIGHT
+from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.rows import RowState, row_of, weight_of
 from ..records import Record, unsigned
-from .categorical import prefix_cut, random_prefix, sort_categories
+from .categorical import MAX_EXHAUSTIVE_GROUPS, SUBSET, prefix_cut, random_prefix, sort_categories
+from .median_subsets import best_median_subset
 from .sorted_column import keys_differ, zero_and_missing_offsets
 from .splitter import Splitter, threshold_cut, update_best_split, violates_min_leaf, violates_monotonic
 
@@ -91,19 +92,53 @@ def search_median_thresholds(
 def search_median_subsets(
     splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, n_groups: int
 ) -> None:
-    """Try the prefixes of the groups in order of their mean."""
+    """Try the prefixes of the groups in order of their mean and, if the groups are few, the best subset."""
     sort_categories(splitter, n_groups, SUMS)
     n_ordered = 0
     for place in range(n_groups):
-        group = splitter.group_order[place]
-        start, stop = splitter.group_start[group], splitter.group_start[group + 1]
-        if start < stop:
-            n_ordered = _append_entries(rows, medians, n_ordered, start, stop, NO_CUT)
-        else:
-            n_ordered = _append_zeros(rows, medians, n_ordered, column, splitter.state[0].n_rows)
+        n_ordered = _append_group(splitter, rows, medians, n_ordered, column, splitter.group_order[place])
         medians.cut[n_ordered] = prefix_cut(SUMS, place + 1)
     only_cut = prefix_cut(SUMS, random_prefix(splitter, n_groups)) if splitter.random_splits else NO_CUT
     _scan_absolute_error(splitter, rows, medians, only_cut)
+    if 2 < n_groups <= MAX_EXHAUSTIVE_GROUPS and not splitter.random_splits:
+        _try_best_subset(splitter, rows, medians, column, n_groups)
+
+
+@inline_subkernel
+def _try_best_subset(
+    splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, n_groups: int
+) -> None:
+    """`ordered_rows` holds the groups in `group_order`."""
+    group_of_row = medians.previous  # The list is not in use.
+    start = 0
+    for place in range(n_groups):
+        group = splitter.group_order[place]
+        stop = start + int(splitter.groups[group, COUNT])
+        for i in range(start, stop):
+            group_of_row[medians.ordered_rows[i]] = group
+        start = stop
+    subset = best_median_subset(splitter, rows, medians, n_groups)
+    if subset == 0:
+        return
+    # Score it as any other cut is scored, so that gains compare to the last bit.
+    n_ordered = 0
+    for side in range(2):
+        for group in range(n_groups):
+            goes_left = (subset >> group) & 1
+            if goes_left == (side == _LEFT):
+                n_ordered = _append_group(splitter, rows, medians, n_ordered, column, group)
+        medians.cut[n_ordered] = SUBSET | subset
+    _scan_absolute_error(splitter, rows, medians, SUBSET | subset)
+
+
+@cold_subkernel
+def _append_group(
+    splitter: Splitter, rows: RowState, medians: MedianScratch, n_ordered: int, column: Record, group: int
+) -> int:
+    start, stop = splitter.group_start[group], splitter.group_start[group + 1]
+    if start < stop:
+        return _append_entries(rows, medians, n_ordered, start, stop, NO_CUT)
+    return _append_zeros(rows, medians, n_ordered, column, splitter.state[0].n_rows)
 
 
 @cold_subkernel
