@@ -170,9 +170,15 @@ def refuse_merged_numbers(values: list[Any]) -> None:
     _refuse_merged(exact, exact.astype(np.float64))
 
 
+def has_nanoseconds(times: np.ndarray) -> bool:
+    """Whether some of these times are not whole microseconds."""
+    is_in_nanoseconds = np.datetime_data(times.dtype)[0] == "ns"
+    return is_in_nanoseconds and bool(np.any(times.astype(np.int64) % 1000, where=~np.isnat(times)))
+
+
 def _refuse_merged_times(times: np.ndarray, categorical: bool) -> None:
     """Float64 seconds resolve today's dates to 0.24 microseconds. Categories are whole microseconds."""
-    if np.datetime_data(times.dtype)[0] != "ns" or not np.any(times.astype(np.int64) % 1000):
+    if not has_nanoseconds(times):
         return
     exact = np.unique(times[~np.isnat(times)])
     rounded = seconds(exact)

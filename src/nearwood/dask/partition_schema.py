@@ -9,14 +9,11 @@ from sklearn.base import is_classifier
 
 from .._data import Schema, Table, encode_labels, fit_labels, fit_schema, read_numbers, read_weights
 from .._data.containers import open_input
-from .._data.inference import has_few_whole_values
+from .._data.inference import has_few_whole_values, has_nanoseconds
 from .._data.missing import missing_columns
 from .._data.readers import DictionaryColumn, NumericColumn, distinct, read_column
 from .._data.scalars import MAX_EXACT_INT
 from .._data.spelling import Text
-
-# Of a column in one partition, to compare with those of the others. All would grow with the rows.
-_MAX_LONG_INTEGERS = 4096
 
 
 class ReadOptions(NamedTuple):
@@ -54,7 +51,7 @@ class PartitionSchema(NamedTuple):
     missing_columns: np.ndarray  # See the function of that name.
     declared: frozenset[int]  # The columns whose type lists their categories.
     few_values: dict[int, np.ndarray]  # The distinct values of the numeric columns that could be categories.
-    long_integers: dict[int, np.ndarray]  # The least distinct values of the columns that float64 may round.
+    rounded_columns: list[int]  # Those with whole numbers or times that float64 may have rounded.
     classes: np.ndarray  # Empty for regression, which has one entry in each of the next two.
     class_totals: np.ndarray  # The sample weight of each class.
     weight_ranges: np.ndarray  # (2, classes): the least and the greatest positive sample weight, or 0.
@@ -89,7 +86,7 @@ def read_partition(X: Any, y: Any, weight: Any, options: ReadOptions) -> Partiti
     class_of_row = y if options.is_classifier else np.zeros(n_rows, np.intp)
 
     source = open_input(X)
-    is_counted = _rows_that_count(weight, classes, class_of_row, options)
+    is_counted = rows_that_count(weight, classes, class_of_row, options)
     # Whether text holds numbers or categories depends on the other partitions too.
     schema, table = fit_schema(
         source, options.categorical_features, weight=is_counted, keep_text=True, n_jobs=1
@@ -104,7 +101,7 @@ def read_partition(X: Any, y: Any, weight: Any, options: ReadOptions) -> Partiti
         missing_columns=missing_columns(counted),
         declared=_declared_columns(source, schema),
         few_values=_few_values(counted, schema, options),
-        long_integers=_long_integers(source, table, schema, is_counted),
+        rounded_columns=_rounded_columns(source, table, schema),
         classes=classes,
         class_totals=np.bincount(class_of_row, weight).astype(float),
         weight_ranges=_weight_ranges(weight, class_of_row, len(classes) or 1),
@@ -130,7 +127,7 @@ def _read_targets(y: Any, n_rows: int, options: ReadOptions) -> tuple[np.ndarray
     return classes[0], targets[:, 0]
 
 
-def _rows_that_count(
+def rows_that_count(
     weight: np.ndarray | None, classes: np.ndarray, class_of_row: np.ndarray, options: ReadOptions
 ) -> np.ndarray | None:
     """A mask of the rows that neither their own weight nor their class's makes absent. None for all."""
@@ -167,18 +164,22 @@ def _few_values(table: Table, schema: Schema, options: ReadOptions) -> dict[int,
     }
 
 
-def _long_integers(
-    source: Any, table: Table, schema: Schema, is_counted: np.ndarray | None
-) -> dict[int, np.ndarray]:
-    found = {}
-    for index, cells in enumerate(table.columns):
-        is_wide_number = schema.columns[index].kind == "number" and cells.itemsize == 8
-        if is_wide_number and max(np.fmax.reduce(cells), -float(np.fmin.reduce(cells))) >= MAX_EXACT_INT:
+def _rounded_columns(source: Any, table: Table, schema: Schema) -> list[int]:
+    found = []
+    for index, (column, cells) in enumerate(zip(schema.columns, table.columns, strict=True)):
+        if column.kind in ("datetime", "duration"):
             given = read_column(source.dense_columns()[index])
-            if isinstance(given, NumericColumn) and given.values.dtype.kind in "iu":
-                values = given.values if is_counted is None else given.values[is_counted]
-                found[index] = np.unique(values)[:_MAX_LONG_INTEGERS].copy()
+            if isinstance(given, NumericColumn) and given.times is not None and has_nanoseconds(given.times):
+                found.append(index)
+        elif column.kind == "number" and _has_long_numbers(cells):
+            given = read_column(source.dense_columns()[index])
+            if isinstance(given, DictionaryColumn) or given.values.dtype.kind in "iu":
+                found.append(index)
     return found
+
+
+def _has_long_numbers(cells: np.ndarray) -> bool:
+    return cells.itemsize == 8 and max(np.fmax.reduce(cells), -float(np.fmin.reduce(cells))) >= MAX_EXACT_INT
 
 
 def _weight_ranges(weight: np.ndarray | None, class_of_row: np.ndarray, n_classes: int) -> np.ndarray:

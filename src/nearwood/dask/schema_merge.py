@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Column, Schema, apply_class_weight, encode_labels, fit_labels
-from .._data.inference import fit_column, refuse_merged_numbers
+from .._data.inference import fit_column
 from .._data.readers import DictionaryColumn, NumericColumn
 from .._data.weights import class_factors
 from .._tree.estimators.class_row_weights import class_row_weights
@@ -104,11 +104,6 @@ def _merge_column(
         found = sorted(f"{kind} with a time zone" if zoned else kind for kind, zoned in kinds)
         raise ValueError(f"{subject} differs between partitions: {found}. Give it one type with astype.")
     kind = first.kind if len(kinds) == 1 else "number"
-    try:
-        long_integers = [part.long_integers[index].tolist() for part in parts if index in part.long_integers]
-        refuse_merged_numbers([value for values in long_integers for value in values])
-    except ValueError as error:
-        raise ValueError(f"{subject} {error}") from None
     if all(index in part.few_values for part in parts):
         values = NumericColumn(np.concatenate([part.few_values[index] for part in parts]), kind)
         return fit_column(first.name, values, None, options.whole_number_levels)[0]

@@ -14,6 +14,7 @@ from dask.delayed import Delayed, delayed
 from ..._tree.settings import Targets
 from ..cluster import Cluster, broadcast, reduce
 from ..partition_schema import Partition, PartitionSchema, ReadOptions, read_partition
+from ..rounding import check_rounding
 from ..schema_merge import MergedSchema, merge_schemas, recode_partition
 from ..spill import SpillFile, spill
 
@@ -73,7 +74,9 @@ def load_rows(
     descriptions = cluster.compute([delayed(_describe)(file) for file in files])
     files = list(compress(files, descriptions))  # Leave out the empty partitions.
     descriptions = list(filter(None, descriptions))
-    merged = merge_schemas([contents for contents, _ in descriptions], options)
+    schemas = [contents for contents, _ in descriptions]
+    merged = merge_schemas(schemas, options)
+    check_rounding(cluster, parts, schemas, options)
 
     fits_float32 = merged.fits_float32 and all(contents.fits_float32 for contents, _ in descriptions)
     _, _, first_weights = parts[0]
