@@ -1,6 +1,7 @@
 """However a table is cut, its partitions together are read as the table is in memory."""
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,7 @@ from partition_helpers import assert_same_tree, cut
 from sklearn.base import clone
 
 import nearwood.dask
-from nearwood import DecisionTreeClassifier, ID3Classifier, KNeighborsClassifier
+from nearwood import DecisionTreeClassifier, ID3Classifier, KNeighborsClassifier, NearestNeighbors
 
 N = 100
 ROW = np.arange(N)
@@ -57,9 +58,36 @@ def test_each_kind_of_column(name, weight, rng):
     assert_array_equal(found.compute(), neighbors.fit(X, y, weight).predict_proba(X))
 
 
-def test_integers_that_merge_only_across_partitions_are_refused_as_in_memory():
-    X = pd.DataFrame({"id": np.where(EARLY, 2**60, 2**60 + 1)})
-    with pytest.raises(ValueError, match="'id'"):
-        DecisionTreeClassifier().fit(X, EARLY)
-    with pytest.raises(ValueError, match="'id'"):
-        nearwood.dask.fit(DecisionTreeClassifier(), cut(X), EARLY)
+def close_pair(gap):
+    """Far-apart numbers in each of two partitions. Only the largest of each are as close as `gap`."""
+    numbers = 2**60 + 2**20 * np.arange(10_000)
+    numbers[4_999] = numbers[-1] + gap
+    return pd.Series(numbers)
+
+
+@pytest.mark.parametrize("memory_limit", [None, "400kB"], ids=["one pass", "buckets"])
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifier(), NearestNeighbors()], ids=["tree", "search"])
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "object", "datetime64[ns]"])
+def test_values_that_merge_only_across_partitions_are_refused_as_in_memory(dtype, estimator, memory_limit):
+    X, y = pd.DataFrame({"id": close_pair(1).astype(dtype)}), np.arange(10_000) > 7_000
+    if dtype != "int64":
+        X.iloc[0, 0] = None
+    with pytest.raises(ValueError, match="'id' .* cannot tell apart") as in_memory:
+        clone(estimator).fit(X, y)
+    with pytest.raises(ValueError, match="'id'") as on_dask:
+        nearwood.dask.fit(clone(estimator), dd.from_pandas(X, npartitions=2), y, memory_limit=memory_limit)
+    assert str(on_dask.value) == str(in_memory.value)
+
+
+@pytest.mark.parametrize(("gap", "last_weight"), [(0, 1), (1, 0)], ids=["equal", "weight zero"])
+def test_long_integers_that_do_not_merge_are_fitted(gap, last_weight):
+    X, y = pd.DataFrame({"id": close_pair(gap) + 1}), np.arange(10_000) > 7_000
+    weight = np.append(np.ones(9_999), last_weight)
+    found = nearwood.dask.fit(DecisionTreeClassifier(), dd.from_pandas(X, npartitions=2), y, weight)
+    assert_same_tree(found, DecisionTreeClassifier().fit(X, y, weight))
+
+
+def test_neighbours_refuse_a_label_for_each_row():
+    ids = np.arange(100_001)
+    with pytest.raises(ValueError, match="Is it a regression target"):
+        nearwood.dask.fit(KNeighborsClassifier(), dd.from_pandas(pd.DataFrame({"x": ids}), 2), ids)

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Column:
     zoned: bool = False  # dates came with a time zone
     from_text: bool = field(default=False, compare=False)  # numbers or dates came as text at fit
     redacted_kinds: tuple[Kind, ...] = ()  # the kinds of the categories that a saved tree has left out
+
+    unseen_code: ClassVar[float] = math.nan  # of a value that is not among the categories
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles leave out the lookup tables."""
@@ -77,7 +79,7 @@ class Column:
         return float(number)
 
     def encode_cell(self, cell: Any) -> float:
-        """The number for one cell of any type. NaN if it is missing or an unseen category."""
+        """The number for one cell of any type. NaN if it is missing."""
         if self.categories is None:
             if self.kind == "number" and (type(cell) is float or type(cell) is int):
                 return cell
@@ -85,7 +87,7 @@ class Column:
             if cell in self._exact_codes:
                 return self._exact_codes[cell]
             if self._categories.are_plain_text:
-                return math.nan
+                return self.unseen_code
         value = to_builtin(cell)
         if value is None:
             return math.nan
@@ -124,7 +126,7 @@ class Column:
         code = categories.code(value)
         if code is None:
             self._check_unseen(value)
-        return math.nan if code is None else code
+        return self.unseen_code if code is None else code
 
     def _check_unseen(self, value: Any) -> None:
         """A value of a kind that the column never held is a mistake, not a new category."""
@@ -170,6 +172,12 @@ class Column:
             return self.encode_cell(cell)
         except ValueError:
             return math.nan
+
+
+class OpenColumn(Column):
+    """A column in which an unseen category is not missing, but one more category."""
+
+    unseen_code = -1.0
 
 
 def _check_zone(at_fit: bool, now: bool) -> None:

@@ -182,7 +182,13 @@ def _weighted_means(
                 weight = _neighbor_weight(neighbors, training, first, at)
                 weighted_sum += weight * training.targets[neighbors.rows[at], output]
                 total_weight += weight
-            means[query, output] = weighted_sum / total_weight
+            mean = weighted_sum / total_weight
+            if np.isinf(mean):  # The sum overflowed, which a sum of shares does not.
+                mean = 0.0
+                for at in range(first, last):
+                    share = _neighbor_weight(neighbors, training, first, at) / total_weight
+                    mean += share * training.targets[neighbors.rows[at], output]
+            means[query, output] = mean
 
 
 def weighted_mean(neighbors: WeightedNeighbors, training: TrainingTargets, threads: int = 1) -> np.ndarray:

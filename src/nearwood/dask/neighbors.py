@@ -20,6 +20,7 @@ from .._neighbors.search.index import Index
 from .._neighbors.voting import training_targets
 from .cluster import Cluster, broadcast, reduce
 from .partition_schema import Partition, PartitionSchema, ReadOptions, read_partition
+from .rounding import check_rounding
 from .schema_merge import MergedSchema, merge_schemas, recode_partition
 
 _REFUSED = {
@@ -92,6 +93,9 @@ def fit_neighbors(
     partitions = list(compress(partitions, contents))  # Leave out the empty ones.
     contents = list(filter(None, contents))
     merged = merge_schemas(contents, options)
+    check_rounding(cluster, parts, contents, options)
+    if merged.classes:
+        estimator._check_classes(merged.classes, merged.n_rows)
 
     space = MetricSpace(name, params, merged.schema)
     check_metric(space)
@@ -156,7 +160,7 @@ def _build_shard(
 def _encode(space: MetricSpace, X: Any) -> np.ndarray:
     if X.shape[0] == 0:
         return np.empty(X.shape)
-    table = space.schema.read(X)
+    table = space.query_schema.read(X)
     return space.queries(table, 0, table.n_rows)
 
 

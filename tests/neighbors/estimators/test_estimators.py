@@ -143,6 +143,11 @@ def test_choosing_k_equals_leave_one_out(kind, scoring, score, data):
     )
 
 
+def test_a_mean_of_huge_targets_does_not_overflow():
+    model = KNeighborsRegressor(2).fit([[0], [1]], [1e308, 1.5e308])
+    assert model.predict([[0]]) == pytest.approx([1.25e308])
+
+
 def test_a_row_as_a_dict():
     frame = pd.DataFrame({"size": [1.0, 2, 9], "colour": ["red", "blue", "blue"]})
     model = KNeighborsClassifier(1, metric="gower").fit(frame, ["x", "y", "z"])

@@ -107,6 +107,7 @@ def test_gower(rng):
             "colour": rng.choice(["red", "green", "blue", "grey"], 420),
         }
     ).mask(rng.random((420, 4)) < 0.2)
+    frame.loc[415:, "colour"] = "never seen"
     X, queries = frame[:400], frame[400:]
     terms = []
     for name in frame:
@@ -117,6 +118,17 @@ def test_gower(rng):
     distances = all_distances(X, queries, metric="gower")
     assert_allclose(distances, np.where(known, np.nansum(terms, axis=0) / np.maximum(known, 1), 1))
     assert_algorithms_agree(X, queries, distances, metric="gower")
+
+
+@pytest.mark.parametrize(("seen", "new"), [(["a", "b"], "c"), ([1, 2], 3)])
+@pytest.mark.parametrize("n_queries", [1, 10])
+def test_under_gower_an_unseen_category_differs_and_a_missing_one_is_skipped(seen, new, n_queries):
+    X = pd.DataFrame({"size": [0.0, 1.0], "kind": seen})
+    for cell, expected in (new, [0.5, 1]), (None, [0, 1]):
+        queries = pd.DataFrame({"size": 0.0, "kind": [cell] * n_queries})
+        assert (
+            all_distances(X, queries, metric="gower", categorical_features=["kind"])[0].tolist() == expected
+        )
 
 
 def test_gower_measures_dates():

@@ -128,7 +128,7 @@ class NeighborsBase(BaseEstimator):
         if "_index" not in self.__dict__:
             check_is_fitted(self)
         check_graph_format(self.effective_metric_, X)
-        return None if X is None else self.schema_.read(X, self)
+        return None if X is None else self._index.space.query_schema.read(X, self)
 
     def _count_queries(self, table: Table | None) -> int:
         return self.n_samples_fit_ if table is None else table.n_rows

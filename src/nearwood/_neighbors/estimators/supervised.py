@@ -109,10 +109,13 @@ class NeighborsClassifier(ClassifierMixin, SupervisedNeighbors):
     def _classes(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _fit_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        classes, codes = fit_labels(y, n_rows)
+    def _check_classes(self, classes: list[np.ndarray], n_rows: int) -> None:
         way_out = "For numbers, use a regressor. To look rows up, use NearestNeighbors."
         refuse_regression_target(classes, n_rows, _MAX_RARE_CLASSES, way_out)
+
+    def _fit_targets(self, y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        classes, codes = fit_labels(y, n_rows)
+        self._check_classes(classes, n_rows)
         warn_if_column_vector(y, len(classes))
         self._set_classes(classes)
         return codes, apply_class_weight(self.class_weight, classes, codes, weights)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._data import Schema, Table
+from ..._data.column import OpenColumn
 from ..._runtime import chunk_ranges, parallel_map
 from .metric import COMPILED_METRICS, MINKOWSKI, Metric
 
@@ -75,6 +76,9 @@ class MetricSpace:
             )
         if name == "precomputed" and scaling is not None:
             raise ValueError("Precomputed distances have no columns to scale. Use scale=None.")
+        self.query_schema = schema
+        if name == "gower":  # It skips a missing cell, but an unseen category differs from every other.
+            self.query_schema = Schema(OpenColumn(**column.__getstate__()) for column in schema.columns)
         self.metric = self._compiled_metric()
         self.scales_cells = scaling is not None and (self.metric is None or name in _BY_ANGLE)
 
