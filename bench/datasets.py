@@ -155,6 +155,8 @@ def points(shape: str, rows: int, columns: int, queries: int, dtype: str = "f4")
         X[:rows] = X[np.argsort(X[:rows, 0])]
     elif shape == "one huge column":
         X[:, 0] *= 1e6
+    elif shape == "varied lengths":
+        X *= 10 ** rng.random((len(X), 1))
     elif shape == "far queries":
         X[rows:] += 100
     elif shape == "equidistant":

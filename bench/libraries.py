@@ -171,6 +171,7 @@ class Faiss(Index):
         import faiss
 
         metrics = {"euclidean": "L2", "cosine": "INNER_PRODUCT", "manhattan": "L1", "chebyshev": "Linf"}
+        metrics["inner_product"] = "INNER_PRODUCT"
         index = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{metrics[self.metric]}"))
         index.add(self.prepare(X))
         return index

@@ -108,6 +108,8 @@ def gain(library: str, config: RunConfig) -> Iterator[Trial]:
 
 def distances(queries: Any, X: Any, params: dict[str, Any]) -> np.ndarray:
     metric, options = params.get("metric", "euclidean"), {"p": params["p"]} if "p" in params else {}
+    if metric == "inner_product":
+        return -queries.astype("f8") @ X.astype("f8").T
     if sparse.issparse(X) or metric == "nan_euclidean":
         return pairwise_distances(queries.astype("f8"), X.astype("f8"), metric)
     return cdist(queries, X, metric.replace("manhattan", "cityblock"), **options)
@@ -125,7 +127,8 @@ def recall(found: np.ndarray, library: str, config: RunConfig) -> float:
     limits = farthest_neighbors(queries, X, (X.shape, X[:: X.shape[0] // 50]), config.params)
     right = [
         np.sum(
-            distances(queries[i : i + 1], X[np.unique(found[i])], config.params) <= limit * (1 + 1e-9) + 1e-12
+            distances(queries[i : i + 1], X[np.unique(found[i])], config.params)
+            <= limit + 1e-9 * abs(limit) + 1e-12
         )
         for i, limit in enumerate(limits)
     ]

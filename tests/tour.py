@@ -177,6 +177,24 @@ def tour_neighbor_inputs(rng):
     yield nearwood.KNeighborsTransformer().fit_transform(X).indices
 
 
+def tour_changing_index(rng):
+    X, signal = table(rng, ROWS)
+    tables = X, X.astype("f2"), X[:1000], sparse.csr_array(X)
+    for metric, algorithm, cells in itertools.product(["euclidean", "inner_product"], ALGORITHMS, tables):
+        model = nearwood.NearestNeighbors(metric=metric, algorithm=algorithm).fit(cells)
+        model.partial_fit(cells[:99]).remove([5])
+        for step, n_queries in itertools.product([2, 50], [1, 400]):
+            where = np.arange(0, model.n_samples_fit_, step)
+            distances, rows = model.kneighbors(X[:n_queries], where=where)
+            assert np.isin(rows, where).all()
+            yield rows
+            yield np.concatenate(model.radius_neighbors(X[:n_queries], distances[:, -1], where=where)[1])
+    model = nearwood.KNeighborsClassifier().fit(X, signal > 1).partial_fit(X[:9], [2] * 9).remove([5])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        nearwood.save(model, Path(folder, "model"))
+        yield nearwood.load(Path(folder, "model"), mmap=True).predict(X[:99])
+
+
 TOURS = [
     tour_tree_options,
     tour_tree_inputs,
@@ -185,6 +203,7 @@ TOURS = [
     tour_explanations,
     tour_searches,
     tour_neighbor_inputs,
+    tour_changing_index,
 ]
 
 

@@ -34,6 +34,7 @@ def textbook_distances(X, queries, metric, p=2):
         "chebyshev": lambda: differences.max(axis=2),
         "minkowski": lambda: norm(differences, p),
         "cosine": lambda: 1 - (direction(x) * direction(y)).sum(axis=2),
+        "inner_product": lambda: -(x * y).sum(axis=2),
         "hamming": lambda: (x != y).mean(axis=2),
         "nan_euclidean": lambda: np.where(known, norm(differences, 2) * np.sqrt(X.shape[1] / known), np.inf),
         "gower": gower,

@@ -59,17 +59,20 @@ def test_state_rebuilds_the_model(model, layout, data):
         "weights",
         "classes",
         "kept",
+        "numbers",
+        "n_numbers",
+        "sample_weight",
         "scaling",
         "rows.columns",
         "rows.starts",
     ],
 )
 @pytest.mark.parametrize(
-    "damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, 1000)[..., 1:], lambda a: "text"]
+    "damage", [lambda a: np.negative(a) - 1, lambda a: np.add(a, [1000])[..., 1:], lambda a: "text"]
 )
 def test_damaged_state_is_refused(path, damage, data):
     model = KNeighborsClassifier(scale="range").fit(sparse.csr_array(data[0]), data[1], np.arange(150))
-    part = state = model._get_state()
+    part = state = model.remove([5])._get_state()
     *folders, name = path.split(".")
     for folder in folders:
         part = part[folder]

@@ -11,17 +11,21 @@ import numpy as np
 def unpack(data):
     """The header's "model", and the arrays."""
     magic, version, checksum, header_bytes, array_bytes = struct.unpack_from("<8sIIQQ", data)
-    assert (magic, checksum) == (b"NEARWOOD", zlib.crc32(data[32:])) and version in (1, 2)
+    assert magic == b"NEARWOOD" and version in (1, 2)
     assert len(data) == 32 + header_bytes + array_bytes
     header, at, arrays = json.loads(data[32 : 32 + header_bytes]), 32 + header_bytes, []
+    checked = data[32:at]
     for entry in header["arrays"]:
         assert version == 1 or at % 64 == 0
         arrays.append(
             np.frombuffer(data, entry["dtype"], math.prod(entry["shape"]), at).reshape(entry["shape"]).copy()
         )
-        at += arrays[-1].nbytes
-        at += -at % 64 if version == 2 else 0
-    assert at == len(data)
+        cells = arrays[-1].tobytes()
+        assert "crc32" not in entry or entry["crc32"] == zlib.crc32(cells)
+        end = at + len(cells)
+        at = end + (-end % 64 if version == 2 else 0)
+        checked += (b"" if "crc32" in entry else cells) + data[end:at]
+    assert at == len(data) and checksum == zlib.crc32(checked)
     return header["model"], arrays
 
 

@@ -21,6 +21,7 @@ class Neighbor(NamedTuple):
 
 
 def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], list[str]]:
+    model = model._snapshot()
     is_number = not hasattr(model, "classes_")
     if isinstance(model, SupervisedNeighbors):
         (found,) = model._weighted_neighbors(table, 1)

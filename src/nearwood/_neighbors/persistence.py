@@ -38,8 +38,8 @@ def checked_array(value: Any, dtypes: str, shape: tuple[int | None, ...], what: 
     return np.ascontiguousarray(value)
 
 
-def _is_increasing(values: np.ndarray) -> bool:
-    return bool((values[1:] > values[:-1]).all())
+def _are_row_numbers(values: np.ndarray, n_numbers: int) -> bool:
+    return bool(values[0] >= 0 and values[-1] < n_numbers and (values[1:] > values[:-1]).all())
 
 
 def index_to_state(index: Index) -> dict[str, Any]:
@@ -55,12 +55,14 @@ def index_to_state(index: Index) -> dict[str, Any]:
         "scaling": None if space.scaling is None else np.stack(space.scaling),
         "rows": matrix,
         "kept": index.active_rows,
+        "numbers": index.numbers if index.has_gaps else None,
+        "n_numbers": index.n_numbers,
     }
 
 
 def _checked_matrix(stored: Any, width: int) -> Any:
     if not isinstance(stored, dict):
-        return checked_array(stored, "dfB", (None, width), "the table of rows")
+        return checked_array(stored, "dfeBb", (None, width), "the table of rows")
     values = checked_array(stored["values"], "df", (None,), "the list of cells")
     columns = checked_array(stored["columns"], "iq", values.shape, "the list of columns")
     starts = checked_array(stored["starts"], "iq", (None,), "the list of row starts")
@@ -86,11 +88,18 @@ def index_from_state(state: dict[str, Any], metric: Any, algorithm: str) -> Inde
     matrix = _checked_matrix(state["rows"], width)
     n_rows = matrix.shape[0]
     require(n_rows > 0 and (name != "precomputed" or n_rows == width), "the number of rows is wrong")
-    space.check_values(matrix)  # Not `check`: a file that holds degrees must still open.
+    if not isinstance(state["rows"], np.memmap):  # Mapped cells stay unread. No kernel indexes by them.
+        space.check_values(matrix)  # Not `check`: a file that holds degrees must still open.
+
+    numbers, n_numbers = state.get("numbers"), state.get("n_numbers", n_rows)
+    require(type(n_numbers) is int and (numbers is not None or n_numbers == n_rows), "rows are miscounted")
+    if numbers is not None:
+        numbers = checked_array(numbers, "q", (n_rows,), "the list of row numbers")
+        require(
+            name != "precomputed" and _are_row_numbers(numbers, n_numbers), "a row number is out of range"
+        )
     if active_rows is not None:
         active_rows = checked_array(active_rows, "q", (None,), "the list of weighted rows")
-        require(
-            active_rows[0] >= 0 and active_rows[-1] < n_rows and _is_increasing(active_rows),
-            "a weighted row is out of range",
-        )
-    return Index(space, matrix, algorithm, active_rows)
+        are_present = numbers is None or np.isin(active_rows, numbers).all()
+        require(_are_row_numbers(active_rows, n_numbers) and are_present, "a weighted row is out of range")
+    return Index(space, matrix, algorithm, active_rows, numbers, n_numbers)

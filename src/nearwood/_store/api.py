@@ -78,7 +78,13 @@ def save(model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any
         raise ValueError(
             f"Cannot save the model. {str(error).rstrip('.')}. If a parameter has changed, fit again."
         ) from None
-    write_file(Path(path), document, arrays)
+    write_file(Path(path), document, arrays, _row_arrays(document["state"]))
+
+
+def _row_arrays(stored_state: dict[str, Any]) -> list[int]:
+    """The positions of the arrays that hold a neighbour model's rows: one if dense, and three if sparse."""
+    rows = stored_state.get("rows", {})
+    return [rows["$array"]] if "$array" in rows else [part["$array"] for part in rows.values()]
 
 
 def _stored(value: Any, arrays: list[np.ndarray], what: str, way_out: str) -> Any:
@@ -98,10 +104,18 @@ def _stored(value: Any, arrays: list[np.ndarray], what: str, way_out: str) -> An
     raise ValueError(f"Cannot save {what}: {fault}. {way_out}, or use pickle.")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a file written by `save`. It runs no code from the file, and raises ValueError for a bad one."""
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
+    """Read a file written by `save`. It runs no code from the file, and raises ValueError for a bad one.
+
+    Parameters
+    ----------
+    path : str or path-like
+    mmap : bool, default=False
+        Map a neighbour model's rows in place of reading them, so that it opens at once and processes share
+        them. Damage to their cells then goes unnoticed. Other models, and files of format 1, are read whole.
+    """
     try:
-        document, arrays = read_file(Path(path))
+        document, arrays = read_file(Path(path), mmap)
         return _rebuild(decode(document, dict(enumerate(arrays))))
     except ValueError as error:
         reason = str(error)

@@ -7,7 +7,7 @@ import re
 import stat
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,17 +28,25 @@ MAX_LENGTH = 2**48 - 1  # of one dimension
 PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,7}|<[Mm]8\[[0-9]*[A-Za-z]{1,2}\]")
 
 
-def write_file(path: Path, document: Any, arrays: list[np.ndarray]) -> None:
-    """Write little-endian, C-ordered `arrays` and the JSON `document` that refers to them."""
-    table = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
+def write_file(path: Path, document: Any, arrays: list[np.ndarray], mappable: Collection[int] = ()) -> None:
+    """Write little-endian, C-ordered `arrays` and the JSON `document` that refers to them.
+
+    The arrays at the positions in `mappable` get their own checksums, so the rest can be checked alone.
+    """
+    table: list[dict[str, Any]] = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
+    for position in mappable:
+        table[position]["crc32"] = zlib.crc32(_bytes_of(arrays[position]))
     header = json.dumps({"arrays": table, "model": document}, allow_nan=False, separators=(",", ":")).encode()
     header += b" " * _padding(PRELUDE.size + len(header), VERSION)
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError("Cannot save the model: its categories and labels take more than 1 GiB as text.")
     parts: list[Any] = [header]
-    for array in arrays:
-        parts += [_bytes_of(array), bytes(_padding(array.nbytes, VERSION))]
-    prelude = PRELUDE.pack(MAGIC, VERSION, _checksum(parts), len(header), sum(map(len, parts[1:])))
+    checksum = zlib.crc32(header)
+    for position, array in enumerate(arrays):
+        cells, padding = _bytes_of(array), bytes(_padding(array.nbytes, VERSION))
+        parts += [cells, padding]
+        checksum = _checksum([padding] if position in mappable else [cells, padding], checksum)
+    prelude = PRELUDE.pack(MAGIC, VERSION, checksum, len(header), sum(map(len, parts[1:])))
     with replacing(path) as draft, draft.open("wb") as file:
         file.writelines([prelude, *parts])
 
@@ -59,27 +67,55 @@ def check_storable(array: np.ndarray) -> None:
         raise TypeError(f"an array with bytes that are no {array.dtype}") from None
 
 
-def read_file(path: Path) -> tuple[Any, list[np.ndarray]]:
-    """The document and arrays of a file. Nothing is allocated on the word of a size the file lacks."""
+def read_file(path: Path, mmap: bool = False) -> tuple[Any, list[np.ndarray]]:
+    """The document and arrays of a file. Nothing is allocated on the word of a size the file lacks.
+
+    With `mmap`, each array that has its own checksum comes as a read-only `np.memmap`, unread and unchecked.
+    """
     if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for a writer.
         raise ValueError("it is not a regular file")
     with path.open("rb") as file:
         version, checksum, header_bytes, array_bytes = _read_prelude(file)
         header = file.read(header_bytes)
         content = json.loads(header.decode())
+        own_checksums = [entry.pop("crc32", None) if version > 1 else None for entry in content["arrays"]]
         layouts = [_layout(**entry) for entry in content["arrays"]]
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in layouts]
         if sum(size + _padding(size, version) for size in sizes) != array_bytes:
             raise ValueError("the arrays that it lists do not add up to its size")
-        arrays = [np.empty(shape, dtype) for shape, dtype in layouts]
+        arrays = []
         parts: list[Any] = [header]
-        for array in arrays:
-            if file.readinto(_bytes_of(array).data) != array.nbytes:
-                raise ValueError("it was cut short while being read")
-            parts += [_bytes_of(array), file.read(_padding(array.nbytes, version))]
+        for layout, size, own_checksum in zip(layouts, sizes, own_checksums, strict=True):
+            if own_checksum is None:
+                arrays.append(_read_array(file, *layout))
+                parts.append(_bytes_of(arrays[-1]))
+            elif mmap and size:
+                arrays.append(_map_array(file, *layout))
+            else:
+                arrays.append(_read_array(file, *layout))
+                _verify([_bytes_of(arrays[-1])], own_checksum)
+            parts.append(file.read(_padding(size, version)))
+    _verify(parts, checksum)
+    return content["model"], [_checked(array) for array in arrays]
+
+
+def _read_array(file: BinaryIO, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    array = np.empty(shape, dtype)
+    if file.readinto(_bytes_of(array).data) != array.nbytes:  # type: ignore[attr-defined]
+        raise ValueError("it was cut short while being read")
+    return array
+
+
+def _map_array(file: BinaryIO, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    start = file.tell()
+    array = np.memmap(file, dtype, "r", start, tuple(shape))
+    file.seek(start + array.nbytes)
+    return array
+
+
+def _verify(parts: Iterable[Any], checksum: int) -> None:
     if _checksum(parts) != checksum:
         raise ValueError("its checksum does not match, so it was damaged or altered")
-    return content["model"], [_checked(array) for array in arrays]
 
 
 def _padding(n_bytes: int, version: int) -> int:
@@ -134,8 +170,7 @@ def _bytes_of(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
-def _checksum(parts: Iterable[Any]) -> int:
-    checksum = 0
+def _checksum(parts: Iterable[Any], checksum: int = 0) -> int:
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     return checksum

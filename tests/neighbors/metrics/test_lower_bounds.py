@@ -49,7 +49,7 @@ def passing(X, parameters, dtype, share, columns=None):
     """Which pairs of rows pass, if the limit is this share of their distance."""
     metric = NearestNeighbors(categorical_features=None, **parameters).fit(X)._index.space.metric
     rows = prepare_rows(metric, X)
-    transform = with_precision(fit_filter_transform(metric, X, rows.inverse_norms), dtype)
+    transform = with_precision(fit_filter_transform(metric, X, rows.inverse_norms, np.arange(len(X))), dtype)
     transform = transform if columns is None else with_columns(transform, columns)
     (points,) = transform_rows(transform, rows, np.arange(ROWS, dtype=np.int32), ROWS)
     with np.errstate(all="ignore"):

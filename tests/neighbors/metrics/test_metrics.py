@@ -233,7 +233,9 @@ def test_scale_equals_a_scaler(scale, scaler, metric, rng):
         )
 
 
-@pytest.mark.parametrize(("dtype", "itemsize"), [(np.uint8, 1), (bool, 1), (np.float16, 4), (np.int64, 4)])
+@pytest.mark.parametrize(
+    ("dtype", "itemsize"), [(np.uint8, 1), (bool, 1), (np.int8, 1), (np.float16, 2), (np.int64, 4)]
+)
 def test_narrow_input_is_not_widened_to_float64(dtype, itemsize, rng):
     X = rng.integers(3, size=(90, 20)).astype(dtype)
     model = NearestNeighbors().fit(np.asfortranarray(X))

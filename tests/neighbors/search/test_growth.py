@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearwood import NearestNeighbors
 from nearwood._neighbors.estimators import mixins
-from nearwood._neighbors.search import engine, inverted_index, kdtree, pairwise
+from nearwood._neighbors.search import brute, engine, inverted_index, kdtree, pairwise
 from nearwood._neighbors.search.index import Index
 
 
@@ -80,3 +80,12 @@ def test_a_tree_search_that_measures_much_pauses_for_ctrl_c(rng, monkeypatch):
     model = fitted(X, "kd_tree")
     assert_within(model.radius_neighbors(X[:40], 3), all_distances(X, X[:40]), 3)
     assert any(key[0] == "_packed_points" for key in model._index.searcher().built)  # It handed queries on.
+
+
+def test_brute_force_that_measures_much_retries_in_shorter_tasks(rng, monkeypatch):
+    monkeypatch.setattr(brute, "_MAX_RERANK_COST", 1e5)
+    X, queries = rng.normal(size=(3000, 6)), np.full((8, 6), 1e4)
+    model = fitted(X, "portable", p=8)
+    assert_same(model.kneighbors(queries), full_sort(all_distances(X, queries, p=8), 5))
+    first, retry = (made for key, made in model._index.searcher().built.items() if key[0] == "_brute_search")
+    assert retry.pair_cost > 10 * first.pair_cost

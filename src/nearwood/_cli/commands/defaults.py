@@ -110,7 +110,7 @@ def _choose_distance(estimator: Any, dataset: Dataset, options: ModelOptions) ->
     if options.metric is None and options.scale is None and mixed:
         estimator.set_params(metric="gower")
         console.note("kNN uses Gower distance, as the table has categories or missing cells.")
-    elif options.scale is None and options.metric not in ("gower", "hamming", "cosine"):
+    elif options.scale is None and options.metric not in ("gower", "hamming", "cosine", "inner_product"):
         estimator.set_params(scale="standard")
         console.note("kNN scales each column to unit variance; --scale none turns that off.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,7 +16,7 @@ from ..metrics.scaling import fit_scaling
 from ..persistence import index_from_state, index_to_state, reading_state
 from ..search.index import Index
 from ..search.pairwise import check_graph_format
-from .parameters import CONSTRAINTS, check_parameter
+from .parameters import CONSTRAINTS, check_parameter, read_row_mask
 
 # With `verbose`, a job is cut into this many blocks, but none too small to keep each thread efficient.
 _PROGRESS_STEPS, _MIN_THREAD_QUERIES = 50, 384
@@ -67,6 +67,9 @@ class NeighborsBase(BaseEstimator):
         """Check the parameters, and the form of X."""
         self._check_parameters()
         check_graph_format(self.metric, X)
+        is_half = isinstance(X, np.ndarray) and X.dtype == np.float16 and not np.ma.is_masked(X)
+        if is_half and X.ndim == 2 and X.size:  # `open_input` would make a copy as float32.
+            return RawInput(X.shape, matrix=np.asarray(X))
         return open_input(X)
 
     def _read_training(self, X: RawInput, weights: np.ndarray | None = None) -> tuple[MetricSpace, Table]:
@@ -103,14 +106,32 @@ class NeighborsBase(BaseEstimator):
     def _set_fitted(self, index: Index) -> None:
         record_features(self, index.space.schema)
         self._index = index
-        self.n_samples_fit_ = index.matrix.shape[0]
+        self.n_samples_fit_ = index.n_numbers
         self.effective_metric_ = index.space.name
         self.effective_metric_params_ = index.space.params
+
+    def _snapshot(self, where: Any = None) -> Self:
+        """The model as it is now, or as if it had only the rows in `where`.
+
+        Fits and updates never write to the estimator's `__dict__`. They replace it, all at once. So a method
+        that works on a snapshot sees one version throughout, whatever other threads do.
+        """
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        if where is not None:
+            if "_index" not in snapshot.__dict__:
+                check_is_fitted(snapshot)
+            index = snapshot._index.restricted(read_row_mask(where, snapshot.n_samples_fit_, "where"))
+            snapshot.__dict__ = snapshot.__dict__ | {"_index": index}
+        return snapshot
 
     # The model file
 
     def _get_state(self) -> dict[str, Any]:
         check_is_fitted(self)
+        return self._snapshot()._state()
+
+    def _state(self) -> dict[str, Any]:
         return index_to_state(self._index)
 
     def _set_state(self, state: dict[str, Any]) -> None:
@@ -131,15 +152,17 @@ class NeighborsBase(BaseEstimator):
         return None if X is None else self._index.space.query_schema.read(X, self)
 
     def _count_queries(self, table: Table | None) -> int:
-        return self.n_samples_fit_ if table is None else table.n_rows
+        return self._index.n_present if table is None else table.n_rows
 
     def _query_chunks(self, table: Table | None, k: int, threads: int) -> Iterator[QueryChunk]:
         """As many checked queries at a time as keep memory bounded. Reports progress."""
         index, n_queries = self._index, self._count_queries(table)
         spans = index.blocks(n_queries, k, index.is_sparse if table is None else table.is_sparse)
+        if table is None:
+            matrix, numbers = index.matrix, index.numbers
         for start, stop in _with_progress(spans, threads) if self.verbose else spans:
             if table is None:
-                yield QueryChunk(start, n_queries - start, index.matrix[start:stop], np.arange(start, stop))
+                yield QueryChunk(start, n_queries - start, matrix[start:stop], numbers[start:stop])
             else:
                 yield QueryChunk(start, n_queries - start, index.space.queries(table, start, stop), None)
 

@@ -68,8 +68,8 @@ class SupervisedKNeighbors(SupervisedNeighbors, KNeighborsMixin):
             )
         return scores
 
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {"scores": getattr(self, "scores_", None)}
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"scores": getattr(self, "scores_", None)}
 
     def _restore(self, index: Index, state: dict[str, Any]) -> None:
         super()._restore(index, state)

@@ -11,6 +11,7 @@ from ..._data import Table
 from ..._runtime import thread_count
 from ..results.neighbors import Neighbors, count_pairs
 from ..search.engine import MAX_PAIRS
+from ..search.index import Index
 from .base import NeighborsBase
 from .parameters import check_parameter
 
@@ -19,12 +20,32 @@ from .parameters import check_parameter
 _FIRST_BATCH, _GROWTH, _SHRINKAGE = 64, 32, 8
 
 
-def _as_graph(neighbors: Neighbors, n_rows: int, mode: str) -> Any:
+def _as_graph(neighbors: Neighbors, index: Index, of_training_rows: bool, mode: str) -> Any:
+    if of_training_rows and index.has_gaps:  # Empty lines for removed rows keep the graph square.
+        counts = np.zeros(index.n_numbers, np.int64)
+        counts[index.numbers] = np.diff(neighbors.starts)
+        neighbors = Neighbors.from_counts(counts, neighbors.distances, neighbors.rows)
     layout = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
     values = neighbors.distances if mode == "distance" else np.ones(len(neighbors.rows))
     dtype = np.int32 if len(neighbors.rows) < 2**31 else np.int64
     indices, indptr = neighbors.rows.astype(dtype), neighbors.starts.astype(dtype)
-    return layout((values, indices, indptr), shape=(neighbors.n_queries, n_rows))
+    return layout((values, indices, indptr), shape=(neighbors.n_queries, index.n_numbers))
+
+
+def _too_few_rows(index: Index, k: int, leaves_self_out: bool) -> ValueError:
+    n_rows = index.n_active
+    if index.is_restricted:
+        need = "n_neighbors + 1, as a row is not its own neighbour" if leaves_self_out else "n_neighbors"
+        return ValueError(
+            f"where leaves {n_rows} rows to search, but n_neighbors = {k}. It must leave at least {need}. "
+            "Mark more rows, or ask for fewer neighbours. Removed rows and those of weight zero do not count."
+        )
+    note = " with a weight" if n_rows < index.n_present else " that remain" if index.has_gaps else ""
+    return ValueError(
+        f"Expected n_neighbors {'<' if leaves_self_out else '<='} n_samples_fit, but n_neighbors = {k}, and "
+        f"fit saw n_samples = {n_rows}{note}. Use n_neighbors <= {n_rows - leaves_self_out}, or fit on more "
+        "rows."
+    )
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -37,19 +58,20 @@ class KNeighborsMixin(NeighborsBase):
         """Distances and rows, a chunk of queries at a time."""
         k = self._default_k() if k is None else k
         check_parameter(self, "n_neighbors", k)
-        k, n_rows = int(k), self._index.n_active
-        max_k = n_rows - 1 if table is None else n_rows
-        if k > max_k:
-            sign = "<" if table is None else "<="
-            note = "" if self._index.active_rows is None else " with a weight"
-            raise ValueError(
-                f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, and fit saw n_samples = "
-                f"{n_rows}{note}. Use n_neighbors <= {max_k}, or fit on more rows."
-            )
+        k = int(k)
+        if k + (table is None) > self._index.n_active:
+            raise _too_few_rows(self._index, k, table is None)
         for chunk in self._query_chunks(table, k, threads):
             yield self._index.nearest(chunk.queries, k, threads, chunk.n_queries_left, chunk.exclude)
 
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        where: Any = None,
+    ) -> Any:
         """Find the nearest training rows, in order of distance and then of row.
 
         Parameters
@@ -57,12 +79,14 @@ class KNeighborsMixin(NeighborsBase):
         X : table of queries, or None to ask about each training row, leaving out the row itself.
         n_neighbors : how many to find; by default as many as the estimator was set up with.
         return_distance : whether to return `(distances, rows)` or only `rows`, each of shape (queries, k).
+        where : the only rows to search, as a boolean mask of length `n_samples_fit_` or as row numbers.
         """
-        table = self._read_queries(X)
-        n_queries = self._count_queries(table)
+        model = self._snapshot(where)
+        table = model._read_queries(X)
+        n_queries = model._count_queries(table)
         n_done = 0
         results: tuple[np.ndarray, ...]
-        for distances, rows in self._nearest(table, n_neighbors, thread_count(self.n_jobs)):
+        for distances, rows in model._nearest(table, n_neighbors, thread_count(self.n_jobs)):
             parts = (distances, rows) if return_distance else (rows,)
             if len(rows) == n_queries:  # The only chunk needs no copy.
                 results = parts
@@ -75,11 +99,13 @@ class KNeighborsMixin(NeighborsBase):
         return results if return_distance else results[0]
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity", *, where: Any = None
     ) -> Any:
         """The result of `kneighbors` as a CSR matrix (queries, training rows) of ones or distances."""
         check_parameter(self, "mode", mode)
-        return _as_graph(Neighbors.from_matrices(*self.kneighbors(X, n_neighbors)), self.n_samples_fit_, mode)
+        model = self._snapshot(where)
+        neighbors = Neighbors.from_matrices(*model.kneighbors(X, n_neighbors))
+        return _as_graph(neighbors, model._index, X is None, mode)
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -119,7 +145,13 @@ class RadiusNeighborsMixin(NeighborsBase):
                 yield from parts
 
     def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+        *,
+        where: Any = None,
     ) -> Any:
         """Find the training rows within a radius, its edge included.
 
@@ -129,17 +161,26 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius : a number, or one for each query; by default the estimator's.
         return_distance : whether to return `(distances, rows)` or only `rows`, as object arrays of arrays.
         sort_results : has no effect, as results are always in order of distance and then of row.
+        where : the only rows to search, as a boolean mask of length `n_samples_fit_` or as row numbers.
         """
-        parts = list(self._within(self._read_queries(X), radius, thread_count(self.n_jobs)))
+        model = self._snapshot(where)
+        parts = list(model._within(model._read_queries(X), radius, thread_count(self.n_jobs)))
         rows = np.concatenate([part.ragged(part.rows) for part in parts])
         if not return_distance:
             return rows
         return np.concatenate([part.ragged(part.distances) for part in parts]), rows
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+        *,
+        where: Any = None,
     ) -> Any:
         """The result of `radius_neighbors` as a CSR matrix (queries, training rows) of ones or distances."""
         check_parameter(self, "mode", mode)
-        parts = list(self._within(self._read_queries(X), radius, thread_count(self.n_jobs)))
-        return _as_graph(Neighbors.concatenate(parts), self.n_samples_fit_, mode)
+        model = self._snapshot(where)
+        parts = list(model._within(model._read_queries(X), radius, thread_count(self.n_jobs)))
+        return _as_graph(Neighbors.concatenate(parts), model._index, X is None, mode)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..._data import Table, spelt_like
-from ..search.index import Index
 from ..voting import NO_NEIGHBORS, WeightedNeighbors, weigh_neighbors
 from .mixins import RadiusNeighborsMixin
 from .supervised import NeighborsClassifier, NeighborsRegressor, SupervisedNeighbors
@@ -54,12 +53,13 @@ class RadiusNeighborsClassifier(NeighborsClassifier, SupervisedRadiusNeighbors):
     ) -> None:
         self._store_params(locals())
 
-    def _finish_fit(self, y: Any, sample_weight: np.ndarray | None) -> None:
+    def _set_targets(self, targets: np.ndarray, weights: np.ndarray | None) -> None:
+        super()._set_targets(targets, weights)
         label, classes = self.outlier_label, self._classes
         self.outlier_label_: list[Any] | None = None
         if isinstance(label, str) and label == "most_frequent":
-            weights = self._targets.weights if len(self._targets.weights) else None
-            commonest = (np.bincount(codes, weights).argmax() for codes in self._targets.targets.T)
+            counted = self._index.is_present if weights is None else self._targets.weights
+            commonest = (np.bincount(codes, counted).argmax() for codes in targets.T)
             self.outlier_label_ = [labels[code] for labels, code in zip(classes, commonest, strict=True)]
         elif label is not None:
             self.outlier_label_ = list(label) if np.ndim(label) else [label] * len(classes)
@@ -77,10 +77,6 @@ class RadiusNeighborsClassifier(NeighborsClassifier, SupervisedRadiusNeighbors):
                     raise TypeError(
                         f"The dtype of outlier_label {one} is inconsistent with classes {labels} in y."
                     )
-
-    def _restore(self, index: Index, state: dict[str, Any]) -> None:
-        super()._restore(index, state)
-        self._finish_fit(None, None)
 
     def _outlier_labels(self, is_outlier: np.ndarray) -> list[Any]:
         if self.outlier_label_ is None:

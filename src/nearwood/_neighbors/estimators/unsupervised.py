@@ -1,22 +1,26 @@
 """The estimators that only search."""
 
+import copy
 from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .mixins import KNeighborsMixin, RadiusNeighborsMixin
 from .parameters import check_parameter
+from .updates import UpdatableNeighbors
 
 
 class UnsupervisedNeighbors(KNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
-        space, table = self._read_training(self._open_training(X))
-        self._set_fitted(self._new_index(space, table))
+        draft = copy.copy(self)
+        space, table = draft._read_training(draft._open_training(X))
+        draft._set_fitted(draft._new_index(space, table))
+        self.__dict__ = draft.__dict__
         return self
 
 
-class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin):
+class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin, UpdatableNeighbors):
     """Exact search for the nearest rows, or for those within a radius.
 
     Parameters
@@ -28,7 +32,8 @@ class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin):
     leaf_size : int, default=30
         Accepted as in scikit-learn, and not used.
     metric : str or callable, default="minkowski"
-        Any of scikit-learn's, or "gower" for tables with text and missing cells.
+        Any of scikit-learn's, "gower" for tables with text and missing cells, or "inner_product", whose
+        distance is the negated dot product.
     p : float, default=2
         The power of the Minkowski metric.
     metric_params : dict or None, default=None
@@ -43,8 +48,10 @@ class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin):
 
     Attributes
     ----------
-    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
+    effective_metric_, effective_metric_params_, n_features_in_, feature_names_in_
         As in scikit-learn.
+    n_samples_fit_ : the rows that were fitted or added, removed ones included. The next row gets this number.
+    row_numbers_ : the numbers of the rows that have not been removed.
     schema_ : the name and kind of each column.
     """
 
@@ -64,6 +71,16 @@ class NearestNeighbors(UnsupervisedNeighbors, RadiusNeighborsMixin):
         verbose: bool = False,
     ) -> None:
         self._store_params(locals())
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows, numbered from `n_samples_fit_` on. The scaling stays as first learnt. `y` is ignored."""
+        with self._updating() as draft:
+            if "_index" in vars(draft):
+                draft._check_updatable()
+                draft._add_rows(X, draft._open_training(X))
+            else:
+                draft.fit(X)
+        return self
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedNeighbors):

@@ -30,19 +30,20 @@ from .metric import (
     GOWER,
     HAMMING,
     HAVERSINE,
+    INNER_PRODUCT,
     KNOWN,
     LARGEST,
     MANHATTAN,
     MINKOWSKI,
     NAN_EUCLIDEAN,
+    NEGATED_DOT,
     SQEUCLIDEAN,
     SQUARES,
-    UNIT_DOT,
     UNIT_SQUARES,
     Metric,
     add_term,
 )
-from .row_matrix import LANES, RowMatrix, load_cell, load_cells, row_extent
+from .row_matrix import LANES, RowMatrix, load_cell, load_cells, row_extent, row_scale
 
 BATCH = 8  # Rows that `sum_terms_batched` measures against a query at once.
 _FOUR_BATCHES = 4 * BATCH
@@ -77,7 +78,12 @@ def _apply_formula(
     total: float, metric: Metric, rows: RowMatrix, row: int, queries: RowMatrix, query: int
 ) -> float:
     formula = metric.formula
-    if (formula == MANHATTAN) | (formula == CHEBYSHEV) | (formula == SQEUCLIDEAN):
+    if (
+        (formula == MANHATTAN)
+        | (formula == CHEBYSHEV)
+        | (formula == SQEUCLIDEAN)
+        | (formula == INNER_PRODUCT)
+    ):
         return total
     if formula == HAMMING:
         return total / rows.n_columns
@@ -89,7 +95,7 @@ def _apply_formula(
         )
         if total < _NEARLY_RIGHT_ANGLE and not has_zero_row:
             return total / 2
-        return min(1 - sum_terms(UNIT_DOT, metric, rows, row, queries, query, 1.0), 2.0)
+        return min(1 + sum_terms(NEGATED_DOT, metric, rows, row, queries, query, 1.0), 2.0)
 
     n_known = float(rows.n_columns)
     if (formula == GOWER) | (formula == NAN_EUCLIDEAN):
@@ -123,15 +129,17 @@ def sum_terms(
     """The sum over all columns, with every difference multiplied by `rescale`."""
     if rows.is_sparse:
         return _sum_sparse(term, metric, rows, row, queries, query, rescale)
-    if term == UNIT_SQUARES:  # A constant term gives this common case a loop of its own.
+    if term == UNIT_SQUARES:  # Constant terms give the common cases loops of their own.
         return _sum_dense(UNIT_SQUARES, metric, rows, row, queries, query, rescale)
+    if term == NEGATED_DOT:
+        return _sum_dense(NEGATED_DOT, metric, rows, row, queries, query, rescale)
     return _sum_dense(term, metric, rows, row, queries, query, rescale)
 
 
 @inline_subkernel
 def _scales(term: int, rows: RowMatrix, row: int, queries: RowMatrix, query: int) -> tuple[float, float]:
-    if (term == UNIT_SQUARES) | (term == UNIT_DOT):
-        return load_scalar(rows.inverse_norms, row), load_scalar(queries.inverse_norms, query)
+    if (term == UNIT_SQUARES) | (term == NEGATED_DOT):
+        return row_scale(rows, row), row_scale(queries, query)
     return 1.0, 1.0
 
 

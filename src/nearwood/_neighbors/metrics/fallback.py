@@ -30,27 +30,25 @@ def check_metric(space: MetricSpace) -> None:
 
 
 class FallbackMetric:
-    """Computes whole blocks of the matrix of distances to the `active_rows`, or to all rows."""
+    """Computes whole blocks of distances to the rows of `matrix`, which have these `numbers`."""
 
-    def __init__(self, space: MetricSpace, matrix: Any, active_rows: np.ndarray | None) -> None:
-        self.name, self.params, self.active_rows = space.name, dict(space.params), active_rows
+    def __init__(self, space: MetricSpace, matrix: Any, numbers: np.ndarray) -> None:
+        self.name, self.params, self.matrix, self.numbers = space.name, dict(space.params), matrix, numbers
         self.is_boolean = all(column.kind == "boolean" for column in space.schema.columns)
         self.is_thread_safe = isinstance(self.name, str)  # The user's function may not be.
-        self.matrix = matrix if active_rows is None or self.name == "precomputed" else matrix[active_rows]
         if self.name == "mahalanobis" and "V" in self.params:
             self.params["VI"] = np.linalg.inv(self.params.pop("V"))
 
     def distances(self, queries: Any) -> np.ndarray:
-        """As (query, active row). Never NaN."""
+        """As (query, row). Never NaN."""
         if self.name == "precomputed":
-            return queries if self.active_rows is None else queries[:, self.active_rows]
+            return queries if len(self.numbers) == queries.shape[1] else queries[:, self.numbers]
         distances = self._by_name(queries) if isinstance(self.name, str) else self._by_function(queries)
         if not np.isnan(distances.min()):
             return distances
         if self.name in _UNDEFINED_FOR_ZEROS:
             return np.where(np.isnan(distances), 0.0, distances)
-        position = int(np.isnan(distances).any(axis=0).argmax())
-        row = position if self.active_rows is None else self.active_rows[position]
+        row = self.numbers[np.isnan(distances).any(axis=0).argmax()]
         raise ValueError(
             f"metric={self.name!r} gave NaN as the distance to training row {row}, so the rows cannot be put "
             "in order. Make the metric return a number for every pair, or infinity for rows that cannot be "

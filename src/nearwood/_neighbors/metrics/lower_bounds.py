@@ -26,6 +26,7 @@ from .metric import (
     DIFFERENT,
     KNOWN_SQUARES,
     LARGEST,
+    NEGATED_DOT,
     POWER,
     SQUARES,
     UNIT_SQUARES,
@@ -34,8 +35,10 @@ from .metric import (
 )
 from .transform import MAX_INT16, FilterTransform
 
-# The terms that have a lower bound. Under any other, every row is measured.
+# The terms that have a lower bound here.
 BOUNDED_TERMS = (SQUARES, UNIT_SQUARES, KNOWN_SQUARES, ABSOLUTE, CAPPED, LARGEST, POWER, DIFFERENT)
+# Those that dot products of quantized rows can bound. Under a term in neither list, every row is measured.
+DOT_TERMS = (SQUARES, UNIT_SQUARES, NEGATED_DOT)
 # Those whose bound is the distance itself, but for rounding.
 TIGHT_TERMS = (SQUARES, UNIT_SQUARES, ABSOLUTE, LARGEST)
 

@@ -23,7 +23,7 @@ POWER = 5  # |d| ** p
 DIFFERENT = 6  # 1 if x != y
 KNOWN = 7  # 1 if neither cell is missing
 UNIT_SQUARES = 8  # (x - y) ** 2, without factors, on rows scaled to length 1
-UNIT_DOT = 9  # x * y, likewise
+NEGATED_DOT = 9  # -x * y, without factors. Under cosine, on rows scaled to length 1
 
 # The formulas.
 EUCLIDEAN = 0
@@ -36,6 +36,7 @@ MINKOWSKI = 6
 HAMMING = 7
 NAN_EUCLIDEAN = 8
 GOWER = 9
+INNER_PRODUCT = 10  # The only distance that may be negative.
 
 COMPILED_METRICS = {  # name: (formula, term)
     "euclidean": (EUCLIDEAN, SQUARES),
@@ -44,6 +45,7 @@ COMPILED_METRICS = {  # name: (formula, term)
     "haversine": (HAVERSINE, SQUARES),  # on points of the unit sphere
     "cosine": (COSINE, UNIT_SQUARES),
     "correlation": (COSINE, UNIT_SQUARES),  # on centred rows
+    "inner_product": (INNER_PRODUCT, NEGATED_DOT),
     "manhattan": (MANHATTAN, ABSOLUTE),
     "chebyshev": (CHEBYSHEV, LARGEST),
     "minkowski": (MINKOWSKI, POWER),
@@ -52,9 +54,9 @@ COMPILED_METRICS = {  # name: (formula, term)
     "gower": (GOWER, CAPPED),
 }
 # The formulas under which a larger sum is never a smaller distance, so that rows can be compared by sums.
-MONOTONIC_FORMULAS = (EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING)
+MONOTONIC_FORMULAS = (EUCLIDEAN, SQEUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, INNER_PRODUCT)
 
-_MAX_WHOLE_POWER = 1024  # Whole powers up to here are taken by squaring, which is quicker than `pow`.
+MAX_WHOLE_POWER = 1024  # Whole powers up to here are taken by squaring, which is quicker than `pow`.
 _UNDERFLOW = 1e-300  # Distances this small have lost digits.
 
 
@@ -68,7 +70,7 @@ class Metric(Struct):
 
 @inline_subkernel
 def _raise_to(base: Any, p: float) -> Any:
-    if p > _MAX_WHOLE_POWER or p != int(p):
+    if p > MAX_WHOLE_POWER or p != int(p):
         return power(base, p)
     result = base
     exponent = int(p) - 1
@@ -83,8 +85,8 @@ def _raise_to(base: Any, p: float) -> Any:
 @inline_subkernel
 def add_term(term: int, sums: Any, x: Any, y: Any, factor: Any, cap: Any, p: float) -> Any:
     """Take one more column into a sum; or, given vectors, one more into each lane."""
-    if term == UNIT_DOT:
-        return sums + x * y
+    if term == NEGATED_DOT:
+        return sums - x * y
     if term == UNIT_SQUARES:
         return sums + (x - y) * (x - y)
     difference = (x - y) * factor
@@ -111,7 +113,7 @@ def max_norm(metric: Metric, max_distance: float) -> float:
     The length is in the term's own norm: the root of a sum of squares or powers, else the sum itself. Means
     over the columns, as in Hamming's and Gower's distances, are left to the caller.
     """
-    max_distance += _UNDERFLOW
+    max_distance = max(max_distance, 0.0) + _UNDERFLOW
     if metric.formula == SQEUCLIDEAN:
         return np.sqrt(max_distance)
     if metric.formula == COSINE:

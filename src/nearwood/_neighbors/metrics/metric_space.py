@@ -10,6 +10,7 @@ from ..._data import Schema, Table
 from ..._data.column import OpenColumn
 from ..._runtime import chunk_ranges, parallel_map
 from .metric import COMPILED_METRICS, MINKOWSKI, Metric
+from .row_matrix import CELL_TYPES
 
 METRICS_FOR_CATEGORIES = ("gower", "hamming")
 METRICS_FOR_MISSING = ("gower", "nan_euclidean")
@@ -24,6 +25,7 @@ _ALIASES = {
 }
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _PARAMETERS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}}
+_MAX_PRODUCT_CELL = 1e140  # No sum of products of such cells overflows.
 _CELLS_PER_TASK = 1 << 21
 _CELLS_IN_CACHE = 1 << 16  # So many are copied at a time, and checked before they leave the cache.
 
@@ -55,6 +57,19 @@ def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[Any, dict[s
     return name, params | {"p": float(p)}
 
 
+def has_negative_distances(metric: Any) -> bool:
+    return isinstance(metric, str) and metric == "inner_product"
+
+
+def refuse_negative_distances(metric: Any, user: str) -> None:
+    """`user` names something that needs distances of zero or more."""
+    if has_negative_distances(metric):
+        raise ValueError(
+            f'{user} needs distances of zero or more, but those of metric="inner_product" are negated dot '
+            'products. Use metric="cosine" or "euclidean" with it.'
+        )
+
+
 class MetricSpace:
     """Checks tables, and turns them into the matrices that an index holds and is asked about.
 
@@ -76,6 +91,8 @@ class MetricSpace:
             )
         if name == "precomputed" and scaling is not None:
             raise ValueError("Precomputed distances have no columns to scale. Use scale=None.")
+        if name == "inner_product" and scaling is not None:
+            raise ValueError('metric="inner_product" takes the cells as they are. Use scale=None.')
         self.query_schema = schema
         if name == "gower":  # It skips a missing cell, but an unseen category differs from every other.
             self.query_schema = Schema(OpenColumn(**column.__getstate__()) for column in schema.columns)
@@ -146,6 +163,15 @@ class MetricSpace:
         self.check_values(matrix)
         if self.name == "haversine" and isinstance(matrix, np.ndarray):
             self._check_radians(matrix)
+        elif self.name == "inner_product" and matrix.dtype == np.float64:
+            self._check_products(matrix if isinstance(matrix, np.ndarray) else matrix.data)
+
+    def _check_products(self, values: np.ndarray) -> None:
+        if (largest := np.abs(values).max(initial=0)) > _MAX_PRODUCT_CELL:
+            raise ValueError(
+                f'Input X holds a number of size {largest:g}, and metric="inner_product" takes none above '
+                f"{_MAX_PRODUCT_CELL:g}, as products could overflow. Divide X by a constant."
+            )
 
     def _check_radians(self, matrix: np.ndarray) -> None:
         for column, (what, limit) in enumerate([("latitude", np.pi / 2), ("longitude", 2 * np.pi)]):
@@ -181,13 +207,13 @@ class MetricSpace:
         )
 
     def copy_of(self, table: Table, threads: int) -> Any:
-        """A checked copy of the training rows, as uint8, float32 or float64, whichever they need."""
+        """A checked copy of the training rows, in their own dtype if kernels read it, and else as floats."""
         if table.is_sparse:
             matrix = table.csr().copy()
             self.check(matrix)
             return matrix
         source = table.matrix
-        if source is None or source.dtype not in (np.float64, np.float32, np.uint8):
+        if source is None or source.dtype not in CELL_TYPES:
             source = matrix = table.dense()  # Converting has made the copy already.
         else:
             matrix = np.empty(source.shape, source.dtype)

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import inline_subkernel
+from ..._runtime import cold_subkernel, inline_subkernel
 from ..._runtime.aligned import CACHE_LINE
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.memory import prefetch
-from ..._runtime.simd.vector import convert, load, load_scalar
+from ..._runtime.simd.vector import convert, load, load_scalar, reinterpret, where
 
 LANES = 16  # Columns in a vector. It fixes the order of summation, so it is the same on every CPU.
+CELL_TYPES = tuple(map(np.dtype, [np.float64, np.float32, np.float16, np.uint8, np.int8]))
 NO_INDICES = np.empty(0, np.int32)
 NO_FLOATS = np.empty(0)
-_NO_FLOAT32, _NO_UINT8, _NO_STARTS = np.empty(0, np.float32), np.empty(0, np.uint8), np.empty(0, np.int64)
+_NO_FLOAT32, _NO_BYTES, _NO_STARTS = np.empty(0, np.float32), np.empty(0, np.uint8), np.empty(0, np.int64)
 _MAX_PREFETCH_BYTES = 2048  # Further into a long row, the CPU runs ahead by itself.
+_FLOAT16_VECTOR_BYTES = 2 * LANES
 
 
 class RowMatrix(Struct):
@@ -28,14 +30,15 @@ class RowMatrix(Struct):
     itemsize: int  # Tells which of the next three holds the cells. The others are empty.
     float64: np.ndarray
     float32: np.ndarray
-    uint8: np.ndarray
+    narrow: np.ndarray  # The bytes of float16, uint8 or int8 cells.
+    sign_bit: int  # 128 for int8, and otherwise 0. A byte b stands for (b ^ sign_bit) - sign_bit.
     indptr: np.ndarray  # Sparse only, as in CSR.
     indices: np.ndarray
     inverse_norms: np.ndarray  # Cosine only: what brings each row to length 1, or 0 for a row of zeros.
 
 
 def row_matrix(matrix: Any) -> RowMatrix:
-    """Wrap a C-ordered float64, float32 or uint8 array, or a canonical CSR matrix of floats."""
+    """Wrap a C-ordered array of one of the `CELL_TYPES`, or a canonical CSR matrix of float64 or float32."""
     is_sparse = not isinstance(matrix, np.ndarray)
     cells = np.ascontiguousarray(matrix.data) if is_sparse else matrix.reshape(-1)
     itemsize = cells.itemsize
@@ -47,7 +50,8 @@ def row_matrix(matrix: Any) -> RowMatrix:
         itemsize=itemsize,
         float64=cells if itemsize == 8 else NO_FLOATS,
         float32=cells if itemsize == 4 else _NO_FLOAT32,
-        uint8=cells if itemsize == 1 else _NO_UINT8,
+        narrow=cells.view(np.uint8) if itemsize < 4 else _NO_BYTES,
+        sign_bit=128 if itemsize == 1 and cells.dtype == np.int8 else 0,
         indptr=np.ascontiguousarray(matrix.indptr, np.int64) if is_sparse else _NO_STARTS,
         indices=np.ascontiguousarray(matrix.indices, np.int32) if is_sparse else NO_INDICES,
         inverse_norms=NO_FLOATS,
@@ -63,13 +67,36 @@ def row_extent(rows: RowMatrix, row: int) -> tuple[int, int]:
 
 
 @inline_subkernel
+def _decode_float16(bits: Any) -> Any:
+    """The float64 that 16 bits stand for, or a vector of them. Not every CPU has an instruction for this.
+
+    A float32 has 13 more bits of fraction, and an exponent that counts from 127 and not from 15. So 1.0,
+    which is 0x3C00, becomes (0x3C00 << 13) + (112 << 23) = 0x3F80_0000.
+    """
+    magnitude = bits & 0x7FFF
+    is_finite = magnitude < 0x7C00
+    exponent_shift = where(is_finite, np.int32(112 << 23), np.int32(224 << 23))  # All ones stay all ones.
+    normal = reinterpret(convert(magnitude * (1 << 13) + exponent_shift, np.int32), np.float32)
+    size = where(magnitude >= 0x400, normal, convert(magnitude, np.float32) * 2.0**-24)
+    return convert(where(bits == magnitude, size, size * -1.0), np.float64)
+
+
+@cold_subkernel
+def _load_float16(narrow: np.ndarray, offset: int) -> float:
+    low, high = np.int32(load_scalar(narrow, 2 * offset)), np.int32(load_scalar(narrow, 2 * offset + 1))
+    return _decode_float16((high << 8) | low)
+
+
+@inline_subkernel
 def load_cell(rows: RowMatrix, offset: int) -> Any:
     """One stored cell as float64."""
     if rows.itemsize == 8:
         return load_scalar(rows.float64, offset)
-    if rows.itemsize == 4:
+    if rows.is_sparse or rows.itemsize == 4:
         return np.float64(load_scalar(rows.float32, offset))
-    return np.float64(load_scalar(rows.uint8, offset))
+    if rows.itemsize == 2:
+        return _load_float16(rows.narrow, offset)
+    return np.float64((np.int32(load_scalar(rows.narrow, offset)) ^ rows.sign_bit) - rows.sign_bit)
 
 
 @inline_subkernel
@@ -79,7 +106,11 @@ def load_cells(rows: RowMatrix, offset: int) -> Any:
         return load(rows.float64, offset, LANES)
     if rows.itemsize == 4:
         return convert(load(rows.float32, offset, LANES), np.float64)
-    return convert(load(rows.uint8, offset, LANES), np.float64)
+    if rows.itemsize == 2:
+        bits = reinterpret(load(rows.narrow, 2 * offset, _FLOAT16_VECTOR_BYTES), np.uint16)
+        return _decode_float16(convert(bits, np.int32))
+    octets = convert(load(rows.narrow, offset, LANES), np.int32)
+    return convert((octets ^ rows.sign_bit) - rows.sign_bit, np.float64)
 
 
 @inline_subkernel
@@ -101,4 +132,4 @@ def prefetch_row(rows: RowMatrix, row: int) -> None:
         elif rows.itemsize == 4:
             prefetch(rows.float32, start + (byte >> 2))
         else:
-            prefetch(rows.uint8, start + byte)
+            prefetch(rows.narrow, start * rows.itemsize + byte)

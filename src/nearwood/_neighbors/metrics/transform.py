@@ -47,13 +47,13 @@ class FilterTransform(Struct):
 
 
 def fit_filter_transform(
-    metric: Metric, matrix: np.ndarray, inverse_norms: np.ndarray, sample_factor: int = 1
+    metric: Metric, matrix: np.ndarray, inverse_norms: np.ndarray, members: np.ndarray, sample_factor: int = 1
 ) -> FilterTransform:
-    """A float64 transform of all columns, from the medians of a sample."""
-    n_rows, n_columns = matrix.shape
+    """A float64 transform of all columns, from the medians of a sample of the rows in `members`."""
+    n_rows, n_columns = len(members), matrix.shape[1]
     wanted = max(sample_factor * _SAMPLE_CELLS // n_columns, _MIN_SAMPLE_ROWS)
     affordable = n_rows // 32 + 15  # A small share of the work of transforming all rows.
-    sample = strided_sample(n_rows, min(wanted, sample_factor * _MAX_SAMPLE_ROWS, affordable))
+    sample = members[strided_sample(n_rows, min(wanted, sample_factor * _MAX_SAMPLE_ROWS, affordable))]
     halves = matrix[sample].astype(np.float64) * (
         inverse_norms[sample, None] / 2 if len(inverse_norms) else 0.5
     )

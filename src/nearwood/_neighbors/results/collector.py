@@ -15,6 +15,7 @@ from .sorting import is_after
 from .topk import TopK, heap_push, heap_worst, new_top_k
 
 _ANY_ROW = np.iinfo(np.int64).max
+PADDING_ROW = _ANY_ROW - 1
 _NO_TOP_K = new_top_k(0, 0)
 _NO_RADIUS_RESULTS = new_radius_results(0, 0)
 
@@ -53,6 +54,16 @@ def _collector(n_queries: int, limit: float | np.ndarray, top_k: TopK, in_radius
     )
 
 
+def pad_top_k(collector: Collector) -> None:
+    """Fill up the heaps of queries that kept every row they were offered, and still have fewer than k."""
+    top_k = collector.top_k
+    was_never_full = collector.max_row == _ANY_ROW
+    is_empty = was_never_full[:, None] & (np.arange(top_k.k) >= top_k.heap_sizes[:, None])
+    top_k.distances[is_empty] = np.inf
+    top_k.rows[is_empty] = PADDING_ROW
+    top_k.heap_sizes[was_never_full] = top_k.k
+
+
 @subkernel
 def collect(collector: Collector, query: int, distance: float, row: int) -> bool:
     """Offer a row at its exact distance. Return whether it was kept, for now."""
@@ -62,8 +73,8 @@ def collect(collector: Collector, query: int, distance: float, row: int) -> bool
         return False
     if collector.by_radius:
         has_room = append_pair(collector.in_radius, query, distance, row)
-        if not has_room:  # The list will be thrown away. A radius of 0 ends the search soon.
-            store(collector.max_distance, query, 0.0)
+        if not has_room:  # The list will be thrown away. This limit ends the search soon.
+            store(collector.max_distance, query, -np.inf)
         return has_room
     if heap_push(collector.top_k, query, distance, row):
         worst_distance, worst_row = heap_worst(collector.top_k, query)

@@ -36,6 +36,16 @@ class Neighbors(NamedTuple):
             np.concatenate([part.rows for part in parts]),
         )
 
+    @classmethod
+    def side_by_side(cls, parts: list["Neighbors"]) -> "Neighbors":
+        """For each query, its entries of all parts one after another, and so not in order."""
+        by_query = np.argsort(np.concatenate([part.query_index() for part in parts]), kind="stable")
+        return cls(
+            np.sum([part.starts for part in parts], axis=0),
+            np.concatenate([part.distances for part in parts])[by_query],
+            np.concatenate([part.rows for part in parts])[by_query],
+        )
+
     @property
     def n_queries(self) -> int:
         return len(self.starts) - 1

@@ -95,7 +95,7 @@ def _radix_presort(
     words, half_sorted = scratch[2], scratch[3]
     low_places, high_places = scratch[4], scratch[5]
 
-    lowest, highest = np.inf, 0.0
+    lowest, highest = np.inf, -np.inf
     for at in range(size):
         distance = load_scalar(distances, start + at)
         store(distance_bits, at, reinterpret(distance, np.int64))

@@ -11,15 +11,16 @@ from ..._runtime.simd.int_dot import DOTS, Instruction, instruction
 from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar, stack_array
 from ..bits import first_lanes, round_up
 from ..metrics.lower_bounds import error_margins, filter_radius, max_bound_sum
-from ..metrics.metric import Metric
+from ..metrics.metric import NEGATED_DOT, Metric
 from ..metrics.row_matrix import RowMatrix, prefetch_row
 from ..metrics.transform import FilterTransform, strided_sample, transform_rows
 from ..results.collector import Collector
-from ..results.status import DONE, FILTER_TOO_LOOSE, TOO_MANY_TIES
-from .costs import batched_break_even, tile_cost
-from .dataset import LOST_TIE, TOO_FAR, Dataset, rerank_candidate
+from ..results.status import DONE, FILTER_TOO_LOOSE, TOO_MANY_TIES, UNANSWERED
+from .costs import CANDIDATE_COST, batched_break_even, distance_cost, tile_cost
+from .dataset import LOST_TIE, TOO_FAR, Dataset, masked_out_lanes, rerank_candidate
 from .engine import QUERY_BLOCK_BYTES, Engine, Span
-from .quantize import quantize, set_thresholds, typical_row
+from .inner_product import least_product, normalize_queries, without_centring
+from .quantize import quantize, set_product_thresholds, set_thresholds, typical_row
 from .tiles import POINTS, QUERIES, difference_tile, quantized_tile
 
 _TYPICAL_SAMPLE_ROWS = 33
@@ -27,6 +28,7 @@ _TYPICAL_SAMPLE_ROWS = 33
 _MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 22 * QUERIES, 64 * QUERIES
 # Limits start loose, so every query may measure this many rows in vain before its filter is judged.
 _FREE_MISSES, _FREE_MISSES_PER_NEIGHBOR = 300, 3
+_MAX_RERANK_COST = 3e8  # Nanoseconds of exact distances in one task, after which Ctrl-C must have its chance.
 
 
 class PackedPoints(Struct):
@@ -44,12 +46,13 @@ class QueryBlock(Struct):
     """Queries on their way through the panels."""
 
     points: Any  # Like those of `PackedPoints`, in groups of `QUERIES`.
-    margins: np.ndarray  # Each query's `error_margins`, unless they are quantized.
+    margins: np.ndarray  # Each query's `error_margins` for floats, or the pair from `normalize_queries`.
     thresholds: np.ndarray  # Each query's limit, as its tile needs it.
     hits: np.ndarray  # (query, mask of points) pairs, for the last two panels.
     guess_margin: float  # For `_guess_capacity`, in standard deviations. With 0 nothing is guessed.
     max_false_positives: float  # The share of all pairs that may be too far before a finer tile pays.
     max_ties: float  # The share that may tie with the limit before it pays to measure all.
+    max_candidates: float  # That one call may measure.
 
 
 def pack_points(
@@ -93,8 +96,12 @@ def set_limit(
     """From now on, let the tile pass only the rows that may be within `max_distance` of this query."""
     transform = packed.transform
     if packed.is_quantized:
-        radius = filter_radius(metric, max_distance, (transform.unit * transform.error_factor, 0.0))
-        set_thresholds(block.points, query, radius, packed.typical_length, block.thresholds[query])
+        if transform.term == NEGATED_DOT:
+            least = least_product(transform, max_distance, block.margins[query, 0], block.margins[query, 1])
+            set_product_thresholds(block.points, query, least, block.thresholds[query])
+        else:
+            radius = filter_radius(metric, max_distance, (transform.unit * transform.error_factor, 0.0))
+            set_thresholds(block.points, query, radius, packed.typical_length, block.thresholds[query])
     else:
         margins = block.margins[query, 0], block.margins[query, 1]
         block.thresholds[query, 0] = max_bound_sum(transform, metric, max_distance, margins)
@@ -111,29 +118,32 @@ def _tile(packed: PackedPoints, panel: int, block: QueryBlock, group: int, masks
 
 @inline_subkernel
 def _filter_panel(
-    packed: PackedPoints, panel: int, n_points: int, block: QueryBlock, n_queries: int, rows: RowMatrix
+    packed: PackedPoints, panel: int, n_points: int, block: QueryBlock, n_queries: int, dataset: Dataset
 ) -> int:
     """List the hits of all queries among a panel's first points, and prefetch their rows. Return how many."""
     masks = stack_array(np.int64, QUERIES)
     hits = block.hits[panel % 2]
-    real_points = first_lanes(n_points)
+    first = panel * POINTS
+    open_points = first_lanes(n_points)  # Those that are neither padding nor known to be masked out.
     n_hits = prefetched = 0
     for group in range(len(block.thresholds) // QUERIES):
         if not _tile(packed, panel, block, group, masks):
             continue
         wanted = 0
+        for member in range(QUERIES):
+            wanted |= load_scalar(masks, member)
+        wanted &= open_points & ~prefetched
+        if len(dataset.mask):
+            open_points &= ~masked_out_lanes(dataset, packed.order, first, wanted)
+            wanted &= open_points
         for member in range(min(QUERIES, n_queries - group * QUERIES)):
-            mask = load_scalar(masks, member) & real_points
+            mask = load_scalar(masks, member) & open_points
             hits[n_hits, 0] = group * QUERIES + member
             hits[n_hits, 1] = mask
             n_hits += mask != 0  # An empty hit is overwritten, which spares a branch.
-            wanted |= mask
-        wanted &= ~prefetched
         prefetched |= wanted
         while wanted:
-            prefetch_row(
-                rows, int64(load_scalar(packed.order, panel * POINTS + count_trailing_zeros(wanted)))
-            )
+            prefetch_row(dataset.rows, int64(load_scalar(packed.order, first + count_trailing_zeros(wanted))))
             wanted &= wanted - 1
     return n_hits
 
@@ -159,7 +169,7 @@ def _filter_and_rerank(
     queries: RowMatrix,
     collector: Collector,
 ) -> int:
-    """Pass all queries over a span of positions. Return DONE, or why the tile let too much through."""
+    """Pass all queries over a span of positions. Return DONE, or why they were given up."""
     n_queries, top_k = queries.n_rows, collector.top_k
     for query in range(n_queries):
         if not packed.is_quantized:
@@ -169,12 +179,12 @@ def _filter_and_rerank(
         set_limit(packed, block, dataset.metric, query, collector.max_distance[query])
 
     # The hits of one panel are measured after the next is filtered, by when their rows are in the cache.
-    n_waiting = n_too_far = n_ties = 0
+    n_waiting = n_candidates = n_too_far = n_ties = 0
     for panel in range(start // POINTS, (stop - 1) // POINTS + 2):
         first = panel * POINTS
         n_hits = 0
         if first < stop:
-            n_hits = _filter_panel(packed, panel, min(stop - first, POINTS), block, n_queries, dataset.rows)
+            n_hits = _filter_panel(packed, panel, min(stop - first, POINTS), block, n_queries, dataset)
         if n_waiting:
             n_seen = first - start
             if block.guess_margin:
@@ -187,6 +197,7 @@ def _filter_and_rerank(
                 while mask:
                     row = int64(load_scalar(packed.order, first - POINTS + count_trailing_zeros(mask)))
                     outcome = rerank_candidate(dataset, row, queries, query, collector)
+                    n_candidates += 1
                     n_too_far += outcome == TOO_FAR
                     n_ties += outcome == LOST_TIE
                     mask &= mask - 1
@@ -196,23 +207,37 @@ def _filter_and_rerank(
                 return FILTER_TOO_LOOSE
             if n_ties > n_queries * (block.max_ties * n_seen + free_misses):
                 return TOO_MANY_TIES
+            if n_candidates > block.max_candidates:
+                return UNANSWERED
         n_waiting = n_hits
     return DONE
 
 
 class FilteredBruteForce(Engine):
+    """A first attempt guesses limits, and its tasks are sized as if few rows passed the tile.
+
+    Where either proves wrong it leaves queries UNANSWERED, for a retry that assumes neither.
+    """
+
     span_step = POINTS
     block_step = QUERIES
 
     def __init__(
-        self, dataset: Dataset, packed: PackedPoints, dot: str | None, max_false_positives: float, guess: bool
+        self,
+        dataset: Dataset,
+        packed: PackedPoints,
+        dot: str | None,
+        max_false_positives: float,
+        is_retry: bool,
     ) -> None:
         self.dataset, self.packed, self.dot = dataset, packed, dot
         self.max_false_positives = max_false_positives
-        self.guess = guess and not len(dataset.next_duplicate)  # Duplicates come at once, not evenly spread.
+        self.guess = not is_retry and not len(dataset.next_duplicate)  # Duplicates are not evenly spread.
         self.n_positions = len(packed.order)
         n_columns = dataset.rows.n_columns
-        self.pair_cost = tile_cost(n_columns, packed.transform.term, dot)
+        rerank_cost = CANDIDATE_COST + distance_cost(dataset.metric, n_columns)
+        self.pair_cost = tile_cost(n_columns, packed.transform.term, dot) + (rerank_cost if is_retry else 0)
+        self.max_candidates = np.inf if is_retry else _MAX_RERANK_COST / rerank_cost
         query_bytes = 4 * n_columns // (DOTS[dot].columns if dot else 1)
         self.max_block_queries = min(
             max(QUERY_BLOCK_BYTES // query_bytes, _MIN_BLOCK_QUERIES), _MAX_BLOCK_QUERIES
@@ -222,6 +247,10 @@ class FilteredBruteForce(Engine):
         transform = self.packed.transform
         everyone = np.arange(queries.n_rows, dtype=np.int32)
         n_padded = round_up(queries.n_rows, QUERIES)  # The padding gets thresholds that nothing passes.
+        margins = np.empty((queries.n_rows, 2))
+        if transform.term == NEGATED_DOT:
+            queries, margins = normalize_queries(transform, queries)
+            transform = without_centring(transform)
         points: Any
         if self.dot:
             share = self.packed.points.min_error_share
@@ -242,12 +271,13 @@ class FilteredBruteForce(Engine):
         break_even = batched_break_even(self.dataset.metric, queries.n_columns, queries.n_rows)
         return QueryBlock(
             points=points,
-            margins=np.empty((queries.n_rows, 2)),
+            margins=margins,
             thresholds=thresholds,
             hits=np.empty((2, n_padded + 1, 2), np.int64),
             guess_margin=guess_margin if self.guess and k else 0.0,
             max_false_positives=self.max_false_positives,
-            max_ties=break_even * self.dataset.rows.n_rows / self.n_positions,
+            max_ties=break_even * len(self.dataset.members) / self.n_positions,
+            max_candidates=self.max_candidates,
         )
 
     def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:

@@ -31,7 +31,7 @@ from ..results.status import FILTER_TOO_LOOSE
 from ..results.topk import SORTED, TopK, sorted_kth_distance
 from .brute import FilteredBruteForce, PackedPoints, QueryBlock, set_limit
 from .costs import SCORE_COST, exact_cost
-from .dataset import Dataset, insert_candidate
+from .dataset import Dataset, insert_candidate, masked_out_positions
 from .engine import Span
 from .tiles import POINTS, QUERIES, dot_products, similarity, similarity_passes
 
@@ -55,6 +55,7 @@ class CandidateBuffers(Struct):
     hits: np.ndarray  # A panel's number above its mask of points: 0x2_0000_0005 is points 0 and 2 of panel 2.
     rows: np.ndarray  # The rows to measure,
     distances: np.ndarray  # and their distances.
+    skipped: np.ndarray  # The positions that are padding, or masked out.
 
 
 @inline_subkernel
@@ -80,8 +81,6 @@ def _to_similarities(packed: PackedPoints, block: QueryBlock, query: int, scores
     for panel in range(len(scores) // POINTS):
         dots = load(scores, panel * POINTS, POINTS)
         store(scores, panel * POINTS, similarity(dots, packed.points, panel, block.thresholds, query))
-    for padding in range(len(packed.order), len(scores)):
-        store(scores, padding, -np.inf)
 
 
 @inline_subkernel
@@ -159,6 +158,8 @@ def _search(
                     n_hits = _add_hit(buffers, n_hits, panel, passed & (some < cut))
             else:
                 _to_similarities(packed, block, query, scores)
+                for position in buffers.skipped:
+                    store(scores, position, -np.inf)
                 cut = _cut_for_top_k(scores, buffers.bucket_best, top_k.k)
                 for panel in range(n_panels):
                     n_hits = _add_hit(buffers, n_hits, panel, load(scores, panel * POINTS, POINTS) >= cut)
@@ -183,7 +184,8 @@ class SmallTableBruteForce(FilteredBruteForce):
     def __init__(
         self, dataset: Dataset, packed: PackedPoints, dot: str | None, max_false_positives: float
     ) -> None:
-        super().__init__(dataset, packed, dot, max_false_positives, guess=False)
+        super().__init__(dataset, packed, dot, max_false_positives, is_retry=False)
+        self.padding = np.arange(self.n_positions, round_up(self.n_positions, POINTS))
         self.together = QUERIES * (1 if packed.points.words.nbytes <= _CACHED_BYTES else 8)
         in_cache = _BLOCK_CELLS // dataset.rows.n_columns
         self.max_block_queries = min(max(in_cache, 2 * self.together), _MAX_BLOCK_QUERIES)
@@ -191,12 +193,16 @@ class SmallTableBruteForce(FilteredBruteForce):
     def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         top_k = collector.top_k
         n_panels = len(self.packed.points.words)
+        skipped = self.padding
+        if len(dataset.mask):
+            skipped = np.concatenate([masked_out_positions(dataset, self.packed.order), skipped])
         buffers = CandidateBuffers(
             scores=np.empty((self.together, n_panels * POINTS), np.float32),
             bucket_best=np.empty(round_up(_BUCKETS_PER_NEIGHBOR * top_k.k, POINTS), np.float32),
             hits=np.empty(n_panels, np.int64),
             rows=np.empty(self.n_positions, np.int64),
             distances=np.empty(self.n_positions),
+            skipped=skipped,
         )
         n_answered = _search(
             self.packed, self._pack_queries(queries, top_k.k), buffers, dataset, queries, top_k

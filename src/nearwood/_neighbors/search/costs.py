@@ -7,7 +7,7 @@ depends on them. The "sweep" workloads of the benchmark show whether they lead t
 import numpy as np
 
 from ..._runtime.simd.int_dot import DOTS
-from ..metrics.metric import MONOTONIC_FORMULAS, POWER, SQUARES, Metric
+from ..metrics.metric import MAX_WHOLE_POWER, MONOTONIC_FORMULAS, POWER, SQUARES, Metric
 from ..metrics.row_matrix import LANES
 
 NEIGHBOR_COST = 60  # Keeping, sorting and returning one of the k.
@@ -21,6 +21,14 @@ CALL_COST = 2e4  # The Python around each search through a filter.
 def exact_cost(n_columns: int) -> float:
     """One exact distance. Columns past the last whole vector are added one by one."""
     return 8 + 0.15 * n_columns + 0.5 * (n_columns % LANES)
+
+
+def distance_cost(metric: Metric, n_columns: int) -> float:
+    """The same with the time of Minkowski's powers, which are taken by squaring or else by `pow`."""
+    if metric.term != POWER:
+        return exact_cost(n_columns)
+    is_whole = metric.p <= MAX_WHOLE_POWER and metric.p.is_integer()
+    return exact_cost(n_columns) + 20 + n_columns * (0.5 if is_whole else 15)
 
 
 def batched_cost(metric: Metric, n_columns: int, n_queries: int) -> float:
@@ -62,6 +70,16 @@ def visit_cost(n_columns: int) -> float:
 
 def tree_build_cost(n_rows: int, n_columns: int) -> float:
     return SETUP_COST + n_rows * (60 + 6 * n_columns)
+
+
+def subset_cost(n_rows: int, n_marked: int) -> float:
+    """Listing the rows that a mask marks, and planning a search of them."""
+    return CALL_COST + 0.1 * n_rows + 3 * n_marked
+
+
+def extra_segment_cost(n_queries: int, k: int) -> float:
+    """What a search costs more for each further segment that the same rows are divided into."""
+    return 2 * CALL_COST + n_queries * (400 + k * NEIGHBOR_COST)
 
 
 def trial_cost_per_row(n_columns: int) -> float:

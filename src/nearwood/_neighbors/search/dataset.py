@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.jit.struct import Struct
-from ..._runtime.simd.vector import int64, load_scalar
+from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar
 from ..metrics.distance import distance
 from ..metrics.metric import Metric
 from ..metrics.row_matrix import NO_INDICES, RowMatrix
@@ -18,21 +18,22 @@ from ..results.topk import TopK, sorted_insert
 NO_ROW = -1
 # What became of a candidate. Engines count the last two, to notice when their filter does badly.
 KEPT, MASKED, TOO_FAR, LOST_TIE = range(4)
-_TIE_MARGIN = 1 + 1e-14  # No filter could tell distances apart that are this close.
+_TIE_MARGIN = 1e-14  # No filter could tell distances apart that differ by this share.
 _NO_MASK = np.empty(0, np.uint8)
 
 
 class Dataset(Struct):
     metric: Metric
     rows: RowMatrix
-    mask: np.ndarray  # Which rows may be found, as uint8. Empty if all may.
-    next_duplicate: (
-        np.ndarray
-    )  # The next row with the same cells, or NO_ROW. Empty unless engines skip those.
+    members: np.ndarray  # int32, ascending: the rows that engines are built on. Others are never read.
+    mask: np.ndarray  # Which rows may be found, as uint8. Empty if all members may.
+    next_duplicate: np.ndarray  # The next row with the same cells, or NO_ROW. Empty unless engines skip them.
 
 
-def new_dataset(metric: Metric, rows: RowMatrix) -> Dataset:
-    return Dataset(metric=metric, rows=rows, mask=_NO_MASK, next_duplicate=NO_INDICES)
+def new_dataset(metric: Metric, rows: RowMatrix, mask: np.ndarray | None = None) -> Dataset:
+    """Of all rows, or of those that a boolean mask marks."""
+    members = np.arange(rows.n_rows, dtype=np.int32) if mask is None else mask.nonzero()[0].astype(np.int32)
+    return Dataset(metric=metric, rows=rows, members=members, mask=_NO_MASK, next_duplicate=NO_INDICES)
 
 
 def with_mask(dataset: Dataset, mask: np.ndarray | None) -> Dataset:
@@ -50,15 +51,40 @@ def _next_duplicate(dataset: Dataset, row: int) -> int:
     return int64(load_scalar(dataset.next_duplicate, row)) if len(dataset.next_duplicate) else NO_ROW
 
 
+@inline_subkernel
+def is_masked_out(dataset: Dataset, row: int) -> bool:
+    """Whether a row may not be found, and does not stand for duplicates that may."""
+    return not is_allowed(dataset, row) and _next_duplicate(dataset, row) == NO_ROW
+
+
+@inline_subkernel
+def masked_out_lanes(dataset: Dataset, order: np.ndarray, first: int, lanes: int) -> int:
+    """Of the set bits of `lanes`, those whose rows are masked out. Bit i stands for `order[first + i]`."""
+    masked = 0
+    while lanes:
+        lane = count_trailing_zeros(lanes)
+        masked |= int64(is_masked_out(dataset, int64(load_scalar(order, first + lane)))) << lane
+        lanes &= lanes - 1
+    return masked
+
+
+def masked_out_positions(dataset: Dataset, order: np.ndarray) -> np.ndarray:
+    """The same for all of `order`, as a list of positions."""
+    is_out = dataset.mask[order] == 0
+    if len(dataset.next_duplicate):
+        is_out &= dataset.next_duplicate[order] == NO_ROW
+    return np.flatnonzero(is_out)
+
+
 @subkernel
 def rerank_candidate(dataset: Dataset, row: int, queries: RowMatrix, query: int, collector: Collector) -> int:
     """Measure a row exactly, and offer it and its duplicates to the collector. Return what became of it."""
-    if not is_allowed(dataset, row) and _next_duplicate(dataset, row) == NO_ROW:
+    if is_masked_out(dataset, row):
         return MASKED
     exact = distance(dataset.metric, dataset.rows, row, queries, query)
     max_distance = load_scalar(collector.max_distance, query)
     if exact > max_distance:
-        return TOO_FAR if exact > max_distance * _TIE_MARGIN else LOST_TIE
+        return TOO_FAR if exact - max_distance > abs(exact) * _TIE_MARGIN or exact == np.inf else LOST_TIE
     outcome = LOST_TIE
     while row != NO_ROW:
         if is_allowed(dataset, row):

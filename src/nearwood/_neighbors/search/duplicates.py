@@ -50,20 +50,23 @@ def _are_equal(rows: RowMatrix, row: int, other: int) -> bool:
 
 
 @kernel
-def _link_duplicates(
-    rows: RowMatrix, hashes: np.ndarray, start: int, stop: int, table: np.ndarray, next_duplicate: np.ndarray
-) -> None:
-    """Fill a hash table by linear probing. Rows enter last first, so it ends with the first of each kind."""
+def _link_duplicates(dataset: Dataset, hashes: np.ndarray, start: int, stop: int, table: np.ndarray) -> None:
+    """Fill a hash table with places in `members`, by linear probing, and write `next_duplicate`.
+
+    Rows enter last first, so the table ends with the first of each kind.
+    """
     slot_mask = len(table) - 1  # The length is a power of two.
-    for row in range(stop - 1, start - 1, -1):
-        slot = int64(hashes[row] >> np.uint64(32)) & slot_mask
+    for place in range(stop - 1, start - 1, -1):
+        row = int64(dataset.members[place])
+        slot = int64(hashes[place] >> np.uint64(32)) & slot_mask
+        dataset.next_duplicate[row] = NO_ROW
         while table[slot] != NO_ROW:
-            other = int64(table[slot])
-            if hashes[other] == hashes[row] and _are_equal(rows, row, other):
+            other = int64(dataset.members[table[slot]])
+            if hashes[table[slot]] == hashes[place] and _are_equal(dataset.rows, row, other):
+                dataset.next_duplicate[row] = other
                 break
             slot = (slot + 1) & slot_mask
-        next_duplicate[row] = table[slot]
-        table[slot] = row
+        table[slot] = place
 
 
 @functools.lru_cache(4)
@@ -71,8 +74,8 @@ def _multipliers(n_columns: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) | np.uint64(1)
 
 
-def _are_duplicates_common(rows: RowMatrix) -> bool:
-    sample = strided_sample(rows.n_rows, int(_SAMPLE_FACTOR * rows.n_rows**0.5))
+def _are_duplicates_common(rows: RowMatrix, members: np.ndarray) -> bool:
+    sample = members[strided_sample(len(members), int(_SAMPLE_FACTOR * len(members) ** 0.5))]
     hashes = np.empty(len(sample), np.uint64)
     _hash_rows(rows, sample, _multipliers(rows.n_columns), hashes)
     counts = np.unique(hashes, return_counts=True)[1]
@@ -81,22 +84,21 @@ def _are_duplicates_common(rows: RowMatrix) -> bool:
 
 def group_duplicates(dataset: Dataset, threads: int) -> tuple[Dataset, np.ndarray]:
     """The dataset with `next_duplicate` filled in if that pays, and the rows that an engine must hold."""
-    rows = dataset.rows
-    all_rows = np.arange(rows.n_rows, dtype=np.int32)
-    if rows.n_rows < _MIN_ROWS or not _are_duplicates_common(rows):
-        return dataset, all_rows
+    rows, members = dataset.rows, dataset.members
+    if len(members) < _MIN_ROWS or not _are_duplicates_common(rows, members):
+        return dataset, members
     cells_per_row = len(rows.indices) // rows.n_rows + 1 if rows.is_sparse else rows.n_columns
-    spans = chunk_ranges(rows.n_rows, _CELLS_PER_TASK // cells_per_row)
+    spans = chunk_ranges(len(members), _CELLS_PER_TASK // cells_per_row)
     multipliers = _multipliers(rows.n_columns)
-    hashes = np.empty(rows.n_rows, np.uint64)
+    hashes = np.empty(len(members), np.uint64)
     parallel_map(
-        lambda span: _hash_rows(rows, all_rows[slice(*span)], multipliers, hashes[slice(*span)]),
+        lambda span: _hash_rows(rows, members[slice(*span)], multipliers, hashes[slice(*span)]),
         spans,
         threads,
     )
-    n_slots = 1 << (2 * rows.n_rows - 1).bit_length()  # The table stays at most half full.
+    n_slots = 1 << (2 * len(members) - 1).bit_length()  # The table stays at most half full.
     table = np.full(n_slots, NO_ROW, np.int32)
-    next_duplicate = np.empty(rows.n_rows, np.int32)
+    dataset = dataset.replace(next_duplicate=np.empty(rows.n_rows, np.int32))
     for start, stop in reversed(spans):
-        _link_duplicates(rows, hashes, start, stop, table, next_duplicate)
-    return dataset.replace(next_duplicate=next_duplicate), np.sort(table[table != NO_ROW])
+        _link_duplicates(dataset, hashes, start, stop, table)
+    return dataset, members[np.sort(table[table != NO_ROW])]

@@ -1,6 +1,7 @@
 """What all search algorithms have in common: their work is cut into tasks, which threads share."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,17 @@ from ..._runtime import chunk_ranges, parallel_map
 from ..bits import ceil_div, round_up
 from ..metrics.norms import prepare_queries
 from ..metrics.row_matrix import RowMatrix
-from ..results.collector import Collector, radius_collector, top_k_collector
+from ..results.collector import PADDING_ROW, Collector, pad_top_k, radius_collector, top_k_collector
 from ..results.neighbors import Neighbors, count_pairs
 from ..results.radius import finalize_radius, has_overflowed
-from ..results.status import DEFERRED, DONE
+from ..results.status import DEFERRED, DONE, UNANSWERED
 from ..results.topk import finalize_top_k, select_top_k
 from .costs import NEIGHBOR_COST
 from .dataset import Dataset, with_mask
 
 Span = tuple[int, int]
 TopKResult = tuple[np.ndarray, np.ndarray, np.ndarray]  # Distances and rows as (query, k), and each status.
+Step = tuple[int, Callable[[], "Engine"]]  # The statuses of the queries that an engine takes, and its maker.
 
 QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the rows stream past.
 MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
@@ -83,18 +85,19 @@ class Engine:
     def _top_k_task(self, dataset: Dataset, queries: Any, k: int, span: Span) -> TopKResult:
         collector = top_k_collector(queries.shape[0], k)
         self.scan(dataset, prepare_queries(dataset.metric, queries), collector, span)
+        if len(dataset.mask) and span != (0, self.n_positions):  # It may leave a span fewer than k rows.
+            pad_top_k(collector)
         return *finalize_top_k(collector.top_k, collector.status), collector.status
 
     def nearest(self, queries: Any, k: int, threads: int, mask: np.ndarray | None = None) -> TopKResult:
         dataset = with_mask(self.dataset, mask)
         n_queries = queries.shape[0]
-        split_rows = self.can_split_rows and mask is None  # A mask could leave a span fewer than k rows.
-        blocks, spans, threads = self._plan(n_queries, k, threads, split_rows)
+        blocks, spans, threads = self._plan(n_queries, k, threads, self.can_split_rows)
         if len(blocks) == len(spans) == 1:
             return self._top_k_task(dataset, queries, k, spans[0])
         if len(spans) > 1 and len(blocks) > 2 * threads:  # The results of all spans would pile up.
             waves = chunk_ranges(n_queries, threads * blocks[0][1])
-            parts = [self.nearest(queries[start:stop], k, threads) for start, stop in waves]
+            parts = [self.nearest(queries[start:stop], k, threads, mask) for start, stop in waves]
             distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
             return distances, rows, status
 
@@ -113,8 +116,10 @@ class Engine:
         parallel_map(run_task, itertools.product(blocks, range(len(spans))), threads)
         if len(spans) == 1:
             return distances[:, 0], rows[:, 0], status[:, 0]
-        merged = select_top_k(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k)
-        return *merged, status.max(axis=1)
+        distances, rows = select_top_k(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k)
+        status = status.max(axis=1)
+        status[(status == DONE) & (rows[:, -1] == PADDING_ROW)] = UNANSWERED
+        return distances, rows, status
 
     def within(
         self, queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None = None
@@ -124,7 +129,7 @@ class Engine:
         Blocks whose results would take too much memory are DEFERRED. A single query never is.
         """
         dataset = with_mask(self.dataset, mask)
-        n_rows = dataset.rows.n_rows
+        n_rows = len(dataset.members)
         blocks, (span,), threads = self._plan(len(radii), self._usual_pairs, threads, split_rows=False)
         max_task_pairs = max(_RADIUS_HEADROOM * _MAX_TASK_RESULTS, self.block_step * n_rows)
         pairs_of_blocks: list[float] = []  # Of those finished so far, by any thread.

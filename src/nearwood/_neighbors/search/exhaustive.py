@@ -4,15 +4,24 @@ import numpy as np
 
 from ..._runtime import inline_subkernel, kernel
 from ..._runtime.aligned import aligned_zeros
-from ..._runtime.simd.vector import count_trailing_zeros, load_scalar, minimum, movemask, stack_array, store
+from ..._runtime.simd.vector import (
+    count_trailing_zeros,
+    int64,
+    load_scalar,
+    minimum,
+    movemask,
+    stack_array,
+    store,
+)
 from ..bits import first_lanes
 from ..metrics.distance import BATCH, finalize_distance, sum_terms_batched
 from ..metrics.metric import SQUARES, UNIT_SQUARES
 from ..metrics.row_matrix import LANES, RowMatrix, load_cell, load_cells, prefetch_row
+from ..metrics.transform import PREFETCH_AHEAD
 from ..results.collector import Collector, collect, radius_collector
 from ..results.radius import finalize_radius
 from ..results.topk import SORTED
-from .costs import batched_cost, exact_cost
+from .costs import batched_cost, distance_cost
 from .dataset import Dataset, is_allowed, rerank_candidate
 from .engine import QUERY_BLOCK_BYTES, Engine, Span
 
@@ -23,22 +32,33 @@ _MAX_SORTED_PAIRS = 1 << 16  # In one task of a full sort.
 _MIN_PLAIN_SUM, _MAX_PLAIN_SUM = 1e-280, 1e280
 
 
+@inline_subkernel
+def _row_at(dataset: Dataset, position: int) -> int:
+    """Past the end, this is the last member."""
+    return int64(load_scalar(dataset.members, min(position, len(dataset.members) - 1)))
+
+
 @kernel
 def _scan_pairs(dataset: Dataset, start: int, stop: int, queries: RowMatrix, collector: Collector) -> None:
-    for row in range(start, stop):
+    has_gaps = not dataset.rows.is_sparse and len(dataset.members) < dataset.rows.n_rows
+    for position in range(start, stop):
+        if has_gaps:  # The CPU cannot guess which row comes next.
+            prefetch_row(dataset.rows, _row_at(dataset, position + PREFETCH_AHEAD))
+        row = int64(load_scalar(dataset.members, position))
         for query in range(queries.n_rows):
             rerank_candidate(dataset, row, queries, query, collector)
 
 
 @inline_subkernel
-def _transpose(rows: RowMatrix, start: int, stop: int, batches: np.ndarray) -> None:
-    """Write some rows as (batch, column, row of the batch), and prefetch as many that follow."""
+def _transpose(dataset: Dataset, start: int, stop: int, batches: np.ndarray) -> None:
+    """Write some members as (batch, column, row of the batch), and prefetch as many that follow."""
+    rows = dataset.rows
     n_columns = rows.n_columns
     in_vectors = n_columns & -LANES
     cells = stack_array(np.float64, LANES)
     for place in range(stop - start):
-        prefetch_row(rows, stop + place)
-        source = (start + place) * n_columns
+        prefetch_row(rows, _row_at(dataset, stop + place))
+        source = _row_at(dataset, start + place) * n_columns
         member = place % BATCH
         target = (place - member) * n_columns + member
         for column in range(0, in_vectors, LANES):
@@ -67,7 +87,7 @@ def _scan_batches(
     totals = stack_array(np.float64, BATCH)
     for first in range(start, stop, len(batches) * BATCH):
         last = min(first + len(batches) * BATCH, stop)
-        _transpose(rows, first, last, batches)
+        _transpose(dataset, first, last, batches)
         for query in range(queries.n_rows):
             for batch in range((last - first + BATCH - 1) // BATCH):
                 # Constant terms give the common cases loops of their own. The first term has no factors.
@@ -77,18 +97,19 @@ def _scan_batches(
                     sums = sum_terms_batched(SQUARES, metric, batches, batch, queries, query)
                 else:
                     sums = sum_terms_batched(metric.term, metric, batches, batch, queries, query)
-                first_row = first + batch * BATCH
+                batch_start = first + batch * BATCH
                 hopeless = movemask(sums >= load_scalar(least_refused, query))
-                passed = first_lanes(min(last - first_row, BATCH)) & ~hopeless
+                passed = first_lanes(min(last - batch_start, BATCH)) & ~hopeless
                 store(totals, 0, sums)
                 while passed:
                     lane = count_trailing_zeros(passed)
                     passed &= passed - 1
-                    row, total = first_row + lane, load_scalar(totals, lane)
+                    row, total = _row_at(dataset, batch_start + lane), load_scalar(totals, lane)
                     if not is_allowed(dataset, row):
                         continue
                     exact = finalize_distance(total, metric, rows, row, queries, query)
-                    if not collect(collector, query, exact, row) and _MIN_PLAIN_SUM < total < _MAX_PLAIN_SUM:
+                    is_refused = not collect(collector, query, exact, row)
+                    if is_refused and _MIN_PLAIN_SUM < abs(total) < _MAX_PLAIN_SUM:
                         store(least_refused, query, minimum(load_scalar(least_refused, query), total))
 
 
@@ -97,8 +118,8 @@ class ExhaustiveSearch(Engine):
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self.n_positions, n_columns = dataset.rows.n_rows, dataset.rows.n_columns
-        self.pair_cost = exact_cost(n_columns)
+        self.n_positions, n_columns = len(dataset.members), dataset.rows.n_columns
+        self.pair_cost = distance_cost(dataset.metric, n_columns)
         self.max_block_queries = min(max(QUERY_BLOCK_BYTES // (8 * n_columns), 16), 256)
 
     def best_pair_cost(self, n_queries: int) -> float:

@@ -1,31 +1,37 @@
-"""Finding the neighbours of some queries among some rows, whatever the metric and the storage."""
+"""Finding the neighbours of some queries among some rows, whatever the metric and the storage.
 
-import itertools
-from collections.abc import Iterator
+An index never changes what it holds. Adding, removing or filtering rows makes a new one that shares the old
+segments, so threads that are searching are not disturbed. Added rows are a new segment, and as in a
+log-structured merge tree, small segments are merged as they pile up.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..._runtime import chunk_ranges, parallel_map
-from ..metrics.fallback import FallbackMetric
-from ..metrics.lower_bounds import BOUNDED_TERMS
 from ..metrics.metric_space import MetricSpace
-from ..metrics.norms import prepare_rows
-from ..results.neighbors import Neighbors, count_pairs
-from ..results.status import DEFERRED, NOT_DONE
-from .dataset import new_dataset
-from .exhaustive import ExhaustiveSearch
-from .inverted_index import SparseSearch
-from .pairwise import PairwiseSearch, first_edges, graph_edges
-from .planner import Planner, Step
+from ..results.neighbors import Neighbors
+from ..results.sorting import sort_results
+from ..results.topk import select_top_k
+from . import costs
+from .pairwise import first_edges, graph_edges
+from .segment import Segment, active_numbers, mask_of, merge_segments, present_numbers, present_rows
+from .steps import first_queries
 
 BLOCK_CELLS = 1 << 23  # Of queries, and of results, that are worked on at once.
 _MAX_SIZE = 2**31 - 64  # Rows and columns are numbered in int32, with room for a vector of padding.
+_MAX_REMOVED_SHARE = 0.25  # Of a segment. With more it is copied without them.
+_TINY_ROWS, _TINY_CELLS = 1024, 1 << 18  # A segment below both is quicker to copy than to search on its own.
+_MAX_SEGMENT_OVERHEAD = 0.2  # The share that several segments may add to the cost of a search for good.
 
 
 class Index:
     """Searches `matrix`, which came from `space.copy_of`, or only its `active_rows`.
+
+    Rows are known by their `numbers`, by default 0, 1, ... The next row to be added gets `n_numbers`.
 
     Queries come from `space.queries`. Results are in the order (distance, row), so those of several indexes
     merge with `select_top_k`. Search structures are built on first use, and are never pickled.
@@ -34,73 +40,134 @@ class Index:
 
     - `n_queries_left`, the queries of the whole job that are still to come. It tells what is worth building.
     - `exclude`, one row for each query that it must not find.
-    - `mask`, a bool for each row of `matrix`: only rows that it marks are found. Unlike `active_rows`, which
-      the structures are built on, it may differ from one search to the next.
     """
 
     def __init__(
-        self, space: MetricSpace, matrix: Any, algorithm: str = "auto", active_rows: np.ndarray | None = None
+        self,
+        space: MetricSpace,
+        matrix: Any,
+        algorithm: str = "auto",
+        active_rows: np.ndarray | None = None,
+        numbers: np.ndarray | None = None,
+        n_numbers: int | None = None,
     ) -> None:
-        if max(matrix.shape) >= _MAX_SIZE:
-            raise ValueError(
-                f"A neighbour search holds fewer than 2**31 rows and columns, not {matrix.shape}."
-            )
-        self.space, self.algorithm, self.active_rows = space, algorithm, active_rows
+        self.space, self.algorithm = space, algorithm
+        self.n_numbers: int = matrix.shape[0] if n_numbers is None else n_numbers
+        self.n_columns: int = matrix.shape[1]
+        _check_size(self.n_numbers, self.n_columns)
         self.is_sparse = sparse.issparse(matrix)
-        self.matrix: Any = matrix if self.is_sparse else np.ascontiguousarray(matrix)
-        self.n_active = matrix.shape[0] if active_rows is None else len(active_rows)
-        self._searcher: Any = None
+        self.is_restricted = False
         if self.is_sparse:
             space.embed(matrix)  # Some metrics refuse sparse rows, and should do so now.
+        else:
+            matrix = np.ascontiguousarray(matrix)
+        segment = Segment(space, matrix, algorithm, range(matrix.shape[0]) if numbers is None else numbers)
+        if active_rows is not None:
+            segment = segment.activated(mask_of(active_rows, self.n_numbers))
+        self._set_segments([segment])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Index, (self.space, self.matrix, self.algorithm, self.active_rows)
+        numbers = self.numbers if self.has_gaps else None
+        return Index, (self.space, self.matrix, self.algorithm, self.active_rows, numbers, self.n_numbers)
+
+    def _set_segments(self, segments: Iterable[Segment]) -> None:
+        self.segments = tuple(segments)
+        self.n_present = sum(segment.n_present for segment in self.segments)
+        self.n_active = sum(segment.n_active for segment in self.segments)
+        self._segment_overhead = 0.0  # Nanoseconds that searches have lost to there being several segments.
+
+    def _replace(self, segments: Iterable[Segment], **changes: Any) -> "Index":
+        index = object.__new__(Index)
+        index.__dict__ = self.__dict__ | changes
+        index._set_segments(segments)
+        return index
+
+    # What it holds
+
+    @property
+    def matrix(self) -> Any:
+        """The rows that have not been removed. After any change this is a copy."""
+        return present_rows(self.segments)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Of the rows of `matrix`."""
+        return present_numbers(self.segments)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any row has been removed."""
+        return self.n_present < self.n_numbers
+
+    @property
+    def is_present(self) -> np.ndarray:
+        """A bool for each number."""
+        return mask_of(self.numbers, self.n_numbers)
+
+    @property
+    def active_rows(self) -> np.ndarray | None:
+        """The numbers of the rows that may be found, or None if all may."""
+        return None if self.n_active == self.n_present else active_numbers(self.segments)
+
+    # Other indexes. Each mask has a bool for each number, and must not be changed afterwards.
+
+    def restricted(self, mask: np.ndarray) -> "Index":
+        """Finds only the marked ones of the active rows. Keep it for a whole job, as it may build on them."""
+        return self._replace((segment.restricted(mask) for segment in self.segments), is_restricted=True)
+
+    def activated(self, mask: np.ndarray) -> "Index":
+        """With the marked rows as the active ones."""
+        return self._replace(segment.activated(mask) for segment in self.segments)
+
+    def without(self, mask: np.ndarray) -> "Index":
+        """With the marked rows removed."""
+        is_kept = ~mask
+        segments = (segment.keeping(is_kept) for segment in self.segments)
+        return self._replace(_compacted(segment) for segment in segments if segment.n_present)
+
+    def with_rows(self, space: MetricSpace, matrix: Any) -> "Index":
+        """With more rows, from `space.copy_of` and sparse if these are. It may know more categories."""
+        numbers = range(self.n_numbers, self.n_numbers + matrix.shape[0])
+        _check_size(numbers.stop, self.n_columns)
+        matrix = _stored_like(self.segments[0].matrix, matrix)
+        segments = (*self.segments, Segment(space, matrix, self.algorithm, numbers))
+        first = _first_to_merge(segments)
+        if first < len(segments) - 1:
+            segments = (*segments[:first], merge_segments(segments[first:]))
+        return self._replace(segments, space=space, n_numbers=numbers.stop)
+
+    # Searching
 
     def searcher(self, threads: int = 1) -> Any:
-        """A `Planner` where there is a choice of engines, and otherwise the one search that applies."""
-        if self._searcher is None:
-            self._searcher = self._new_searcher(threads)
-        return self._searcher
-
-    def _new_searcher(self, threads: int) -> Any:
-        metric, matrix = self.space.metric, self.space.embed(self.matrix)
-        if metric is None:
-            return PairwiseSearch(FallbackMetric(self.space, matrix, self.active_rows))
-        if self.active_rows is not None:
-            matrix = matrix[self.active_rows]
-        dataset = new_dataset(metric, prepare_rows(metric, matrix, threads))
-        if metric.term not in BOUNDED_TERMS:
-            return ExhaustiveSearch(dataset)
-        if self.is_sparse:
-            return SparseSearch(dataset, threads)
-        return Planner(dataset, matrix, "kd_tree" if self.algorithm == "ball_tree" else self.algorithm)
+        """That of the first segment, which is the largest."""
+        return self.segments[0].searcher(threads)
 
     def blocks(self, n_queries: int, k: int, are_sparse: bool) -> list[tuple[int, int]]:
         """Ranges of queries that keep memory bounded."""
-        cells_per_query = 1 if are_sparse and self.is_sparse else self.matrix.shape[1]
-        return chunk_ranges(n_queries, BLOCK_CELLS // max(k, cells_per_query))
+        cells_per_query = 1 if are_sparse and self.is_sparse else self.n_columns
+        return chunk_ranges(n_queries, BLOCK_CELLS // max(k * len(self.segments), cells_per_query))
 
     def nearest(
-        self,
-        queries: Any,
-        k: int,
-        threads: int,
-        n_queries_left: int = 0,
-        exclude: np.ndarray | None = None,
-        mask: np.ndarray | None = None,
+        self, queries: Any, k: int, threads: int, n_queries_left: int = 0, exclude: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as (query, k). There must be k rows to find, or with `exclude` one more."""
         if self._is_graph(queries):
-            return first_edges(_without(self._graph_edges(queries, mask), exclude), k)
-        queries, mask = self._like_rows(queries), self._over_active_rows(mask)
+            return first_edges(_without(graph_edges(queries, self.active_rows), exclude), k)
+        queries = self._like_rows(queries)
+        n_queries_left = max(n_queries_left, queries.shape[0])
         wanted = k if exclude is None else k + 1
-        if self.space.metric is None:
-            distances, rows = self.searcher().nearest(queries, wanted, threads, mask)
+        segments = self.segments
+        if len(segments) > 1:
+            segments = self._segments_to_search(queries.shape[0], n_queries_left, wanted, threads)
+        if len(segments) == 1:
+            distances, rows = segments[0].nearest(queries, wanted, threads, n_queries_left)
         else:
-            steps = self._steps(queries.shape[0], n_queries_left, wanted, threads)
-            distances, rows = _nearest_by_steps(steps, queries, wanted, threads, mask)
-        if self.active_rows is not None:
-            rows = self.active_rows[rows]
+            parts = [
+                segment.nearest(queries, min(wanted, segment.n_active), threads, n_queries_left)
+                for segment in segments
+            ]
+            distances, rows = map(np.hstack, zip(*parts, strict=True))
+            distances, rows = select_top_k(distances, rows, wanted)
         if exclude is None:
             return distances, rows
         is_other = rows != exclude[:, None]
@@ -114,38 +181,44 @@ class Index:
         threads: int,
         n_queries_left: int = 0,
         exclude: np.ndarray | None = None,
-        mask: np.ndarray | None = None,
     ) -> list[Neighbors]:
         """The rows at no more than each query's radius, in parts for one range of queries after another.
 
         To keep memory bounded this may answer only the first of the queries, or none if there are several.
         """
+        if not self.n_active:
+            return [Neighbors.empty(len(radii))]
         if self._is_graph(queries):
-            edges = self._graph_edges(queries, mask)
+            edges = graph_edges(queries, self.active_rows)
             return [_without(edges.filter(edges.distances <= radii[edges.query_index()]), exclude)]
-        queries, mask = self._like_rows(queries), self._over_active_rows(mask)
-        searcher = self.searcher(threads)
-        if self.space.metric is None:
-            parts = searcher.within(queries, radii, threads, mask)
-        else:
-            steps = self._steps(len(radii), n_queries_left, 0, threads)
-            parts = _within_by_steps(steps, queries, radii, threads, mask)
-        sizes = [part.n_queries for part in parts]
-        if parts and isinstance(searcher, Planner):
-            searcher.share_within_radius = count_pairs(parts) / (sum(sizes) * self.n_active)
-        if self.active_rows is not None:
-            parts = [part._replace(rows=self.active_rows[part.rows]) for part in parts]
+        queries = self._like_rows(queries)
+        n_queries_left = max(n_queries_left, len(radii))
+        segments = self.segments
+        if len(segments) > 1:
+            segments = self._segments_to_search(len(radii), n_queries_left, 0, threads)
+        parts = _within_segments(segments, queries, radii, threads, n_queries_left)
         if exclude is None:
             return parts
-        excluded = np.split(exclude, np.cumsum(sizes, dtype=int))[:-1]
+        excluded = np.split(exclude, np.cumsum([part.n_queries for part in parts], dtype=int))[:-1]
         return parallel_map(lambda pair: _without(*pair), zip(parts, excluded, strict=True), threads)
 
-    def _steps(self, n_queries: int, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
-        searcher = self.searcher(threads)
-        if not isinstance(searcher, Planner):
-            return itertools.repeat((NOT_DONE, lambda: searcher))
-        searcher.n_queries_seen += n_queries
-        return searcher.steps(max(n_queries_left, n_queries), k, threads)
+    def _segments_to_search(
+        self, n_queries: int, n_queries_left: int, k: int, threads: int
+    ) -> tuple[Segment, ...]:
+        """Those with active rows. First all are merged, if that would have paid by now or will in this job.
+
+        It matters for k-d trees, where a query takes nearly as long in a small segment as in a large one.
+        """
+        segments = self.segments
+        overhead = (len(segments) - 1) * costs.extra_segment_cost(n_queries, k)
+        self._segment_overhead += overhead
+        expected = max(self._segment_overhead, overhead * n_queries_left / n_queries)
+        cells_per_row = segments[0].matrix.size // len(segments[0].numbers)
+        if self.space.metric is not None and expected > costs.tree_build_cost(self.n_present, cells_per_row):
+            search_cost = n_queries * segments[0].searcher(threads).query_cost(n_queries_left, k, threads)
+            if overhead > _MAX_SEGMENT_OVERHEAD * search_cost:
+                self.segments = segments = (merge_segments(segments),)  # The same rows, for any other thread.
+        return tuple(segment for segment in segments if segment.n_active)
 
     def _like_rows(self, queries: Any) -> Any:
         """Queries that are embedded as the rows are, and sparse exactly if they are."""
@@ -158,77 +231,63 @@ class Index:
         is_widened_later = self.space.metric is not None and not self.space.scales_cells  # Block by block.
         return self.space.embed(np.ascontiguousarray(queries, None if is_widened_later else np.float64))
 
-    def _over_active_rows(self, mask: np.ndarray | None) -> np.ndarray | None:
-        return mask if mask is None or self.active_rows is None else mask[self.active_rows]
-
     def _is_graph(self, queries: Any) -> bool:
         return self.space.name == "precomputed" and sparse.issparse(queries)
 
-    def _graph_edges(self, graph: Any, mask: np.ndarray | None) -> Neighbors:
-        if mask is None:
-            return graph_edges(graph, self.active_rows)
-        marked = np.flatnonzero(mask)
-        return graph_edges(
-            graph, marked if self.active_rows is None else np.intersect1d(marked, self.active_rows)
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if max(n_rows, n_columns) >= _MAX_SIZE:
+        raise ValueError(
+            f"A neighbour search holds fewer than 2**31 rows and columns, not {n_rows, n_columns}."
         )
 
 
-def _nearest_by_steps(
-    steps: Iterator[Step], queries: Any, k: int, threads: int, mask: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give all queries to the first engine, and those that it gives up to the next."""
-    _, engine = next(steps)
-    distances, rows, status = engine().nearest(queries, k, threads, mask)
-    while np.count_nonzero(status):
-        wanted, engine = next(steps)
-        if len(left := np.flatnonzero(status & wanted)):
-            distances[left], rows[left], status[left] = engine().nearest(queries[left], k, threads, mask)
-    return distances, rows
+def _stored_like(stored: Any, matrix: Any) -> Any:
+    """New rows beside dense ones are dense too, and of their dtype if that loses nothing."""
+    if sparse.issparse(stored):
+        return matrix
+    matrix = np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    if matrix.dtype == stored.dtype:
+        return matrix
+    with np.errstate(all="ignore"):
+        converted = matrix.astype(stored.dtype)
+    return converted if np.array_equal(converted, matrix, equal_nan=True) else matrix
 
 
-def _within_by_steps(
-    steps: Iterator[Step], queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None
+def _compacted(segment: Segment) -> Segment:
+    n_removed = len(segment.numbers) - segment.n_present
+    return merge_segments((segment,)) if n_removed > _MAX_REMOVED_SHARE * len(segment.numbers) else segment
+
+
+def _first_to_merge(segments: tuple[Segment, ...]) -> int:
+    """The first segment that is tiny, or no larger than all later ones together.
+
+    Sizes then behave like the bits of a counter: 1 + 1 make 2, and 4 + 2 + 1 + 1 make 8. So there are at most
+    log2(n) segments, and a row is copied at most as often.
+    """
+    n_later = sum(segment.n_present for segment in segments)
+    for place, segment in enumerate(segments):
+        n_later -= segment.n_present
+        is_tiny = segment.n_present < _TINY_ROWS and segment.matrix.size < _TINY_CELLS
+        if is_tiny or segment.n_present <= n_later:
+            return place
+    return len(segments) - 1
+
+
+def _within_segments(
+    segments: tuple[Segment, ...], queries: Any, radii: np.ndarray, threads: int, n_queries_left: int
 ) -> list[Neighbors]:
-    """The same by radius, up to the first query that an engine defers."""
-    _, engine = next(steps)
-    parts, status = engine().within(queries, radii, threads, mask)
-    while True:
-        if len(deferred := np.flatnonzero(status == DEFERRED)):
-            status = status[: deferred[0]]
-            parts = _first_queries(parts, len(status))
-        if not status.any():
-            return parts
-        wanted, engine = next(steps)
-        if len(left := np.flatnonzero(status & wanted)):
-            later_parts, status[left] = engine().within(queries[left], radii[left], threads, mask)
-            parts = _fill_in(parts, later_parts, left)
-
-
-def _first_queries(parts: list[Neighbors], n_queries: int) -> list[Neighbors]:
-    first = []
-    for part in parts:
-        if size := min(part.n_queries, n_queries):
-            first.append(part.of_queries(0, size))
-        n_queries -= size
-    return first
-
-
-def _fill_in(parts: list[Neighbors], later_parts: list[Neighbors], queries: np.ndarray) -> list[Neighbors]:
-    """Take the results of some `queries` from `later_parts`. They come in runs, so nothing is copied."""
-    all_parts = parts + later_parts
-    sizes = [part.n_queries for part in all_parts]
-    n_queries = sum(sizes[: len(parts)])
-    # For each query, the part that holds its results and its place there.
-    part_of = np.repeat(np.arange(len(all_parts)), sizes)
-    place_of = np.concatenate([np.arange(size) for size in sizes])
-    part_of[queries] = part_of[n_queries:]
-    place_of[queries] = place_of[n_queries:]
-    starts_a_run = (np.diff(part_of[:n_queries]) != 0) | (np.diff(place_of[:n_queries]) != 1)
-    edges = [0, *(np.flatnonzero(starts_a_run) + 1), n_queries]
-    return [
-        all_parts[part_of[start]].of_queries(place_of[start], place_of[start] + stop - start)
-        for start, stop in itertools.pairwise(edges)
-    ]
+    """For as many of the first queries as every segment answers."""
+    if len(segments) == 1:
+        return segments[0].within(queries, radii, threads, n_queries_left)
+    n_answered, by_segment = len(radii), []
+    for segment in segments:
+        by_segment.append(segment.within(queries[:n_answered], radii[:n_answered], threads, n_queries_left))
+        n_answered = sum(part.n_queries for part in by_segment[-1])
+        if not n_answered:
+            return []
+    found = [Neighbors.concatenate(first_queries(parts, n_answered)) for parts in by_segment]
+    return [sort_results(Neighbors.side_by_side(found))]
 
 
 def _without(neighbors: Neighbors, exclude: np.ndarray | None) -> Neighbors:

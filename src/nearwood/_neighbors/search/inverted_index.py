@@ -5,9 +5,12 @@ Call a row's sum of terms against a row of zeros its own sum. Then for a row x a
     sum of terms(x, q)  =  own sum(x) + own sum(q) - overlap(x, q)
 
 and the overlap is zero unless they share a column. For squares this is |x|² + |q|² - 2 x.q. So a query visits
-only the rows listed under its columns, and one pass over all rows then shows which could be near.
+only the rows listed under its columns, and one pass over all rows then shows which could be near. For
+an inner product the own sums are zero, and the overlap is x.q.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,10 +32,12 @@ from ..._runtime.simd.vector import (
 )
 from ..bits import ceil_div, first_lanes
 from ..metrics.distance import MIN_SAFE_SUM
+from ..metrics.lower_bounds import DOT_TERMS
 from ..metrics.metric import (
     ABSOLUTE,
     DIFFERENT,
     LARGEST,
+    NEGATED_DOT,
     POWER,
     SQUARES,
     UNIT_SQUARES,
@@ -42,11 +47,11 @@ from ..metrics.metric import (
 )
 from ..metrics.row_matrix import LANES, RowMatrix, load_cell, row_extent, row_scale
 from ..results.collector import Collector
-from ..results.status import UNANSWERED
-from .costs import sparse_exact_cost
-from .dataset import Dataset, rerank_candidate
+from ..results.status import NOT_DONE, UNANSWERED
+from .costs import SETUP_COST, sparse_exact_cost
+from .dataset import Dataset, masked_out_lanes, new_dataset, rerank_candidate
 from .duplicates import group_duplicates
-from .engine import Engine, Span
+from .engine import Engine, Span, Step
 
 # Overlaps start at -0.0, whose bits these are. No sum comes back to it: even 1 - 1 is +0.0.
 _NO_SHARED_COLUMN = -(2**63)
@@ -89,6 +94,10 @@ def _own_sum(metric: Metric, rows: RowMatrix, row: int, rounding: float) -> floa
         return np.nan
     total = 0.0
     start, stop = row_extent(rows, row)
+    if metric.term == NEGATED_DOT:  # The products' rounding is at most that of |x|² + |q|².
+        for at in range(start, stop):
+            total += load_cell(rows, at) ** 2
+        return -rounding * total
     for at in range(start, stop):
         total += _term(metric, load_cell(rows, at), 0.0, int64(rows.indices[at]))
     return total * (1 - rounding) if total < _MAX_OWN_SUM else np.nan
@@ -137,20 +146,21 @@ def _add_overlaps(
     index: InvertedIndex, metric: Metric, queries: RowMatrix, query: int, overlaps: np.ndarray
 ) -> None:
     scale = row_scale(queries, query)
+    is_product = _sums_squares(metric) or metric.term == NEGATED_DOT
     for entry in range(queries.indptr[query], queries.indptr[query + 1]):
         column = int64(queries.indices[entry])
         y = queries.float64[entry] * scale
         start, stop = index.indptr[column], index.indptr[column + 1]
         factor = metric.factors[column]
-        twice_y = 2 * y * factor
-        if _sums_squares(metric) and stop - start == len(index.order):
+        multiplier = (2 if _sums_squares(metric) else 1) * y * factor
+        if is_product and stop - start == len(index.order):
             for position in range(0, stop - start, LANES):  # The last vector spills into the padding.
-                products = load(index.values, start + position, LANES) * factor * twice_y
+                products = load(index.values, start + position, LANES) * factor * multiplier
                 store(overlaps, position, load(overlaps, position, LANES) + products)
-        elif _sums_squares(metric):
+        elif is_product:
             for at in range(start, stop):
                 position = int64(load_scalar(index.positions, at))
-                product = load_scalar(index.values, at) * factor * twice_y
+                product = load_scalar(index.values, at) * factor * multiplier
                 store(overlaps, position, load_scalar(overlaps, position) + product)
         else:
             y_alone = _term(metric, 0.0, y, column)
@@ -163,6 +173,8 @@ def _add_overlaps(
 @inline_subkernel
 def _max_sum(metric: Metric, max_distance: float, rounding: float) -> float:
     """No row within `max_distance` has a larger sum of terms."""
+    if metric.term == NEGATED_DOT:
+        return max_distance + MIN_SAFE_SUM
     norm = max_norm(metric, max_distance) * (1 + rounding)
     if _sums_squares(metric):
         return norm * norm + MIN_SAFE_SUM
@@ -191,6 +203,8 @@ def _search(
 ) -> None:
     metric, n_positions = dataset.metric, len(index.order)
     likeliest = stack_array(np.int32, LANES)
+    # The distance of all rows that share no column with the query, where there is just one.
+    unshared_distance = 1.0 if metric.term == UNIT_SQUARES else 0.0 if metric.term == NEGATED_DOT else np.nan
     n_candidates = 0
     for query in range(queries.n_rows):
         if n_candidates * index.rerank_cost > _MAX_CALL_COST:
@@ -219,8 +233,10 @@ def _search(
             # Sparse rows often tie. But they come in order, so past the worst row kept they lose every tie.
             first_row = index.order[first]
             loses_ties = first_row > collector.max_row[query]
-            if metric.term == UNIT_SQUARES and loses_ties and collector.max_distance[query] <= 1:
-                passed &= movemask(reinterpret(overlap, np.int64) != _NO_SHARED_COLUMN)  # Those are at 1.
+            if loses_ties and collector.max_distance[query] <= unshared_distance:
+                passed &= movemask(reinterpret(overlap, np.int64) != _NO_SHARED_COLUMN)
+            if len(dataset.mask):
+                passed &= ~masked_out_lanes(dataset, index.order, first, passed)
             while passed:
                 row = int64(index.order[first + count_trailing_zeros(passed)])
                 rerank_candidate(dataset, row, queries, query, collector)
@@ -232,7 +248,10 @@ def _search(
 
 
 class SparseSearch(Engine):
-    """It leaves queries UNANSWERED only to keep each call short, and takes them up in the next."""
+    """It leaves queries UNANSWERED only to keep each call short, and takes them up in the next.
+
+    Sparse rows have no other engine, so this also answers what a `Segment` asks of a `Planner`.
+    """
 
     can_split_rows = False
     max_block_queries = 256
@@ -254,7 +273,7 @@ class SparseSearch(Engine):
         has_whole_sums = all(parallel_map(count, range(len(spans)), threads))
         lengths = counts.sum(axis=0)
         shares = lengths / n_positions
-        is_dense = (shares > _DENSE_SHARE) & (metric.term in (SQUARES, UNIT_SQUARES))
+        is_dense = (shares > _DENSE_SHARE) & (metric.term in DOT_TERMS)
         indptr = np.concatenate([[0], np.cumsum(np.where(is_dense, n_positions, lengths))])
         in_earlier_parts = np.cumsum(counts, axis=0) - counts
         places = np.where(is_dense, _DENSE_COLUMN, indptr[:-1] + in_earlier_parts)
@@ -275,6 +294,21 @@ class SparseSearch(Engine):
         # The pass over all rows, and then either every distance or one step for each shared column.
         per_pair = 6 * shares.sum() if metric.term == LARGEST else np.square(shares).sum()
         self.pair_cost = 0.3 + float(per_pair)
+        self.n_queries_seen = 0
+
+    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+        return itertools.repeat((NOT_DONE, lambda: self))
+
+    def query_cost(self, n_queries_left: int, k: int, threads: int) -> float:
+        return self.n_positions * self.pair_cost
+
+    def subset_pays(self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int) -> bool:
+        build_cost = SETUP_COST + 20 * self.dataset.rows.n_columns + 2 * n_marked * self.index.rerank_cost
+        share = n_marked / len(self.dataset.members)
+        return build_cost < (0.8 - share) * n_expected * self.query_cost(n_queries_left, k, threads)
+
+    def subset(self, mask: np.ndarray, threads: int) -> "SparseSearch":
+        return SparseSearch(new_dataset(self.dataset.metric, self.dataset.rows, mask), threads)
 
     def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         _search(self.index, dataset, queries, collector, np.full(self.n_positions + LANES, -0.0))

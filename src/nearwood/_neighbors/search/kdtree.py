@@ -45,7 +45,7 @@ from ..results.collector import Collector
 from ..results.status import FILTER_TOO_LOOSE, UNANSWERED
 from ..results.topk import SORTED, TopK, sorted_kth_distance
 from .costs import exact_cost, visit_cost
-from .dataset import TOO_FAR, Dataset, insert_candidate, rerank_candidate
+from .dataset import TOO_FAR, Dataset, insert_candidate, masked_out_lanes, rerank_candidate
 from .engine import Engine, Span
 from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF_SIZE, KDTree
 from .shortlist import (
@@ -159,6 +159,7 @@ def _traverse(
     """
     transform, point, stack, k = tree.transform, state.point, state.stack, collector.top_k.k
     slack = margins[1]
+    has_mask = len(dataset.mask) > 0
     max_sum = max_bound_sum(transform, dataset.metric, collector.max_distance[query], margins)
     n_visits = n_candidates = n_too_far = level = 0
     node = int64(0)
@@ -193,8 +194,10 @@ def _traverse(
         else:
             sums = _leaf_bounds(transform.term, tree, first, count, point)
         passed = movemask(sums <= max_sum) & first_lanes(count)
+        if has_mask:
+            passed &= ~masked_out_lanes(dataset, tree.order, first, passed)
         if passed and use_shortlist:
-            if k == 1:  # The nearest row of this leaf rules out most of the others.
+            if k == 1 and not has_mask:  # The nearest row of this leaf rules out most of the others.
                 nearest = np.float64(reduce_min(where(iota(LEAF_SIZE) < count, sums, np.inf)))
                 max_sum = minimum(_surely_farther(transform, nearest, slack), max_sum)
                 passed &= movemask(sums <= max_sum)

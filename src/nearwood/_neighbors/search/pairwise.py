@@ -32,25 +32,16 @@ class PairwiseSearch:
         threads = threads if self.metric.is_thread_safe else 1
         return parallel_map(lambda block: task(self.metric.distances(queries[block]), block), blocks, threads)
 
-    def nearest(
-        self, queries: Any, k: int, threads: int, mask: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        allowed = slice(None) if mask is None else mask
-        parts = self._each_block(
-            lambda distances, _: select_top_k(distances[:, allowed], None, k), queries, threads
-        )
+    def nearest(self, queries: Any, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        parts = self._each_block(lambda distances, _: select_top_k(distances, None, k), queries, threads)
         distances, rows = map(np.concatenate, zip(*parts, strict=True))
-        return distances, rows if mask is None else np.flatnonzero(mask)[rows]
+        return distances, rows
 
-    def within(
-        self, queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None
-    ) -> list[Neighbors]:
+    def within(self, queries: Any, radii: np.ndarray, threads: int) -> list[Neighbors]:
         """Answers only the first queries: as many as fit in memory even if they take in every row."""
 
         def select(distances: np.ndarray, block: slice) -> Neighbors:
             is_near = distances <= radii[block, None]
-            if mask is not None:
-                is_near &= mask
             rows = np.ascontiguousarray(is_near.nonzero()[1], np.int64)
             found = Neighbors.from_counts(is_near.sum(axis=1), distances[is_near].astype(np.float64), rows)
             return sort_results(found)

@@ -13,22 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._runtime.simd.int_dot import DOTS, available_dots
-from ..metrics.lower_bounds import TIGHT_TERMS
-from ..metrics.metric import ABSOLUTE, SQUARES, UNIT_SQUARES
+from ..metrics.lower_bounds import BOUNDED_TERMS, DOT_TERMS, TIGHT_TERMS
+from ..metrics.metric import ABSOLUTE
 from ..metrics.transform import FilterTransform, fit_filter_transform, with_columns, with_precision
 from ..results.status import FILTER_TOO_LOOSE, NOT_DONE, TOO_MANY_TIES, UNANSWERED
 from . import costs
 from .brute import FilteredBruteForce, PackedPoints, pack_points
 from .brute_small import SmallTableBruteForce, suits_small_table
-from .dataset import Dataset
+from .dataset import Dataset, new_dataset
 from .duplicates import group_duplicates
-from .engine import Engine
+from .engine import Engine, Step
 from .exhaustive import ExhaustiveSearch, FullSort
 from .kdtree import KDTreeSearch
 from .kdtree_build import build_tree
 from .kdtree_trials import N_PROBES, columns_that_matter, extrapolate_query_cost, probe_query_cost
-
-Step = tuple[int, Callable[[], Engine]]  # The statuses of the queries that an engine takes, and its maker.
+from .tiles import QUERIES
 
 _MAX_INT16_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each difference.
 _MIN_FULL_SORT_K = 25  # Below this a heap is cheap however few the rows.
@@ -40,6 +39,8 @@ _ALWAYS_TREE_COLUMNS = 6  # Up to here a tree needs no trial.
 _LIKELY_TREE_COLUMNS = 10  # Up to here it is the better guess for a job that is too small for a trial.
 _TRIAL_SHARE = 8  # A trial, or a tree that may prove useless, may cost one part in so many of the job.
 _TRIAL_ERROR = 2.5  # The factor by which a trial may overstate the tree's cost.
+# A search under a mask builds nothing, so one of the marked rows alone must be clearly cheaper to be chosen.
+_SUBSET_SHARE, _SUBSET_BUILD_FACTOR = 0.8, 3
 
 
 class Tile(NamedTuple):
@@ -65,14 +66,19 @@ def memoized(method: Callable[..., Any]) -> Callable[..., Any]:
     return remembering
 
 
+def _trial_k(k: int) -> int:
+    """One of two sizes, so that trials can be remembered."""
+    return 10 if k < 32 else 100
+
+
 class Planner:
     """`matrix` holds the rows of `dataset` as an array. `algorithm` is "auto" or the engine to begin with."""
 
     def __init__(self, dataset: Dataset, matrix: np.ndarray, algorithm: str) -> None:
         self.dataset, self.matrix, self.algorithm = dataset, matrix, algorithm
-        self.n_rows, self.n_columns = matrix.shape
+        self.n_rows, self.n_columns = len(dataset.members), matrix.shape[1]
         self.term = dataset.metric.term
-        self.dots = available_dots() if self.term in (SQUARES, UNIT_SQUARES) else []
+        self.dots = available_dots() if self.term in DOT_TERMS else []
         self.exhaustive = ExhaustiveSearch(dataset)
         self.built: dict[tuple[Any, ...], Any] = {}
         self.n_queries_seen = 0
@@ -80,7 +86,7 @@ class Planner:
 
     def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
         """The engines to try in turn. The first takes all queries. For a search by radius, k is 0."""
-        first = self._choose(n_queries_left, k, threads) if self.algorithm == "auto" else self.algorithm
+        first = self._first_engine(n_queries_left, k, threads)
         if first == "exhaustive":
             yield NOT_DONE, lambda: FullSort(self.dataset) if self._suits_full_sort(k) else self.exhaustive
         if first == "kd_tree":
@@ -92,11 +98,52 @@ class Planner:
             if tile.dot and self._suits_small_table(k):
                 yield NOT_DONE, functools.partial(self._small_table_search, threads, tile, finer)
             else:
-                yield NOT_DONE, functools.partial(self._brute_search, threads, tile, finer, True)
-                yield UNANSWERED, functools.partial(self._brute_search, threads, tile, finer, False)
-        yield TOO_MANY_TIES, lambda: self.exhaustive
+                yield NOT_DONE, functools.partial(self._brute_search, threads, tile, finer, False)
+                yield UNANSWERED, functools.partial(self._brute_search, threads, tile, finer, True)
+        yield NOT_DONE | TOO_MANY_TIES, lambda: self.exhaustive
+
+    # Searching only some of the rows
+
+    def query_cost(self, n_queries_left: int, k: int, threads: int) -> float:
+        """Of one query among all rows, once the first engine is built."""
+        first = self._first_engine(n_queries_left, k, threads)
+        return self._query_cost(first, n_queries_left, k, threads)
+
+    def _query_cost(self, engine: str, n_queries: int, k: int, threads: int) -> float:
+        if engine == "exhaustive":
+            return self.n_rows * self.exhaustive.best_pair_cost(n_queries)
+        if engine == "kd_tree":
+            return self._tree_query_cost(threads, _trial_k(k))
+        return self._brute_query_cost(threads, k) * max(QUERIES / n_queries, 1)
+
+    def subset_pays(self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int) -> bool:
+        """Whether `n_expected` queries are better served by a `subset` than by a search under its mask."""
+        first = self._first_engine(n_queries_left, k, threads)
+        job_cost = n_expected * self._query_cost(first, n_queries_left, k, threads)
+        share = n_marked / self.n_rows
+        subset_cost = n_expected * n_marked * self.exhaustive.best_pair_cost(n_queries_left)
+        masked_cost = job_cost
+        if first == "brute":
+            build_cost = _SUBSET_BUILD_FACTOR * costs.packing_cost(n_marked, self.n_columns)
+            subset_cost = min(subset_cost, build_cost + share * job_cost)
+        elif first == "kd_tree":
+            subset_cost = min(subset_cost, costs.tree_build_cost(n_marked, self.n_columns) + job_cost)
+            masked_cost = job_cost / share  # It must pass the rows between those that it may find.
+        return costs.subset_cost(self.n_rows, n_marked) + subset_cost < _SUBSET_SHARE * masked_cost
+
+    def subset(self, mask: np.ndarray, threads: int) -> "Planner":
+        """The planner for the marked rows alone. They are not copied."""
+        return Planner(new_dataset(self.dataset.metric, self.dataset.rows, mask), self.matrix, "auto")
 
     # Choosing the first engine
+
+    def _first_engine(self, n_queries: int, k: int, threads: int) -> str:
+        has_tree = self.term in BOUNDED_TERMS
+        if not has_tree and not self.dots:
+            return "exhaustive"
+        if self.algorithm == "auto":
+            return self._choose(n_queries, k, threads)
+        return "brute" if self.algorithm == "kd_tree" and not has_tree else self.algorithm
 
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
         """Build a structure once it would have paid off on the queries so far, or will on those to come."""
@@ -115,7 +162,7 @@ class Planner:
             return "exhaustive"
 
         brute_cost = packing_cost + n_expected * self._brute_query_cost(threads, k)
-        trial_k = 10 if k < 32 else 100  # Two sizes, so that trials can be remembered.
+        trial_k = _trial_k(k)
         if not has_tree and not self._tree_may_pay(n_expected, brute_cost, trial_k, threads):
             return "brute"
         return "kd_tree" if n_expected * self._tree_query_cost(threads, trial_k) < brute_cost else "brute"
@@ -142,6 +189,8 @@ class Planner:
 
     def _tree_may_pay(self, n_queries: int, brute_cost: float, k: int, threads: int) -> bool:
         """Whether to build the tree, if the job would take `brute_cost` without it."""
+        if self.term not in BOUNDED_TERMS:
+            return False
         n_unique = len(self._unique_rows(threads)[1])
         if brute_cost < costs.tree_build_cost(n_unique, 0):
             return False  # It is not even worth finding out which columns the tree would use.
@@ -182,7 +231,8 @@ class Planner:
         tiles = [Tile(fastest[codes], np.float64) for codes in (4, 2) if codes in fastest]
         if self.term == ABSOLUTE and self.n_columns <= _MAX_INT16_COLUMNS:
             tiles.append(Tile(None, np.int16))
-        tiles.append(Tile(None, np.float32))
+        if self.term in BOUNDED_TERMS:
+            tiles.append(Tile(None, np.float32))
         if self.term in TIGHT_TERMS:  # Else more digits would not mend a loose bound.
             tiles.append(Tile(None, np.float64))
         return tiles
@@ -190,7 +240,7 @@ class Planner:
     def _useful_tiles(self, k: int) -> list[Tile]:
         """Without the 8-bit tile, if there is a 16-bit one and 8 bits would let too many rows through."""
         tiles = self._tiles
-        if not tiles[0].dot or not tiles[1].dot:
+        if len(tiles) < 2 or not tiles[1].dot:
             return tiles
         # With many independent columns all distances are nearly equal. In their standard deviations, the
         # 8-bit bound is off by `error`, and the nearest rows are `depth` below the mean. That far out in a
@@ -222,8 +272,10 @@ class Planner:
 
     @memoized
     def _transform(self, threads: int, sample_factor: int) -> FilterTransform:
-        inverse_norms = self.dataset.rows.inverse_norms
-        return fit_filter_transform(self.dataset.metric, self.matrix, inverse_norms, sample_factor)
+        dataset, inverse_norms = self.dataset, self.dataset.rows.inverse_norms
+        return fit_filter_transform(
+            dataset.metric, self.matrix, inverse_norms, dataset.members, sample_factor
+        )
 
     @memoized
     def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
@@ -236,12 +288,12 @@ class Planner:
         )
 
     @memoized
-    def _brute_search(self, threads: int, tile: Tile, finer: Tile | None, guess: bool) -> Engine:
+    def _brute_search(self, threads: int, tile: Tile, finer: Tile | None, is_retry: bool) -> Engine:
         dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
-        return FilteredBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer), guess)
+        return FilteredBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer), is_retry)
 
     @memoized
-    def _small_table_search(self, threads: int, tile: Tile, finer: Tile) -> Engine:
+    def _small_table_search(self, threads: int, tile: Tile, finer: Tile | None) -> Engine:
         dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
         return SmallTableBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer))
 

@@ -1,4 +1,4 @@
-"""Scalar quantization: rows as 8-bit or 16-bit codes, whose dot products bound Euclidean distances.
+"""Scalar quantization: rows as 8-bit or 16-bit codes, whose dot products bound the true distances.
 
 A row x is coded as x' = scale * codes with its own scale, so that an outlier spoils no other row. The scale
 is fitted by least squares, which puts the error x - x', of length e_x, at right angles to x'. So
@@ -12,7 +12,8 @@ to at least `min_error_share` * |x'|, so that it can stand in for |x'| too. Then
     dot * scale_x * a + e_x * b + bias_x  >=  c
 
 where `dot` is the integer dot product of the codes. The point brings scale_x, e_x and bias_x. The query
-brings a, b and c, which `set_thresholds` works out.
+brings a, b and c, which `set_thresholds` works out. A least inner product is tested in the same form, without
+the bias: x.q <= x'.q' + e_x * |q| + e_q * |x'|. For that see `set_product_thresholds`.
 """
 
 from typing import Any
@@ -41,6 +42,7 @@ from ..._runtime.simd.vector import (
     where,
 )
 from ..bits import ceil_div, round_up
+from ..metrics.metric import NEGATED_DOT
 from ..metrics.row_matrix import LANES, RowMatrix, prefetch_row
 from ..metrics.transform import CELLS_PER_TASK, PREFETCH_AHEAD, FilterTransform, transform_row
 
@@ -53,6 +55,7 @@ _MAX_LENGTH_FOR_INT16 = 181 - 4
 _ROUNDER = 1.5 * 2**52
 _MIN_STEP = 1e-20  # A row of zeros needs some step, and its square must not vanish in float32.
 _FLOAT32_EPSILON = 2.0**-23
+_FLOAT32_UNDERFLOW = 1e-30  # More than all that the test can lose to it.
 
 
 class QuantizedRows(Struct):
@@ -169,6 +172,8 @@ def _quantize(
         else:
             error = max(error, out.min_error_share * np.sqrt(squared_length))
             bias = 2 * error * error * (1 + out.rounding) - squared_length * (1 - out.rounding)
+            if transform.term == NEGATED_DOT:  # Nothing bounds the products of a row that was clipped.
+                bias = np.inf if squared_length >= transform.max_coordinate**2 else 0.0
             out.point_coefficients[group, SCALE, member] = scale
             out.point_coefficients[group, ERROR, member] = error
             out.point_coefficients[group, BIAS, member] = bias
@@ -250,3 +255,14 @@ def set_thresholds(
     out[0] = 2 * scale
     out[1] = 2 * half_b * (1 + queries.rounding)
     out[2] = c
+
+
+@inline_subkernel
+def set_product_thresholds(queries: QuantizedRows, query: int, least_product: float, out: np.ndarray) -> None:
+    """Write the (a, b, c) that every row passes whose inner product with a query is at least so large."""
+    error = queries.query_coefficients[query, ERROR]
+    length = np.sqrt(queries.query_coefficients[query, SQUARED_LENGTH])
+    b = length + (error + queries.rounding * length) / queries.min_error_share
+    out[0] = queries.query_coefficients[query, SCALE]
+    out[1] = b * (1 + queries.rounding)
+    out[2] = least_product - queries.rounding * abs(least_product) - _FLOAT32_UNDERFLOW

@@ -133,7 +133,7 @@ def quantized_tile(
     thresholds: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
-    """For Euclidean distances, by integer dot products. `thresholds` holds each query's (a, b, c)."""
+    """By integer dot products. `thresholds` holds each query's (a, b, c)."""
     a, b, c, d, e, f = dot_products(dot, points, panel, queries, group)
     query = group * QUERIES
     passed = (

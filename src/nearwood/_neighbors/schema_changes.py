@@ -1,0 +1,76 @@
+"""Keeping a model's schema what a fresh fit would make it, as rows come and go.
+
+A new category needs a code, or its rows would not match each other. One that has lost its last row must go,
+or the model's file would give it away.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data import Column, RawInput, Schema, Table, fit_schema
+from .metrics.metric_space import MetricSpace
+from .search.index import Index
+
+
+def extended_schema(schema: Schema, source: RawInput, table: Table, weights: np.ndarray | None) -> Schema:
+    """The schema itself, or a wider one if `source` needs that. `table` is `source` as the schema reads it.
+
+    New categories come last, so that the stored codes keep their meaning.
+    """
+    if all(column.kind == "boolean" for column in schema.columns):
+        if np.isin(table.csr().data, (0, 1)).all():
+            return schema
+        return Schema(replace(column, kind="number") for column in schema.columns)
+    categorical = [at for at, column in enumerate(schema.columns) if column.categories is not None]
+    if not any(np.isnan(table.columns[at]).any() for at in categorical):
+        return schema
+
+    # A dict may list its keys in any order.
+    places = categorical
+    if source.names and schema.names and set(schema.names) <= set(source.names):
+        places = [source.names.index(schema.names[at]) for at in categorical]
+    learnt, _ = fit_schema(source, places, weight=weights)
+    columns = list(schema.columns)
+    for at, place in zip(categorical, places, strict=True):
+        columns[at] = _with_categories(columns[at], learnt.columns[place])
+    return Schema(columns)
+
+
+def _with_categories(column: Column, other: Column) -> Column:
+    unseen = (category for category in other.categories or () if np.isnan(column.encode_cell(category)))
+    return replace(column, categories=(*(column.categories or ()), *unseen))
+
+
+def without_lost_categories(before: Index, after: Index) -> Index:
+    """`after`, without the categories that only the rows removed since `before` had."""
+    space = after.space
+    if after.is_sparse or not space.is_category.any():
+        return after
+    lost = {}
+    for at in np.flatnonzero(space.is_category):
+        if len(codes := np.setdiff1d(_codes_in_use(before, at), _codes_in_use(after, at))):
+            lost[at] = codes
+    if not lost:
+        return after
+
+    matrix, columns = after.matrix.copy(), list(space.schema.columns)
+    for at, codes in lost.items():
+        cells = matrix[:, at]
+        cells[np.isin(cells, codes)] = np.nan  # In rows of weight zero.
+        cells -= np.searchsorted(codes, cells)
+        gone = set(codes.tolist())
+        kept = (category for code, category in enumerate(columns[at].categories or ()) if code not in gone)
+        columns[at] = replace(columns[at], categories=tuple(kept))
+    space = MetricSpace(space.name, space.params, Schema(columns), space.scaling)
+    return Index(space, matrix, after.algorithm, after.active_rows, after.numbers, after.n_numbers)
+
+
+def _codes_in_use(index: Index, column: int) -> np.ndarray:
+    n_categories = index.space.schema.n_levels[column]
+    is_used = np.zeros(n_categories, bool)
+    for segment in index.segments:
+        cells = segment.matrix[:, column]
+        cells = cells if segment.is_active is None else cells[segment.is_active]
+        is_used[cells[(cells >= 0) & (cells < n_categories)].astype(np.intp)] = True
+    return np.flatnonzero(is_used)
