@@ -20,6 +20,7 @@ _HOMES: dict[str, str] = {
     "RandomForestRegressor": "._tree.ensemble.forests",
     "ExtraTreesClassifier": "._tree.ensemble.forests",
     "ExtraTreesRegressor": "._tree.ensemble.forests",
+    "oob_importances": "._tree.ensemble.importances",
     # Measures
     "entropy": "._tree.measures",
     "gini": "._tree.measures",

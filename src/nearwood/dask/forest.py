@@ -13,7 +13,7 @@ from dask.delayed import Delayed, delayed
 from .._data import Table
 from .._runtime import Progress, chunk_ranges
 from .._tree.ensemble.base import BaseForest
-from .._tree.ensemble.members import Grown, Recipe, grow_members
+from .._tree.ensemble.members import Grown, Recipe, grow_members, new_members
 from .._tree.ensemble.out_of_bag import BaggedTree, Votes
 from .._tree.estimators.parameters import Seeds
 from .._tree.settings import LabelledRows, Targets
@@ -76,8 +76,8 @@ def _fit(forest: BaseForest, rows: PartitionedRows) -> BaseForest:
                 progress.advance(len(results))
 
     survives = True if merged.schema._numeric and rows.dtype["x"].base == np.float32 else None
-    members = forest._new_members(
-        merged.schema, merged.classes, seeds, grown, survives, merged.missing_columns
+    members = new_members(
+        recipe, merged.classes, seeds, grown, survives, merged.missing_columns
     )
     # Rows of weight zero were never stored, so with any of them the positions drawn are not the user's.
     bootstraps = dict.fromkeys(seeds, recipe.bootstrap) if has_all_rows else {}
@@ -92,8 +92,7 @@ def _plan_tasks(
     template.n_jobs = rows.cluster.threads
     recipe = recipe._replace(template=template)
     n_sampled = min(recipe.bootstrap.n_draws or rows.n_rows, rows.n_rows)
-    # Of one row, so that a `min_samples_leaf` that is a share counts as 1, which holds for any `max_samples`.
-    settings = template._settings(recipe.schema, 1, recipe.n_classes, 1, Seeds(0, 0))
+    settings = template._settings(recipe.schema, n_sampled, recipe.n_classes, 1, Seeds(0, 0))
     own_bytes = bytes_per_row(rows, settings)
     shared_bytes = rows.dtype.itemsize + _SHARED_BYTES_PER_CELL * len(recipe.schema.columns)
     memory = WORKING_SHARE * rows.cluster.memory

@@ -120,6 +120,11 @@ def test_a_row_of_weight_zero_is_absent(kind, heaviest, table, rng):
     )
 
 
+def test_a_share_of_the_rows_is_one_of_the_whole_table(table):
+    forest = nw.RandomForestClassifier(3, min_samples_leaf=0.1, random_state=0).fit(*table)
+    assert min(member.tree_.n_node_samples.min() for member in forest) >= 30
+
+
 def test_too_many_draws_are_refused(table):
     with pytest.raises(ValueError, match="share of the total weight"):
         nw.RandomForestRegressor(max_samples=0.5).fit(*table, sample_weight=1e12)

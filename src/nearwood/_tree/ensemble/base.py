@@ -1,5 +1,6 @@
 """What every forest does: fit its members, keep them, and hand its state over."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -12,10 +13,9 @@ from sklearn.utils import check_random_state
 
 from ..._data import Schema, encode_labels, read_weights, record_features, warn_if_column_vector
 from ..._data.missing import missing_columns
-from ..._data.validation import Constraint, check
+from ..._data.validation import Constraint, check, is_integer
 from ..._runtime import Progress, parallel_map, thread_count
 from ..estimators.base import BaseTree
-from ..estimators.persistence import Fitted
 from ..forest import Forest
 from ..redaction import Redaction
 from ..rounding import all_survive_float32
@@ -24,7 +24,7 @@ from ..topology import offsets_of
 from ..tree import Tree
 from . import persistence
 from .bootstrap import Bootstrap, checksum_of
-from .members import Grown, Recipe, grow_members, sibling_of, with_attributes
+from .members import Recipe, grow_members, new_members, with_attributes
 from .out_of_bag import BaggedTree, OutOfBag, Votes
 
 _MAX_SEED = 2**31 - 1
@@ -89,7 +89,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
                 grown = grow_members(recipe, rows, seeds, recipe.bootstrap.counts, progress)
             survives = all_survive_float32(schema, [each.tree.nodes for each in grown], rows.table)
             missing = missing_columns(rows.table, rows.targets.weight)
-            members = self._new_members(schema, classes, seeds, grown, survives, missing)
+            members = new_members(recipe, classes, seeds, grown, survives, missing)
         else:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2
@@ -173,7 +173,13 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
     def _recipe(self, schema: Schema, targets: Targets) -> Recipe:
         bootstrap = Bootstrap.of(targets, self.bootstrap, self.max_samples)
         balances_samples = getattr(self, "class_weight", None) == "balanced_subsample"
-        return Recipe(self._template(), schema, targets.n_classes, bootstrap, balances_samples)
+        template = self._template()
+        # A share of the rows is one of the whole table, as in scikit-learn, and not of a tree's own rows.
+        n_rows = len(targets.y) if targets.weight is None else int(np.count_nonzero(targets.weight))
+        for name, least in ("min_samples_split", 2), ("min_samples_leaf", 1):
+            if not is_integer(share := getattr(self, name)):
+                setattr(template, name, max(math.ceil(share * n_rows), least))
+        return Recipe(template, schema, targets.n_classes, bootstrap, balances_samples)
 
     def _member_seeds(self, n_kept: int) -> list[int]:
         """The seeds of the trees to add. A forest grown in steps is the one grown at once."""
@@ -182,20 +188,6 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         else:
             seeds = check_random_state(self.random_state).randint(_MAX_SEED, size=self.n_estimators)
         return seeds[n_kept:].tolist()
-
-    def _new_members(
-        self,
-        schema: Schema,
-        classes: list[np.ndarray],
-        seeds: list[int],
-        grown: list[Grown],
-        survives_float32: Any,
-        missing: np.ndarray | None,
-    ) -> list[BaseTree]:
-        nodes = grown[0].tree.nodes
-        fitted = Fitted(schema, classes, nodes, survives_float32=survives_float32, missing_columns=missing)
-        first = self._template()._set_fitted(fitted)
-        return [sibling_of(first, seed, each) for seed, each in zip(seeds, grown, strict=True)]
 
     def _set_fitted(
         self, members: list[BaseTree], bootstraps: dict[int, Bootstrap], result: OutOfBag | None
@@ -221,7 +213,8 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
             return self.estimators_
         except AttributeError:
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate "
+                "arguments before using this estimator."
             ) from None
 
     def _fitted_forest(self) -> Forest:

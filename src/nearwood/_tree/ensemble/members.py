@@ -10,6 +10,7 @@ from ..._runtime import Progress, thread_count
 from ..estimators.base import BaseTree
 from ..estimators.class_row_weights import class_counts, class_row_weights
 from ..estimators.parameters import make_seeds
+from ..estimators.persistence import Fitted
 from ..nodes import Nodes
 from ..settings import LabelledRows, Settings, Targets
 from ..tree import Tree
@@ -88,15 +89,24 @@ def _has_mixed_leaves(tree: Tree) -> bool:
     return bool(tree.impurity[tree.n_children == 0].any())
 
 
-def sibling_of(member: BaseTree, seed: int, grown: Grown) -> BaseTree:
-    """A fitted tree with the parameters, schema and classes of `member`. It is far quicker than a clone."""
-    own = {
-        "random_state": seed,
-        "tree_": grown.tree,
-        "_class_row_weights": grown.class_row_weights,
-        "_class_counts": grown.class_counts,
-    }
-    return with_attributes(type(member), vars(member) | own)
+def new_members(
+    recipe: Recipe,
+    classes: list[np.ndarray],
+    seeds: list[int],
+    grown: list[Grown],
+    survives_float32: bool | str | None,
+    missing_columns: np.ndarray | None,
+) -> list[BaseTree]:
+    """Fitted estimators. They copy what they share from one another, which is far quicker than cloning."""
+    fitted = Fitted(recipe.schema, classes, grown[0].tree.held_nodes)
+    fitted = fitted._replace(survives_float32=survives_float32, missing_columns=missing_columns)
+    kind = type(recipe.template)
+    shared = vars(with_attributes(kind, vars(recipe.template))._set_fitted(fitted))
+    members = [with_attributes(kind, shared) for _ in seeds]
+    for member, seed, own in zip(members, seeds, grown, strict=True):
+        member.random_state = seed
+        member.tree_, member._class_row_weights, member._class_counts = own
+    return members
 
 
 def with_attributes(kind: type[BaseTree], attributes: dict[str, Any]) -> BaseTree:
