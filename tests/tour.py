@@ -117,6 +117,26 @@ def tour_optimal_trees(rng):
             yield model.apply(holed[:n_rows])
 
 
+def tour_forests(rng):
+    X, signal = table(rng, 300)
+    holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    forests = [
+        (nearwood.RandomForestClassifier(class_weight="balanced", max_depth=4), signal.astype(int)),
+        (nearwood.RandomForestClassifier(class_weight="balanced_subsample"), signal > 2),
+        (nearwood.RandomForestRegressor(), signal),
+        (nearwood.ExtraTreesClassifier(bootstrap=True), signal > 2),
+        (nearwood.ExtraTreesRegressor(bootstrap=True), signal),
+    ]
+    inputs = [(X, None), (holed, [3, 4]), (sparse.csr_array(X), None)]
+    for (forest, y), (cells, categorical) in itertools.product(forests, inputs):
+        forest.set_params(n_estimators=3, oob_score=True, categorical_features=categorical, random_state=0)
+        yield forest.fit(cells, y).apply(cells)
+        assert forest.score(cells, y) > 0.5
+        assert nearwood.oob_importances(forest, cells, y).importances_mean[0] > 0
+        assert nearwood.export_c(forest)
+        forest.predict(cells[:1])
+
+
 def tour_exports(rng):
     X, signal = table(rng, 300)
     X = X.astype("f4")
@@ -199,6 +219,7 @@ TOURS = [
     tour_tree_options,
     tour_tree_inputs,
     tour_optimal_trees,
+    tour_forests,
     tour_exports,
     tour_explanations,
     tour_searches,

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._tree.ensemble.base import BaseForest
+from .._tree.ensemble.members import with_attributes
+from .._tree.estimators.base import BaseTree
 from .._tree.nodes import LEAF, Nodes
 from .._tree.topology import offsets_of
 from .view import LeafValues, ModelView, TreeView, distinct_rows
@@ -21,12 +23,18 @@ class ForestView(ModelView):
         parts = []
         values = []
         for member in self.members:  # One at a time, as the values of all nodes would take far more memory.
-            view = TreeView(member, redact=False)
+            view = member_view(member)
             parts.append(view.nodes._replace(value=np.empty(0)))
             values.append(view.leaf_values)
         self.roots = offsets_of(np.array([len(nodes.feature) for nodes in parts]))[:-1]
         self.nodes = _join_nodes(parts, self.roots)
         self.leaf_values = _join_values(values)
+
+
+def member_view(member: BaseTree) -> TreeView:
+    """A view of one of `ForestView.members` that leaves the member as compact as it is."""
+    expanded = with_attributes(type(member), vars(member) | {"tree_": member.tree_.expanded()})
+    return TreeView(expanded, redact=False)
 
 
 def view_of(model: Any, feature_names: Any = None) -> TreeView | ForestView:

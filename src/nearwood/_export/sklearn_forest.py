@@ -9,10 +9,9 @@ from sklearn.pipeline import Pipeline
 from .._tree.ensemble.base import BaseForest
 from .._tree.rounding import AS_DECIMALS, thresholds_for_decimals
 from .codegen_common import BinaryTree, to_binary_tree
-from .forest_view import ForestView
+from .forest_view import ForestView, member_view
 from .sklearn_encoder import rewrite_tests
 from .sklearn_tree import check_numeric, check_rows, check_training_rows, converted_tree, numeric_columns
-from .view import TreeView
 
 _MAX_ENCODED_COLUMNS = 20_000  # Each takes 4 bytes for every row that is predicted.
 _SHARED_PARAMETERS = ("max_features", "bootstrap", "max_samples")
@@ -65,7 +64,7 @@ def _members(
         tree = BinaryTree(
             left, right, np.arange(len(left)), trees.missing_left[span], {}, [], np.zeros(1, int)
         )
-        own_view = TreeView(member, redact=False)
+        own_view = member_view(member)
         members.append(converted_tree(own_view, tree, feature[span], threshold[span], n_features))
     return members
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from .._data import Column, Schema
 from .._data.scalars import kind_of
+from .compact import expand_tests
 from .nodes import Nodes
+from .tree import Tree
 
 MAX_PLAIN_CATEGORIES = 10  # A column with more may hold names or ids. The grower draws the same line.
 
@@ -61,6 +63,23 @@ def redact(schema: Schema, nodes: Nodes) -> tuple[Schema, Nodes]:
     """The `Redaction` of a single tree."""
     redaction = Redaction(schema, [nodes])
     return redaction.schema, redaction.renumber(nodes)
+
+
+def redact_all(schema: Schema, trees: list[Tree]) -> tuple[Schema, list[Tree]]:
+    """The `Redaction` of a forest, whose trees stay compact."""
+    redaction = Redaction(schema, (expand_tests(tree.compact_nodes) for tree in trees))
+    if redaction.schema is schema:
+        return schema, trees
+
+    def renumber(tree: Tree) -> Tree:
+        small = tree.compact_nodes
+        nodes = redaction.renumber(expand_tests(small))
+        route_code = nodes.route_code.astype(small.route_code.dtype)  # Codes only fall.
+        return tree.with_nodes(
+            small._replace(threshold=nodes.threshold[nodes.n_children > 0], route_code=route_code)
+        )
+
+    return redaction.schema, list(map(renumber, trees))
 
 
 def _needed_categories(column: Column, index: int, nodes: Nodes) -> np.ndarray:

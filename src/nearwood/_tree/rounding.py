@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._data import Schema, Table
+from .compact import CompactNodes
 from .nodes import ALL_BRANCHES, Nodes
 from .predicting import Predictor
 
@@ -58,7 +59,9 @@ def survives_float32(schema: Schema, nodes: Nodes, table: Table, n_jobs: int | N
     return np.array_equal(leaves, Predictor.of(nodes).leaves(table, n_jobs))
 
 
-def all_survive_float32(schema: Schema, trees: Sequence[Nodes], table: Table) -> bool | str | None:
+def all_survive_float32(
+    schema: Schema, trees: Sequence[Nodes | CompactNodes], table: Table
+) -> bool | str | None:
     """The same for a forest, without sending the rows down its trees: True, AS_DECIMALS, or None if in doubt.
 
     The rows survive if rounding takes no cell across any threshold on its column.

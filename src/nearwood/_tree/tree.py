@@ -89,7 +89,7 @@ class Tree:
         held = self.held_nodes
         return compact_exactly(held) if isinstance(held, Nodes) else held
 
-    def with_nodes(self, nodes: Nodes) -> "Tree":
+    def with_nodes(self, nodes: Nodes | CompactNodes) -> "Tree":
         if nodes is self._held or nodes is vars(self).get("nodes"):
             return self
         return Tree(nodes, *self._options())

@@ -52,7 +52,7 @@ def _fit(forest: BaseForest, rows: PartitionedRows) -> BaseForest:
     targets = _fetch_targets(rows)
     recipe = forest._recipe(merged.schema, targets)
     if merged.classes:
-        recipe.template._check_classes(merged.classes, merged.n_rows)  # type: ignore[attr-defined]
+        recipe.template._check_classes(merged.classes, merged.n_rows)
     if forest.criterion == "poisson":
         recipe.template._fit_targets(targets.y, None, rows.n_rows)  # It refuses what it would in memory.
     has_all_rows = rows.n_rows == merged.n_rows
@@ -76,9 +76,7 @@ def _fit(forest: BaseForest, rows: PartitionedRows) -> BaseForest:
                 progress.advance(len(results))
 
     survives = True if merged.schema._numeric and rows.dtype["x"].base == np.float32 else None
-    members = new_members(
-        recipe, merged.classes, seeds, grown, survives, merged.missing_columns
-    )
+    members = new_members(recipe, merged.classes, seeds, grown, survives, merged.missing_columns)
     # Rows of weight zero were never stored, so with any of them the positions drawn are not the user's.
     bootstraps = dict.fromkeys(seeds, recipe.bootstrap) if has_all_rows else {}
     return forest._set_fitted(members, bootstraps, votes.result(forest._oob_metric) if votes else None)

@@ -236,3 +236,27 @@ def test_verbose_reports_once_for_the_whole_forest(table, capsys):
     report = capsys.readouterr().err
     assert "Growing 3 trees: 100%" in report
     assert "the tree" not in report
+
+
+def test_members_stay_compact_whatever_is_asked_of_the_forest(table, tmp_path):
+    X, y = table
+    forest = nw.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y)
+    forest.predict(X)
+    forest.decision_path(X)
+    assert forest.feature_importances_.any()
+    nw.oob_importances(forest, X, y)
+    nw.save(forest, tmp_path / "forest")
+    nw.export_c(forest)
+    nw.to_sklearn(forest, encode=True)
+    assert not any("nodes" in vars(member.tree_) for member in forest)
+
+
+@pytest.mark.parametrize("kind", FORESTS)
+def test_monotonic_constraints_hold_for_the_forest(kind, rng):
+    X = rng.normal(size=(300, 2))
+    y = X.sum(axis=1) + rng.normal(size=300) > 0
+    forest = kind(5, monotonic_cst=[1, 0], random_state=0).fit(X, y)
+    line = np.column_stack([np.linspace(-3, 3, 200), np.zeros(200)])
+    assert np.diff(answers(forest, line).reshape(200, -1)[:, -1]).min() >= 0
+    weight = np.bincount(forest.estimators_samples_[0], minlength=300)
+    assert_same_trees([forest[0]], [clone(forest[0]).fit(X, y, weight)])

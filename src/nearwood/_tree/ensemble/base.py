@@ -17,7 +17,7 @@ from ..._data.validation import Constraint, check, is_integer
 from ..._runtime import Progress, parallel_map, thread_count
 from ..estimators.base import BaseTree
 from ..forest import Forest
-from ..redaction import Redaction
+from ..redaction import redact_all
 from ..rounding import all_survive_float32
 from ..settings import LabelledRows, Targets
 from ..topology import offsets_of
@@ -87,7 +87,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         if seeds:
             with Progress(f"Growing {len(seeds):,} trees", len(seeds), bool(self.verbose)) as progress:
                 grown = grow_members(recipe, rows, seeds, recipe.bootstrap.counts, progress)
-            survives = all_survive_float32(schema, [each.tree.nodes for each in grown], rows.table)
+            survives = all_survive_float32(schema, [each.tree.held_nodes for each in grown], rows.table)
             missing = missing_columns(rows.table, rows.targets.weight)
             members = new_members(recipe, classes, seeds, grown, survives, missing)
         else:
@@ -292,11 +292,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
 
     def _redacted(self) -> tuple[Schema, list[BaseTree]]:
         """The schema and the members as they may leave the process: without names that no tree uses."""
-        trees = self._checked_trees()
-        redaction = Redaction(self.schema_, (tree.nodes for tree in trees))
-        schema = redaction.schema
-        if schema is not self.schema_:
-            trees = [tree.with_nodes(redaction.renumber(tree.nodes)) for tree in trees]
+        schema, trees = redact_all(self.schema_, self._checked_trees())
         members = [
             with_attributes(type(member), vars(member) | {"schema_": schema, "tree_": tree})
             for member, tree in zip(self.estimators_, trees, strict=True)

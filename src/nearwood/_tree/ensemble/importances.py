@@ -83,7 +83,12 @@ def _trees_grown_on(forest: BaseForest, targets: Targets) -> list[BaggedTree]:
 
 
 def _score_falls(
-    bagged: BaggedTree, matrix: MatrixView, y: np.ndarray, weight: np.ndarray, unit: np.ndarray | None, seed: int
+    bagged: BaggedTree,
+    matrix: MatrixView,
+    y: np.ndarray,
+    weight: np.ndarray,
+    unit: np.ndarray | None,
+    seed: int,
 ) -> np.ndarray | None:
     """For each column, in one tree; None if no row is out of its bag. `unit` is None for classes."""
     rows = bagged.out_of_bag_rows()

@@ -13,16 +13,15 @@ from ..estimators.parameters import make_seeds
 from ..estimators.persistence import Fitted
 from ..nodes import Nodes
 from ..settings import LabelledRows, Settings, Targets
+from ..sparse_shares import MAX_DENSE_CLASSES
 from ..tree import Tree
 from .bootstrap import Bootstrap
-
-_MAX_COUNTED_CLASSES = 16  # A count for each of more classes at each node would dwarf the tree.
 
 
 class Recipe(NamedTuple):
     """All that decides a member, but for its seed and the cells."""
 
-    template: BaseTree  # Unfitted, with the members' parameters.
+    template: Any  # An unfitted tree, with the members' parameters.
     schema: Schema
     n_classes: tuple[int, ...]
     bootstrap: Bootstrap
@@ -63,8 +62,9 @@ def grow_members(
     template, schema = recipe.template, recipe.schema
     y, n_classes, _ = rows.targets
     has_draws = recipe.bootstrap.n_draws is not None
+    is_constrained = template.monotonic_cst is not None  # Then inner values do not follow from the leaves.
     weights_differ = np.full(n_classes[0] if n_classes else 1, np.nan)
-    counts_classes = recipe.has_user_weights and 0 < sum(n_classes) <= _MAX_COUNTED_CLASSES
+    counts_classes = recipe.has_user_weights and 0 < sum(n_classes) <= MAX_DENSE_CLASSES
 
     def plan(seed: int) -> tuple[Targets, Settings]:
         targets = recipe.targets_of(rows.targets, counts_of(seed)) if has_draws else rows.targets
@@ -80,7 +80,7 @@ def grow_members(
         if counts_classes and row_weights is not None and _has_mixed_leaves(tree):
             counts = class_counts(tree.nodes, rows._replace(targets=targets), None, row_weights, 1)
         progress.advance(1)
-        return Grown(tree, row_weights, counts)
+        return Grown(tree.compacted(keep_inner=is_constrained), row_weights, counts)
 
     return grow_trees(rows.table, schema.n_levels, seeds, plan, finish, thread_count(template.n_jobs))
 

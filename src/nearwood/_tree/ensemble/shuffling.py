@@ -25,7 +25,9 @@ class Moves(NamedTuple):
     new_leaf: np.ndarray
 
 
-def shuffled_leaves(tree: PackedTree, matrix: MatrixView, rows: np.ndarray, donors: np.ndarray) -> Iterator[Moves]:
+def shuffled_leaves(
+    tree: PackedTree, matrix: MatrixView, rows: np.ndarray, donors: np.ndarray
+) -> Iterator[Moves]:
     """The moves when each of `rows` takes one cell from the row at its position in `donors`."""
     n_columns = len(matrix.address)
     moves = np.empty((_MOVES_PER_CALL + n_columns, len(Moves._fields)), np.int64)
@@ -68,7 +70,9 @@ def _find_moves(
 
 
 @inline_subkernel
-def _descend(tree: PackedTree, matrix: MatrixView, node: Any, row: int, replaced: Any, new_cell: float) -> Any:
+def _descend(
+    tree: PackedTree, matrix: MatrixView, node: Any, row: int, replaced: Any, new_cell: float
+) -> Any:
     """The leaf below `node` of a row that has `new_cell` in the column `replaced`."""
     while not is_leaf(tree, node):
         column = np.int64(tree.tests[node].column)
