@@ -104,6 +104,15 @@ def test_shares_that_a_constraint_has_clipped_are_kept(rng):
     assert_same(tree.compacted(keep_inner=True), tree)
 
 
+def test_hundreds_of_classes_take_room_only_in_their_own_leaves(rng):
+    X, y = rng.random((600, 2)), np.arange(600) % 200
+    model = nw.DecisionTreeClassifier().fit(X, y)
+    assert len(model.tree_.nodes.value.share) == 200
+    assert_array_equal(model.predict(X), y)
+    assert_array_equal(model.predict_proba(X), np.eye(200)[y])
+    assert_array_equal(model.predict_proba(X[5:6]), np.eye(200)[5:6])
+
+
 def test_leaves_that_are_alike_share_a_row(rng):
     X = rng.random((500, 2))
     assert nw.DecisionTreeClassifier().fit(X, np.arange(500) % 3).tree_.compact_nodes.value.n_table_rows == 3

@@ -20,6 +20,7 @@ from .topology import parents, sum_over_path
 from .values import dense_values, first_best, reduce_leaf_values, reduce_values
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
+_MAX_DENSE_TABLE = 2**14  # Shares: 128 KB.
 
 
 def _frozen(array: Any, dtype: Any = None) -> Any:
@@ -153,6 +154,13 @@ class Tree:
         return self.value if self.smoothing else self.held_nodes.value
 
     @cached_property
+    def _dense_table(self) -> np.ndarray | None:
+        """The distinct rows of sparse shares, if they are few. A slice of them is quicker than a kernel."""
+        shares: Any = self._leaf_values
+        n_values = shares.n_table_rows * self.n_outputs * self.max_n_classes
+        return shares.dense_rows(0, shares.n_table_rows) if n_values <= _MAX_DENSE_TABLE else None
+
+    @cached_property
     def n_leaves(self) -> int:
         return self.node_count - int(np.count_nonzero(self.held_nodes.n_children))
 
@@ -237,10 +245,10 @@ class Tree:
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """(rows, outputs, classes): the class shares or predicted numbers."""
-        result = np.zeros((table.n_rows, self.n_outputs, self.max_n_classes))
+        result = np.empty((table.n_rows, self.n_outputs, self.max_n_classes))
 
         def visitor(rows: slice, end_nodes: np.ndarray, batches: Iterator[LeafWeights]) -> None:
-            self.predictor.add_values(Descents(0, end_nodes[None]), result[rows])
+            self._write_values(end_nodes, result[rows])
             for fractional_rows, values in map(self._blend, batches):
                 result[rows][fractional_rows] = values
 
@@ -249,8 +257,12 @@ class Tree:
 
     def leaf_value(self, leaf: int) -> np.ndarray:
         """`values` for one row that ends in this leaf."""
-        if type(self._leaf_values) is np.ndarray:
-            return self._leaf_values[leaf : leaf + 1].copy()
+        value = self._leaf_values
+        if isinstance(value, np.ndarray):
+            return value[leaf : leaf + 1].copy()
+        if self._dense_table is not None:
+            row = value.row.item(leaf)
+            return self._dense_table[row : row + 1].copy()
         result = np.zeros((1, self.n_outputs, self.max_n_classes))
         add_leaf_value(self.packed, leaf, result.ravel())
         return result
@@ -270,6 +282,13 @@ class Tree:
         self.predictor.visit(table, n_jobs, visitor)
         return results
 
+    def _write_values(self, leaves: np.ndarray, out: np.ndarray) -> None:
+        if isinstance(self._leaf_values, np.ndarray):
+            self._leaf_values.take(leaves, axis=0, out=out, mode="clip")  # "raise" would use a buffer.
+        else:
+            out.fill(0.0)
+            self.predictor.add_values(Descents(0, leaves[None]), out)
+
     def _blend(self, batch: LeafWeights) -> tuple[np.ndarray, np.ndarray]:
         """The rows of a batch, and for each the sum of share times value, added up in the batch's order."""
         starts_row = np.ones(len(batch.row), bool)
@@ -277,9 +296,9 @@ class Tree:
         row_number = np.cumsum(starts_row) - 1
         n_values = self.n_outputs * self.max_n_classes
         places = row_number[:, None] * n_values + np.arange(n_values)
-        terms = np.zeros((len(batch.leaf), n_values))
-        self.predictor.add_values(Descents(0, batch.leaf[None]), terms)
-        terms *= batch.share[:, None]
+        terms = np.empty((len(batch.leaf), self.n_outputs, self.max_n_classes))
+        self._write_values(batch.leaf, terms)
+        terms *= batch.share[:, None, None]
         sums = np.bincount(places.ravel(), terms.ravel())
         return batch.row[starts_row], sums.reshape(-1, self.n_outputs, self.max_n_classes)
 

@@ -28,6 +28,7 @@ class Chunk(NamedTuple):
     cells: np.ndarray
     row_step: int
     column_step: int
+    is_cold: bool = False  # Whether the cells are yet to be read into the cache.
 
 
 class NarrowTrees(NamedTuple):
@@ -56,7 +57,7 @@ def in_place_reader(trees: PackedTrees, matrix: np.ndarray) -> ChunkReader:
     row_step, column_step = (stride // matrix.itemsize for stride in matrix.strides)
 
     def read(start: int, stop: int) -> Chunks:
-        yield start, stop, Chunk(trees, matrix.ravel("K")[start * row_step :], row_step, column_step)
+        yield start, stop, Chunk(trees, matrix.ravel("K")[start * row_step :], row_step, column_step, True)
 
     return read
 

@@ -54,7 +54,7 @@ def traverse_fractional(chunk: Chunk, end_nodes: np.ndarray, heaviest_only: bool
     )
     n_done = 0
     while n_done < len(rows):
-        n_done, size = _fill_batch(tree, *chunk[1:], state, n_done)
+        n_done, size = _fill_batch(tree, chunk.cells, chunk.row_step, chunk.column_step, state, n_done)
         yield LeafWeights(state.out_row[:size], state.out_leaf[:size], state.out_share[:size])
 
 

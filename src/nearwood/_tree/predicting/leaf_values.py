@@ -14,14 +14,14 @@ def add_leaf_values(
 ) -> None:
     """Add to each row of `sums`, in the order of the trees, `scale` times the values of its leaves.
 
-    `end_nodes` is (trees, rows), from `first_tree` on, and `sums` is flat. An inner node adds nothing.
+    `end_nodes` is (trees, rows), from `first_tree` on, and `sums` is flat. What an inner node adds means
+    nothing.
     """
     for index in range(len(end_nodes)):
         tree = tree_at(trees, first_tree + index)
         for row in range(end_nodes.shape[1]):
             node = np.uint64(end_nodes[index, row])
-            if is_leaf(tree, node):
-                add_scaled_leaf(tree, node, scale, sums, np.uint64(row * tree.n_values))
+            add_scaled_leaf(tree, node, scale, sums, np.uint64(row * tree.n_values))
 
 
 @kernel
@@ -32,12 +32,15 @@ def add_leaf_value(tree: PackedTree, leaf: int, sums: np.ndarray) -> None:
 
 @inline_subkernel
 def add_scaled_leaf(tree: PackedTree, leaf: Any, scale: float, sums: np.ndarray, start: Any) -> None:
-    value_row = np.uint64(tree.tests[leaf].value_row)
+    n_values = np.uint64(tree.n_values)
     if len(tree.value_offsets):
-        first = np.uint64(tree.value_offsets[value_row])
-        for entry in range(first, np.uint64(tree.value_offsets[value_row + np.uint64(1)])):
-            sums[start + np.uint32(tree.value_positions[entry])] += scale * tree.values[entry]
+        if is_leaf(tree, leaf):  # C4.5's rows can end at an inner node, which has no `value_row`.
+            value_row = np.uint64(tree.tests[leaf].value_row)
+            first = np.uint64(tree.value_offsets[value_row])
+            for entry in range(first, np.uint64(tree.value_offsets[value_row + np.uint64(1)])):
+                sums[start + np.uint32(tree.value_positions[entry])] += scale * tree.values[entry]
+    elif n_values == 1:  # Setting up a loop would take longer than the sum.
+        sums[start] += scale * tree.values[leaf]
     else:
-        n_values = np.uint64(tree.n_values)
         for position in range(n_values):
-            sums[start + position] += scale * tree.values[value_row * n_values + position]
+            sums[start + position] += scale * tree.values[leaf * n_values + position]

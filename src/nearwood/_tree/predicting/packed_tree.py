@@ -10,22 +10,23 @@ import numpy as np
 from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.struct_list import struct_at
+from ..._runtime.simd.vector import maximum, minimum
 
 # Four nodes to a cache line. The fields are unsigned because Numba tests every signed index for a minus.
-# The first eight bytes hold one of three things: a threshold; where a node's routes are; or, in the spare
-# bits of a NaN, where a leaf's values are.
+# A node without a threshold keeps a position in the low half of that float: of its routes, or of its values.
 _TEST_FIELDS = {
     "threshold": (np.float64, 0),
     "routes_start": (np.uint32, 0),
     "value_row": (np.uint32, 0),
-    "n_codes": (np.uint32, 4),
+    "high_half": (np.uint32, 4),
     "column": (np.uint32, 8),
     "link": (np.uint32, 12),  # 4 * first child + kind
 }
 TEST = np.dtype(_TEST_FIELDS, align=True)  # type: ignore[call-overload]
 # The kinds of test. All but one are thresholds, which differ in where a missing cell goes.
 MISSING_LEFT, MISSING_STAYS, MISSING_RIGHT, ROUTES = range(4)
-SEARCHED = 1 << 31  # Set in `n_codes` if the routes are found by binary search.
+# The `high_half` of a leaf, and of routes that are found by binary search. Both make the threshold a NaN.
+AT_LEAF, SEARCHED = 0x7FF80000, 0xFFFFFFFF
 
 
 class PackedTree(Struct):
@@ -36,22 +37,23 @@ class PackedTree(Struct):
     are `2 ** entry_shift` bits wide: one bit if the tree is binary.
 
     - The table begins with four entries for each kind of threshold: left, missing, right, and one unused.
-    - Routes begin at the word `routes_start`. They have an entry for each code below `n_codes`, and then one
-      for all other cells.
-    - Routes too scattered for that are SEARCHED, and take whole words: the branch for all other cells, then
-      `n_codes` ascending codes, then their branches.
+    - Routes have an entry for each code from -1 to n, where code 0 is at `routes_start`. The first and the
+      last stand for all other cells. The threshold is n, plus the fraction that its low half makes.
+    - Routes too scattered for that are SEARCHED, and take whole words from `routes_start` on. The first has
+      their number in its high half, and the rest have ascending codes there. The low halves are branches,
+      the first of them for all other cells.
     """
 
     tests: np.ndarray  # of TEST
     is_simple: bool
-    branches: np.ndarray  # uint32
+    branches: np.ndarray  # uint64
     entry_shift: int
     entry_mask: int
     stay_entry: int  # The entry that stands for all branches at once; -1 if the tree has none.
     mean_depth: float  # The mean number of tests that a training row met.
     usual_depth: int  # The same, rounded and capped.
-    # What the leaves predict. Without `value_offsets`, each `value_row` has `n_values` numbers in `values`.
-    # With them, these are the table of a `SparseShares`.
+    # What the leaves predict. Without `value_offsets`, each node has `n_values` numbers in `values`. With
+    # them, these are the table of a `SparseShares`, and each leaf has its `value_row` there.
     n_values: int
     values: np.ndarray
     value_offsets: np.ndarray
@@ -103,39 +105,30 @@ def next_node(tree: PackedTree, node: Any, cell: Any) -> Any:
         # With children 5 and 6, a link of 20 turns sides (0, 1, 2) into (5, 5, 6), and 22 into (5, 6, 6).
         return np.uint32((test.link + side + side) >> np.uint32(2))
     else:
-        # The entry is worked out for a threshold and for routes alike, and then one is masked away, because a
-        # jump on the kind of node would be mispredicted.
-        kind = test.link & np.uint32(3)
-        if_routes = np.uint64(0) - np.uint64(kind == ROUTES)
-        n_codes = test.n_codes & if_routes
-        code = _as_code(cell)
-        if n_codes >= np.uint64(SEARCHED):
-            branch = _search_routes(tree.branches, test.routes_start, n_codes - np.uint64(SEARCHED), code)
+        branches, entry_shift, entry_mask = tree.branches, tree.entry_shift, tree.entry_mask
+        if test.high_half == SEARCHED:
+            branch = _search_routes(branches, test.routes_start, cell)
         else:
-            entry = min(code, n_codes) + ((kind * np.uint64(4) + side) & ~if_routes)
-            bit = entry << np.uint64(tree.entry_shift)
-            word = tree.branches[(test.routes_start & if_routes) + (bit >> np.uint64(5))]
-            branch = (word >> (bit & np.uint64(31))) & np.uint64(tree.entry_mask)
+            # Both entries are worked out, because a jump on the kind of node would be mispredicted.
+            kind = np.int64(test.link & np.uint32(3))
+            code = np.int64(maximum(minimum(np.float64(cell), test.threshold), -1.0))  # NaN becomes n.
+            if_routes = test.routes_start + code
+            if_threshold = 4 * kind + np.int64(side)
+            bit = np.uint64((if_routes if kind == ROUTES else if_threshold) << entry_shift)
+            branch = np.int64(branches[bit >> np.uint64(6)] >> (bit & np.uint64(63))) & entry_mask
         child = np.uint32((test.link >> np.uint32(2)) + branch)
-        return np.uint32(node) if np.int64(branch) == tree.stay_entry else child
-
-
-@inline_subkernel
-def _as_code(number: Any) -> Any:
-    """A category code as an integer. NaN and negative numbers come out huge, which a cast does not promise.
-
-    Floats from 2**52 count in ones, so the bits of 2**52 + 3 are those of 2**52, plus 3.
-    """
-    return np.float64(number + 2.0**52).view(np.uint64) - np.float64(2.0**52).view(np.uint64)
+        return np.uint32(node) if branch == tree.stay_entry else child
 
 
 @subkernel
-def _search_routes(words: np.ndarray, start: Any, n_codes: Any, code: Any) -> Any:
-    """The branch for a code, by a binary search without jumps."""
+def _search_routes(words: np.ndarray, start: Any, cell: Any) -> Any:
+    """The cell's branch, by a binary search without jumps."""
+    half_word = np.uint64(32)
+    count = words[start] >> half_word
     low = start + np.uint64(1)
-    count = n_codes
     while count > np.uint64(1):
         half = count >> np.uint64(1)
-        low += half * np.uint64(words[low + half] <= code)
+        low += half * np.uint64(np.int64(words[low + half] >> half_word) <= cell)
         count -= half
-    return np.uint64(words[low + n_codes if words[low] == code else np.uint64(start)])
+    is_listed = np.int64(words[low] >> half_word) == cell
+    return np.int64(np.uint32(words[low if is_listed else np.uint64(start)]))

@@ -50,6 +50,7 @@ class Predictor:
         self.trees = list(trees)
         self._first = trees[0]
         self._joined = join(trees)
+        self._min_task_rows = max(_MIN_TASK_DESCENTS // len(trees), BLOCK_ROWS // 4)
         self.has_fractional_rows = any(tree.stay_entry >= 0 for tree in trees)
         if self.has_fractional_rows and len(trees) > 1:
             raise ValueError("A C4.5 tree divides rows among its branches, so it cannot be part of a forest.")
@@ -68,7 +69,7 @@ class Predictor:
         self, table: Table, n_jobs: int | None, action: Action, max_rows: int = _MAX_TASK_ROWS
     ) -> None:
         """Send every row down every tree, at most `max_rows` at a time, and show `action` where they went."""
-        min_rows = max(_MIN_TASK_DESCENTS // len(self.trees), BLOCK_ROWS // 4)
+        min_rows = self._min_task_rows
         threads = thread_count(n_jobs) if table.n_rows > min_rows else 1
         even_share = math.ceil(table.n_rows / (_TASKS_PER_THREAD * threads))
         task_rows = min(max(even_share, min_rows), _MAX_TASK_ROWS, max_rows)

@@ -100,16 +100,17 @@ def apply_block(
     cells: np.ndarray,
     row_step: int,
     column_step: int,
+    cells_are_cold: bool,
     first_tree: int,
     end_nodes: np.ndarray,
 ) -> None:
     """Write each row's end node to `end_nodes`, which is (trees, rows), in the trees from `first_tree` on."""
     for index in range(len(end_nodes)):
         tree = tree_at(trees, first_tree + index)
-        is_first = first_tree + index == 0
+        prefetches = cells_are_cold and first_tree + index == 0
         if len(trees.addresses) > 1:
             end_nodes[index, 0] = _read_into_cache(tree, end_nodes.shape[1])  # Overwritten below.
-        _apply_tree(tree, cells, row_step, column_step, is_first, end_nodes[index])
+        _apply_tree(tree, cells, row_step, column_step, prefetches, end_nodes[index])
 
 
 @inline_subkernel
@@ -131,16 +132,16 @@ def _apply_tree(
     cells: np.ndarray,
     row_step: int,
     column_step: int,
-    is_first: bool,
+    prefetches: bool,
     end_nodes: np.ndarray,
 ) -> None:
     """Send the rows down one tree.
 
     One row's steps wait for each other, and a processor guesses half its branches wrong. So a block of rows
     goes down a level at a time without branching, and every few levels the rows that have ended leave it.
-    What remains is the wait for memory. In the first tree, short rows are prefetched whole, a block ahead, a
-    little at each step; otherwise each step prefetches the cell that its row needs next. Later trees find the
-    rows in the cache, and are a third quicker without that.
+    What remains is the wait for memory. If it `prefetches`, short rows are fetched whole, a block ahead, a
+    little at each step; otherwise each step fetches the cell that its row needs next. Rows that are in the
+    cache, from being copied or from an earlier tree, go a third quicker without that.
     """
     # Of each row that is still in the block.
     nodes = stack_array(np.uint64, BLOCK_ROWS)
@@ -160,7 +161,7 @@ def _apply_tree(
         n_levels = tree.usual_depth
         while n_active > 0:
             for _ in range(n_levels):
-                if not is_first:
+                if not prefetches:
                     for i in range(n_active):
                         node = nodes[i]
                         nodes[i] = next_node(tree, node, cells[offsets[i] + tree.tests[node].column * step])
@@ -180,12 +181,14 @@ def _apply_tree(
             n_moving = np.uint64(0)
             for i in range(n_active):
                 node, offset, row = nodes[i], offsets[i], rows[i]
+                if tree.is_simple:
+                    is_moving = not is_leaf(tree, node)
+                else:  # Only a step tells whether a row has stopped at a missing cell.
+                    child = next_node(tree, node, cells[offset + tree.tests[node].column * step])
+                    is_moving = child != node
+                    node = np.uint64(child)
                 end_nodes[row] = node
                 nodes[n_moving], offsets[n_moving], rows[n_moving] = node, offset, row
-                if tree.is_simple:
-                    n_moving += np.uint64(not is_leaf(tree, node))
-                else:
-                    cell = cells[offset + tree.tests[node].column * step]
-                    n_moving += np.uint64(next_node(tree, node, cell) != node)
+                n_moving += np.uint64(is_moving)
             n_active = n_moving
             n_levels = _LEVELS_PER_ROUND
