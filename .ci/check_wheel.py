@@ -29,7 +29,7 @@ def install(name: str, *requirements: object) -> Path:
     venv.create(name)
     programs = Path(name, "Scripts" if sys.platform == "win32" else "bin").absolute()
     pip = [sys.executable, "-m", "pip", "--python", name, "--disable-pip-version-check"]
-    run(*pip, "install", "--quiet", "--no-compile", *requirements)
+    run(*pip, "install", "-qq", "--no-compile", *requirements)
     return programs
 
 
@@ -80,6 +80,7 @@ if __name__ == "__main__":
     built = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        os.environ.pop("PYTHONPATH", None)
         os.environ["NUMBA_CACHE_DIR"] = str(Path("cache").absolute())
         check(built)
         os.chdir(ROOT)
