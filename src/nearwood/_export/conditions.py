@@ -63,7 +63,7 @@ class Condition(NamedTuple):
         return merged._replace(codes=codes)
 
 
-def branches(view: TreeView, node: int) -> list[Condition]:
+def branches(view: ModelView, node: int) -> list[Condition]:
     """The condition of each branch of an inner node."""
     nodes = view.nodes
     column = nodes.feature.item(node)
@@ -219,7 +219,7 @@ def code_range(count: int, low: float | None, high: float | None) -> range:
     return range(0 if low is None else above(low), count if high is None else above(high))
 
 
-def _extra_places(view: TreeView, shown: np.ndarray, decimals: int) -> dict[tuple[int, float], int]:
+def _extra_places(view: ModelView, shown: np.ndarray, decimals: int) -> dict[tuple[int, float], int]:
     """The decimal places for each (column, threshold) that `decimals` would not tell from its neighbours."""
     shown = shown[np.isfinite(view.nodes.threshold[shown])]
     column = view.nodes.feature[shown]

@@ -15,7 +15,8 @@ from .view import ModelView
 # A sum of n terms is n deep. SQLite allows a depth of 1,000, and counts it again in each enclosing subquery.
 _MAX_TREES = 300
 _MAX_CLASSES = 100  # Each is compared with all later ones.
-_MAX_LEAVES = 500_000  # Over all the sums of a forest. Beyond it, planning the query takes gigabytes.
+# Over all the sums of a forest. SQLite's time to plan grows as the square: 0.6 s at 10,000, 6 s at 31,000.
+_MAX_LEAVES = 60_000
 
 
 def export_sql(

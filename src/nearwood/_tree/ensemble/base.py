@@ -195,7 +195,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         """Replace all the fitted attributes."""
         first = vars(members[0])
         for name in _OUT_OF_BAG_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         for name in first.keys() & {"classes_", "n_classes_", "n_outputs_", "is_categorical_"}:
             setattr(self, name, first[name])
         record_features(self, first["schema_"])
@@ -322,7 +322,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
     def _set_state(self, state: Any) -> None:
         self._check_parameters()
         self._set_fitted(*persistence.from_state(self._template(), state), None)
-        vars(self).update({name: state[name] for name in _OUT_OF_BAG_ATTRIBUTES if name in state})
+        self.__dict__.update({name: state[name] for name in _OUT_OF_BAG_ATTRIBUTES if name in state})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimators_")

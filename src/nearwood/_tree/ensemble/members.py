@@ -1,5 +1,6 @@
 """The trees of a forest: from seeds to nodes, and from nodes to fitted estimators."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -101,7 +102,7 @@ def new_members(
     fitted = Fitted(recipe.schema, classes, grown[0].tree.held_nodes)
     fitted = fitted._replace(survives_float32=survives_float32, missing_columns=missing_columns)
     kind = type(recipe.template)
-    shared = vars(with_attributes(kind, vars(recipe.template))._set_fitted(fitted))
+    shared = copy.copy(recipe.template)._set_fitted(fitted).__dict__
     members = [with_attributes(kind, shared) for _ in seeds]
     for member, seed, own in zip(members, seeds, grown, strict=True):
         member.random_state = seed
@@ -111,5 +112,5 @@ def new_members(
 
 def with_attributes(kind: type[BaseTree], attributes: dict[str, Any]) -> BaseTree:
     member = object.__new__(kind)
-    vars(member).update(attributes)
+    member.__dict__.update(attributes)
     return member

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._data.matrix_view import MatrixView, cell
 from ..._runtime import inline_subkernel, kernel
+from ..._runtime.simd.vector import int64
 from ..predicting.packed_tree import PackedTree, is_leaf, next_node
 
 _MOVES_PER_CALL = 1 << 16  # Keeps a call short, and its results in the cache.
@@ -54,7 +55,7 @@ def _find_moves(
         old_leaf = _descend(tree, matrix, np.uint32(0), row, -1, 0.0)
         node = np.uint32(0)
         while node != old_leaf:
-            column = np.int64(tree.tests[node].column)
+            column = int64(tree.tests[node].column)
             if last_row[column] != row:
                 last_row[column] = row
                 new_leaf = _descend(tree, matrix, node, row, column, cell(matrix, column, pairs[n_done, 1]))
@@ -75,6 +76,6 @@ def _descend(
 ) -> Any:
     """The leaf below `node` of a row that has `new_cell` in the column `replaced`."""
     while not is_leaf(tree, node):
-        column = np.int64(tree.tests[node].column)
+        column = int64(tree.tests[node].column)
         node = next_node(tree, node, new_cell if column == replaced else cell(matrix, column, row))
     return node
