@@ -6,6 +6,7 @@ so it also runs against an installed wheel: `python tour.py --forbid-compiling`.
 
 import hashlib
 import itertools
+import pickle
 import sys
 import tempfile
 import warnings
@@ -137,6 +138,20 @@ def tour_forests(rng):
         forest.predict(cells[:1])
 
 
+def tour_many_classes(rng):
+    X, signal = table(rng, 300)
+    y = (8 * signal).astype(int)
+    for options in {"criterion": "entropy"}, {"categorical_features": [4]}, {"pruning": "reduced_error"}:
+        model = nearwood.DecisionTreeClassifier(**options, random_state=0)
+        twin = pickle.loads(pickle.dumps(model.fit(X, y)))
+        assert (twin.tree_.value == model.tree_.value).all()
+        yield twin.predict_proba(X)
+    for categorical in None, [4]:  # With this many, one row's shares come from a kernel.
+        model = nearwood.DecisionTreeClassifier(categorical_features=categorical)
+        model.fit(np.r_[X, X], np.r_[0:300, 0:300])
+        yield model.predict_proba(X[:1])
+
+
 def tour_exports(rng):
     X, signal = table(rng, 300)
     X = X.astype("f4")
@@ -220,6 +235,7 @@ TOURS = [
     tour_tree_inputs,
     tour_optimal_trees,
     tour_forests,
+    tour_many_classes,
     tour_exports,
     tour_explanations,
     tour_searches,

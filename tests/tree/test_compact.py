@@ -29,6 +29,9 @@ MODELS = {
     "best first": lambda: nw.DecisionTreeClassifier(max_leaf_nodes=9),
     "pessimistic": lambda: nw.DecisionTreeClassifier(pruning="pessimistic"),
     "held out": lambda: nw.DecisionTreeClassifier(pruning="reduced_error", random_state=0),
+    "cross-validated": lambda: nw.DecisionTreeClassifier(
+        pruning="cross_validated", scoring="balanced_accuracy", random_state=0
+    ),
     "root": lambda: nw.DecisionTreeClassifier(ccp_alpha=9.0),
     "id3": lambda: nw.ID3Classifier(**CATEGORIES),
     "c45": lambda: nw.C45Classifier(**CATEGORIES),
@@ -71,11 +74,14 @@ def test_many_classes_give_the_tree_that_dense_shares_would(name, rng, monkeypat
     model = MODELS[name]().fit(X, y)
     assert isinstance(model.tree_.nodes.value, SparseShares) or name == "c45"
     monkeypatch.setattr("nearwood._tree.growing.assembly.MAX_DENSE_CLASSES", 40)
+    monkeypatch.setattr("nearwood._tree.pruning.scoring.MAX_DENSE_CLASSES", 40)
     dense = MODELS[name]().fit(X, y)
     assert isinstance(dense.tree_.nodes.value, np.ndarray)
     rtol = 1e-12 if name in ("balanced", "c45", "c45 unpruned") else 0
     assert_same(model.tree_, dense.tree_, rtol)
     assert_allclose(model.predict_proba(X), dense.predict_proba(X), rtol)
+    if name == "cross-validated":
+        assert_allclose(model.cv_results_["mean_test_score"], dense.cv_results_["mean_test_score"])
     assert rtol or nw.export_text(model) == nw.export_text(dense)
 
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data import Table
+from ..._runtime import kernel
 from ..impurity import exponent_for_squares, times_power_of_two
 from ..predicting import LeafWeights
 from ..settings import LabelledRows, Targets
+from ..sparse_shares import MAX_DENSE_CLASSES
 from ..topology import parents, sum_of_children, sum_over_subtree
 from ..tree import Tree
 
@@ -91,6 +93,10 @@ def _score_classes(
     leaf, label, weight = arrivals
     n_nodes, n_classes = tree.node_count, tree.n_classes[output]
     known = label >= 0  # A label that training never saw is wrong in any pruning.
+    if n_classes > MAX_DENSE_CLASSES and scoring not in PROBABILITY_SCORES:
+        return _score_many_classes(
+            tree, output, parent, _Arrivals._make(part[known] for part in arrivals), scoring
+        )
     at_leaves = np.bincount(leaf[known] * n_classes + label[known], weight[known], n_nodes * n_classes)
     class_weights = sum_over_subtree(parent, at_leaves.reshape(n_nodes, n_classes))
     if scoring == "balanced_accuracy":  # Every class gets the same total weight.
@@ -118,6 +124,43 @@ def _score_classes(
     own = score(every_node)
     gain = sum_of_children(parent, own - score(parent))
     return Scores(own[tree.n_children == 0].sum(), gain, ROUNDING * arrived)
+
+
+def _score_many_classes(
+    tree: Tree, output: int, parent: np.ndarray, arrivals: _Arrivals, scoring: str | None
+) -> Scores:
+    """Accuracy, without a weight for each class at each node."""
+    leaf, label, weight = arrivals
+    if scoring == "balanced_accuracy":
+        totals = np.bincount(label, weight)
+        weight = weight / (
+            np.where(totals > 0, totals, 1.0)[label] * np.count_nonzero(totals) * tree.n_outputs
+        )
+    own, by_parent = np.zeros((2, len(parent)))
+    _add_correct(parent, tree.majority[:, output].copy(), leaf, label.astype(np.intp), weight, own, by_parent)
+    arrived = sum_over_subtree(parent, np.bincount(leaf, weight, len(parent)))
+    return Scores(
+        own[tree.n_children == 0].sum(), sum_of_children(parent, own - by_parent), ROUNDING * arrived
+    )
+
+
+@kernel
+def _add_correct(
+    parent: np.ndarray,
+    majority: np.ndarray,
+    leaf: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+    own: np.ndarray,
+    by_parent: np.ndarray,
+) -> None:
+    """Of the rows that pass each node, add up those that it gets right, and those that its parent does."""
+    for row in range(len(leaf)):
+        node = leaf[row]
+        while node >= 0:
+            own[node] += weight[row] * (majority[node] == label[row])
+            by_parent[node] += weight[row] * (node > 0 and majority[parent[node]] == label[row])
+            node = parent[node]
 
 
 def _score_squared_error(value: np.ndarray, parent: np.ndarray, arrivals: _Arrivals) -> Scores:
