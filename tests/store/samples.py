@@ -13,7 +13,8 @@ from sklearn.model_selection import KFold
 
 import nearwood as nw
 
-FOLDER = Path(__file__).parent / "version1"
+FOLDER = Path(__file__).parent / "version2"  # The version that `save` writes.
+SAVED_FILES = sorted(FOLDER.parent.glob("version*/*.nearwood"))
 
 
 def mixed(n_rows, start=0):
@@ -53,6 +54,8 @@ SAMPLES = {
         mixed,
         CODES > 0,
     ),
+    "cart_many_classes": ("DecisionTreeClassifier", {"max_depth": 4}, numeric, np.arange(ROWS) % 18),
+    "cart_smoothed": ("DecisionTreeClassifier", {"criterion": "entropy", "smoothing": 3.0}, mixed, WORDS),
     "cart_regressor": ("DecisionTreeRegressor", {"max_depth": 4}, numeric, np.c_[NUMBERS, CODES]),
     "id3": ("ID3Classifier", {}, mixed, WORDS.astype(object)),
     "c45": ("C45Classifier", {"pruning": None}, mixed, CODES),
@@ -66,6 +69,7 @@ SAMPLES = {
     "nearest": ("NearestNeighbors", {"n_neighbors": 2, "metric": "manhattan"}, thin, None),
     "transformer": ("KNeighborsTransformer", {"p": 3, "metric_params": {"w": [1, 2, 3]}}, numeric, None),
     "knn": ("KNeighborsClassifier", {"metric": "gower", "weights": "distance"}, mixed, WORDS),
+    "knn_changed": ("KNeighborsClassifier", {"n_neighbors": 3}, numeric, CODES),
     "knn_regressor": ("KNeighborsRegressor", {"n_neighbors": "auto", "scale": "standard"}, numeric, NUMBERS),
     "radius": (
         "RadiusNeighborsClassifier",
@@ -80,7 +84,10 @@ SAMPLES = {
 def fitted(name):
     estimator, parameters, table, y = SAMPLES[name]
     weighted = {"sample_weight": np.arange(ROWS) % 4} if name == "radius_regressor" else {}
-    return getattr(nw, estimator)(**parameters).fit(table(ROWS), y, **weighted)
+    model = getattr(nw, estimator)(**parameters).fit(table(ROWS), y, **weighted)
+    if name == "knn_changed":
+        model.partial_fit(table(5, ROWS), y[:5]).remove([1, 37, 41])
+    return model
 
 
 def answers(name, model):
@@ -90,6 +97,10 @@ def answers(name, model):
     return {
         method: np.asarray(getattr(model, method)(X)).tolist() for method in methods if hasattr(model, method)
     }
+
+
+def file_id(path):
+    return f"{path.parent.name}-{path.stem}"
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ import warnings
 import numpy as np
 import pytest
 from store.naive_format import pack, seal, unpack
-from store.samples import FOLDER, answers
+from store.samples import FOLDER, SAVED_FILES, answers, file_id
 
 import nearwood as nw
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 200))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
 STRANGE = [None, True, -1, 0, 1, 2, 3, 2**31, 2**63, -(2**70), 0.5, 1e308, "", "x", "gower", "precomputed"]
 STRANGE += [
     [],
@@ -27,8 +27,8 @@ STRANGE += [
 ]
 
 
-def sample(name="cart"):
-    return (FOLDER / f"{name}.nearwood").read_bytes()
+def sample(name="cart", version=1):
+    return (FOLDER.with_name(f"version{version}") / f"{name}.nearwood").read_bytes()
 
 
 @pytest.fixture
@@ -97,6 +97,35 @@ def test_a_cycle(load):
         load(pack(model, arrays))
 
 
+@pytest.mark.parametrize(
+    ("field", "change", "message"),
+    [
+        ("n_children", lambda array: array + 2 * (np.arange(len(array)) == 0).astype("u1"), "do not add up"),
+        ("n_children", lambda array: array[::-1], "before its parent"),
+        ("n_children", lambda array: array.astype("u4"), "not an array of int32"),
+        ("feature", lambda array: array + 5, "column is out of range"),
+        ("threshold", lambda array: array[1:], "wrong shape"),
+        ("missing_branch", lambda array: array + 2, "branch is out of range"),
+        ("n_routes", lambda array: array + 1, "do not add up"),
+        ("route_code", lambda array: array + 4, "code is out of range"),
+        ("route_branch", lambda array: array + 2, "branch is out of range"),
+        ("weight", lambda array: np.full(len(array), 1e308), "more rows or weight"),
+        ("row", lambda array: array + 1, "shares are out of range"),
+        ("offsets", lambda array: array + 1, "do not add up"),
+        ("position", lambda array: array + 1, "does not exist"),
+        ("position", lambda array: array - 1, "does not exist"),
+        ("share", lambda array: array * np.nan, "between 0 and 1"),
+    ],
+)
+def test_every_index_of_a_compact_tree_is_checked(field, change, message, load):
+    model, arrays = unpack(sample("extra_tree", version=2))
+    nodes = model["state"]["nodes"]
+    at = (nodes | nodes["value"])[field]["$array"]
+    arrays[at] = change(arrays[at])
+    with pytest.raises(ValueError, match=message):
+        load(pack(model, arrays))
+
+
 def places(value):
     """Every (container, key) in a JSON value."""
     keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
@@ -144,11 +173,11 @@ def mutate(model, arrays, draw):
         arrays[at] = draw.choice(changes).copy()
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.nearwood")))
-def test_fuzzed_contents_with_a_right_checksum(name, load):
-    refused = 0
+@pytest.mark.parametrize("saved", SAVED_FILES, ids=file_id)
+def test_fuzzed_contents_with_a_right_checksum(saved, load):
+    name, refused = saved.stem, 0
     for seed in range(ROUNDS):
-        draw, (model, arrays) = random.Random(f"{name} {seed}"), unpack(sample(name))
+        draw, (model, arrays) = random.Random(f"{name} {seed}"), unpack(saved.read_bytes())
         with warnings.catch_warnings(action="ignore"):
             for _ in range(draw.choice([1, 1, 1, 2])):
                 mutate(model, arrays, draw)
@@ -164,6 +193,9 @@ def test_fuzzed_contents_with_a_right_checksum(name, load):
             if hasattr(loaded, "tree_"):
                 assert not loaded.tree_.n_children[found["apply"]].any()
                 assert nw.export_text(loaded) and nw.export_rules(loaded) and nw.export_svg(loaded)
+            elif hasattr(loaded, "estimators_"):
+                for member, leaves in zip(loaded.estimators_, np.transpose(found["apply"]), strict=True):
+                    assert not member.tree_.n_children[leaves].any()
             elif "kneighbors" in found:
                 assert (
                     0

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -18,7 +19,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from store.samples import FOLDER, SAMPLES, answers, fitted
+from store.naive_format import unpack
+from store.samples import SAMPLES, SAVED_FILES, answers, file_id, fitted
 
 import nearwood as nw
 
@@ -71,14 +73,25 @@ def test_a_pickle_holds_nothing_made_for_this_cpu(name):
     assert not any("numba" in str(argument) for _, argument, _ in pickletools.genops(data))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.nearwood")))
-def test_files_of_version_1_still_open_and_answer_the_same(name):
-    found = answers(name, nw.load(FOLDER / f"{name}.nearwood"))
-    for method, expected in json.loads((FOLDER / f"{name}.json").read_text()).items():
+@pytest.mark.parametrize("saved", SAVED_FILES, ids=file_id)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_files_of_every_version_still_open_and_answer_the_same(saved, saved_again, path):
+    model = nw.load(saved)
+    found = answers(saved.stem, reloaded(model, path) if saved_again else model)
+    for method, expected in json.loads(saved.with_suffix(".json").read_text()).items():
         if np.asarray(expected).dtype.kind == "f":
             assert_allclose(found[method], expected, rtol=1e-12)  # `pow` differs between machines.
         else:
             assert found[method] == expected
+
+
+@pytest.mark.parametrize("name", ["cart", "cart_pruned", "cart_regressor", "id3", "c45"])
+def test_a_tree_of_version_1_keeps_every_array_through_version_2(name, path):
+    old = Path(__file__).parent / "version1" / f"{name}.nearwood"
+    header, arrays = unpack(old.read_bytes())
+    for model in nw.load(old), reloaded(nw.load(old), path):
+        for field, stored in header["state"]["nodes"].items():
+            assert_array_equal(getattr(model.tree_.nodes, field), arrays[stored["$array"]], strict=True)
 
 
 @pytest.mark.parametrize("estimator", [nw.DecisionTreeClassifier, lambda: nw.KNeighborsClassifier(1)])
