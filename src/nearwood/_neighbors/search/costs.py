@@ -72,9 +72,9 @@ def tree_build_cost(n_rows: int, n_columns: int) -> float:
     return SETUP_COST + n_rows * (60 + 6 * n_columns)
 
 
-def subset_cost(n_rows: int, n_marked: int) -> float:
-    """Listing the rows that a mask marks, and planning a search of them."""
-    return CALL_COST + 0.1 * n_rows + 3 * n_marked
+def subset_cost(n_rows: int, n_marked: int, row_bytes: int) -> float:
+    """Listing the rows that a mask marks, planning a search of them, and fetching them from far apart."""
+    return CALL_COST + 0.1 * n_rows + n_marked * (3 + 0.03 * row_bytes)
 
 
 def extra_segment_cost(n_queries: int, k: int) -> float:

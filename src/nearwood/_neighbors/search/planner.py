@@ -78,6 +78,7 @@ class Planner:
         self.dataset, self.matrix, self.algorithm = dataset, matrix, algorithm
         self.n_rows, self.n_columns = len(dataset.members), matrix.shape[1]
         self.term = dataset.metric.term
+        self.allows_tree = self.term in BOUNDED_TERMS
         self.dots = available_dots() if self.term in DOT_TERMS else []
         self.exhaustive = ExhaustiveSearch(dataset)
         self.built: dict[tuple[Any, ...], Any] = {}
@@ -93,7 +94,7 @@ class Planner:
             yield NOT_DONE, lambda: self._tree_search(threads, np.float32)
             wanted = FILTER_TOO_LOOSE if self.algorithm == "auto" else NOT_DONE
             yield wanted, lambda: self._tree_search(threads, np.float64)
-        tiles = self._useful_tiles(k)
+        tiles = self._useful_tiles(threads, k)
         for tile, finer in itertools.zip_longest(tiles, tiles[1:]):
             if tile.dot and self._suits_small_table(k):
                 yield NOT_DONE, functools.partial(self._small_table_search, threads, tile, finer)
@@ -129,7 +130,8 @@ class Planner:
         elif first == "kd_tree":
             subset_cost = min(subset_cost, costs.tree_build_cost(n_marked, self.n_columns) + job_cost)
             masked_cost = job_cost / share  # It must pass the rows between those that it may find.
-        return costs.subset_cost(self.n_rows, n_marked) + subset_cost < _SUBSET_SHARE * masked_cost
+        subset_cost += costs.subset_cost(self.n_rows, n_marked, self.n_columns * self.dataset.rows.itemsize)
+        return subset_cost < _SUBSET_SHARE * masked_cost
 
     def subset(self, mask: np.ndarray, threads: int) -> "Planner":
         """The planner for the marked rows alone. They are not copied."""
@@ -138,15 +140,16 @@ class Planner:
     # Choosing the first engine
 
     def _first_engine(self, n_queries: int, k: int, threads: int) -> str:
-        has_tree = self.term in BOUNDED_TERMS
-        if not has_tree and not self.dots:
+        if not self.allows_tree and not self.dots:
             return "exhaustive"
         if self.algorithm == "auto":
             return self._choose(n_queries, k, threads)
-        return "brute" if self.algorithm == "kd_tree" and not has_tree else self.algorithm
+        return "brute" if self.algorithm == "kd_tree" and not self.allows_tree else self.algorithm
 
     def _choose(self, n_queries: int, k: int, threads: int) -> str:
         """Build a structure once it would have paid off on the queries so far, or will on those to come."""
+        if n_queries * self.n_rows * self.exhaustive.pair_cost < costs.CALL_COST / 4:
+            return "exhaustive"  # Even the estimates below would add to such a search.
         exhaustive_cost = self.n_rows * self.exhaustive.best_pair_cost(n_queries)
         exhaustive_cost += min(self.n_rows, 5 * k) * costs.HEAP_PUSH_COST  # About k log(n / k) pushes.
         if n_queries * exhaustive_cost < costs.CALL_COST or self._suits_full_sort(k):
@@ -156,7 +159,7 @@ class Planner:
 
         n_expected = max(self.n_queries_seen, n_queries)
         has_tree = ("_tree_search", np.float32) in self.built
-        is_packed = ("_packed_points", self._useful_tiles(k)[0]) in self.built
+        is_packed = ("_packed_points", self._useful_tiles(threads, k)[0]) in self.built
         packing_cost = 0.0 if is_packed else costs.packing_cost(self.n_rows, self.n_columns)
         if not has_tree and n_expected * exhaustive_cost < packing_cost:
             return "exhaustive"
@@ -178,6 +181,7 @@ class Planner:
         break_even = costs.batched_break_even(self.dataset.metric, self.n_columns, n_queries)
         return self.share_within_radius > break_even and len(self._unique_rows(threads)[1]) == self.n_rows
 
+    @memoized
     def _brute_query_cost(self, threads: int, k: int = 0) -> float:
         n_unique = len(self._unique_rows(threads)[1])
         pair_cost = costs.tile_cost(self.n_columns, self.term, self._tiles[0].dot)
@@ -189,7 +193,7 @@ class Planner:
 
     def _tree_may_pay(self, n_queries: int, brute_cost: float, k: int, threads: int) -> bool:
         """Whether to build the tree, if the job would take `brute_cost` without it."""
-        if self.term not in BOUNDED_TERMS:
+        if not self.allows_tree:
             return False
         n_unique = len(self._unique_rows(threads)[1])
         if brute_cost < costs.tree_build_cost(n_unique, 0):
@@ -237,7 +241,8 @@ class Planner:
             tiles.append(Tile(None, np.float64))
         return tiles
 
-    def _useful_tiles(self, k: int) -> list[Tile]:
+    @memoized
+    def _useful_tiles(self, threads: int, k: int) -> list[Tile]:
         """Without the 8-bit tile, if there is a 16-bit one and 8 bits would let too many rows through."""
         tiles = self._tiles
         if len(tiles) < 2 or not tiles[1].dot:
