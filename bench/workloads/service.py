@@ -105,7 +105,7 @@ GROUPS: dict[str, list[Workload]] = {
                 task=partial(filtered, share=percent / 100, n_queries=n_queries),
             )
             for n_queries in (1, 1_000)
-            for percent in (100, 50, 10, 1)
+            for percent in (100, 10, 1)
         ),
         search("add-rows", "add 1,000 rows, then one query", embeddings, "", task=add_and_search),
         search("grown", "1,000 queries after 150 such additions", embeddings, "", task=search_grown),

@@ -48,7 +48,7 @@ def without_lost_categories(before: Index, after: Index) -> Index:
     if after.is_sparse or not space.is_category.any():
         return after
     lost = {}
-    for at in np.flatnonzero(space.is_category):
+    for at in np.flatnonzero(space.is_category).tolist():
         if len(codes := np.setdiff1d(_codes_in_use(before, at), _codes_in_use(after, at))):
             lost[at] = codes
     if not lost:

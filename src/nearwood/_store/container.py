@@ -35,7 +35,7 @@ def write_file(path: Path, document: Any, arrays: list[np.ndarray], mappable: Co
     """
     table: list[dict[str, Any]] = [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays]
     for position in mappable:
-        table[position]["crc32"] = zlib.crc32(_bytes_of(arrays[position]))
+        table[position]["crc32"] = _checksum([_bytes_of(arrays[position])])
     header = json.dumps({"arrays": table, "model": document}, allow_nan=False, separators=(",", ":")).encode()
     header += b" " * _padding(PRELUDE.size + len(header), VERSION)
     if len(header) > MAX_HEADER_BYTES:

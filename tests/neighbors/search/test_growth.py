@@ -89,3 +89,12 @@ def test_brute_force_that_measures_much_retries_in_shorter_tasks(rng, monkeypatc
     assert_same(model.kneighbors(queries), full_sort(all_distances(X, queries, p=8), 5))
     first, retry = (made for key, made in model._index.searcher().built.items() if key[0] == "_brute_search")
     assert retry.pair_cost > 10 * first.pair_cost
+
+
+def test_a_tree_whose_mask_hides_a_whole_region_gives_way_to_a_new_one(rng):
+    X, queries = rng.random((50_000, 2)), rng.random((3000, 2)) / 10
+    for mask, is_rebuilt in (rng.random(len(X)) < 0.8, False), (X[:, 0] > 0.2, True):
+        index = fitted(X, "kd_tree")._index.restricted(mask)
+        distances, rows = NearestNeighbors().fit(X[mask]).kneighbors(queries)
+        assert_same(index.nearest(queries, 5, 2), (distances, np.flatnonzero(mask)[rows]))
+        assert (index.segments[0]._subset is not None) == is_rebuilt

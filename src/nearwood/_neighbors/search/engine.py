@@ -82,6 +82,12 @@ class Engine:
         edges = [start - start % self.span_step for start in starts] + [self.n_positions]
         return blocks, list(itertools.pairwise(edges)), threads
 
+    def _under_mask(self, mask: np.ndarray | None) -> Dataset:
+        """An engine that is built on only some of the rows is built on those that the mask marks."""
+        if mask is None or len(self.dataset.members) < self.dataset.rows.n_rows:
+            return self.dataset
+        return with_mask(self.dataset, mask)
+
     def _top_k_task(self, dataset: Dataset, queries: Any, k: int, span: Span) -> TopKResult:
         collector = top_k_collector(queries.shape[0], k)
         self.scan(dataset, prepare_queries(dataset.metric, queries), collector, span)
@@ -90,7 +96,7 @@ class Engine:
         return *finalize_top_k(collector.top_k, collector.status), collector.status
 
     def nearest(self, queries: Any, k: int, threads: int, mask: np.ndarray | None = None) -> TopKResult:
-        dataset = with_mask(self.dataset, mask)
+        dataset = self._under_mask(mask)
         n_queries = queries.shape[0]
         blocks, spans, threads = self._plan(n_queries, k, threads, self.can_split_rows)
         if len(blocks) == len(spans) == 1:
@@ -118,7 +124,8 @@ class Engine:
             return distances[:, 0], rows[:, 0], status[:, 0]
         distances, rows = select_top_k(distances.reshape(n_queries, -1), rows.reshape(n_queries, -1), k)
         status = status.max(axis=1)
-        status[(status == DONE) & (rows[:, -1] == PADDING_ROW)] = UNANSWERED
+        if len(dataset.mask):  # Only damaged cells in a mapped file could leave padding among the best.
+            status[(status == DONE) & (rows[:, -1] == PADDING_ROW)] = UNANSWERED
         return distances, rows, status
 
     def within(
@@ -128,7 +135,7 @@ class Engine:
 
         Blocks whose results would take too much memory are DEFERRED. A single query never is.
         """
-        dataset = with_mask(self.dataset, mask)
+        dataset = self._under_mask(mask)
         n_rows = len(dataset.members)
         blocks, (span,), threads = self._plan(len(radii), self._usual_pairs, threads, split_rows=False)
         max_task_pairs = max(_RADIUS_HEADROOM * _MAX_TASK_RESULTS, self.block_step * n_rows)

@@ -307,6 +307,11 @@ class SparseSearch(Engine):
         share = n_marked / len(self.dataset.members)
         return build_cost < (0.8 - share) * n_expected * self.query_cost(n_queries_left, k, threads)
 
+    def steps_under_mask(
+        self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int
+    ) -> Iterator[Step]:
+        return self.steps(n_queries_left, k, threads)
+
     def subset(self, mask: np.ndarray, threads: int) -> "SparseSearch":
         return SparseSearch(new_dataset(self.dataset.metric, self.dataset.rows, mask), threads)
 

@@ -41,6 +41,7 @@ _TRIAL_SHARE = 8  # A trial, or a tree that may prove useless, may cost one part
 _TRIAL_ERROR = 2.5  # The factor by which a trial may overstate the tree's cost.
 # A search under a mask builds nothing, so one of the marked rows alone must be clearly cheaper to be chosen.
 _SUBSET_SHARE, _SUBSET_BUILD_FACTOR = 0.8, 3
+_MASKED_VISIT_FACTOR = 3  # Looking up the mask for a whole leaf makes a visit take so many times as long.
 
 
 class Tile(NamedTuple):
@@ -132,6 +133,22 @@ class Planner:
             masked_cost = job_cost / share  # It must pass the rows between those that it may find.
         subset_cost += costs.subset_cost(self.n_rows, n_marked, self.n_columns * self.dataset.rows.itemsize)
         return subset_cost < _SUBSET_SHARE * masked_cost
+
+    def steps_under_mask(
+        self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int
+    ) -> Iterator[Step]:
+        """Like `steps`, but they may end early, and leave the remaining queries to a `subset`.
+
+        A tree cannot skip a region that is all masked out. It gives up once that costs more than a new tree.
+        """
+        if k == 0 or self._first_engine(n_queries_left, k, threads) != "kd_tree":
+            return self.steps(n_queries_left, k, threads)
+        usual = self._tree_search(threads, np.float32)
+        expected_cost = self._tree_query_cost(threads, _trial_k(k)) * self.n_rows / n_marked
+        build_cost = costs.tree_build_cost(n_marked, self.n_columns) / _MASKED_VISIT_FACTOR
+        max_query_cost = 2 * expected_cost + build_cost / n_expected
+        impatient = KDTreeSearch(usual.dataset, usual.tree, max_query_cost, usual.budget.max_waste_ratio)
+        return iter([(NOT_DONE, lambda: impatient)])
 
     def subset(self, mask: np.ndarray, threads: int) -> "Planner":
         """The planner for the marked rows alone. They are not copied."""

@@ -1,6 +1,7 @@
 """A run of an index's rows that never changes, with the structures that are built on it."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..metrics.norms import prepare_rows
 from ..metrics.row_matrix import CELL_TYPES
 from ..results.neighbors import Neighbors, count_pairs
 from .dataset import new_dataset
+from .engine import Step
 from .inverted_index import SparseSearch
 from .pairwise import PairwiseSearch
 from .planner import Planner
@@ -98,22 +100,23 @@ class Segment:
             return SparseSearch(dataset, threads)
         return Planner(dataset, matrix, "kd_tree" if self.algorithm == "ball_tree" else self.algorithm)
 
-    def _searcher_and_mask(
-        self, n_queries: int, n_queries_left: int, k: int, threads: int
-    ) -> tuple[Any, np.ndarray | None]:
-        """Search all rows under the mask, or the active ones alone if that has come to be cheaper."""
+    def _steps(self, n_queries: int, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
         searcher = self.searcher(threads)
         searcher.n_queries_seen += n_queries
         if self.is_active is None:
-            return searcher, None
+            return searcher.steps(n_queries_left, k, threads)
         self._n_masked_queries += n_queries
+        return self._masked_steps(searcher, n_queries_left, k, threads)
+
+    def _masked_steps(self, searcher: Any, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+        """Search all rows under the mask, until it is cheaper to search the active ones alone."""
         if self._subset is None:
-            n_expected = max(self._n_masked_queries, n_queries_left)
-            if not searcher.subset_pays(self.n_active, n_expected, n_queries_left, k, threads):
-                return searcher, self.is_active
+            job = self.n_active, max(self._n_masked_queries, n_queries_left), n_queries_left, k, threads
+            if not searcher.subset_pays(*job):
+                yield from searcher.steps_under_mask(*job)
             self._subset = searcher.subset(self.is_active, threads)
         self._subset.n_queries_seen = self._n_masked_queries
-        return self._subset, None
+        yield from self._subset.steps(n_queries_left, k, threads)
 
     def _pairwise_search(self) -> PairwiseSearch:
         """For a metric that is not compiled, which must never be called on a row that is not active."""
@@ -131,9 +134,8 @@ class Segment:
             search = self._pairwise_search()
             distances, rows = search.nearest(queries, k, threads)
             return distances, search.metric.numbers[rows]
-        searcher, mask = self._searcher_and_mask(queries.shape[0], n_queries_left, k, threads)
-        steps = searcher.steps(n_queries_left, k, threads)
-        distances, rows = nearest_by_steps(steps, queries, k, threads, mask)
+        steps = self._steps(queries.shape[0], n_queries_left, k, threads)
+        distances, rows = nearest_by_steps(steps, queries, k, threads, self.is_active)
         return distances, self._numbers_at(rows)
 
     def within(self, queries: Any, radii: np.ndarray, threads: int, n_queries_left: int) -> list[Neighbors]:
@@ -142,8 +144,9 @@ class Segment:
             search = self._pairwise_search()
             parts = search.within(queries, radii, threads)
             return [part._replace(rows=search.metric.numbers[part.rows]) for part in parts]
-        searcher, mask = self._searcher_and_mask(len(radii), n_queries_left, 0, threads)
-        parts = within_by_steps(searcher.steps(n_queries_left, 0, threads), queries, radii, threads, mask)
+        steps = self._steps(len(radii), n_queries_left, 0, threads)
+        parts = within_by_steps(steps, queries, radii, threads, self.is_active)
+        searcher = self._subset or self.searcher(threads)
         if parts and isinstance(searcher, Planner):
             n_answered = sum(part.n_queries for part in parts)
             searcher.share_within_radius = count_pairs(parts) / (n_answered * searcher.n_rows)
