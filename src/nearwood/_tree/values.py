@@ -14,7 +14,7 @@ from .class_impurity import entropy, gini_impurity
 from .nodes import Nodes
 from .sparse_shares import SparseShares, concatenate, from_dense
 
-_BLOCK_VALUES = 1 << 18  # Shares that are made dense at a time: 2 MB.
+BLOCK_VALUES = 1 << 18  # Shares that are made dense at a time: 2 MB.
 Reduction = Callable[[np.ndarray], np.ndarray]  # From (n, outputs, classes) to (n, ...).
 
 
@@ -86,7 +86,7 @@ def class_impurities(nodes: Nodes, is_entropy: bool) -> np.ndarray:
 
 
 def _blocks(n_items: int, shares: SparseShares) -> list[tuple[int, int]]:
-    return chunk_ranges(n_items, _BLOCK_VALUES // (shares.n_outputs * shares.max_classes))
+    return chunk_ranges(n_items, BLOCK_VALUES // (shares.n_outputs * shares.max_classes))
 
 
 class _ClassWeights(Struct):

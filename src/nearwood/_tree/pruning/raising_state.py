@@ -29,6 +29,8 @@ NODE_STATE = np.dtype(
         ("known_stop", np.intp),
         ("share", np.float64),  # What it gets of each row that misses its parent's cell.
         ("n_rows", np.intp),
+        ("counts_start", np.intp),  # Its entries in `RaisingState.count_kind` and `count_weight`.
+        ("counts_stop", np.intp),
         ("complete_cases", np.float64),  # The weight of its rows that miss no cell.
         ("incomplete_cases", np.float64),
         ("errors_as_leaf", np.float64),  # Pessimistic estimates.
@@ -36,14 +38,23 @@ NODE_STATE = np.dtype(
     ],
     align=True,
 )
-# The node being visited; the node whose trial is under way, or NO_TRIAL; and that trial's errors so far.
-CURSOR = np.dtype([("node", np.intp), ("trial_of", np.intp), ("trial_errors", np.float64)], align=True)
+CURSOR = np.dtype(
+    [
+        ("node", np.intp),  # The one being visited.
+        ("trial_of", np.intp),  # The node whose trial is under way, or NO_TRIAL.
+        ("trial_errors", np.float64),  # So far.
+        ("counts_end", np.intp),  # The top of the stack of counts.
+    ],
+    align=True,
+)
 
 
 class RaisingState(Struct):
     cursor: np.ndarray  # One CURSOR.
     nodes: np.ndarray  # One NODE_STATE for each node of the grown tree.
-    counts: np.ndarray  # (nodes + 1, kinds): weight by kind of row. Trials count in the last.
+    counts: np.ndarray  # Scratch space: the weight of each kind of row in one node.
+    count_kind: np.ndarray  # A stack of each node's counts without the zeros, with its subtree's above them.
+    count_weight: np.ndarray
     kind: np.ndarray  # For each row of the table: twice its class, plus 1 if it is incomplete.
     row: np.ndarray  # The stack of lists of rows.
     weight: np.ndarray  # Of each entry of `row`, in cases.

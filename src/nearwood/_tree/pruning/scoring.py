@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._data import Table
-from ..._runtime import kernel
+from ..._runtime import chunk_ranges, kernel
 from ..impurity import exponent_for_squares, times_power_of_two
 from ..predicting import LeafWeights
 from ..settings import LabelledRows, Targets
-from ..sparse_shares import MAX_DENSE_CLASSES
+from ..sparse_shares import MAX_DENSE_CLASSES, SparseShares
 from ..topology import parents, sum_of_children, sum_over_subtree
 from ..tree import Tree
+from ..values import BLOCK_VALUES
 
 PROBABILITY_SCORES = ("brier", "neg_brier_score", "neg_log_loss")
 CLASS_SCORES = ("accuracy", "balanced_accuracy", *PROBABILITY_SCORES)
@@ -90,58 +92,45 @@ def _leaf_weights(tree: Tree, table: Table, n_jobs: int | None) -> LeafWeights:
 def _score_classes(
     tree: Tree, output: int, parent: np.ndarray, arrivals: _Arrivals, scoring: str | None
 ) -> Scores:
-    leaf, label, weight = arrivals
-    n_nodes, n_classes = tree.node_count, tree.n_classes[output]
-    known = label >= 0  # A label that training never saw is wrong in any pruning.
-    if n_classes > MAX_DENSE_CLASSES and scoring not in PROBABILITY_SCORES:
-        return _score_many_classes(
-            tree, output, parent, _Arrivals._make(part[known] for part in arrivals), scoring
-        )
-    at_leaves = np.bincount(leaf[known] * n_classes + label[known], weight[known], n_nodes * n_classes)
-    class_weights = sum_over_subtree(parent, at_leaves.reshape(n_nodes, n_classes))
+    is_known = arrivals.y >= 0  # A label that training never saw is wrong in any pruning.
+    leaf, label, weight = (field[is_known] for field in arrivals)
     if scoring == "balanced_accuracy":  # Every class gets the same total weight.
-        present = class_weights[0] > 0
-        class_weights[:, present] /= class_weights[0, present] * np.count_nonzero(present) * tree.n_outputs
-    arrived = class_weights.sum(axis=1)
-    every_node = np.arange(n_nodes)
-
-    def accuracy(predicting: np.ndarray) -> np.ndarray:
-        return class_weights[every_node, tree.majority[predicting, output]]
-
-    def neg_brier_score(predicting: np.ndarray) -> np.ndarray:
-        """A row of class c costs |p - e_c|^2 = 1 + |p|^2 - 2 p_c. Two classes halve it, by convention."""
-        shares = tree.value[predicting, output, :n_classes]
-        squares = arrived * (1 + np.einsum("nc,nc->n", shares, shares))
-        return (2 * np.einsum("nc,nc->n", shares, class_weights) - squares) / (2 if n_classes == 2 else 1)
-
-    def neg_log_loss(predicting: np.ndarray) -> np.ndarray:
-        shares = tree.value[predicting, output, :n_classes]
-        return np.einsum("nc,nc->n", np.log(np.maximum(shares, _MIN_SHARE)), class_weights)
+        totals = np.bincount(label, weight)
+        totals = totals[label] * np.count_nonzero(totals) * tree.n_outputs
+        weight = np.divide(weight, totals, out=np.zeros(len(weight)), where=totals > 0)
+    arrived = sum_over_subtree(parent, np.bincount(leaf, weight, len(parent)))
 
     # What the rows at each node score if that node predicts them, and if its parent does.
-    by_shares = neg_log_loss if scoring == "neg_log_loss" else neg_brier_score
-    score = by_shares if scoring in PROBABILITY_SCORES else accuracy
-    own = score(every_node)
-    gain = sum_of_children(parent, own - score(parent))
+    weighted = _Arrivals(leaf, label, weight)
+    if scoring in PROBABILITY_SCORES:
+        own, by_parent = _score_shares(tree, output, parent, weighted, arrived, scoring)
+    else:
+        own, by_parent = _score_labels(tree, output, parent, weighted)
+    gain = sum_of_children(parent, own - by_parent)
     return Scores(own[tree.n_children == 0].sum(), gain, ROUNDING * arrived)
 
 
-def _score_many_classes(
-    tree: Tree, output: int, parent: np.ndarray, arrivals: _Arrivals, scoring: str | None
-) -> Scores:
-    """Accuracy, without a weight for each class at each node."""
+def _class_weights(parent: np.ndarray, arrivals: _Arrivals, start: int, stop: int) -> np.ndarray:
+    """(nodes, classes): the weight that arrives of each of the classes start:stop."""
     leaf, label, weight = arrivals
-    if scoring == "balanced_accuracy":
-        totals = np.bincount(label, weight)
-        weight = weight / (
-            np.where(totals > 0, totals, 1.0)[label] * np.count_nonzero(totals) * tree.n_outputs
-        )
+    in_block = (start <= label) & (label < stop)
+    places = leaf[in_block].astype(np.intp) * (stop - start) + (label[in_block] - start)
+    at_leaves = np.bincount(places, weight[in_block], len(parent) * (stop - start))
+    return sum_over_subtree(parent, at_leaves.reshape(len(parent), -1))
+
+
+def _score_labels(
+    tree: Tree, output: int, parent: np.ndarray, arrivals: _Arrivals
+) -> tuple[np.ndarray, np.ndarray]:
+    majority = tree.majority[:, output].copy()
+    if tree.n_classes[output] <= MAX_DENSE_CLASSES:
+        class_weights = _class_weights(parent, arrivals, 0, tree.n_classes[output])
+        every_node = np.arange(len(parent))
+        return class_weights[every_node, majority], class_weights[every_node, majority[parent]]
+    leaf, label, weight = arrivals
     own, by_parent = np.zeros((2, len(parent)))
-    _add_correct(parent, tree.majority[:, output].copy(), leaf, label.astype(np.intp), weight, own, by_parent)
-    arrived = sum_over_subtree(parent, np.bincount(leaf, weight, len(parent)))
-    return Scores(
-        own[tree.n_children == 0].sum(), sum_of_children(parent, own - by_parent), ROUNDING * arrived
-    )
+    _add_correct(parent, majority, leaf, label.astype(np.intp), weight, own, by_parent)
+    return own, by_parent
 
 
 @kernel
@@ -161,6 +150,47 @@ def _add_correct(
             own[node] += weight[row] * (majority[node] == label[row])
             by_parent[node] += weight[row] * (node > 0 and majority[parent[node]] == label[row])
             node = parent[node]
+
+
+def _score_shares(
+    tree: Tree, output: int, parent: np.ndarray, arrivals: _Arrivals, arrived: np.ndarray, scoring: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """These scores are sums over the classes. Many are taken a block at a time, to bound the memory."""
+    n_classes = tree.n_classes[output]
+    score = _neg_log_loss if scoring == "neg_log_loss" else _neg_brier_score
+    own, by_parent = np.zeros((2, len(parent)))
+    for start, stop in chunk_ranges(n_classes, max(BLOCK_VALUES // len(parent), MAX_DENSE_CLASSES)):
+        class_weights = _class_weights(parent, arrivals, start, stop)
+        shares = _predicted_shares(tree, parent, output, start, stop)
+        own += score(shares, class_weights, arrived)
+        by_parent += score(shares[parent], class_weights, arrived)
+    if scoring == "neg_log_loss":
+        return own, by_parent
+    divisor = 2 if n_classes == 2 else 1  # By convention.
+    return (own - arrived) / divisor, (by_parent - arrived) / divisor
+
+
+def _neg_brier_score(shares: np.ndarray, class_weights: np.ndarray, arrived: np.ndarray) -> np.ndarray:
+    """A row of class c costs |p - e_c|^2 = 1 + |p|^2 - 2 p_c. The 1 is left to the caller."""
+    return 2 * np.einsum("nc,nc->n", shares, class_weights) - arrived * np.einsum("nc,nc->n", shares, shares)
+
+
+def _neg_log_loss(shares: np.ndarray, class_weights: np.ndarray, arrived: np.ndarray) -> np.ndarray:
+    return np.einsum("nc,nc->n", np.log(np.maximum(shares, _MIN_SHARE)), class_weights)
+
+
+def _predicted_shares(tree: Tree, parent: np.ndarray, output: int, start: int, stop: int) -> np.ndarray:
+    """`tree.value[:, output, start:stop]`, without making the other classes' shares dense."""
+    value, weight = tree.nodes.value, tree.nodes.weight[:, None]
+    if tree.smoothing or not isinstance(value, SparseShares):
+        return tree.value[:, output, start:stop]
+    first = output * value.max_classes
+    shape = value.n_table_rows, value.n_outputs * value.max_classes
+    table = sparse.csr_array((value.share, value.position, value.offsets), shape)
+    shares = table[:, first + start : first + stop].toarray()[value.row]
+    is_inner = tree.n_children[:, None] > 0
+    class_weights = sum_over_subtree(parent, np.where(is_inner, 0.0, shares * weight))
+    return np.divide(class_weights, weight, out=shares, where=is_inner)
 
 
 def _score_squared_error(value: np.ndarray, parent: np.ndarray, arrivals: _Arrivals) -> Scores:

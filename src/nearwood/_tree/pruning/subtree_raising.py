@@ -9,18 +9,22 @@ J48 does this by recursion. Here a cursor moves through the tree, so that the ke
 for Ctrl-C, or for more memory.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._data import Table
 from ..._data.matrix_view import MatrixView, matrix_view
-from ..._runtime import kernel, subkernel
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, subkernel
 from ..._runtime.simd.vector import int64
 from ..impurity import entropy_of_shares
 from ..nodes import LEAF, Nodes
 from ..predicting.packed_tree import PackedTree, tested_columns
 from ..settings import LabelledRows
-from ..topology import parents, subset_of_nodes, sum_over_path, weight_per_case
+from ..sparse_shares import MAX_DENSE_CLASSES, concatenate, of_leaves
+from ..topology import parents, ranges, subset_of_nodes, sum_over_path, weight_per_case
 from ..tree import Tree
+from ..values import BLOCK_VALUES
 from .pessimistic import EPSILON, MARGIN, confidence_terms, estimated_errors
 from .raising_state import (
     CURSOR,
@@ -34,7 +38,7 @@ from .raising_state import (
 )
 from .scoring import ROUNDING
 
-_DONE, _PAUSED, _NEEDS_MEMORY = range(3)
+_DONE, _PAUSED, _NEEDS_MORE_ROWS, _NEEDS_MORE_COUNTS = range(4)
 _ROWS_PER_CALL = 30_000_000  # A fraction of a second's work.
 _GROWTH = 4  # The stack of rows starts this many times as long as the table, and grows by this factor.
 
@@ -46,8 +50,12 @@ def prune_and_raise(tree: Tree, training: LabelledRows, confidence: float) -> No
     state = _initial_state(tree, training, confidence, cases_per_weight)
     view = matrix_view(training.table)
     while (status := _advance(tree.packed, view, state)) != _DONE:
-        if status == _NEEDS_MEMORY:
+        if status == _NEEDS_MORE_ROWS:
             state = state.replace(row=_lengthened(state.row), weight=_lengthened(state.weight))
+        elif status == _NEEDS_MORE_COUNTS:
+            state = state.replace(
+                count_kind=_lengthened(state.count_kind), count_weight=_lengthened(state.count_weight)
+            )
     return _pruned_nodes(tree.nodes, state, cases_per_weight)
 
 
@@ -66,9 +74,11 @@ def _initial_state(
     is_incomplete = _is_incomplete(training.table, tested_columns(tree.packed))
     confidence, z = confidence_terms(confidence)
     return RaisingState(
-        cursor=np.array([(0, NO_TRIAL, 0.0)], CURSOR),
+        cursor=np.array([(0, NO_TRIAL, 0.0, 0)], CURSOR),
         nodes=nodes,
-        counts=np.zeros((tree.node_count + 1, 2 * n_classes)),
+        counts=np.empty(2 * n_classes),
+        count_kind=np.empty(tree.node_count, np.uint32),
+        count_weight=np.empty(tree.node_count),
         kind=(2 * y[:, 0] + is_incomplete).astype(np.uint32),
         row=_lengthened(rows.astype(np.uint32)),
         weight=_lengthened(weight[rows] * (n_cases / weight.sum())),
@@ -107,18 +117,37 @@ def _pruned_nodes(grown: Nodes, state: RaisingState, cases_per_weight: float) ->
     kept = np.flatnonzero(sum_over_path(parent.clip(min=0), is_orphan) == 0)
     nodes = subset_of_nodes(grown, kept, test[kept])
 
-    class_cases = state.counts[kept, 0::2] + state.counts[kept, 1::2]
-    cases = class_cases.sum(axis=1)
-    is_empty = cases < EPSILON
-    cases[is_empty] = 0.0
-    class_cases[is_empty] = class_cases[parents(nodes)[is_empty]]
-    shares = class_cases / class_cases.sum(axis=1, keepdims=True)
+    counted = state.nodes[kept]
+    is_empty = counted["complete_cases"] + counted["incomplete_cases"] < EPSILON
+    predicts_as = np.where(is_empty, kept[parents(nodes)], kept)
+    n_classes = len(state.counts) // 2
+    is_sparse = n_classes > MAX_DENSE_CLASSES
+    cases, impurity = np.empty((2, len(kept)))
+    values: list[Any] = []
+    for start, stop in chunk_ranges(len(kept), BLOCK_VALUES // n_classes):
+        class_cases = _class_cases(state, predicts_as[start:stop])
+        cases[start:stop] = class_cases.sum(axis=1)
+        shares = class_cases / cases[start:stop, None]
+        impurity[start:stop] = entropy_of_shares(shares)
+        values.append(
+            of_leaves(shares[:, None], nodes.n_children[start:stop]) if is_sparse else shares[:, None]
+        )
     return nodes._replace(
-        n_rows=np.where(is_empty, 0, state.nodes["n_rows"][kept]).astype(np.int64),
-        weight=cases / cases_per_weight,
-        impurity=np.where(is_empty, 0.0, entropy_of_shares(shares)),
-        value=shares[:, None, :],
+        n_rows=np.where(is_empty, 0, counted["n_rows"]).astype(np.int64),
+        weight=np.where(is_empty, 0.0, cases) / cases_per_weight,
+        impurity=np.where(is_empty, 0.0, impurity),
+        value=concatenate(values) if is_sparse else np.concatenate(values),
     )
+
+
+def _class_cases(state: RaisingState, nodes: np.ndarray) -> np.ndarray:
+    """(nodes, classes): the counts of these nodes."""
+    starts = state.nodes["counts_start"][nodes]
+    lengths = state.nodes["counts_stop"][nodes] - starts
+    entries = ranges(starts, lengths)
+    counts = np.zeros((len(nodes), len(state.counts)))
+    counts[np.arange(len(nodes)).repeat(lengths), state.count_kind[entries]] = state.count_weight[entries]
+    return counts[:, 0::2] + counts[:, 1::2]
 
 
 @kernel
@@ -132,10 +161,12 @@ def _advance(tree: PackedTree, table: MatrixView, state: RaisingState) -> int:
         in_trial = cursor.trial_of != NO_TRIAL
         n_rows = here.stop - here.start
         if here.free + n_rows > len(state.row):
-            return _NEEDS_MEMORY
+            return _NEEDS_MORE_ROWS
+        if cursor.counts_end + len(state.counts) > len(state.count_kind):
+            return _NEEDS_MORE_COUNTS
 
         if here.next_branch == NEW:  # The cursor has just come down to it.
-            work += n_rows + state.counts.shape[1]
+            work += n_rows + len(state.counts)
             here.next_branch = 0
             if not in_trial:
                 here.errors_as_leaf = here.errors_as_subtree = _count_rows(state, node, in_trial)
@@ -166,25 +197,40 @@ def _advance(tree: PackedTree, table: MatrixView, state: RaisingState) -> int:
 def _count_rows(state: RaisingState, node: int, in_trial: bool) -> float:
     """Add up the weight of a node's rows by kind, and estimate its errors as a leaf."""
     here = state.nodes[node]
-    n_kinds = state.counts.shape[1]
-    into = np.uint64(len(state.nodes) if in_trial else node)
-    for kind in range(n_kinds):  # A trial starts from the complete rows that are here already.
-        state.counts[into, kind] = state.counts[node, kind] if in_trial and kind % 2 == 0 else 0.0
+    counts = state.counts
+    for kind in range(len(counts)):
+        counts[kind] = 0.0
+    if in_trial:  # It starts from the complete rows that are here already.
+        for at in range(here.counts_start, here.counts_stop):
+            if state.count_kind[at] % 2 == 0:
+                counts[state.count_kind[at]] = state.count_weight[at]
     for at in range(np.uint64(here.start), np.uint64(here.stop)):
-        state.counts[into, state.kind[state.row[at]]] += state.weight[at]
+        counts[state.kind[state.row[at]]] += state.weight[at]
 
     complete = incomplete = majority = 0.0
-    for label in range(n_kinds // 2):
-        complete += state.counts[into, 2 * label]
-        incomplete += state.counts[into, 2 * label + 1]
-        of_class = state.counts[into, 2 * label] + state.counts[into, 2 * label + 1]
+    for label in range(len(counts) // 2):
+        complete += counts[2 * label]
+        incomplete += counts[2 * label + 1]
+        of_class = counts[2 * label] + counts[2 * label + 1]
         majority = of_class if of_class > majority else majority
     if not in_trial:
         here.complete_cases = complete
         here.incomplete_cases = incomplete
         here.n_rows = here.stop - here.start
+        _push_counts(state, node)
     cases = complete + incomplete
     return estimated_errors(cases, cases - majority, state.confidence, state.z)
+
+
+@inline_subkernel
+def _push_counts(state: RaisingState, node: int) -> None:
+    cursor, here = state.cursor[0], state.nodes[node]
+    end = here.counts_start = cursor.counts_end
+    for kind in range(len(state.counts)):
+        state.count_kind[end] = kind
+        state.count_weight[end] = state.counts[kind]
+        end += state.counts[kind] > 0  # A zero is overwritten by the next.
+    here.counts_stop = cursor.counts_end = end
 
 
 @subkernel
@@ -211,12 +257,14 @@ def _prune_node(tree: PackedTree, state: RaisingState, node: int) -> bool:
     margin = max(MARGIN, ROUNDING * (here.complete_cases + here.incomplete_cases))
     if here.errors_as_leaf - errors_as_subtree < margin and here.errors_as_leaf - errors_if_raised < margin:
         here.test = LEAF
+        cursor.counts_end = here.counts_stop
     elif (
         errors_if_raised - errors_as_subtree < margin
     ):  # Raise the subtree, and prune it again on its new rows.
         here.test = heavy.test
         heavy.test = LEAF
         here.next_branch = NEW
+        cursor.counts_end = here.counts_start
         return False
     else:
         here.errors_as_subtree = errors_as_subtree
