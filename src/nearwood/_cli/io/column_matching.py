@@ -187,5 +187,5 @@ class Matcher:
         for name, (n_cells, example) in self._unseen.items():
             console.note(
                 f"Column {name!r} has {console.count(n_cells, 'cell')} of a category not seen in training, "
-                f"such as {example!r}; they count as missing."
+                f"such as {example!r}; trees count them as missing."
             )
