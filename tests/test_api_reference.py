@@ -43,5 +43,5 @@ def test_every_method_and_fitted_attribute_is_listed(name):
 
 
 def test_nothing_is_listed_that_does_not_exist():
-    methods = {member for name in ESTIMATORS for member in dir(PUBLIC[name])}
+    methods = {member for name in [*ESTIMATORS, "KDTree"] for member in dir(PUBLIC[name])}
     assert {call.partition("(")[0] for call in CALLS} <= {*PUBLIC, *methods}

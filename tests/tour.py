@@ -230,6 +230,18 @@ def tour_changing_index(rng):
         yield nearwood.load(Path(folder, "model"), mmap=True).predict(X[:99])
 
 
+def tour_neighbor_tools(rng):
+    X, _ = table(rng, 2_000)
+    holed = np.where(rng.random(X.shape) < [0.1, 0.99, 0, 0.1, 0.1], np.nan, X)
+    for dtype, weights in itertools.product(["f8", "f4"], ["uniform", "distance", np.exp]):
+        assert np.isfinite(nearwood.KNNImputer(weights=weights).fit_transform(holed.astype(dtype))).all()
+        imputer = nearwood.KNNImputer(weights=weights, metric="gower", categorical_features=[4])
+        yield imputer.fit_transform(holed.astype(dtype))[:, 4]
+    yield nearwood.LocalOutlierFactor().fit_predict(X)
+    yield nearwood.KDTree(X).query_radius(X[:99], 1, count_only=True)
+    yield nearwood.RadiusNeighborsTransformer().fit_transform(X).indices
+
+
 TOURS = [
     tour_tree_options,
     tour_tree_inputs,
@@ -241,6 +253,7 @@ TOURS = [
     tour_searches,
     tour_neighbor_inputs,
     tour_changing_index,
+    tour_neighbor_tools,
 ]
 
 

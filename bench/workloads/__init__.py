@@ -4,11 +4,21 @@ Each names the peers that can be the fastest at it. `also` names those that can 
 to be slower; they run on request.
 """
 
-from . import deployed, explaining, forest_serving, headline, neighbors, optimal, service, trees
+from . import (
+    deployed,
+    explaining,
+    forest_serving,
+    headline,
+    neighbor_tools,
+    neighbors,
+    optimal,
+    service,
+    trees,
+)
 
 GROUPS = (
     headline.GROUPS | trees.GROUPS | neighbors.GROUPS | service.GROUPS | deployed.GROUPS | explaining.GROUPS
 )
-GROUPS |= optimal.GROUPS | forest_serving.GROUPS
+GROUPS |= optimal.GROUPS | neighbor_tools.GROUPS | forest_serving.GROUPS
 ON_REQUEST = {"large", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

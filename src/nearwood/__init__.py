@@ -38,6 +38,13 @@ _HOMES: dict[str, str] = {
     "KNeighborsRegressor": "._neighbors.estimators.kneighbors",
     "RadiusNeighborsClassifier": "._neighbors.estimators.radius",
     "RadiusNeighborsRegressor": "._neighbors.estimators.radius",
+    "RadiusNeighborsTransformer": "._neighbors.estimators.graphs",
+    "kneighbors_graph": "._neighbors.estimators.graphs",
+    "radius_neighbors_graph": "._neighbors.estimators.graphs",
+    "LocalOutlierFactor": "._neighbors.estimators.outliers",
+    "KNNImputer": "._neighbors.estimators.imputing.imputer",
+    "KDTree": "._neighbors.estimators.search_trees",
+    "BallTree": "._neighbors.estimators.search_trees",
     # Exports
     "export_text": "._export.text",
     "export_dict": "._export.text",

@@ -1,6 +1,7 @@
 """Forcing each search algorithm, and comparing results."""
 
 import numpy as np
+import skops.io
 from numpy.testing import assert_array_equal
 
 from nearwood import NearestNeighbors
@@ -40,3 +41,8 @@ def assert_within(found, distances, radii):
     ):
         order = np.argsort(line, kind="stable")
         assert_same((gaps, rows), (line[order][line[order] <= radius], order[line[order] <= radius]))
+
+
+def through_skops(model):
+    stored = skops.io.dumps(model)
+    return skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))

@@ -5,7 +5,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
+from neighbors.helpers import through_skops
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -89,7 +89,7 @@ def test_damaged_state_is_refused(path, damage, data):
     [
         name
         for name in nearwood.__all__
-        if name.endswith(("Classifier", "Regressor", "Transformer", "Neighbors"))
+        if name.endswith(("Classifier", "Regressor", "KNeighborsTransformer", "Neighbors"))
     ],
 )
 def test_models_survive_skops(name, layout, rng):
@@ -103,7 +103,6 @@ def test_models_survive_skops(name, layout, rng):
     X = sparse.csr_array(X) if layout == "sparse" else X
     method = "predict" if hasattr(model, "predict") else "kneighbors"
     expected = getattr(model.fit(X, y), method)(X)
-    stored = skops.io.dumps(model)
-    loaded = skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
+    loaded = through_skops(model)
     assert_array_equal(getattr(loaded, method)(X), expected)
     assert clone(loaded).get_params() == model.get_params()

@@ -78,6 +78,9 @@ SAMPLES = {
         CODES,
     ),
     "radius_regressor": ("RadiusNeighborsRegressor", {"radius": 6.1}, numeric, NUMBERS),
+    "radius_transformer": ("RadiusNeighborsTransformer", {"radius": 3.1}, numeric, None),
+    "outliers": ("LocalOutlierFactor", {"n_neighbors": 4, "metric": "gower", "novelty": True}, mixed, None),
+    "imputer": ("KNNImputer", {"metric": "gower", "add_indicator": True}, mixed, None),
 }
 
 
@@ -93,7 +96,11 @@ def fitted(name):
 def answers(name, model):
     """What the model says about rows that it has seen and rows that it has not."""
     X = SAMPLES[name][2](12, ROWS - 4)
-    methods = ("predict", "predict_proba", "apply", "kneighbors")
+    methods = ("predict", "predict_proba", "apply", "kneighbors", "score_samples")
+    if isinstance(model, nw.KNNImputer):
+        return {"transform": model.transform(X).astype(str).tolist()}
+    if isinstance(model, nw.RadiusNeighborsTransformer):
+        return {"transform": model.transform(X).toarray().tolist()}
     return {
         method: np.asarray(getattr(model, method)(X)).tolist() for method in methods if hasattr(model, method)
     }

@@ -30,7 +30,7 @@ def neighbor_steps(model: Any, X: Any, table: Table) -> tuple[list[Neighbor], li
         targets = _targets(model, rows)
         votes = _votes(found, model._targets)
     else:
-        by_radius = model.n_neighbors is None
+        by_radius = getattr(model, "n_neighbors", None) is None
         (distances,), (rows,) = model.radius_neighbors(X) if by_radius else model.kneighbors(X)
         targets = votes = [None] * len(rows)
     neighbors = list(map(Neighbor, rows.tolist(), distances.tolist(), targets, votes))
