@@ -325,3 +325,14 @@ def test_duckdb_plans_a_column_of_many_numbers_among_words(connect):
     (plan,) = database.execute("SELECT json_serialize_sql(?)", [f"SELECT {sql} FROM t"]).fetchone()
     assert plan.count('"when_expr"') < 10 * len(tickets)
     assert select(database, sql) == (np.arange(64) // 8 % 2).tolist()
+
+
+@pytest.mark.skipif(not shutil.which("sqlite3"), reason="needs the sqlite3 command")
+def test_a_forests_subqueries_leave_room_for_the_deepest_nesting():
+    """Before 3.46, SQLite's parser has a small stack."""
+    bits = np.arange(2**11)[:, None] >> np.arange(11) & 1  # Their parity takes a full, balanced tree.
+    forest = nw.RandomForestClassifier(1, bootstrap=False, random_state=0).fit(bits, bits.sum(axis=1) % 2)
+    row = ", ".join(f"1 AS x{column}" for column in range(11))
+    query = f"SELECT count(*), max({nw.export_sql(forest)}) FROM (SELECT {row});"
+    done = subprocess.run(["sqlite3"], input=query, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1|1\n", "")

@@ -68,10 +68,7 @@ def export_sql(
     def mean(answers: list[str]) -> str:
         """Over the trees, of the answer at the row's leaf."""
         terms = list(map(CaseWriter(view, operands, missing_branch, answers).expression, view.roots.tolist()))
-        if not view.is_forest:
-            return terms[0]
-        total = "\n+ ".join(map(sql.double_result, terms))
-        return f"({total})\n/ {sql.literal(float(len(terms)))}"
+        return _mean(terms, f"{operands.alias}_tree", sql) if view.is_forest else terms[0]
 
     if output == "leaf":
         expression = mean(list(map(str, range(len(missing_branch)))))
@@ -146,8 +143,21 @@ def _numbers(view: ModelView, sql: Dialect, target: int, position: int) -> list[
     return np.array(list(map(sql.literal, distinct.tolist())), object)[which[view.leaf_values.row]].tolist()
 
 
+def _mean(terms: list[str], alias: str, sql: Dialect) -> str:
+    """The terms are columns of a subquery, because DuckDB is very slow to plan a long sum of large terms."""
+    names = [f"{alias}{position}" for position in range(len(terms))]
+    mean = f"({' + '.join(names)}) / {sql.literal(float(len(terms)))}"
+    return _select(mean, dict(zip(names, map(sql.double_result, terms), strict=True)), alias, sql)
+
+
+def _select(expression: str, named: dict[str, str], alias: str, sql: Dialect) -> str:
+    """The value of an expression in which these names stand for values that are worked out once."""
+    columns = ",\n".join(f"{value} AS {name}" for name, value in named.items())
+    return f"(SELECT {expression}\nFROM (SELECT\n{columns}{sql.subquery_suffix}) AS {alias})"
+
+
 def _most_probable(labels: list[str], shares: list[str], alias: str, sql: Dialect) -> str:
-    """The first label whose share no later one exceeds. A subquery works each share out once."""
+    """The first label whose share no later one exceeds."""
     if len(labels) == 1:
         return labels[0]
     names = [f"{alias}{code}" for code in range(len(labels))]
@@ -155,6 +165,5 @@ def _most_probable(labels: list[str], shares: list[str], alias: str, sql: Dialec
         f"WHEN {' AND '.join(f'{name} >= {later}' for later in names[code + 1 :])} THEN {labels[code]}"
         for code, name in enumerate(names[:-1])
     ]
-    columns = ",\n".join(f"{share} AS {name}" for share, name in zip(shares, names, strict=True))
     choice = "CASE " + "\n  ".join(arms) + f"\n  ELSE {labels[-1]} END"
-    return f"(SELECT {choice}\nFROM (SELECT\n{columns}{sql.subquery_suffix}) AS {alias})"
+    return _select(choice, dict(zip(names, shares, strict=True)), alias, sql)
