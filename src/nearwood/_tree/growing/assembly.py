@@ -21,7 +21,7 @@ def copy_chunk(output: NodeBuffer, value_shape: tuple[int, int]) -> NodeChunk:
     n_records, n_routes = output.used[0].tolist()
     records = output.records[:n_records]
     values = output.values[:n_records].reshape(n_records, *value_shape)
-    chunk = {name: records[name].copy() for name in _FROM_RECORDS}
+    chunk: NodeChunk = {name: records[name].copy() for name in _FROM_RECORDS}
     chunk["route_code"], chunk["route_branch"] = output.routes[:n_routes].T.copy()
     if value_shape[1] <= MAX_DENSE_CLASSES:
         chunk["value"] = values.copy()
