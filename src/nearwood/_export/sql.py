@@ -16,7 +16,8 @@ from .view import ModelView
 _MAX_TREES = 300
 _MAX_CLASSES = 100  # Each is compared with all later ones.
 # Over all the sums of a forest. SQLite's time to plan grows as the square: 0.6 s at 10,000, 6 s at 31,000.
-_MAX_LEAVES = 60_000
+# DuckDB is slower still.
+_MAX_LEAVES = 30_000
 
 
 def export_sql(
