@@ -3,7 +3,6 @@
 import copy
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +43,7 @@ def filtered(library: str, config: RunConfig, share: float, n_queries: int) -> I
 
     def check(rows: np.ndarray) -> float:
         require(mask[rows].all(), "a row is not marked")
-        among_marked = replace(config, data=config.data._replace(X=X[mask]))
+        among_marked = config._replace(data=config.data._replace(X=X[mask]))
         return recall(np.cumsum(mask)[rows] - 1, library, among_marked)
 
     yield Trial(run, check)
