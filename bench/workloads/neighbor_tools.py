@@ -57,8 +57,10 @@ def imputation(library: str, config: RunConfig) -> Iterator[Trial]:
 
 
 def with_holes(data: Data, share: float) -> Data:
-    is_missing = np.random.default_rng(0).random(data.X.shape) < share
-    return data._replace(X=np.where(is_missing, np.nan, data.X))
+    """With a little noise, because libraries choose differently among donors that tie."""
+    rng = np.random.default_rng(0)
+    X = data.X + rng.normal(0, 0.01, data.X.shape)
+    return data._replace(X=np.where(rng.random(X.shape) < share, np.nan, X))
 
 
 def outliers(name: str, about: str, data: Any) -> Workload:

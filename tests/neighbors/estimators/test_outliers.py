@@ -77,3 +77,10 @@ def test_a_row_that_is_near_to_nothing(data):
 
 def test_rows_cannot_change_behind_the_scores():
     assert not hasattr(LocalOutlierFactor, "partial_fit") and not hasattr(LocalOutlierFactor, "remove")
+
+
+@pytest.mark.parametrize("key", ["k", "k_distances", "densities", "negative_factors", "offset"])
+def test_damaged_state_is_refused(key, data):
+    state = LocalOutlierFactor().fit(data[0])._get_state()
+    with pytest.raises(ValueError, match="not valid"):
+        LocalOutlierFactor()._set_state(state | {key: np.ones(3)})

@@ -1,3 +1,4 @@
+from collections import namedtuple
 from datetime import date
 
 import numpy as np
@@ -90,7 +91,8 @@ def test_text_booleans_and_dates_are_filled():
     model = through_skops(gower().fit(PETS))
     assert model.transform(PETS)[6:].tolist() == FILLED
     row = {"born": None, "barks": False, "id": 7, "animal": None, "weight": 5}
-    assert model.transform(row)[0, :3].tolist() == FILLED[0][:3]
+    for form in row, pd.Series(row), [namedtuple("Row", row)(**row)]:
+        assert model.transform(form)[0, :3].tolist() == FILLED[0][:3]
     assert model.transform(dict.fromkeys(PETS))[0, :3].tolist() == [113 / 7, "dog", False]
 
 
@@ -133,3 +135,12 @@ def test_a_category_that_fit_did_not_see_is_kept(container):
 def test_bad_input(options, X, message):
     with pytest.raises(ValueError, match=message):
         KNNImputer(**options).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("key", "damage"), [("rows", lambda X: X + 5), ("metric", lambda _: "hamming")]
+)
+def test_damaged_state_is_refused(key, damage):
+    state = gower().fit(PETS)._get_state()
+    with pytest.raises(ValueError, match="not valid"):
+        gower()._set_state(state | {key: damage(state[key])})

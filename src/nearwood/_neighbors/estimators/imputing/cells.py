@@ -9,6 +9,7 @@ import numpy as np
 
 from ...._data import Column, RawInput, Schema, open_input
 from ...._data.column import as_dictionary
+from ...._data.containers import as_frame, row_as_dict
 from ...._data.readers import NumericColumn, library_of, read_column, without_unused_levels
 from ...._data.scalars import to_builtin
 from ...._data.spelling import Text, parse_text
@@ -24,7 +25,11 @@ class OutputColumn(NamedTuple):
 
 
 def open_by_name(X: Any, schema: Schema) -> RawInput:
-    """As for any model, dicts may have their keys in another order than at fit, and further keys."""
+    """As for any model, rows that name their cells may have them in another order than at fit, and more."""
+    if schema._is_named_row(X):
+        X = row_as_dict(X)
+    elif isinstance(X, list | tuple) and X and schema.names and schema._is_named_row(X[0]):
+        X = [row_as_dict(row) if schema._is_named_row(row) else row for row in X]
     source = open_input(X)
     has_keys = isinstance(X[0] if isinstance(X, list | tuple) else X, Mapping)
     if not (has_keys and schema.names and set(schema.names) <= set(source.names or ())):
@@ -84,7 +89,7 @@ def unseen_categories(column: Column, part: Any, numbers: np.ndarray) -> tuple[n
 
 def typed_table(X: Any, outputs: Sequence[OutputColumn], names: Sequence[Any]) -> Any:
     """A data frame of X's library if that is pandas or polars, and else an array of objects."""
-    library = library_of(X)
+    library = library_of(as_frame(X))
     if library == "pandas":
         import pandas as pd
 
