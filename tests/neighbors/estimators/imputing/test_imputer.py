@@ -137,9 +137,7 @@ def test_bad_input(options, X, message):
         KNNImputer(**options).fit(X)
 
 
-@pytest.mark.parametrize(
-    ("key", "damage"), [("rows", lambda X: X + 5), ("metric", lambda _: "hamming")]
-)
+@pytest.mark.parametrize(("key", "damage"), [("rows", lambda X: X + 5), ("metric", lambda _: "hamming")])
 def test_damaged_state_is_refused(key, damage):
     state = gower().fit(PETS)._get_state()
     with pytest.raises(ValueError, match="not valid"):
