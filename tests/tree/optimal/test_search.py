@@ -107,7 +107,7 @@ def test_threads_and_the_size_of_calls_change_nothing(depth, monkeypatch):
     monkeypatch.setattr(search, "_MIN_CELLS_TO_SHARE_ROUNDS", 0)
     assert trees(5) == expected
     monkeypatch.setattr(search, "_MIN_CELLS_TO_SHARE_SWEEPS", 0)
-    monkeypatch.setattr(search, "_CELLS_A_CALL", 200)
+    monkeypatch.setattr(search, "_CELLS_PER_CALL", 200)
     assert trees(3) == expected
 
 
@@ -156,7 +156,7 @@ def ticking_clock(monkeypatch):
 @pytest.mark.usefixtures("ticking_clock")
 @pytest.mark.parametrize(("depth", "n_rows"), [(2, 400), (3, 200), (4, 60)])
 def test_an_unfinished_search_is_no_worse_than_cart_and_within_its_gap(rng, depth, n_rows, monkeypatch):
-    monkeypatch.setattr(search, "_CELLS_A_CALL", 3000)
+    monkeypatch.setattr(search, "_CELLS_PER_CALL", 3000)
     X, y = noisy_table(rng, n_rows, 3)
     best = cost_of(OptimalTreeClassifier(depth).fit(X, y), X, y)
     costs, gaps = [cost_of(DecisionTreeClassifier(max_depth=depth).fit(X, y), X, y)], []
@@ -218,3 +218,11 @@ def test_verbose_shows_the_error_and_the_gap(rng, capsys):
     lines = re.findall(r"error ([\d.]+), optimality gap ([\d.]+)", capsys.readouterr().err)
     assert float(lines[0][1]) > 0
     assert lines[-1] == (f"{1 - model.score(X, y):.6f}", "0.000000")
+
+
+def test_once_the_time_is_up_no_further_depth_is_begun(rng, monkeypatch):
+    monkeypatch.setattr(
+        search.Search, "_improve_subtrees", lambda *_: pytest.fail("It passes over all rows.")
+    )
+    X, y = rng.random((100, 2)), rng.integers(2, size=100)
+    assert OptimalTreeClassifier(5, time_limit=0).fit(X, y).optimality_gap_ > 0

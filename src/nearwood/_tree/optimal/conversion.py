@@ -49,9 +49,8 @@ def to_nodes(tree: Tree, data: TrainingSet, n_levels: np.ndarray, targets: Targe
             continue
         feature = subtree.test.feature
         children, sides = (subtree.left, subtree.right), data.divide(subtree.test, rows)
-        if np.isnan(
-            data.cells(feature, sides[0])
-        ).all():  # Missing cells on their own take the second branch.
+        # Missing cells on their own take the second branch.
+        if np.isnan(data.cells(feature, sides[0])).all():
             children, sides = children[::-1], sides[::-1]
         pending += zip(children, sides, strict=True)
         heavier_branch = int(weight[sides[1]].sum() >= weight[sides[0]].sum())

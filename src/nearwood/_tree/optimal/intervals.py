@@ -20,13 +20,13 @@ _BOUND_EFFORT = 0.75
 
 
 @kernel
-def start_search(node: Subproblem, needed: float) -> None:
+def start_search(node: Subproblem, cutoff: float) -> None:
     state = node.state[0]
-    state.needed = needed
-    state.lower = np.inf
+    state.cutoff = cutoff
+    state.closed_bound = np.inf
     state.shallower_bound = 0.0
     state.head = state.tail = 0
-    for ordering in range(len(node.about)):
+    for ordering in range(len(node.info)):
         if has_tests(node, ordering):
             _push(node, ordering, 0, state.n_rows, 0.0, 0.0)
 
@@ -35,16 +35,16 @@ def start_search(node: Subproblem, needed: float) -> None:
 def target_cost(node: Subproblem) -> float:
     """Tests that cannot cost less than this are dropped."""
     state = node.state[0]
-    if state.upper <= state.needed:
-        return state.upper
-    return state.needed + _BOUND_EFFORT * (state.upper - state.needed)
+    if state.upper_bound <= state.cutoff:
+        return state.upper_bound
+    return state.cutoff + _BOUND_EFFORT * (state.upper_bound - state.cutoff)
 
 
 @kernel
 def lower_bound(node: Subproblem) -> float:
     """Between rounds: a cost that no tree for these rows can beat."""
     state = node.state[0]
-    bound = min(state.lower, state.upper)
+    bound = min(state.closed_bound, state.upper_bound)
     for number in range(state.head, state.tail):
         interval = _interval(node, number)
         bound = min(bound, interval.left_bound + interval.right_bound + node.price)
@@ -61,7 +61,7 @@ def _is_ruled_out(node: Subproblem, bound: float) -> bool:
     """If so, the bound is counted in the node's own."""
     if bound < target_cost(node):
         return False
-    node.state[0].lower = min(node.state[0].lower, bound)
+    node.state[0].closed_bound = min(node.state[0].closed_bound, bound)
     return True
 
 
@@ -69,7 +69,7 @@ def _is_ruled_out(node: Subproblem, bound: float) -> bool:
 def _push(node: Subproblem, ordering: int, start: int, stop: int, left: float, right: float) -> None:
     entries = node.entries[ordering]
     is_one_group = rank_of(entries[start]) == rank_of(entries[stop - 1])
-    if (is_one_group and not node.about[ordering].by_level) or _is_ruled_out(node, left + right + node.price):
+    if (is_one_group and not node.info[ordering].by_level) or _is_ruled_out(node, left + right + node.price):
         return
     interval = _interval(node, node.state[0].tail)
     interval.ordering = ordering
@@ -104,7 +104,7 @@ def choose_candidates(node: Subproblem, fills_lanes: bool) -> int:
         state.head += 1
         if _is_ruled_out(node, interval.left_bound + interval.right_bound + node.price):
             continue
-        if node.about[interval.ordering].by_level:
+        if node.info[interval.ordering].by_level:
             _choose_levels(node, number, share)
         else:
             _choose_cuts(node, number, share if fills_lanes else 1)
@@ -176,7 +176,7 @@ def _mark_rows(node: Subproblem) -> None:
         candidate, previous = candidates[lane], candidates[max(lane - 1, 0)]
         entries = node.entries[candidate.ordering]
         bits |= 1 << lane
-        if node.about[candidate.ordering].by_level:
+        if node.info[candidate.ordering].by_level:
             _set_bits(node, entries[: _first_above(entries, 0, state.n_rows, MISSING_FIRST_RANK)], bits)
         elif previous.ordering == candidate.ordering and previous.stop < candidate.stop:
             _set_bits(node, entries[previous.stop : candidate.stop], bits)
@@ -200,17 +200,17 @@ def record_results(node: Subproblem) -> int:
     for lane in range(state.n_candidates):
         candidate = candidates[lane]
         cost = node.costs[LEFT, lane] + node.costs[RIGHT, lane] + node.price
-        if cost < state.upper:
+        if cost < state.upper_bound:
             best_lane = lane
-            state.upper = cost
+            state.upper_bound = cost
             state.best_ordering = candidate.ordering
             state.best_row = row_of(node.entries[candidate.ordering, candidate.stop - 1])
-        state.lower = min(state.lower, bounds[LEFT, lane] + bounds[RIGHT, lane] + node.price)
+        state.closed_bound = min(state.closed_bound, bounds[LEFT, lane] + bounds[RIGHT, lane] + node.price)
         state.shallower_bound = max(state.shallower_bound, max(bounds[LEFT, lane], bounds[RIGHT, lane]))
 
     for lane in range(state.n_candidates):
         candidate = candidates[lane]
-        if node.about[candidate.ordering].by_level:
+        if node.info[candidate.ordering].by_level:
             continue
         interval = _interval(node, candidate.interval)
         ordering, cut = candidate.ordering, candidate.stop

@@ -35,7 +35,7 @@ _TASK_CELLS = 2**16  # Enough to be worth a thread.
 
 
 class Orderings(NamedTuple):
-    about: np.ndarray  # An ORDERING for each.
+    info: np.ndarray  # An ORDERING for each.
     entries: np.ndarray  # int64 (orderings, rows)
 
 
@@ -45,21 +45,21 @@ def make_orderings(columns: SortedColumns, n_levels: np.ndarray, y: np.ndarray, 
     has_entries = columns.stops > columns.starts
     has_missing[has_entries] = columns.entries[columns.stops[has_entries] - 1] >> KEY_SHIFT == MISSING_KEY
     features = np.concatenate([[0], columns.features, np.flatnonzero(has_missing)])
-    about = np.zeros(len(features), ORDERING)
-    about["feature"] = features
-    about["by_level"][1:] = n_levels[features[1:]] > 2  # Thresholds can part two levels in every way.
-    about["missing_first"][1 + len(n_levels) :] = True
+    info = np.zeros(len(features), ORDERING)
+    info["feature"] = features
+    info["by_level"][1:] = n_levels[features[1:]] > 2  # Thresholds can part two levels in every way.
+    info["missing_first"][1 + len(n_levels) :] = True
 
-    entries = np.empty((len(about), len(y)), np.int64)
+    entries = np.empty((len(info), len(y)), np.int64)
     entries[:] = (y.astype(np.int64) << CLASS_SHIFT) | np.arange(len(y))
 
     def fill(group: tuple[int, int]) -> None:
-        _add_ranks(columns, about, entries, *group)
+        _add_ranks(columns, info, entries, *group)
         entries[slice(*group)].sort()
-        _mark_groups(about, entries, *group)
+        _mark_groups(info, entries, *group)
 
-    parallel_map(fill, chunk_ranges(len(about), _TASK_CELLS // len(y)), threads)
-    return Orderings(about, entries)
+    parallel_map(fill, chunk_ranges(len(info), _TASK_CELLS // len(y)), threads)
+    return Orderings(info, entries)
 
 
 @inline_subkernel
@@ -78,10 +78,10 @@ def row_of(entry: int) -> int:
 
 
 @kernel
-def _add_ranks(columns: SortedColumns, about: np.ndarray, entries: np.ndarray, first: int, last: int) -> None:
+def _add_ranks(columns: SortedColumns, info: np.ndarray, entries: np.ndarray, first: int, last: int) -> None:
     """The entries are still in the order of the rows. A sorted column may leave out its zeros."""
     for ordering in range(max(first, BY_CLASS + 1), last):
-        feature = about[ordering].feature
+        feature = info[ordering].feature
         column = columns.entries[columns.starts[feature] : columns.stops[feature]]
         out = entries[ordering]
         zero_rank = 1
@@ -95,20 +95,20 @@ def _add_ranks(columns: SortedColumns, about: np.ndarray, entries: np.ndarray, f
             if key != column[group_start] >> KEY_SHIFT:
                 group_start = i
             rank = 1 + group_start + (key > ZERO_KEY)
-            if key == MISSING_KEY and about[ordering].missing_first:
+            if key == MISSING_KEY and info[ordering].missing_first:
                 rank = MISSING_FIRST_RANK
             out[column[i] & PAYLOAD_MASK] ^= (zero_rank ^ rank) << RANK_SHIFT
 
 
 @kernel
-def _mark_groups(about: np.ndarray, entries: np.ndarray, first: int, last: int) -> None:
+def _mark_groups(info: np.ndarray, entries: np.ndarray, first: int, last: int) -> None:
     """A group stands alone if it is a level, or holds several classes."""
     for ordering in range(first, last):
         column = entries[ordering]
         start = 0
         for stop in range(1, len(column) + 1):
             if stop == len(column) or rank_of(column[stop]) != rank_of(column[start]):
-                if about[ordering].by_level or class_of(column[start]) != class_of(column[stop - 1]):
+                if info[ordering].by_level or class_of(column[start]) != class_of(column[stop - 1]):
                     for i in range(start, stop):
                         column[i] |= STANDS_ALONE
                 start = stop

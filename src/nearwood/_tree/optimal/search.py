@@ -14,13 +14,13 @@ from .stumps import Scratch, find_stump, new_scratch, scratch_like, search_two_l
 from .subproblem import LEFT, NO_TEST, RIGHT, Problem, Subproblem, new_subproblem, select_rows
 from .trees import Split, Test, TrainingSet, Tree
 
-_CELLS_A_CALL = 2**23  # A kernel sweeps about this many, in some 10 ms, before the clock is looked at.
+_CELLS_PER_CALL = 2**23  # A kernel sweeps about this many, in some 10 ms, before the clock is looked at.
 _MIN_CELLS_TO_SHARE_SWEEPS = 2**19  # From here on, threads divide the orderings at depth 2.
 _MIN_CELLS_TO_SHARE_ROUNDS = 2**13  # From here on, they divide the candidates at greater depths.
-_BYTES_A_CELL = 16  # Of a subproblem: an entry, and a run at most.
+_BYTES_PER_CELL = 16  # Of a subproblem: an entry, and a run at most.
 _MAX_HELPER_BYTES = 2**31  # Fewer threads take candidates if their subproblems would need more in all.
 
-_SOME_STUMP = Split(Test(-1, False), None, None)  # Stands for the best stump or leaf until that is looked up.
+_BEST_STUMP = Split(Test(-1, False), None, None)  # Stands for the best stump or leaf until that is looked up.
 
 
 class Solution(NamedTuple):
@@ -48,7 +48,7 @@ class Search:
         self._threads = threads
         self._deadline = deadline
         self._progress = progress
-        self._about = problem.orderings.about.tolist()
+        self._ordering_info = problem.orderings.info.tolist()
         self._workers = [Worker(problem, new_scratch(problem))]
         self._stop = threading.Event()
         self._root: Subproblem | None = None
@@ -61,6 +61,8 @@ class Search:
         data, progress, rows = self._data, self._progress, np.arange(len(self._data.y))
         tree, progress.cost = data.simplify(start, rows)
         for depth in range(2, max_depth):
+            if self._must_stop():
+                break
             tree = self._improve_subtrees(tree, rows, max_depth - depth, depth)
             progress.cost = data.cost(tree, rows)
         self._root = self._workers[0].subproblem(max_depth)
@@ -73,7 +75,7 @@ class Search:
 
     def _stops_after_round(self, node: Subproblem) -> bool:
         if node is self._root:
-            self._progress.cost = float(node.state["upper"][0])
+            self._progress.cost = float(node.state["upper_bound"][0])
             self._progress.bound = lower_bound(node)
         return self._must_stop()
 
@@ -91,7 +93,7 @@ class Search:
         if cost == 0 or self._must_stop():
             return Solution(tree, cost, min(cost, self._problem.price))
         node = self._select(rows, depth)
-        node.state["upper"] = min(cost, node.state["upper"][0])
+        node.state["upper_bound"] = min(cost, node.state["upper_bound"][0])
         found = self._solve(self._workers[0], node, depth, math.inf, self._threads)
         return found._replace(tree=self._with_stumps(found.tree, rows) if found.cost < cost else tree)
 
@@ -104,7 +106,7 @@ class Search:
         return node
 
     def _with_stumps(self, tree: Tree, rows: np.ndarray) -> Tree:
-        if tree is _SOME_STUMP:
+        if tree is _BEST_STUMP:
             return self._solve_one_level(self._select(rows, 2)).tree
         if tree is None:
             return None
@@ -113,14 +115,14 @@ class Search:
             tree.test, self._with_stumps(tree.left, left_rows), self._with_stumps(tree.right, right_rows)
         )
 
-    def _solve(self, worker: Worker, node: Subproblem, depth: int, needed: float, threads: int) -> Solution:
-        """The best tree of this depth; or, if none costs less than `needed`, a bound that shows it."""
+    def _solve(self, worker: Worker, node: Subproblem, depth: int, cutoff: float, threads: int) -> Solution:
+        """The best tree of this depth; or, if none costs less than `cutoff`, a bound that shows it."""
         if depth == 1:
             return self._solve_one_level(node)
-        start_search(node, needed)
+        start_search(node, cutoff)
         if depth == 2:
             self._search_two_levels(worker, node, threads)
-            return self._best_so_far(node, _SOME_STUMP, _SOME_STUMP, lower_bound(node))
+            return self._best_so_far(node, _BEST_STUMP, _BEST_STUMP, lower_bound(node))
         subtrees: list[Tree] = [None, None]
         while n_candidates := choose_candidates(node, False):
             found = self._solve_round(worker, node, depth, n_candidates, threads)
@@ -133,10 +135,10 @@ class Search:
 
     def _best_so_far(self, node: Subproblem, left: Tree, right: Tree, bound: float) -> Solution:
         state = node.state[0]
-        cost = float(state["upper"])
+        cost = float(state["upper_bound"])
         if state["best_ordering"] == NO_TEST:
             return Solution(None, cost, min(bound, cost))
-        feature, by_level, missing_first = self._about[state["best_ordering"]]
+        feature, by_level, missing_first = self._ordering_info[state["best_ordering"]]
         value = float(self._data.columns[feature][state["best_row"]])
         if math.isnan(value):
             test = Test(feature, True)
@@ -148,16 +150,16 @@ class Search:
 
     def _solve_one_level(self, node: Subproblem) -> Solution:
         class_sums = np.empty((3, self._problem.n_classes))
-        for orderings in chunk_ranges(len(self._about), _CELLS_A_CALL // _n_rows(node)):
+        for orderings in chunk_ranges(len(self._ordering_info), _CELLS_PER_CALL // _n_rows(node)):
             find_stump(node, *orderings, class_sums)
         return self._best_so_far(node, None, None, math.inf)
 
     def _search_two_levels(self, worker: Worker, node: Subproblem, threads: int) -> None:
         """A small node has many rounds in one call. A large one has several calls for each round."""
-        n_rows, n_orderings = _n_rows(node), len(self._about)
+        n_rows, n_orderings = _n_rows(node), len(self._ordering_info)
         n_cells = n_rows * n_orderings
-        if n_cells < (_MIN_CELLS_TO_SHARE_SWEEPS if threads > 1 else _CELLS_A_CALL):
-            while not search_two_levels(node, worker.scratch, _CELLS_A_CALL // n_cells):
+        if n_cells < (_MIN_CELLS_TO_SHARE_SWEEPS if threads > 1 else _CELLS_PER_CALL):
+            while not search_two_levels(node, worker.scratch, _CELLS_PER_CALL // n_cells):
                 if self._stops_after_round(node):
                     return
             return
@@ -167,7 +169,7 @@ class Search:
             sweep(node, scratch_like(worker.scratch), *orderings, costs)
             return costs
 
-        n_calls = threads * math.ceil(n_cells / (threads * _CELLS_A_CALL))
+        n_calls = threads * math.ceil(n_cells / (threads * _CELLS_PER_CALL))
         groups = chunk_ranges(n_orderings, math.ceil(n_orderings / n_calls))
         while choose_candidates(node, True):
             node.costs[:] = node.bounds[:] = np.min(parallel_map(sweep_some, groups, threads), axis=0)
@@ -180,7 +182,7 @@ class Search:
     ) -> list[list[Tree]]:
         """Both subtrees of each candidate."""
         n_cells = node.entries.size
-        max_helpers = _MAX_HELPER_BYTES // (_BYTES_A_CELL * n_cells * (depth - 2))
+        max_helpers = _MAX_HELPER_BYTES // (_BYTES_PER_CELL * n_cells * (depth - 2))
         threads = min(threads, n_candidates, 1 + max_helpers)
         if threads == 1 or n_cells < _MIN_CELLS_TO_SHARE_ROUNDS:
             return [self._solve_sides(worker, node, depth, lane) for lane in range(n_candidates)]
@@ -210,8 +212,8 @@ class Search:
             if self._must_stop():
                 break
             select_rows(node.entries, n_rows, node.goes_left, lane, side, child)
-            needed = target_cost(node) - node.price - bounds.item(1 - side)
-            subtrees[side], costs[side], bound = self._solve(worker, child, depth - 1, needed, 1)
+            cutoff = target_cost(node) - node.price - bounds.item(1 - side)
+            subtrees[side], costs[side], bound = self._solve(worker, child, depth - 1, cutoff, 1)
             bounds[side] = max(bounds.item(side), bound)
         return subtrees
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import inline_subkernel, kernel, subkernel
+from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.shuffle import concatenate, mask_of_bits
 from ..._runtime.simd.vector import (
@@ -25,14 +26,13 @@ from ..._runtime.simd.vector import (
 from ..growing.records import signed
 from .intervals import choose_candidates, record_results
 from .orderings import BY_CLASS, MISSING_FIRST_RANK, class_of, rank_of, row_of
-from .subproblem import ALL_ROWS, LANES, Problem, Subproblem, has_tests, position_of, sweeps_lead
+from .subproblem import ALL_ROWS, LANES, Problem, Subproblem, has_tests, position_of, sweeps_two_classes
 
 Vector = Any
 _SIDES = 2 * LANES
 _BLOCK_ROWS = 128  # Their running sums stay in the first-level cache.
 _BLOCK_SUMS = _BLOCK_ROWS * LANES
 _MAX_INT16, _MAX_INT32 = 2**15 - 1, 2**31 - 1
-_ALIGNMENT = 64  # bytes
 
 
 class _Counts(Struct):
@@ -42,7 +42,7 @@ class _Counts(Struct):
     signed_weight: np.ndarray  # Negative for the first class.
     total: np.ndarray  # Of all rows.
     seen: np.ndarray  # Of the rows swept so far.
-    kept: np.ndarray  # Each kind of sweep says what it keeps here.
+    kept: np.ndarray  # See `_sweep_classes` for thresholds, and `_end_level` for levels.
     limit: np.ndarray  # Zero, and the largest number.
 
 
@@ -56,9 +56,8 @@ class Scratch(Struct):
 
 def new_scratch(problem: Problem) -> Scratch:
     def counts(dtype: type, largest: float) -> _Counts:
-        weight = np.minimum(problem.weight, largest).astype(
-            dtype
-        )  # No heavier row is at a node that uses this.
+        # A node with a heavier row than `largest` uses a wider type, so no clipped weight is read.
+        weight = np.minimum(problem.weight, largest).astype(dtype)
         return _Counts(
             weight=weight,
             signed_weight=weight * signs,
@@ -84,9 +83,7 @@ def scratch_like(scratch: Scratch) -> Scratch:
 
 
 def _class_sums(size: int, dtype: np.dtype) -> dict[str, np.ndarray]:
-    memory = np.empty(3 * size + _ALIGNMENT, dtype)
-    start = -memory.ctypes.data % _ALIGNMENT // dtype.itemsize
-    total, seen, kept = memory[start : start + 3 * size].reshape(3, size)
+    total, seen, kept = aligned_zeros((3, size), dtype)
     return {"total": total, "seen": seen, "kept": kept}
 
 
@@ -96,7 +93,7 @@ def search_two_levels(node: Subproblem, scratch: Scratch, max_batches: int) -> b
     for _ in range(max_batches):
         if choose_candidates(node, True) == 0:
             return True
-        sweep(node, scratch, signed(0), len(node.about), node.costs)
+        sweep(node, scratch, signed(0), len(node.info), node.costs)
         store(node.bounds, 0, load(node.costs, 0, _SIDES))
         record_results(node)
     return False
@@ -115,7 +112,7 @@ def sweep(node: Subproblem, scratch: Scratch, first: int, last: int, costs: np.n
 
 @subkernel
 def _sweep(node: Subproblem, counts: _Counts, first: int, last: int, costs: np.ndarray) -> None:
-    right_at_leaf = right_at_stump = _sweep_classes(node, counts, signed(BY_CLASS))
+    correct_at_leaf = correct_at_stump = _sweep_classes(node, counts, signed(BY_CLASS))
     weight = splat(counts.limit[0], _SIDES)
     for at in range(0, len(counts.total), _SIDES):
         of_class = load(counts.seen, at, _SIDES)
@@ -124,12 +121,12 @@ def _sweep(node: Subproblem, counts: _Counts, first: int, last: int, costs: np.n
     for ordering in range(first, last):
         if not has_tests(node, ordering):
             continue
-        if sweeps_lead(node, ordering):
-            right_at_stump = maximum(right_at_stump, _sweep_lead(node, counts, ordering))
+        if sweeps_two_classes(node, ordering):
+            correct_at_stump = maximum(correct_at_stump, _sweep_two_classes(node, counts, ordering))
         else:
-            right_at_stump = maximum(right_at_stump, _sweep_classes(node, counts, ordering))
-    leaf_cost = convert(weight - right_at_leaf, costs)
-    stump_cost = convert(weight - right_at_stump, costs) + node.price
+            correct_at_stump = maximum(correct_at_stump, _sweep_classes(node, counts, ordering))
+    leaf_cost = convert(weight - correct_at_leaf, costs)
+    stump_cost = convert(weight - correct_at_stump, costs) + node.price
     store(costs, 0, minimum(leaf_cost, stump_cost))
 
 
@@ -152,7 +149,7 @@ def _both_sides(sums: np.ndarray, i: int) -> Vector:
 
 
 @subkernel
-def _sweep_lead(node: Subproblem, counts: _Counts, ordering: int) -> Vector:
+def _sweep_two_classes(node: Subproblem, counts: _Counts, ordering: int) -> Vector:
     """The most weight that a threshold gets right, of two classes.
 
     Predicting the second class below a cut, in place of the first, gains the second's lead among those rows.
@@ -180,13 +177,13 @@ def _sweep_classes(node: Subproblem, counts: _Counts, ordering: int) -> Vector:
     For thresholds, `kept` holds for each class the most that is right so far if the second leaf predicts it.
     That leaf either goes on, or starts at the latest cut. So a run costs the same for any number of classes.
     """
-    entries, runs, by_level = node.entries[ordering], node.runs[ordering], node.about[ordering].by_level
+    entries, runs, by_level = node.entries[ordering], node.runs[ordering], node.info[ordering].by_level
     n_rows, goes_left, weight = node.state[0].n_rows, node.goes_left, counts.weight
     zero = splat(counts.limit[0], _SIDES)
     for at in range(0, len(counts.seen), _SIDES):
         store(counts.seen, at, zero)
         store(counts.kept, at, zero)
-    most_right = majority = majority_at_cut = before_run = zero
+    most_correct = majority = majority_at_cut = before_run = zero
     sums = stack_array(weight, _BLOCK_SUMS)
     on_left = splat(counts.limit[0], LANES)
     n_runs = 0
@@ -211,11 +208,11 @@ def _sweep_classes(node: Subproblem, counts: _Counts, ordering: int) -> Vector:
                 limit = load_scalar(counts.limit, signed(ends_group))  # A branch here would be unpredictable.
                 majority_at_cut = maximum(majority_at_cut, minimum(majority, limit))
             elif ends_group:
-                most_right = maximum(most_right, _end_level(counts, rank_of(run) == MISSING_FIRST_RANK))
+                most_correct = maximum(most_correct, _end_level(counts, rank_of(run) == MISSING_FIRST_RANK))
             run = next_run
     for at in range(0, len(counts.kept), _SIDES):
-        most_right = maximum(most_right, load(counts.kept, at, _SIDES))
-    return most_right
+        most_correct = maximum(most_correct, load(counts.kept, at, _SIDES))
+    return most_correct
 
 
 @inline_subkernel
@@ -243,7 +240,7 @@ def find_stump(node: Subproblem, first: int, last: int, class_sums: np.ndarray) 
     for ordering in range(first, last):
         for label in range(len(seen)):
             seen[label] = missing[label] = 0.0
-        entries, by_level = node.entries[ordering], node.about[ordering].by_level
+        entries, by_level = node.entries[ordering], node.info[ordering].by_level
         excess = 0.0  # The cut must pass this much weight before it can cost less than the best.
         for i in range(state.n_rows):
             entry = load_scalar(entries, i)
@@ -265,8 +262,8 @@ def find_stump(node: Subproblem, first: int, last: int, class_sums: np.ndarray) 
                 if by_level:
                     seen[label] = missing[label]
             cost = state.weight - inside - outside + node.price
-            if cost < state.upper:
-                state.upper = cost
+            if cost < state.upper_bound:
+                state.upper_bound = cost
                 state.best_ordering = ordering
                 state.best_row = row_of(entry)
-            excess = 0.0 if by_level else cost - state.upper
+            excess = 0.0 if by_level else cost - state.upper_bound

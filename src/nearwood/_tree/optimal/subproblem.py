@@ -41,11 +41,11 @@ STATE = np.dtype(
     [
         ("n_rows", "i8"),
         ("weight", "f8"),
-        ("needed", "f8"),  # The caller has no use for a tree unless it costs less.
-        ("upper", "f8"),  # The cost of the best tree so far.
+        ("cutoff", "f8"),  # The caller has no use for a tree unless it costs less.
+        ("upper_bound", "f8"),  # The cost of the best tree so far.
         ("best_ordering", "i8"),  # Its root's test, or NO_TEST if it is the tree that the search began with,
         ("best_row", "i8"),  # and that test's last row on the left.
-        ("lower", "f8"),  # No tree costs less whose root's test has left the queue.
+        ("closed_bound", "f8"),  # No tree costs less whose root's test has left the queue.
         ("shallower_bound", "f8"),  # No tree costs less that has one level fewer.
         ("head", "i8"),  # How many intervals have left the queue,
         ("tail", "i8"),  # and how many have joined it.
@@ -70,7 +70,7 @@ class Subproblem(Struct):
     several whole groups. It is stored as its last entry, with that entry's position in place of the row.
     """
 
-    about: np.ndarray
+    info: np.ndarray
     weight: np.ndarray
     price: float
     n_classes: int
@@ -85,10 +85,10 @@ class Subproblem(Struct):
 
 
 def new_subproblem(problem: Problem) -> Subproblem:
-    about, entries = problem.orderings
+    info, entries = problem.orderings
     n_orderings, n_rows = entries.shape
     return Subproblem(
-        about=about,
+        info=info,
         weight=problem.weight,
         price=problem.price,
         n_classes=problem.n_classes,
@@ -116,7 +116,7 @@ def select_rows(
             entry = load_scalar(source, i)
             store(target, n_selected, entry)
             n_selected += ((load_scalar(goes_left, row_of(entry)) >> lane) & 1) ^ side
-        _find_runs(target, n_selected, sweeps_lead(child, ordering), child.runs[ordering])
+        _find_runs(target, n_selected, sweeps_two_classes(child, ordering), child.runs[ordering])
 
     total = heaviest = 0.0
     start = 0
@@ -130,14 +130,14 @@ def select_rows(
     state = child.state[0]
     state.n_rows = n_selected
     state.weight = total
-    state.upper = total - heaviest
+    state.upper_bound = total - heaviest
     state.best_ordering = NO_TEST
 
 
 @inline_subkernel
-def sweeps_lead(node: Subproblem, ordering: int) -> bool:
+def sweeps_two_classes(node: Subproblem, ordering: int) -> bool:
     """With two classes, a sweep for thresholds needs only the lead of one over the other, at each cut."""
-    return node.n_classes == 2 and ordering != BY_CLASS and not node.about[ordering].by_level
+    return node.n_classes == 2 and ordering != BY_CLASS and not node.info[ordering].by_level
 
 
 @subkernel
@@ -174,6 +174,6 @@ def weight_of_rows(node: Subproblem, ordering: int, start: int, stop: int) -> fl
 def has_tests(node: Subproblem, ordering: int) -> bool:
     """Whether an ordering can part the node's rows, in some way that its twin cannot."""
     first_rank = rank_of(node.entries[ordering, 0])
-    if node.about[ordering].missing_first and first_rank != MISSING_FIRST_RANK:
+    if node.info[ordering].missing_first and first_rank != MISSING_FIRST_RANK:
         return False
     return first_rank != rank_of(node.entries[ordering, node.state[0].n_rows - 1])

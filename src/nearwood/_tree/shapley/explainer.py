@@ -17,7 +17,7 @@ from .walk import BLOCK_ROWS, LANES, MAX_TARGETS, Walk, add_shapley_values, fini
 _MAX_STEPS_PER_CALL = 2 * 10**8
 _MIN_STEPS_PER_THREAD = 5 * 10**5
 _MAX_CHUNK_VALUES = 1 << 20  # A chunk's values then stay in the last-level cache from tree to tree.
-_MAX_SCRATCH_FLOATS = 1 << 23  # For a thread's targets. More of them than fit are explained in turns.
+_MAX_SCRATCH_FLOATS = 1 << 23  # For a thread's targets. If more than fit, they are explained in groups.
 _MAX_KEPT_FLOATS = 1 << 17  # So little scratch space takes longer to set up than to use, and is kept.
 _NEVER_SET = threading.Event()
 _SILENT = Progress("", 0, False)
@@ -43,9 +43,9 @@ class Explainer:
         self._n_by_point = self._n_levels * BLOCK_ROWS * max(len(tree.points) for tree in prepared)
         self._n_totals = BLOCK_ROWS * max(len(tree.tested_columns) for tree in prepared)
         floats_per_target = self._n_nodes + self._n_by_point + self._n_totals
-        turn_size = max(1, min(MAX_TARGETS, _MAX_SCRATCH_FLOATS // floats_per_target))
-        self._turns = [targets[start:stop] for start, stop in chunk_ranges(len(targets), turn_size)]
-        self._keeps_walks = floats_per_target * len(self._turns[0]) <= _MAX_KEPT_FLOATS
+        group_size = max(1, min(MAX_TARGETS, _MAX_SCRATCH_FLOATS // floats_per_target))
+        self._target_groups = [targets[start:stop] for start, stop in chunk_ranges(len(targets), group_size)]
+        self._keeps_walks = floats_per_target * len(self._target_groups[0]) <= _MAX_KEPT_FLOATS
         self._idle_walks: list[Walk] = []
         self._base_values = self._find_base_values(trees[0].n_features)
 
@@ -78,7 +78,9 @@ class Explainer:
                     return
             self._return_walk(walk)
 
-        with Progress("Explaining", n_rows * len(self._turns) * len(self._trees), verbose) as progress:
+        with Progress(
+            "Explaining", n_rows * len(self._target_groups) * len(self._trees), verbose
+        ) as progress:
             run_workers(work, min(threads, len(chunks)))
 
     def _explain_chunk(
@@ -86,7 +88,7 @@ class Explainer:
     ) -> None:
         cells = rows.T.astype(np.float64, order="C")
         out.fill(0.0)  # Adding to untouched memory would fault each page twice, to read and to write.
-        for targets in self._turns:
+        for targets in self._target_groups:
             for packed, tree in self._trees:
                 if stop_signal.is_set():
                     return
@@ -100,7 +102,7 @@ class Explainer:
         no_cells = np.empty((n_columns, 0))
         no_values = np.empty((0, n_columns, self.n_slots))
         base_values = np.zeros(self.n_slots)
-        for targets in self._turns:
+        for targets in self._target_groups:
             for packed, tree in self._trees:
                 add_shapley_values(packed, tree, walk, targets, no_cells, no_values)
                 base_values[targets[:, SLOT]] += walk.means.mean[0, : len(targets)]
@@ -119,7 +121,7 @@ class Explainer:
             self._idle_walks.append(walk)
 
     def _new_walk(self) -> Walk:
-        n_targets = len(self._turns[0])
+        n_targets = len(self._target_groups[0])
         means = SubtreeMeans(
             mean=np.empty((self._n_nodes, n_targets)),
             varying=np.empty(self._n_nodes, np.int64),
@@ -132,11 +134,11 @@ class Explainer:
             node=np.empty(self._n_levels, np.int64),
             next_child=np.empty(self._n_levels, np.int64),
             taken=aligned_zeros((self._n_levels * BLOCK_ROWS,), np.uint32),
-            lean=aligned_zeros((self._n_levels * BLOCK_ROWS,), np.float64),
+            extra_share=aligned_zeros((self._n_levels * BLOCK_ROWS,), np.float64),
             chance=by_point[0],
             reach=by_point[1],
             known=by_point[2],
-            stake=by_point[3],
+            scale=by_point[3],
             excess=by_point[4:].ravel(),
             totals=aligned_zeros((self._n_totals * n_targets,), np.float64),
         )

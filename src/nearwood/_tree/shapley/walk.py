@@ -9,17 +9,18 @@ by training weight. Let each column be known with chance t, independently. A col
 The integrand is a polynomial, so a few Gauss points give it exactly. The covariance is a sum over the nodes
 that test the column. For a row and a t, let
 
-    reach     be the chance of arriving at the node,
-    known     the chance that its column is known, given that arrival: t, unless it was tested above,
-    lean      for each child, the part of the row that follows it, less its share of the training weight,
-    expected  for each child, the prediction expected on arriving there.
+    reach        be the chance of arriving at the node,
+    known        the chance that its column is known, given that arrival: t, unless it was tested above,
+    share        for each child, its part of the node's training weight,
+    extra_share  for each child, the part of the row that follows it, less that share,
+    expected     for each child, the prediction expected on arriving there.
 
-The row goes on to a child with chance `share + known * lean`, and the node adds to the covariance
+The row goes on to a child with chance `share + known * extra_share`, and the node adds to the covariance
 
-    reach * known * (1 - known) * sum(lean * expected).
+    reach * known * (1 - known) * sum(extra_share * expected).
 
 Only chances are multiplied, so no depth loses digits. Categories, multiway splits and C4.5's fractional rows
-change nothing but `lean`. A block of rows takes the walk together, one row to a vector lane.
+change nothing but `extra_share`. A block of rows takes the walk together, one row to a vector lane.
 """
 
 from typing import Any
@@ -56,12 +57,12 @@ class Walk(Struct):
     next_child: np.ndarray
     # (levels, BLOCK_ROWS)
     taken: np.ndarray  # The child that each row follows; the node itself if the row takes every branch.
-    lean: np.ndarray  # towards this level's node, from its parent
+    extra_share: np.ndarray  # towards this level's node, from its parent
     # (levels, vectors of rows, points, LANES)
     chance: np.ndarray  # of going on from the parent to this level's node
     reach: np.ndarray
     known: np.ndarray  # for the parent's column, after its test. Level 0 holds t.
-    stake: np.ndarray  # reach * known * (1 - known), times the point's weight
+    scale: np.ndarray  # reach * known * (1 - known), times the point's weight
     # (levels, targets, vectors of rows, points, LANES)
     excess: np.ndarray  # `expected` less the node's mean, as far as the children visited so far go
     # (tested columns, targets, BLOCK_ROWS)
@@ -163,12 +164,12 @@ def _enter(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
     varying = walk.means.varying[node]
     for row in range(0, n_rows, LANES):
         first_point = at = row * len(tree.points)
-        total_stake = splat(0.0, LANES)
+        total_scale = splat(0.0, LANES)
         for point_weight in tree.point_weights:
             known = load(walk.known, earlier + at, LANES)
-            stake = (load(walk.reach, here + at, LANES) * point_weight) * (known * (1.0 - known))
-            store(walk.stake, here + at, stake)
-            total_stake += stake
+            scale = (load(walk.reach, here + at, LANES) * point_weight) * (known * (1.0 - known))
+            store(walk.scale, here + at, scale)
+            total_scale += scale
             at += LANES
 
         taken = load(walk.taken, level * BLOCK_ROWS + row, LANES)
@@ -176,11 +177,11 @@ def _enter(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
         while remaining:
             k = count_trailing_zeros(remaining)
             remaining &= remaining - 1
-            # Here sum(lean * expected) is the mean of the child taken less the node's own.
+            # Here sum(extra_share * expected) is the mean of the child taken less the node's own.
             shift = splat(0.0, LANES)
             for child in children:
                 shift = where(taken == child, mean[np.uint32(child), k] - mean[np.uint32(node), k], shift)
-            _add_to_totals(walk, (first_total + k) * BLOCK_ROWS + row, total_stake, shift)
+            _add_to_totals(walk, (first_total + k) * BLOCK_ROWS + row, total_scale, shift)
             own = (level * walk.max_targets + k) * size
             at = first_point
             for _ in range(len(tree.points)):
@@ -203,11 +204,11 @@ def _descend(tree: PreparedTree, walk: Walk, level: int, child: int, n_rows: int
     for row in range(0, n_rows, LANES):
         taken = load(walk.taken, level * BLOCK_ROWS + row, LANES)
         follows = where(taken == child, 1.0, where(taken == node, share, 0.0))
-        lean = follows - share
-        store(walk.lean, (level + 1) * BLOCK_ROWS + row, lean)
+        extra_share = follows - share
+        store(walk.extra_share, (level + 1) * BLOCK_ROWS + row, extra_share)
         for _ in range(len(tree.points)):
             known = load(walk.known, earlier + at, LANES)
-            chance = multiply_add(known, lean, share)
+            chance = multiply_add(known, extra_share, share)
             store(walk.chance, below + at, chance)
             store(walk.reach, below + at, load(walk.reach, here + at, LANES) * chance)
             if is_retested:
@@ -235,16 +236,16 @@ def _ascend(tree: PreparedTree, walk: Walk, level: int, n_rows: int) -> None:
         parents = own - walk.max_targets * size
         at = 0
         for row in range(0, n_rows, LANES):
-            staked_excess = splat(0.0, LANES)
+            weighted_excess = splat(0.0, LANES)
             for _ in range(len(tree.points)):
                 excess = load(walk.excess, own + at, LANES)
                 chance = load(walk.chance, here + at, LANES)
                 so_far = load(walk.excess, parents + at, LANES)
                 store(walk.excess, parents + at, multiply_add(chance, excess, so_far))
-                staked_excess = multiply_add(load(walk.stake, above + at, LANES), excess, staked_excess)
+                weighted_excess = multiply_add(load(walk.scale, above + at, LANES), excess, weighted_excess)
                 at += LANES
-            lean = load(walk.lean, level * BLOCK_ROWS + row, LANES)
-            _add_to_totals(walk, (first_total + k) * BLOCK_ROWS + row, lean, staked_excess)
+            extra_share = load(walk.extra_share, level * BLOCK_ROWS + row, LANES)
+            _add_to_totals(walk, (first_total + k) * BLOCK_ROWS + row, extra_share, weighted_excess)
 
 
 @subkernel
