@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from export.models import case, table
 from scipy import sparse
+from sklearn.utils.class_weight import compute_sample_weight
 
 import nearwood as nw
 
@@ -181,3 +182,55 @@ def test_refusals_and_other_rows():
         nw.explain_split(model, WEATHER[:2], PLAY[:2], 1)
     with pytest.raises(ValueError, match="Row 13 of y"):
         nw.explain_split(model, WEATHER, [*PLAY[:13], "maybe"])
+
+
+def test_other_weights_or_targets_are_pointed_out():
+    weight = np.arange(1.0, 15)
+    classifier = nw.ID3Classifier().fit(WEATHER, PLAY, weight)
+    assert "other weights" in str(nw.explain_split(classifier, WEATHER, PLAY))
+    assert "other weights" in str(nw.explain_split(classifier, WEATHER, PLAY[::-1], sample_weight=weight))
+    regressor = nw.DecisionTreeRegressor().fit(WEATHER, weight)
+    assert "other weights or targets" in str(nw.explain_split(regressor, WEATHER, weight + 1))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        nw.DecisionTreeClassifier(max_depth=2, class_weight="balanced", smoothing=9),
+        nw.C45Classifier(max_depth=2, pruning=None),
+        nw.OptimalTreeClassifier(1),
+        nw.DecisionTreeRegressor(max_depth=2, smoothing=9),
+        nw.DecisionTreeRegressor(max_depth=2, criterion="absolute_error"),
+    ],
+)
+@pytest.mark.parametrize("unit", [1.0, 1e-6])
+def test_the_rows_of_fit_raise_no_doubt(model, unit, rng):
+    X = np.where(rng.random((200, 2)) < 0.1, np.nan, rng.random((200, 2)))
+    y = np.nan_to_num(X[:, 0] * 20).astype(int)
+    weight = rng.uniform(1, 3, 200) * unit
+    model.fit(X, y, weight)
+    for node in range(model.tree_.node_count):
+        assert "other figures" not in str(nw.explain_split(model, X, y, node, sample_weight=weight))
+
+
+def test_a_tree_that_balanced_its_own_draws():
+    forest = nw.RandomForestClassifier(1, class_weight="balanced_subsample", random_state=0)
+    drawn = forest.fit(WEATHER, PLAY).estimators_samples_[0]
+    counts = np.bincount(drawn, minlength=len(PLAY))
+    assert "other weights" in str(nw.explain_split(forest[0], WEATHER, PLAY, sample_weight=counts))
+    weight = counts * compute_sample_weight("balanced", PLAY, indices=drawn)
+    assert "other weights" not in str(nw.explain_split(forest[0], WEATHER, PLAY, sample_weight=weight))
+
+
+def test_branches_with_equal_means_gain_exactly_nothing():
+    X = [[0, 0, 5], [0, 1, 5], [1, 0, 5], [1, 1, 5]] * 3
+    y = [0.1, 0.7, 0.7, 0.1] * 3
+    assert figures(nw.explain_split(nw.DecisionTreeRegressor().fit(X, y), X, y), "gain") == [0, 0, 0]
+
+
+def test_c45_scores_the_same_with_weights_that_add_up_to_one():
+    weight = np.full(len(PLAY), 1 / len(PLAY))
+    plain = nw.explain_split(nw.C45Classifier().fit(WEATHER, PLAY), WEATHER, PLAY)
+    model = nw.C45Classifier().fit(WEATHER, PLAY, weight)
+    found = nw.explain_split(model, WEATHER, PLAY, sample_weight=weight)
+    assert figures(found, "score") == pytest.approx(figures(plain, "score"))

@@ -25,7 +25,6 @@ from .._tree.split_candidates import (
     stump_at,
     weights_at,
 )
-from .._tree.topology import weight_per_case
 from .conditions import ConditionFormatter, branches
 from .formatting import (
     MAX_CLASSES,
@@ -38,6 +37,7 @@ from .formatting import (
 from .view import TreeView
 
 _DECIMALS = 3
+_TOLERANCE = 1e-6  # Relative. Figures this close are the same but for rounding.
 _NO_SEEDS = Seeds(0, 0)  # A search of one whole column draws nothing.
 _TITLES = {"gain": "gain", "gain_ratio": "gain ratio", "gini_index": "Gini index", "score": "score"}
 
@@ -114,9 +114,11 @@ def explain_split(
     settings = Settings()
     if _is_greedy(model):
         settings = model._settings(view.schema, n_counted, here.n_classes, view.tree.n_outputs, _NO_SEEDS)
-    search = settings_at(settings, arrived.sum() / targets.weight.sum())
-    # C4.5's limits count cases, which are not in the units of the weights if those are small.
-    as_cases = here._replace(weight=arrived[rows] / weight_per_case(nodes))
+    weight_share = arrived.sum() / targets.weight.sum()
+    search = settings_at(settings, weight_share)
+    # C4.5's limits count cases. A weight of 1 is one case, unless the mean weight is less: then that is.
+    weight_per_case = min(1.0, targets.weight.sum() / n_counted)
+    as_cases = here._replace(weight=arrived[rows] / weight_per_case)
     full_schema, full_table = _with_every_category(view, X, table, targets.weight)
 
     candidates = []
@@ -141,7 +143,8 @@ def explain_split(
     lines = [
         _heading(view, node, here),
         *_table_lines(view, candidates, shows_score),
-        *_notes(view, node, len(rows), settings, shows_score),
+        *_notes(view, node, settings, shows_score),
+        *_mismatch_notes(view, node, here, weight_share, settings),
     ]
     return SplitExplanation(int(node), candidates, "\n".join(lines))
 
@@ -220,7 +223,7 @@ def _score_differs(candidate: Candidate, targets: Targets, settings: Settings) -
         textbook = candidate.gain_ratio or 0.0
     elif settings.criterion == "gini":
         textbook = _mean_impurity(gini, targets) - (candidate.gini_index or 0.0)
-    return not math.isclose(candidate.score, textbook, rel_tol=1e-6, abs_tol=1e-9)
+    return not math.isclose(candidate.score, textbook, rel_tol=_TOLERANCE, abs_tol=1e-9)
 
 
 def _heading(view: TreeView, node: int, targets: Targets) -> str:
@@ -235,11 +238,9 @@ def _heading(view: TreeView, node: int, targets: Targets) -> str:
     impurities = (
         f"entropy {_figure(_mean_impurity(entropy, targets))}, Gini {_figure(_mean_impurity(gini, targets))}"
     )
-    return (
-        f"{text} ({_outcome_text(view, whole)}); {impurities}"
-        if view.tree.n_outputs == 1
-        else f"{text}; {impurities}"
-    )
+    if view.tree.n_outputs == 1 and len(whole.outcome) <= MAX_CLASSES:
+        text += f" ({_outcome_text(view, whole)})"
+    return f"{text}; {impurities}"
 
 
 def _table_lines(view: TreeView, candidates: list[Candidate], shows_score: bool) -> list[str]:
@@ -263,7 +264,7 @@ def _table_lines(view: TreeView, candidates: list[Candidate], shows_score: bool)
     ]
 
 
-def _notes(view: TreeView, node: int, n_rows: int, settings: Settings, shows_score: bool) -> list[str]:
+def _notes(view: TreeView, node: int, settings: Settings, shows_score: bool) -> list[str]:
     is_leaf = not view.nodes.n_children[node]
     notes = ["This node is a leaf." if is_leaf else "* The tree's test."]
     if shows_score:
@@ -277,10 +278,35 @@ def _notes(view: TreeView, node: int, n_rows: int, settings: Settings, shows_sco
         notes.append("An optimal tree chooses its tests together. The others listed are CART's.")
     if settings.random_splits or settings.max_features:
         notes.append("The model chose among tests that it drew at random, so a better one may be listed.")
-    if n_rows != view.nodes.n_rows[node]:
-        grown_on = count_text(view.nodes.n_rows.item(node), "row")
-        notes.append(f"The tree was grown with {grown_on} here, so it saw other figures.")
     return notes
+
+
+def _mismatch_notes(
+    view: TreeView, node: int, here: Targets, weight_share: float, settings: Settings
+) -> list[str]:
+    """A line if the rows, weights or targets are not those that grew the node."""
+    nodes = view.nodes
+    if len(here.y) != nodes.n_rows[node]:
+        grown_with = count_text(nodes.n_rows.item(node), "row")
+    else:
+        has_its_weight = math.isclose(weight_share, nodes.weight[node] / nodes.weight[0], rel_tol=_TOLERANCE)
+        if has_its_weight and _gives_node_value(view, node, here, settings):
+            return []
+        grown_with = "other weights or targets"
+    return [f"The tree was grown with {grown_with} here, so it saw other figures."]
+
+
+def _gives_node_value(view: TreeView, node: int, here: Targets, settings: Settings) -> bool:
+    """Whether these rows have the node's class shares, or its mean."""
+    y, n_classes, weight = here
+    assert weight is not None
+    if settings.monotonic is not None or settings.criterion == "absolute_error":
+        return True  # The node's value is clipped, or a median.
+    recorded = view.tree.training_value[node, 0]  # The first output will do.
+    if n_classes:
+        shares = np.bincount(y[:, 0], weight / weight.sum(), len(recorded))
+        return np.allclose(shares, recorded, rtol=0, atol=_TOLERANCE)
+    return abs(np.average(y[:, 0], weights=weight) - recorded[0]) <= _TOLERANCE * np.abs(y[:, 0]).max()
 
 
 def _outcome_text(view: TreeView, branch: Branch) -> str:

@@ -17,6 +17,8 @@ from .predicting import Predictor
 from .settings import Settings, Targets
 from .topology import parents, subset_of_nodes
 
+_ROUNDING = 1e-13  # Of the largest deviation from the mean.
+
 
 class Measures(NamedTuple):
     """Of a split. Several outputs are averaged, and regression has only a gain: the fall in variance."""
@@ -138,5 +140,8 @@ def _variance_between(taken: np.ndarray, y: np.ndarray, weight: np.ndarray) -> f
     branch_weight = np.bincount(taken, weight)
     reached = branch_weight > 0
     sums = np.array([np.bincount(taken, weight * output)[reached] for output in deviation.T])
+    shifts = sums / branch_weight[reached]  # (outputs, branches): a branch's mean less the node's.
+    # Rounding alone must not set apart branches whose means are equal.
+    shifts[np.ptp(shifts, axis=1) <= _ROUNDING * np.abs(deviation).max(axis=0)] = 0.0
     with np.errstate(over="ignore"):
-        return float((sums**2 / branch_weight[reached]).sum(axis=1).mean() / weight.sum())
+        return float(np.average(shifts**2, axis=1, weights=branch_weight[reached]).mean())
