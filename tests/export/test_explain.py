@@ -110,3 +110,26 @@ def test_other_neighbour_models():
     assert [step.vote for step in nw.explain(within, [0]).steps] == [0.5, 0.5]
     with pytest.warns(UserWarning):
         assert str(nw.explain(nw.RadiusNeighborsRegressor(1).fit(X, y), [99])).startswith("No training row")
+
+
+def test_rounding_is_no_reason():
+    X = np.indices((3, 3, 3, 3)).reshape(4, -1).T
+    model = nw.DecisionTreeRegressor().fit(X, X.sum(axis=1) * 0.1)
+    found = nw.explain(model, [1, 1, 2, 1])  # All but one cell are at their column's mean.
+    assert [reason.column for reason in found.reasons] == [2]
+    assert "other column" not in str(found)
+
+
+def test_a_step_says_which_cell_counts_as_missing():
+    X = pd.DataFrame({"old": [0, 0, 0, 1, 1, 1, 1], "deck": list("AABCCAB")})
+    model = nw.DecisionTreeRegressor().fit(X, [0, 0, 1, 9, 9, 9, 9])
+    for deck in "C", "Z":  # The node never saw the first, nor the model the second.
+        assert f"it is {deck}, which counts as missing here" in str(nw.explain(model, [0, deck]))
+    assert "it is missing (" in str(nw.explain(model, [0, None]))
+    assert "missing" not in str(nw.explain(model, [0, "A"]))
+
+
+def test_a_new_category_of_a_sparse_row_is_named():
+    model = nw.DecisionTreeClassifier(categorical_features=[0]).fit([[0], [0], [5]], [0, 0, 1])
+    row = sparse.csr_array([[9.0]])
+    assert nw.explain(model, row).reasons[0].value == nw.shap_values(model, row).data[0, 0] == 9

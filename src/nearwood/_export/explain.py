@@ -15,6 +15,7 @@ from .._data.validation import check, integer
 from .._neighbors.estimators.base import NeighborsBase
 from .._tree.ensemble.base import BaseForest
 from .._tree.estimators.base import BaseTree
+from .._tree.shapley.api import cells_as_given
 from .explain_forest import agreement_lines, has_weighted_rows
 from .explain_neighbors import has_weighted_votes, neighbor_steps
 from .explain_reasons import Reason, shapley_reasons
@@ -54,7 +55,7 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
     steps: list[Any]
     if isinstance(model, BaseTree):
         view = TreeView(model, feature_names, redact=False)  # The row is encoded by the model's own schema.
-        steps, lines = tree_steps(view, table)
+        steps, lines = tree_steps(view, table, cells_as_given(model.schema_, table, X)[0])
         is_weighted = view.is_weighted
     elif isinstance(model, BaseForest):
         steps, lines = [], agreement_lines(model, table)
@@ -64,7 +65,8 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
         is_weighted = has_weighted_votes(model)
     if not isinstance(model, NeighborsBase):
         keys = column_keys(model.schema_, feature_names)
-        reasons, reason_lines = shapley_reasons(model, X, table, keys, n_reasons)
+        cells = cells_as_given(model.schema_, table, X)[0]
+        reasons, reason_lines = shapley_reasons(model, X, cells, keys, n_reasons)
         lines += reason_lines
     if not hasattr(model, "predict"):
         return Explanation(None, None, steps, "\n".join(lines))

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Table
 from .._data.scalars import to_builtin
-from .._tree.shapley.api import cells_as_given, shap_values
-from .._tree.shapley.summaries import largest_first, predicted_slots
+from .._tree.shapley.api import shap_values
+from .._tree.shapley.summaries import largest_first, predicted_slots, without_rounding
 from .formatting import cell_text, count_text, percent_text, printable, short_number_text
 
 
@@ -22,14 +21,13 @@ class Reason(NamedTuple):
 
 
 def shapley_reasons(
-    model: Any, X: Any, table: Table, keys: Sequence[Any], count: int
+    model: Any, X: Any, cells: np.ndarray, keys: Sequence[Any], count: int
 ) -> tuple[list[Reason], list[str]]:
     """Up to `count` reasons for each output of the only row of X, and lines that add up to its prediction."""
     if count == 0:
         return [], []
     found = shap_values(model, X, verbose=False)
     values = found.values.reshape(len(keys), -1)
-    cells = cells_as_given(model.schema_, table, X)[0]
     predicted = model.predict(X)
     is_classifier = bool(model._classes)
     slots = predicted_slots(model, predicted)[0].tolist()
@@ -41,8 +39,8 @@ def shapley_reasons(
     reasons = []
     lines = []
     for output, slot in enumerate(slots):
-        effects = values[:, slot].copy()
         base = found.base_values.item(slot)
+        effects = without_rounding(values[:, slot], base)
         where = f" in output {output}" if len(slots) > 1 else ""
         if is_classifier:
             label = printable(predicted.ravel()[output])

@@ -3,7 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._data import Table
+from .._data.scalars import to_builtin
 from .codegen_common import branch_shares
 from .conditions import ConditionFormatter, branches
 from .formatting import (
@@ -28,20 +31,23 @@ class Step(NamedTuple):
     depth: int
 
 
-def tree_steps(view: TreeView, table: Table) -> tuple[list[Step], list[str]]:
-    """The steps of a table's only row, in preorder, and a line of text for each."""
+def tree_steps(view: TreeView, table: Table, given: np.ndarray) -> tuple[list[Step], list[str]]:
+    """The steps of a table's only row, in preorder, and a line of text for each.
+
+    `given` holds the row's cells as the user wrote them, with the categories that the model does not know.
+    """
     cells = table.dense()[0].tolist()
     reached = set(view.tree.decision_path(table).indices.tolist())
     shares = branch_shares(view.nodes) if view.has_fractional_rows else None
     steps = []
     lines = []
-    pending: list[tuple[Step, int]] = [(Step(None, None, "", 0, 1.0, 0), 0)]
+    pending: list[tuple[Step, str, int]] = [(Step(None, None, "", 0, 1.0, 0), "", 0)]
     while pending:
-        step, indent = pending.pop()
+        step, shown, indent = pending.pop()
         node = step.node
         if node:
             steps.append(step)
-            lines.append("  " * indent + _line(view, step))
+            lines.append("  " * indent + _line(view, step, shown))
         if not view.nodes.n_children[node]:
             continue
         column = view.nodes.feature.item(node)
@@ -57,7 +63,8 @@ def tree_steps(view: TreeView, table: Table) -> tuple[list[Step], list[str]]:
             part = step.part * shares.item(child) if shares is not None and len(taken) > 1 else step.part
             value = view.columns[column].decode(cell)
             next_step = Step(view.keys[column], value, test, child, part, step.depth + 1)
-            pending.append((next_step, indent + (len(taken) > 1 or step.part < 1)))
+            shown = _missing_text(to_builtin(given[column])) if counts_as_missing else cell_text(value)
+            pending.append((next_step, shown, indent + (len(taken) > 1 or step.part < 1)))
     return steps, lines
 
 
@@ -69,15 +76,12 @@ def _places_to_tell_apart(cell: float, threshold: float) -> int | None:
     return max(4, 1 - math.floor(math.log10(gap))) if gap else None
 
 
-def _line(view: TreeView, step: Step) -> str:
+def _missing_text(given: Any) -> str:
+    return "missing" if given is None else f"{cell_text(given)}, which counts as missing here"
+
+
+def _line(view: TreeView, step: Step, value: str) -> str:
     name = printable(step.column) if view.is_named else f"x[{step.column}]"
-    if step.value is None:
-        column = view.columns[view.keys.index(step.column)]
-        value = "missing or unseen" if column.categories else "missing"
-        if column.redacted_kinds:
-            value = "missing, or not named in the model"
-    else:
-        value = cell_text(step.value)
     node = step.node
     facts = [count_text(view.nodes.n_rows.item(node), "row")]
     if len(view.classes) == 1 and view.nodes.n_rows[node]:

@@ -85,3 +85,18 @@ def test_refusals(nearwood, refused):
     assert "needs a tree" in refused("rank knn penguins.csv")
     assert "chosen its columns" in refused("rank knn penguins.csv --drop sex")
     assert ".png" in refused("rank knn penguins.csv --plot a.gif")
+
+
+def test_rounding_is_written_as_no_reason(nearwood):
+    X = pd.DataFrame(np.indices((3, 3, 3, 3)).reshape(4, -1).T, columns=list("abcd"))
+    X.to_csv("grid.csv", index=False)
+    nw.save(nw.DecisionTreeRegressor().fit(X, X.sum(axis=1) * 0.1), "model")
+    written = pd.read_csv(io.StringIO(nearwood("predict model grid.csv --explain 4").out))
+    assert written.filter(like="_effect").count(axis=1).tolist() == (X != 1).sum(axis=1).tolist()
+
+
+def test_a_sparse_category_is_written_as_itself_and_not_as_its_code(nearwood):
+    Path("rows.svm").write_text("0 1:30 2:1\n1 1:70 2:1\n" * 2)
+    nw.save(nw.DecisionTreeClassifier(categorical_features=[0]).fit([[30, 1], [70, 1]], [0, 1]), "model")
+    written = pd.read_csv(io.StringIO(nearwood("predict model rows.svm --explain 1").out))
+    assert written.reason1_value.tolist() == [30, 70, 30, 70]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..._data import Table, open_input
 from ..._data.scalars import to_builtin
 from ..._export.formatting import short_number_text
 from ..._tree.shapley.api import cells_as_given, column_names, is_explainable
@@ -22,7 +23,7 @@ def reason_columns(model: Any, X: Any, predicted: np.ndarray, count: int) -> dic
     table = schema.read(X, model)
     columns, effects = top_reasons(model, table, predicted_slots(model, predicted)[:, 0], count)
     names = pa.array(column_names(schema), pa.string())
-    cells = table.csr() if table.is_sparse else cells_as_given(schema, table, X)
+    cells = Table(open_input(X).matrix).csr() if table.is_sparse else cells_as_given(schema, table, X)
     is_boolean = np.array([column.kind == "boolean" for column in schema.columns])
     result = {}
     for number, (column, effect) in enumerate(zip(columns.T, effects.T, strict=True), 1):

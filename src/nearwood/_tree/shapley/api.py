@@ -1,7 +1,7 @@
 """`shap_values`: a model's Shapley values for a table, in the shapes that the shap library plots."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,18 +81,21 @@ def cells_as_given(
         return table.dense(order="F") if table.matrix is None or table.is_sparse else table.matrix
     cells = np.empty((table.n_rows, table.n_columns), object)
     given = None
+    given_columns: Sequence[Any] = ()
     for index, (column, numbers) in enumerate(zip(schema.columns, table.columns, strict=True)):
         if column.kind == "number":
             cells[:, index] = numbers
             continue
         found, codes = distinct(numbers)
         levels = list(map(column.decode, found.tolist()))
-        if column.categories is not None and levels[-1] is None and not table.is_sparse:
+        if column.categories is not None and levels[-1] is None:
             # A category that the model does not know has no code, but it should still show.
-            given = given or open_input(_series_as_dicts(X, table.n_rows))
+            if given is None:
+                given = open_input(_series_as_dicts(X, table.n_rows))
+                given_columns = Table(given.matrix).columns if table.is_sparse else given.dense_columns()
             names = given.names or ()
             position = names.index(column.name) if column.name in names else index
-            codes, levels, _ = as_dictionary(read_column(given.dense_columns()[position]))
+            codes, levels, _ = as_dictionary(read_column(given_columns[position]))
         cells[:, index] = np.fromiter(convert([*levels, None]), object).take(codes)
     return cells
 

@@ -15,20 +15,22 @@ from .explainer import explainer_of
 
 _BLOCK_VALUES = 1 << 22
 _MIN_BLOCK_ROWS = 16
+_ROUNDING = 1e-14  # Of the sizes of a row's values and base value together: some 50 units in the last place.
 
 
-def _blocks(model: Any, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
+def _blocks(model: Any, table: Table) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """The rows of each block, with their values and base values."""
     explainer = explainer_of(trees_of(model))
     block_rows = max(_BLOCK_VALUES // (table.n_columns * explainer.n_slots), _MIN_BLOCK_ROWS)
     for start, stop in chunk_ranges(table.n_rows, block_rows):
         rows = slice(start, stop)
-        yield rows, explainer.explain(table.take(rows), model.n_jobs, False)[0]
+        yield rows, *explainer.explain(table.take(rows), model.n_jobs, False)
 
 
 def total_absolute_values(model: Any, table: Table) -> np.ndarray:
     """Each column's absolute Shapley values, summed over the rows and averaged over classes or outputs."""
     totals = np.zeros(table.n_columns)
-    for _, values in _blocks(model, table):
+    for _, values, _ in _blocks(model, table):
         totals += np.abs(values, out=values).sum(axis=0).mean(axis=1)
     return totals
 
@@ -42,6 +44,13 @@ def predicted_slots(model: Any, predicted: np.ndarray) -> np.ndarray:
     return first_slots + encode_labels(predicted, model._classes, len(predicted))
 
 
+def without_rounding(effects: np.ndarray, base_values: np.ndarray | float) -> np.ndarray:
+    """Terms that cancel can leave 1e-17 where the exact value is 0. That must not be given as a reason."""
+    sizes = np.abs(effects)
+    noise = (_ROUNDING * sizes).sum(axis=-1) + _ROUNDING * np.abs(base_values)
+    return np.where(sizes <= noise[..., None], 0.0, effects)
+
+
 def largest_first(effects: np.ndarray, count: int) -> np.ndarray:
     """The positions of the `count` largest in size along the last axis; of equals, the first."""
     return np.argsort(-np.abs(effects), axis=-1, kind="stable")[..., :count]
@@ -52,8 +61,9 @@ def top_reasons(model: Any, table: Table, slots: np.ndarray, count: int) -> tupl
     count = min(count, table.n_columns)
     columns = np.empty((table.n_rows, count), np.intp)
     effects = np.empty((table.n_rows, count))
-    for rows, values in _blocks(model, table):
-        in_slot = values[np.arange(len(values)), :, slots[rows]]
+    for rows, values, base_values in _blocks(model, table):
+        each_row = np.arange(len(values))
+        in_slot = without_rounding(values[each_row, :, slots[rows]], base_values[each_row, slots[rows]])
         columns[rows] = largest_first(in_slot, count)
         effects[rows] = np.take_along_axis(in_slot, columns[rows], axis=1)
     return columns, effects
