@@ -54,18 +54,18 @@ def compact(nodes: Nodes) -> CompactNodes:
     if value.shape[2] > 1:  # Classes. Means and variances cannot be had again to the bit.
         impurity = _name_impurity(nodes)
         value = deduplicate(of_leaves(value, nodes.n_children), leaves)
-        value = value._replace(row=_narrowed(value.row))
+        value = value._replace(row=narrowed(value.row))
     return CompactNodes(
-        n_children=_narrowed(nodes.n_children),
-        first_child=_NOTHING if is_breadth_first else _narrowed(first_child),
-        feature=_narrowed(nodes.feature.take(inner)),
+        n_children=narrowed(nodes.n_children),
+        first_child=_NOTHING if is_breadth_first else narrowed(first_child),
+        feature=narrowed(nodes.feature.take(inner)),
         threshold=nodes.threshold.take(inner),
-        missing_branch=_narrowed(nodes.missing_branch.take(inner)),
-        n_routes=_narrowed(np.diff(nodes.route_offsets).take(inner)) if len(nodes.route_code) else _NOTHING,
-        route_code=_narrowed(nodes.route_code),
-        route_branch=_narrowed(nodes.route_branch),
-        n_rows=_narrowed(nodes.n_rows.take(leaves)),
-        weight=_narrowed(nodes.weight.take(leaves)),
+        missing_branch=narrowed(nodes.missing_branch.take(inner)),
+        n_routes=narrowed(np.diff(nodes.route_offsets).take(inner)) if len(nodes.route_code) else _NOTHING,
+        route_code=narrowed(nodes.route_code),
+        route_branch=narrowed(nodes.route_branch),
+        n_rows=narrowed(nodes.n_rows.take(leaves)),
+        weight=narrowed(nodes.weight.take(leaves)),
         impurity=impurity,
         value=value,
     )
@@ -78,7 +78,7 @@ def compact_exactly(nodes: Nodes) -> CompactNodes:
     kept: dict[str, Any] = {}
     for name in "n_rows", "weight":
         if not np.array_equal(getattr(derived, name), getattr(nodes, name)):
-            kept[name] = _narrowed(getattr(nodes, name))
+            kept[name] = narrowed(getattr(nodes, name))
     if isinstance(small.value, SparseShares):
         if isinstance(nodes.value, np.ndarray) and not np.array_equal(dense_values(derived), nodes.value):
             kept |= {"value": nodes.value, "impurity": nodes.impurity}
@@ -164,14 +164,14 @@ class PackedNodes(NamedTuple):
         tests = self.packed.tests
         is_inner = first_children(tests) != np.arange(len(tests))
         inner = tests.take(np.flatnonzero(is_inner))
-        small = self.rest._replace(feature=_narrowed(inner["column"]), threshold=inner["threshold"].copy())
+        small = self.rest._replace(feature=narrowed(inner["column"]), threshold=inner["threshold"].copy())
         if len(small.n_routes):
             small.threshold[small.n_routes > 0] = np.nan
         if self.packed.is_simple:
             n_children = 2 * is_inner.astype(np.uint8)
-            small = small._replace(n_children=n_children, missing_branch=_narrowed(missing_branches(inner)))
+            small = small._replace(n_children=n_children, missing_branch=narrowed(missing_branches(inner)))
         if isinstance(small.value, SparseShares):
-            small = small._replace(value=small.value._replace(row=_narrowed(tests["value_row"] * ~is_inner)))
+            small = small._replace(value=small.value._replace(row=narrowed(tests["value_row"] * ~is_inner)))
         return small
 
 
@@ -183,7 +183,7 @@ def _name_impurity(nodes: Nodes) -> str:
     return "entropy" if nodes.impurity[0] > (gini + entropy) / 2 else "gini"
 
 
-def _narrowed(array: np.ndarray) -> np.ndarray:
+def narrowed(array: np.ndarray) -> np.ndarray:
     """The same numbers in the narrowest type of integer, if there is one that holds them."""
     if not len(array):
         return _NOTHING

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data import Column, Schema
 from .._data.scalars import kind_of
-from .compact import expand_tests
+from .compact import expand_tests, narrowed
 from .nodes import Nodes
 from .tree import Tree
 
@@ -35,6 +35,7 @@ class Redaction:
             self._needed = {index: each for index, each in self._needed.items() if not each.all()}
             if not self._needed:
                 break
+        self.new_codes = {index: np.cumsum(is_needed) - 1 for index, is_needed in self._needed.items()}
         self.schema = schema
         if self._needed:
             columns = list(schema.columns)
@@ -44,19 +45,29 @@ class Redaction:
 
     def renumber(self, nodes: Nodes) -> Nodes:
         """One of the trees, in the codes of `schema`."""
-        if not self._needed:
-            return nodes
-        threshold = nodes.threshold.copy()
-        route_code = nodes.route_code.copy()
-        route_column = _route_columns(nodes)
-        for index, is_needed in self._needed.items():
-            new_code = np.cumsum(is_needed) - 1
-            routes = route_column == index
-            route_code[routes] = new_code[route_code[routes]]
-            cuts = (nodes.feature == index) & np.isfinite(threshold)
-            last_left = _last_code_on_left(threshold[cuts], len(is_needed))
-            threshold[cuts] += new_code[last_left] - last_left
-        return nodes._replace(threshold=threshold, route_code=route_code)
+        return _renumber(nodes, self.new_codes) if self.new_codes else nodes
+
+
+def _renumber(nodes: Nodes, new_codes: dict[int, np.ndarray]) -> Nodes:
+    """For some columns, `new_codes` has the code that replaces each old one. They are in the same order."""
+    threshold = nodes.threshold.copy()
+    route_code = nodes.route_code.copy()
+    route_column = _route_columns(nodes)
+    for index, new_code in new_codes.items():
+        routes = route_column == index
+        route_code[routes] = new_code[route_code[routes]]
+        cuts = (nodes.feature == index) & np.isfinite(threshold)
+        last_left = _last_code_on_left(threshold[cuts], len(new_code))
+        threshold[cuts] += new_code[last_left] - last_left
+    return nodes._replace(threshold=threshold, route_code=route_code)
+
+
+def renumber_tree(tree: Tree, new_codes: dict[int, np.ndarray]) -> Tree:
+    """`_renumber` for a tree of a forest, which stays compact."""
+    small = tree.compact_nodes
+    nodes = _renumber(expand_tests(small), new_codes)
+    threshold = nodes.threshold[nodes.n_children > 0]
+    return tree.with_nodes(small._replace(threshold=threshold, route_code=narrowed(nodes.route_code)))
 
 
 def redact(schema: Schema, nodes: Nodes) -> tuple[Schema, Nodes]:
@@ -70,16 +81,7 @@ def redact_all(schema: Schema, trees: list[Tree]) -> tuple[Schema, list[Tree]]:
     redaction = Redaction(schema, (expand_tests(tree.compact_nodes) for tree in trees))
     if redaction.schema is schema:
         return schema, trees
-
-    def renumber(tree: Tree) -> Tree:
-        small = tree.compact_nodes
-        nodes = redaction.renumber(expand_tests(small))
-        route_code = nodes.route_code.astype(small.route_code.dtype)  # Codes only fall.
-        return tree.with_nodes(
-            small._replace(threshold=nodes.threshold[nodes.n_children > 0], route_code=route_code)
-        )
-
-    return redaction.schema, list(map(renumber, trees))
+    return redaction.schema, [renumber_tree(tree, redaction.new_codes) for tree in trees]
 
 
 def _needed_categories(column: Column, index: int, nodes: Nodes) -> np.ndarray:

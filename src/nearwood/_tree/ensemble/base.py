@@ -24,7 +24,8 @@ from ..topology import offsets_of
 from ..tree import Tree
 from . import persistence
 from .bootstrap import Bootstrap, checksum_of
-from .members import Recipe, grow_members, new_members, with_attributes
+from .members import MemberConfig, grow_members, new_members, with_attributes
+from .new_categories import add_categories
 from .out_of_bag import BaggedTree, OutOfBag, Votes
 
 _MAX_SEED = 2**31 - 1
@@ -78,23 +79,26 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         """
         self._check_parameters()
         kept = self._kept_members()
-        read = self._read_further_rows if kept else self._target_reader()._read_training_rows
-        schema, classes, rows = read(X, y, sample_weight)
+        if kept:
+            classes = self._classes
+            schema, kept, rows = self._read_further_rows(X, y, sample_weight)
+        else:
+            schema, classes, rows = self._target_reader()._read_training_rows(X, y, sample_weight)
         warn_if_column_vector(y, rows.targets.y.shape[1])
-        recipe = self._recipe(schema, rows.targets)
-        seeds = self._member_seeds(len(kept))
+        config = self._member_config(schema, rows.targets)
+        seeds = self._member_seeds(kept)
         members = []
         if seeds:
             with Progress(f"Growing {len(seeds):,} trees", len(seeds), bool(self.verbose)) as progress:
-                grown = grow_members(recipe, rows, seeds, recipe.bootstrap.counts, progress)
+                grown = grow_members(config, rows, seeds, config.bootstrap.counts, progress)
             survives = all_survive_float32(schema, [each.tree.held_nodes for each in grown], rows.table)
             missing = missing_columns(rows.table, rows.targets.weight)
-            members = new_members(recipe, classes, seeds, grown, survives, missing)
+            members = new_members(config, classes, seeds, grown, survives, missing)
         else:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2
             )
-        bootstraps = (self._bootstraps if kept else {}) | dict.fromkeys(seeds, recipe.bootstrap)
+        bootstraps = (self._bootstraps if kept else {}) | dict.fromkeys(seeds, config.bootstrap)
         result = None
         if self.oob_score:
             votes = Votes(rows.targets)
@@ -129,12 +133,17 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
 
     def _read_further_rows(
         self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Schema, list[np.ndarray], LabelledRows]:
-        """Trees that are added to a forest must share its columns and classes."""
+    ) -> tuple[Schema, list[BaseTree], LabelledRows]:
+        """Read rows by the forest's columns and classes. New categories change the schema and the members."""
+        trees = self._checked_trees()
         table = self.schema_.read(X, self)
         weight = read_weights(sample_weight, table.n_rows)
         classes, targets = self._target_reader()._fit_targets(y, weight, table.n_rows)
-        return self.schema_, self._classes, LabelledRows(table, self._recoded(y, classes, targets))
+        targets = self._recoded(y, classes, targets)
+        schema, trees = add_categories(self.schema_, trees, X, targets.weight)
+        if schema is self.schema_:
+            return schema, self.estimators_, LabelledRows(table, targets)
+        return schema, self._members_with(schema, trees), LabelledRows(schema.read(X, self), targets)
 
     def _recoded(self, y: Any, classes: list[np.ndarray], targets: Targets) -> Targets:
         """Targets that were coded by their own `classes`, in the codes of the fitted forest."""
@@ -170,7 +179,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         """A tree that reads the rows, and weighs the classes, as the forest does before any row is drawn."""
         return self._template()
 
-    def _recipe(self, schema: Schema, targets: Targets) -> Recipe:
+    def _member_config(self, schema: Schema, targets: Targets) -> MemberConfig:
         bootstrap = Bootstrap.of(targets, self.bootstrap, self.max_samples)
         balances_samples = getattr(self, "class_weight", None) == "balanced_subsample"
         template = self._template()
@@ -179,15 +188,19 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         for name, least in ("min_samples_split", 2), ("min_samples_leaf", 1):
             if not is_integer(share := getattr(self, name)):
                 setattr(template, name, max(math.ceil(share * n_rows), least))
-        return Recipe(template, schema, targets.n_classes, bootstrap, balances_samples)
+        return MemberConfig(template, schema, targets.n_classes, bootstrap, balances_samples)
 
-    def _member_seeds(self, n_kept: int) -> list[int]:
+    def _member_seeds(self, kept: list[BaseTree]) -> list[int]:
         """The seeds of the trees to add. A forest grown in steps is the one grown at once."""
+        n_candidates = self.n_estimators + len(kept)
         if isinstance(self.random_state, np.random.Generator):
-            seeds = self.random_state.integers(_MAX_SEED, size=self.n_estimators)
+            seeds = self.random_state.integers(_MAX_SEED, size=n_candidates)
         else:
-            seeds = check_random_state(self.random_state).randint(_MAX_SEED, size=self.n_estimators)
-        return seeds[n_kept:].tolist()
+            seeds = check_random_state(self.random_state).randint(_MAX_SEED, size=n_candidates)
+        # If trees were taken out of `estimators_`, the next seeds may be those of trees that are still there.
+        taken = {member.random_state for member in kept}
+        free = [seed for seed in seeds[len(kept) :].tolist() if seed not in taken]
+        return free[: self.n_estimators - len(kept)]
 
     def _set_fitted(
         self, members: list[BaseTree], bootstraps: dict[int, Bootstrap], result: OutOfBag | None
@@ -201,7 +214,8 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         record_features(self, first["schema_"])
         self.estimator_ = self.estimator
         self.estimators_ = members
-        self._bootstraps = bootstraps
+        seeds = {member.random_state for member in members}  # Those of removed trees would stay in pickles.
+        self._bootstraps = {seed: each for seed, each in bootstraps.items() if seed in seeds}
         self._forest = Forest([member.tree_ for member in members])
         if result is not None:
             self.oob_score_ = result.score
@@ -293,11 +307,14 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
     def _redacted(self) -> tuple[Schema, list[BaseTree]]:
         """The schema and the members as they may leave the process: without names that no tree uses."""
         schema, trees = redact_all(self.schema_, self._checked_trees())
-        members = [
+        return schema, self._members_with(schema, trees)
+
+    def _members_with(self, schema: Schema, trees: list[Tree]) -> list[BaseTree]:
+        """Copies of the members, in the codes of another schema."""
+        return [
             with_attributes(type(member), vars(member) | {"schema_": schema, "tree_": tree})
             for member, tree in zip(self.estimators_, trees, strict=True)
         ]
-        return schema, members
 
     def __getstate__(self) -> dict[str, Any]:
         """Members are not pickled one by one, as each would then number the categories in its own way."""

@@ -19,7 +19,7 @@ from ..tree import Tree
 from .bootstrap import Bootstrap
 
 
-class Recipe(NamedTuple):
+class MemberConfig(NamedTuple):
     """All that decides a member, but for its seed and the cells."""
 
     template: Any  # An unfitted tree, with the members' parameters.
@@ -51,7 +51,7 @@ class Grown(NamedTuple):
 
 
 def grow_members(
-    recipe: Recipe,
+    config: MemberConfig,
     rows: LabelledRows,
     seeds: Sequence[int],
     counts_of: Callable[[int], np.ndarray],
@@ -60,15 +60,15 @@ def grow_members(
     """For each seed, what the template grows with that `random_state` from the draws in `counts_of`."""
     from .growing import grow_trees  # Loading a model to predict needs none of it.
 
-    template, schema = recipe.template, recipe.schema
+    template, schema = config.template, config.schema
     y, n_classes, _ = rows.targets
-    has_draws = recipe.bootstrap.n_draws is not None
+    has_draws = config.bootstrap.n_draws is not None
     is_constrained = template.monotonic_cst is not None  # Then inner values do not follow from the leaves.
     weights_differ = np.full(n_classes[0] if n_classes else 1, np.nan)
-    counts_classes = recipe.has_user_weights and 0 < sum(n_classes) <= MAX_DENSE_CLASSES
+    counts_classes = config.has_user_weights and 0 < sum(n_classes) <= MAX_DENSE_CLASSES
 
     def plan(seed: int) -> tuple[Targets, Settings]:
-        targets = recipe.targets_of(rows.targets, counts_of(seed)) if has_draws else rows.targets
+        targets = config.targets_of(rows.targets, counts_of(seed)) if has_draws else rows.targets
         n_counted = len(y) if targets.weight is None else int(np.count_nonzero(targets.weight))
         settings = template._settings(schema, n_counted, n_classes, y.shape[1], make_seeds(seed, True))
         return targets, settings
@@ -91,7 +91,7 @@ def _has_mixed_leaves(tree: Tree) -> bool:
 
 
 def new_members(
-    recipe: Recipe,
+    config: MemberConfig,
     classes: list[np.ndarray],
     seeds: list[int],
     grown: list[Grown],
@@ -99,10 +99,10 @@ def new_members(
     missing_columns: np.ndarray | None,
 ) -> list[BaseTree]:
     """Fitted estimators. They copy what they share from one another, which is far quicker than cloning."""
-    fitted = Fitted(recipe.schema, classes, grown[0].tree.held_nodes)
+    fitted = Fitted(config.schema, classes, grown[0].tree.held_nodes)
     fitted = fitted._replace(survives_float32=survives_float32, missing_columns=missing_columns)
-    kind = type(recipe.template)
-    shared = copy.copy(recipe.template)._set_fitted(fitted).__dict__
+    kind = type(config.template)
+    shared = copy.copy(config.template)._set_fitted(fitted).__dict__
     members = [with_attributes(kind, shared) for _ in seeds]
     for member, seed, own in zip(members, seeds, grown, strict=True):
         member.random_state = seed
