@@ -58,3 +58,10 @@ def test_trees_that_replace_the_oldest_get_seeds_of_their_own(table):
     forest.fit(X[:100], y[:100])
     assert len({member.random_state for member in forest}) == 4
     assert list(map(len, forest.estimators_samples_)) == [300, 300, 100, 100]
+
+
+def test_class_weight_may_name_a_class_that_the_new_rows_lack():
+    X, y = np.zeros((90, 1)), np.repeat(["a", "b", "c"], 30)
+    forest = nw.RandomForestClassifier(1, bootstrap=False, warm_start=True, class_weight={"a": 2, "b": 3})
+    forest.fit(X, y).set_params(n_estimators=2).fit(X[30:], y[30:])
+    assert forest[1].predict_proba([[0]]).tolist() == [[0, 0.75, 0.25]]

@@ -11,7 +11,14 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from ..._data import Schema, encode_labels, read_weights, record_features, warn_if_column_vector
+from ..._data import (
+    Schema,
+    apply_class_weight,
+    encode_labels,
+    read_weights,
+    record_features,
+    warn_if_column_vector,
+)
 from ..._data.missing import missing_columns
 from ..._data.validation import Constraint, check, is_integer
 from ..._runtime import Progress, parallel_map, thread_count
@@ -138,7 +145,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         trees = self._checked_trees()
         table = self.schema_.read(X, self)
         weight = read_weights(sample_weight, table.n_rows)
-        classes, targets = self._target_reader()._fit_targets(y, weight, table.n_rows)
+        classes, targets = self._template()._fit_targets(y, weight, table.n_rows)
         targets = self._recoded(y, classes, targets)
         schema, trees = add_categories(self.schema_, trees, X, targets.weight)
         if schema is self.schema_:
@@ -146,7 +153,7 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         return schema, self._members_with(schema, trees), LabelledRows(schema.read(X, self), targets)
 
     def _recoded(self, y: Any, classes: list[np.ndarray], targets: Targets) -> Targets:
-        """Targets that were coded by their own `classes`, in the codes of the fitted forest."""
+        """Targets that were coded by their own `classes`, in the forest's codes and class weights."""
         if targets.y.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {targets.y.shape[1]} outputs, but the forest has {self.n_outputs_}.")
         if not classes:
@@ -158,7 +165,9 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
                 f"y holds the class {classes[output].tolist()[targets.y[row, output]]!r}, which the forest's "
                 "trees do not know. Fit a new forest, on rows of all classes."
             )
-        return Targets(codes, tuple(map(len, self._classes)), targets.weight)
+        class_weight = vars(self._target_reader())["class_weight"]
+        weight = apply_class_weight(class_weight, self._classes, codes, targets.weight)
+        return Targets(codes, tuple(map(len, self._classes)), weight)
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
