@@ -44,7 +44,7 @@ def split(X: Any, y: Any, rows: int) -> Data:
     return Data(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
-def read_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
+def read_table(name: str, numeric_target: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
     """A public table, shuffled, from the data folder; without one, from scikit-learn's loaders."""
     folder = os.environ.get("NEARWOOD_BENCH_DATA")
     if folder and (file := Path(folder, f"{name}.parquet")).exists():
@@ -55,7 +55,8 @@ def read_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     else:
         raise Unavailable(f"needs {name}.parquet in the --data folder")
     frame = frame.sample(frac=1, random_state=0, ignore_index=True)
-    return frame.drop(columns="target"), pd.factorize(frame["target"], sort=True)[0]
+    y = frame["target"].to_numpy(float) if numeric_target else pd.factorize(frame["target"], sort=True)[0]
+    return frame.drop(columns="target"), y
 
 
 @cached
@@ -64,12 +65,24 @@ def frame(name: str, rows: int | None = None) -> Data:
     return split(X, y, rows or len(y) * 4 // 5)
 
 
+def as_codes(X: pd.DataFrame) -> np.ndarray:
+    codes = {column: pd.factorize(X[column], sort=True)[0] for column in X.select_dtypes(exclude="number")}
+    return np.ascontiguousarray(X.assign(**codes), np.float32)
+
+
+@cached
+def priced(name: str, rows: int, coded: bool) -> Data:
+    """A public table for regression, without its incomplete rows, which oneDAL does not take."""
+    X, y = read_table(name, numeric_target=True)
+    complete = X.notna().all(axis=1).to_numpy()
+    return split(as_codes(X[complete]) if coded else X[complete], y[complete], rows)
+
+
 @cached
 def coded(name: str, rows: int | None = None, test_on_all: bool = False) -> Data:
     """A public table as float32, with codes for its text. Negative `rows` counts from the end."""
     X, y = read_table(name)
-    codes = {column: pd.factorize(X[column], sort=True)[0] for column in X.select_dtypes(exclude="number")}
-    X = np.ascontiguousarray(X.assign(**codes), np.float32)
+    X = as_codes(X)
     data = split(X, y, rows or len(y) * 4 // 5)
     return data._replace(X_test=X, y_test=y) if test_on_all else data
 

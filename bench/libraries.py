@@ -10,7 +10,12 @@ import numpy as np
 
 from .datasets import Data
 
-ESTIMATORS = {
+FORESTS = {
+    "forest": "RandomForestClassifier",
+    "regression-forest": "RandomForestRegressor",
+    "extra-trees": "ExtraTreesClassifier",
+}
+ESTIMATORS = FORESTS | {
     "classifier": "DecisionTreeClassifier",
     "regressor": "DecisionTreeRegressor",
     "id3": "ID3Classifier",
@@ -38,17 +43,36 @@ def bag(tree: Any, config: RunConfig) -> Any:
     return BaggingClassifier(tree, **config.params, n_jobs=config.threads, random_state=0)
 
 
+def forest_of(module: Any, config: RunConfig) -> Any:
+    return getattr(module, FORESTS[config.model])(**config.params, n_jobs=config.threads, random_state=0)
+
+
+def with_text_as_codes(model: Any, config: RunConfig) -> Any:
+    from sklearn import compose, pipeline, preprocessing
+
+    columns = getattr(config.data.X, "columns", ())
+    if text := [name for name in columns if np.asarray(config.data.X[name][:1]).dtype.kind in "OUT"]:
+        encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+        codes = compose.make_column_transformer((encoder, text), remainder="passthrough")
+        return pipeline.make_pipeline(codes, model)
+    return model
+
+
 def nearwood(config: RunConfig, **extra: Any) -> Any:
     import nearwood
 
     if config.model == "bagging":
         return bag(nearwood.DecisionTreeClassifier(), config)
+    if config.model in FORESTS:
+        return forest_of(nearwood, config)
     return getattr(nearwood, ESTIMATORS[config.model])(**config.params, **extra, n_jobs=config.threads)
 
 
 def scikit_learn(config: RunConfig) -> Any:
-    from sklearn import compose, model_selection, neighbors, pipeline, preprocessing, tree
+    from sklearn import ensemble, model_selection, neighbors, tree
 
+    if config.model in FORESTS:
+        return with_text_as_codes(forest_of(ensemble, config), config)
     if config.model == "bagging":
         return bag(tree.DecisionTreeClassifier(), config)
     if config.params.get("n_neighbors") == "auto":
@@ -59,18 +83,15 @@ def scikit_learn(config: RunConfig) -> Any:
     if config.model in ("id3", "c45"):
         config = config._replace(model="classifier", params={"criterion": "entropy"})
     model = getattr(tree, ESTIMATORS[config.model])(**config.params, random_state=0)
-    columns = getattr(config.data.X, "columns", ())
-    if text := [name for name in columns if np.asarray(config.data.X[name][:1]).dtype.kind in "OUT"]:
-        encoder = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
-        codes = compose.make_column_transformer((encoder, text), remainder="passthrough")
-        return pipeline.make_pipeline(codes, model)
-    return model
+    return with_text_as_codes(model, config)
 
 
 def onedal(config: RunConfig, bins: int | None = None) -> Any:
     """Its tree is a forest of one. With a bin for every row it is exact."""
     from sklearnex import ensemble, neighbors
 
+    if config.model in FORESTS:  # Its default is 256 bins.
+        return with_text_as_codes(forest_of(ensemble, config), config)
     if config.model not in ("classifier", "regressor"):
         return getattr(neighbors, ESTIMATORS[config.model])(**config.params, n_jobs=config.threads)
     forest = (

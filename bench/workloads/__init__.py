@@ -8,6 +8,7 @@ from . import (
     deployed,
     explaining,
     forest_serving,
+    forests,
     headline,
     neighbor_tools,
     neighbors,
@@ -19,6 +20,6 @@ from . import (
 GROUPS = (
     headline.GROUPS | trees.GROUPS | neighbors.GROUPS | service.GROUPS | deployed.GROUPS | explaining.GROUPS
 )
-GROUPS |= optimal.GROUPS | neighbor_tools.GROUPS | forest_serving.GROUPS
+GROUPS |= optimal.GROUPS | neighbor_tools.GROUPS | forests.GROUPS | forest_serving.GROUPS
 ON_REQUEST = {"large", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

@@ -117,9 +117,13 @@ def read_cells(view: MatrixView, column: int, start: int, stop: int, out: np.nda
 def read_rows(view: MatrixView, column: int, rows: np.ndarray, out: np.ndarray) -> None:
     """Copy a dense column's cells in these rows."""
     address, stride, dtype = view.address[column], view.stride[column], view.dtype[column]
-    for i in range(len(rows)):
-        row = view.row_of[np.uint32(rows[i])] if len(view.row_of) else rows[i]
-        out[i] = _number_at(address + row * stride, dtype) + 0.0
+    if dtype == _FLOAT32 and len(view.row_of) == 0:
+        for i in range(len(rows)):
+            out[i] = load_at(address + rows[i] * stride, np.float32) + 0.0
+    else:
+        for i in range(len(rows)):
+            row = view.row_of[np.uint32(rows[i])] if len(view.row_of) else rows[i]
+            out[i] = _number_at(address + row * stride, dtype) + 0.0
 
 
 @inline_subkernel

@@ -138,6 +138,7 @@ def _define_operator(function: Any, symbol: str) -> None:
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _symbol)
 _define_operator(operator.rshift, "lshr")
+_define_operator(operator.truediv, "div")  # Of floats only.
 for _name in "add", "sub", "mul", "and_", "or_", "xor":
     _define_operator(getattr(operator, _name), _name)
     _define_operator(getattr(operator, "i" + _name.rstrip("_")), _name)

@@ -26,7 +26,7 @@ def grow_trees(
 
     The plans differ only in their weights, their seeds, and the limits that are shares of the rows.
     """
-    data = PreparedData(table, n_levels, reuse=len(seeds) > 1)
+    data = PreparedData(table, n_levels, reuse=len(seeds) > 1, threads=threads)
     threads_a_tree = max(threads // len(seeds), 1)
 
     def grow_one(seed: int) -> Result:

@@ -61,6 +61,7 @@ class NodeStack(Struct):
     values: np.ndarray  # Predictions, laid out as in `Nodes.value`.
     columns: np.ndarray  # (places, columns) COLUMN_RANGE
     histograms: np.ndarray  # (places, bins, statistics); only one place, unless `keeps_histograms`.
+    constants: np.ndarray  # int64 (places, words): a bit for each gathered column that is known not to vary.
     # For the top node.
     splits: np.ndarray  # The SPLIT_INFO of each of its columns.
     plan: BranchPlan  # 0 unless the tree is multiway.

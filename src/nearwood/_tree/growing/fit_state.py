@@ -1,20 +1,22 @@
 """From prepared data, targets and settings to the state of one fit."""
 
-from functools import partial
+import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.matrix_view import matrix_view
 from ..settings import Settings, Targets
-from .criteria.criterion import layout_for
+from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
 from .data.column_kinds import ORDERED, TARGET, column_kinds, count_levels
-from .data.entries import KEY_SHIFT, MISSING_KEY, entry_payloads
+from .data.entries import KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
 from .data.fixed_point import scale_for_squares
-from .data.node_sort import pays_to_sort_at_node
+from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
+from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
 from .data.weights import Weights, normalise_weights, scaled_weights
 from .limits import Limits, new_limits
@@ -24,6 +26,10 @@ from .splitting import c45
 from .state import ColumnData
 
 _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads would be of use.
+# Gathering is the quicker way while a node searches at most this share of the columns.
+_MAX_SHARE, _MAX_SPARSE_SHARE = 1 / 2, 1 / 8
+_STATS_AT_NO_COST = 16  # A histogram of more statistics than this takes longer in proportion.
+_MAX_GATHERED_LEVELS = 2**16  # Each node looks through a byte for every level of a column of categories.
 _NO_FLOATS, _NO_TARGETS, _NO_FLAGS = np.empty(0), np.empty((0, 0)), np.empty(0, bool)
 
 
@@ -47,6 +53,7 @@ class Variant(NamedTuple):
     is_classifier: bool
     has_categories: bool
     has_sampling: bool
+    can_gather: bool
     is_absolute_error: bool
     is_multiway: bool
 
@@ -58,6 +65,7 @@ class FitState(NamedTuple):
     limits: Limits
     targets: TargetData
     columns: ColumnData
+    gathered: SharedColumns | None  # None if the columns are sorted or binned.
     rows: RowState
     root: np.ndarray  # One PENDING_NODE,
     root_columns: np.ndarray  # and its COLUMN_RANGEs.
@@ -82,12 +90,15 @@ def new_fit_state(
     """For these rows of the data and the targets, or all. Rows of weight zero are left out."""
     rows, y, weight = _training_rows(targets, rows)
     n_rows, n_outputs = y.shape
-    table, matrix = data.table, matrix_view(data.table, rows)
-    n_cells = len(matrix.indices) if table.is_sparse else n_rows * table.n_columns
+    layout, table = layout_for(targets.n_classes, n_outputs, settings), data.table
+    gathers = pays_to_gather(data, settings, layout) and not (table.is_sparse and _has_repeats(rows))
+    matrix = data.matrix if gathers or rows is None else matrix_view(table, rows)
+    n_cells = n_rows * table.n_columns
+    if table.is_sparse:
+        n_cells = len(matrix.indices) * n_rows // table.n_rows if gathers else len(matrix.indices)
     threads = _thread_count(settings, n_cells)
     is_c45 = settings.algorithm == "c45"
 
-    layout = layout_for(targets.n_classes, n_outputs, settings)
     if known:
         weights, kinds = known.weights(weight), known.kinds
         total_weight, target_scale = known.total_weight, known.target_scale
@@ -97,7 +108,8 @@ def new_fit_state(
         if settings.column_kinds is not None:
             kinds = settings.column_kinds
         else:
-            kinds = column_kinds(data.n_levels, settings, partial(count_levels, matrix, n_rows), threads)
+            view = cache(lambda: matrix_view(table, rows) if gathers else matrix)
+            kinds = column_kinds(data.n_levels, settings, lambda j: count_levels(view(), n_rows, j), threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
         target_scale = (
             1.0 if layout.is_classifier else scale_for_squares(max(float(y.max()), -float(y.min())))
@@ -106,17 +118,26 @@ def new_fit_state(
         y=_NO_TARGETS if layout.is_classifier else _by_output(y, target_scale),
         weight=weights.values if weights.fractional else _NO_FLOATS,
     )
+    if gathers and rows is not None:
+        target_data = _by_table_row(target_data, rows, table.n_rows)
     n_levels = np.where(kinds == ORDERED, 0, data.n_levels).astype(np.int64, copy=False)
     max_levels = int(n_levels.max())
-    is_plain = max_levels == 0 and settings.criterion != "absolute_error"
-    sorted_at_node = is_plain and pays_to_sort_at_node(settings, table.n_columns, table.is_sparse)
-    variant = _variant(layout, settings, max_levels > 0, sorted_at_node)
+    variant = _variant(layout, settings, max_levels > 0, gathers)
 
-    payloads = entry_payloads(layout, y)
-    if sorted_at_node:  # Each node draws its own columns, and each thread brings its own entries.
-        binned, entries = NOTHING_BINNED, np.empty(0, np.uint64)
-        root_columns = np.zeros(settings.max_features or 0, COLUMN_RANGE)
+    if gathers:  # Each node lists its own columns.
+        binned, entries, row_mask = NOTHING_BINNED, np.empty(0, np.uint64), MAX_ROWS
+        root_columns = np.zeros(min(settings.max_features or table.n_columns, table.n_columns), COLUMN_RANGE)
+        samples = np.arange(n_rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
+        gathered = SharedColumns(
+            matrix=data.column_major if settings.random_splits else matrix,
+            ranked=NOTHING_RANKED if settings.random_splits else data.ranked_columns(threads),
+            kinds=kinds.astype(np.int64, copy=False),
+            n_levels=n_levels,
+            row_of_sample=_inverse(samples, table.n_rows if table.is_sparse else 0),
+        )
     else:
+        payloads = entry_payloads(layout, y)
+        samples, gathered, row_mask = np.arange(n_rows, dtype=np.int32), None, payloads.row_mask
         sorted_targets = target_data.y if variant.is_absolute_error else _NO_TARGETS
         needs_order = variant.is_absolute_error or settings.random_splits
         max_bins = 0 if needs_order else max_bins_for(layout.n_stats)
@@ -143,16 +164,18 @@ def new_fit_state(
             bin_value=binned.bin_value,
             n_levels=n_levels,
             many_valued=c45.many_valued_features(n_levels, n_rows) if is_c45 else _NO_FLAGS,
-            sorted_at_node=int(sorted_at_node),
+            are_gathered=int(gathers),
             density=n_cells / (n_rows * table.n_columns),
         ),
+        gathered=gathered,
         rows=new_rows(
             layout,
             y,
             weights,
             variant.is_multiway,
+            sample_index=samples,
             entries=entries,
-            row_mask=payloads.row_mask,
+            row_mask=row_mask,
             has_fractional_rows=int(has_fractional_rows),
         ),
         root=root,
@@ -170,10 +193,47 @@ def _training_rows(
     """Those of the rows that have weight, or None if that is every row; and their targets and weights."""
     y, _, weight = targets
     if weight is not None and not weight.all():
-        rows = np.flatnonzero(weight) if rows is None else rows[weight[rows] > 0]
+        rows = np.flatnonzero(weight > 0) if rows is None else rows[weight[rows] > 0]
     if rows is None:
         return None, y, weight
     return rows, y[rows], None if weight is None else weight[rows]
+
+
+def _can_gather(settings: Settings) -> bool:
+    return settings.algorithm == "cart" and KINDS[settings.criterion] <= LAST_WITH_BOUNDS
+
+
+def pays_to_gather(data: PreparedData, settings: Settings, layout: Layout) -> bool:
+    """Whether to gather columns at each node (see data/gathering.py), rather than keep them all in order."""
+    if not _can_gather(settings) or data.n_levels.max() > _MAX_GATHERED_LEVELS:
+        return False
+    drawn_share = min((settings.max_features or math.inf) / data.table.n_columns, 1.0)
+    if data.table.is_sparse:  # Each node reads the whole of a column, however few of its rows it has.
+        return drawn_share <= _MAX_SPARSE_SHARE
+    for_statistics = 1.0 if settings.random_splits else max(layout.n_stats / _STATS_AT_NO_COST, 1.0)
+    return drawn_share * for_statistics <= _MAX_SHARE
+
+
+def _has_repeats(rows: np.ndarray | None) -> bool:
+    return rows is not None and np.bincount(rows).max() > 1
+
+
+def _by_table_row(targets: TargetData, rows: np.ndarray, n_table_rows: int) -> TargetData:
+    def spread(values: np.ndarray) -> np.ndarray:
+        if values.size == 0:
+            return values
+        result = np.empty((*values.shape[:-1], n_table_rows))
+        result[..., rows] = values
+        return result
+
+    return TargetData(y=spread(targets.y), weight=spread(targets.weight))
+
+
+def _inverse(samples: np.ndarray, length: int) -> np.ndarray:
+    row_of_sample = np.full(length, -1, np.int32)
+    if length:
+        row_of_sample[samples] = np.arange(len(samples))
+    return row_of_sample
 
 
 def _thread_count(settings: Settings, n_cells: int) -> int:
@@ -184,17 +244,18 @@ def _by_output(y: np.ndarray, scale: float) -> np.ndarray:
     return np.ascontiguousarray(y.T if scale == 1 else y.T / scale)
 
 
-def _variant(layout: Layout, settings: Settings, has_categories: bool, sorted_at_node: bool) -> Variant:
+def _variant(layout: Layout, settings: Settings, has_categories: bool, gathers: bool) -> Variant:
     """Ten in all. A multiway tree has one, and so has each of the general layouts and absolute error.
 
     The three other layouts have two each: one for plain numeric columns, and one with every option.
     """
     is_multiway = settings.algorithm != "cart"
-    has_options = bool(has_categories or settings.random_splits or sorted_at_node or layout.is_general)
+    has_options = bool(has_categories or settings.random_splits or gathers or layout.is_general)
     return Variant(
         is_classifier=layout.is_classifier,
         has_categories=has_options or is_multiway,
         has_sampling=has_options and not is_multiway,
+        can_gather=has_options and _can_gather(settings),
         is_absolute_error=settings.criterion == "absolute_error",
         is_multiway=is_multiway,
     )

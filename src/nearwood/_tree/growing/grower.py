@@ -8,18 +8,25 @@ from .buffers import NodeBuffer, NodeStack, histograms_of
 from .criteria.gain import gain_scale
 from .criteria.statistics import WEIGHT
 from .data.column_kinds import ORDERED
-from .data.node_sort import sort_column_at_node
+from .data.gathering import index_samples
 from .data.rows import sum_rows
 from .limits import allows_split
 from .node_stats import class_node_stats, median_node_stats, regression_node_stats, update_weights
+from .partition.apply_gathered import apply_random_split, apply_rank_split, apply_subset_split
 from .partition.apply_split import apply_category_split, apply_threshold_split
 from .partition.binary import partition_columns, partition_rows
 from .partition.multiway import partition_columns_multiway, partition_rows_multiway
 from .randomness import node_hash
 from .records import UNDECIDED, USED_UP, Record, signed
 from .splitting.best_split import choose_split, find_best_splits
-from .splitting.features import drop_constant_columns, sample_features, sample_features_to_sort
+from .splitting.features import (
+    drop_constant_columns,
+    list_another_feature,
+    list_features_to_gather,
+    sample_features,
+)
 from .splitting.histograms import build_histograms, subtract_histograms
+from .splitting.splitter import begin_column, begin_node
 from .state import GrowerState
 
 # A node's steps, as bits. Threads can share those that take a range of columns: the 2nd, 4th and 6th.
@@ -67,7 +74,7 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
         n_children = _split_node(grower, at) if steps & SPLIT else 2
         if n_children < 0:
             return ROWS_FULL
-        if steps & PARTITION_COLUMNS and n_children and node.n_columns and not grower.columns.sorted_at_node:
+        if steps & PARTITION_COLUMNS and n_children and node.n_columns and not grower.columns.are_gathered:
             _partition_columns(grower, at, first, min(last, node.n_columns))
     return DONE
 
@@ -115,8 +122,9 @@ def _choose_features(grower: GrowerState, at: int) -> None:
         n_targets = len(grower.targets.y)
     if not node.splittable:
         node.n_columns = 0
-    elif grower.has_sampling and grower.columns.sorted_at_node:
-        sample_features_to_sort(grower.sampler, grower.sorter, grower.rows, node, columns)
+    elif grower.can_gather and grower.columns.are_gathered:
+        kinds = grower.rank_bins.gatherer.shared.kinds
+        list_features_to_gather(grower.sampler, kinds, stack.constants[at], node, columns)
     else:
         drop_constant_columns(grower.rows.entries, histograms_of(stack, at), node, columns)
         if len(grower.sampler.drawn_in):
@@ -134,6 +142,8 @@ def _split_node(grower: GrowerState, at: int) -> int:
         _clip_prediction(output.values[used.n_records], node)
 
     position = choose_split(grower, at) if node.splittable else -1
+    if grower.can_gather and grower.columns.are_gathered and node.splittable and position < 0:
+        position = _search_further_features(grower, at)
     if position >= 0:
         split = stack.splits[position]
         gain = split.gain * gain_scale(grower.splitter.criterion, node.weight_quantum, node.y_quantum)
@@ -147,6 +157,17 @@ def _split_node(grower: GrowerState, at: int) -> int:
     used.n_routes += record.n_routes
     stack.size[0] = at + record.n_children
     return record.n_children
+
+
+@cold_subkernel
+def _search_further_features(grower: GrowerState, at: int) -> int:
+    """Only gathering a column shows that it is constant. If all were, the draw goes on until one is not."""
+    stack, kinds = grower.stack, grower.rank_bins.gatherer.shared.kinds
+    while list_another_feature(
+        grower.sampler, kinds, stack.constants[at], stack.nodes[at], stack.columns[at]
+    ):
+        find_best_splits(grower, at, 0, 1)
+    return choose_split(grower, at)
 
 
 @inline_subkernel
@@ -180,8 +201,9 @@ def _partition_rows(grower: GrowerState, at: int, position: int, record: Record)
     stack, rows = grower.stack, grower.rows
     column, split = stack.columns[at, position], stack.splits[position]
     record.feature = column.feature
-    if grower.has_sampling and grower.columns.sorted_at_node:
-        sort_column_at_node(grower.sorter, rows, stack.nodes[at], column)
+    if grower.can_gather and grower.columns.are_gathered:
+        _partition_gathered(grower, at, position, record)
+        return True
     if column.kind == ORDERED:
         apply_threshold_split(grower, at, column, split, record)
     elif grower.has_categories:
@@ -197,6 +219,26 @@ def _partition_rows(grower: GrowerState, at: int, position: int, record: Record)
             return fits
     partition_rows(rows, grower.scratch, stack.nodes, at)
     return True
+
+
+@inline_subkernel
+def _partition_gathered(grower: GrowerState, at: int, position: int, record: Record) -> None:
+    """The children need no columns from their parent, only what it knows to be constant."""
+    stack, rows, splitter, gatherer = grower.stack, grower.rows, grower.splitter, grower.rank_bins.gatherer
+    node, column, split = stack.nodes[at], stack.columns[at, position], stack.splits[position]
+    if column.kind != ORDERED:
+        begin_node(splitter, node, stack.totals[at])
+        begin_column(splitter.state[0], column)
+        routes = grower.output.routes[grower.output.used[0].n_routes :]
+        apply_subset_split(splitter, gatherer, rows, node, split.cut, record, routes)
+    elif splitter.random_splits:
+        apply_random_split(gatherer, rows, node, split, record)
+    else:
+        apply_rank_split(grower.rank_bins, rows, node, position, column, split.cut, record)
+    partition_rows(rows, grower.scratch, stack.nodes, at)
+    index_samples(gatherer, rows, node.start, stack.nodes[at + 1].stop)
+    for word in range(stack.constants.shape[1]):
+        stack.constants[at + 1, word] = stack.constants[at, word]
 
 
 @cold_subkernel

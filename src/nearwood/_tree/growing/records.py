@@ -82,6 +82,8 @@ NODE_RECORD = np.dtype(
         ("n_children", "i4"),
         ("missing_branch", "i4"),
         ("n_routes", "i4"),
+        ("sample_below", "i4"),  # A split of ranks leaves its threshold NaN for now. It lies between the
+        ("sample_above", "i4"),  # cells of these two rows of the table.
     ],
     align=True,
 )

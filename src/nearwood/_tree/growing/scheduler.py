@@ -38,9 +38,8 @@ def _cost_factor(fit: FitState) -> int:
     """Roughly how much work one cell of this fit is, at worst."""
     is_slow = KINDS[fit.settings.criterion] in (ENTROPY, POISSON) or fit.layout.is_general
     for_statistics = fit.layout.n_stats // (4 if is_slow else 32)
-    for_search = (
-        2 * fit.variant.is_multiway + 8 * fit.columns.sorted_at_node + 32 * fit.variant.is_absolute_error
-    )
+    gathers_sparse = fit.columns.are_gathered and len(fit.columns.matrix.indptr) > 0
+    for_search = 2 * fit.variant.is_multiway + 8 * gathers_sparse + 32 * fit.variant.is_absolute_error
     return 1 + for_statistics + for_search
 
 
@@ -48,7 +47,7 @@ class Scheduler:
     def __init__(self, fit: FitState, progress: Progress) -> None:
         self._fit = fit
         self._progress = progress
-        self._shared = SharedState(fit)
+        self._shared = SharedState()
         self._cost_factor = _cost_factor(fit)
         self._workers: dict[int, Worker] = {}
         self._waiting: list[tuple[int, SubtreeTask]] = []  # With the rows of its largest node, ascending.
@@ -169,7 +168,8 @@ class Scheduler:
 
         self._for_each(tasks, split)
         self._progress.advance(max(n_rows_before - sum(int(task.sizes.sum()) for task in with_children), 0))
-        self.share_columns(with_children, PARTITION_COLUMNS)
+        if not self._fit.gathered:
+            self.share_columns(with_children, PARTITION_COLUMNS)
         for task in with_children:
             # Drop the top child's constant columns before they are copied, unless that takes histograms.
             if not (has_bins and task.nodes[-1]["needs_histogram"]):
@@ -188,7 +188,7 @@ class Scheduler:
         columns = task.stack.columns[0, : node["n_columns"]]
         parts_a_thread = 1 if step == BUILD_HISTOGRAMS else 2  # Each part of a histogram reads all the rows.
         n_parts = max(parts_a_thread * self._fit.threads, int(4 * self._work_of(node) / MAX_UNSHARED_WORK))
-        n_entries = 0 if self._fit.columns.sorted_at_node else columns["stop"] - columns["start"]
+        n_entries = 0 if self._fit.columns.are_gathered else columns["stop"] - columns["start"]
         sorted_cost = 0 if step == BUILD_HISTOGRAMS else n_entries + COLUMN_OVERHEAD
         binned_cost = 0 if step == SEARCH else int(task.sizes.sum()) // _BINNED_CELLS_A_CELL + 1
         cost_so_far = np.where(columns["bin_column"] == NOT_BINNED, sorted_cost, binned_cost).cumsum()

@@ -5,13 +5,13 @@ import numpy as np
 from ..._data.matrix_view import MatrixView
 from ..._runtime.jit.struct import Struct
 from .buffers import NodeBuffer, NodeStack, Scratch
-from .data.node_sort import NodeSorter
 from .data.rows import RowState
 from .limits import Limits
 from .node_stats import TargetData
 from .splitting.absolute_error import MedianScratch
 from .splitting.features import FeatureSampler
 from .splitting.histograms import HistogramBuilder
+from .splitting.rank_bins import RankBins
 from .splitting.splitter import Splitter
 
 
@@ -23,7 +23,7 @@ class ColumnData(Struct):
     bin_value: np.ndarray  # and so is this.
     n_levels: np.ndarray  # By feature; 0 unless it is split by category.
     many_valued: np.ndarray  # By feature, for C4.5. Otherwise empty.
-    sorted_at_node: int  # See data/node_sort.py.
+    are_gathered: int  # See data/gathering.py. Otherwise they are sorted or binned.
     density: float  # The share of the cells that are stored.
 
 
@@ -35,7 +35,8 @@ class GrowerState(Struct):
 
     is_classifier: bool
     has_categories: bool
-    has_sampling: bool  # Random splits, or columns sorted at the node.
+    has_sampling: bool  # Random splits.
+    can_gather: bool
     is_absolute_error: bool
     is_multiway: bool
     # Of the fit.
@@ -51,7 +52,7 @@ class GrowerState(Struct):
     splitter: Splitter
     sampler: FeatureSampler
     histogram_builder: HistogramBuilder
-    sorter: NodeSorter
+    rank_bins: RankBins
     medians: MedianScratch
     scratch: Scratch
     output: NodeBuffer

@@ -9,7 +9,7 @@ from .records import COLUMN_RANGE, NOT_BINNED, PENDING_NODE, SPLIT_INFO, unshare
 
 # Fractional rows multiply, so a task has room for this many times its own. Unused room is never touched.
 ROW_ROOM = 4
-_BY_PLACE = "nodes", "totals", "values", "columns"
+_BY_PLACE = "nodes", "totals", "values", "columns", "constants"
 
 
 class SubtreeTask:
@@ -104,6 +104,7 @@ def _new_stack(fit: FitState, capacity: int, n_columns: int) -> NodeStack:
         values=np.empty((capacity, n_outputs * max_classes)),
         columns=np.empty((capacity, n_columns), COLUMN_RANGE),
         histograms=np.empty((1 if is_multiway else capacity, len(fit.columns.bin_value), n_stats)),
+        constants=np.zeros((capacity, len(fit.columns.n_levels) // 64 + 1 if fit.gathered else 0), np.int64),
         splits=np.empty(n_columns, SPLIT_INFO),
         plan=new_branch_plan(fit.max_groups, n_columns) if is_multiway else 0,
         keeps_histograms=int(not is_multiway),

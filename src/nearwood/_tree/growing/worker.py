@@ -8,13 +8,13 @@ import numpy as np
 
 from .assembly import NodeChunk, copy_chunk
 from .buffers import new_node_buffer, new_scratch
-from .data.node_sort import NodeSorter
-from .data.rows import RowState
 from .fit_state import FitState
 from .grower import DONE, OUTPUT_FULL, STACK_FULL, grow_nodes
+from .partition.apply_gathered import read_thresholds
 from .splitting.absolute_error import new_median_scratch
 from .splitting.features import new_feature_sampler
 from .splitting.histograms import new_histogram_builder
+from .splitting.rank_bins import NO_RANK_BINS, new_rank_bins
 from .splitting.splitter import new_splitter
 from .state import GrowerState
 from .tasks import SubtreeTask
@@ -23,27 +23,25 @@ from .tasks import SubtreeTask
 class SharedState:
     """What the workers of one fit all use or change."""
 
-    def __init__(self, fit: FitState) -> None:
+    def __init__(self) -> None:
         self.chunks: dict[int, NodeChunk] = {}  # The finished nodes.
         self.chunk_numbers = itertools.count()
         self.work_per_call = np.ones(1, np.int64)
         self.min_priority = np.zeros(1)
-        sorts_sparse = fit.columns.sorted_at_node and len(fit.columns.matrix.indptr)
-        self.row_of_sample = np.zeros(fit.n_rows if sorts_sparse else 0, np.uint32)
 
 
 class Worker:
     def __init__(self, fit: FitState, shared: SharedState) -> None:
         self.shared = shared
         settings, layout, variant, n_rows = fit.settings, fit.layout, fit.variant, fit.n_rows
-        self._value_shape = layout.value_shape
+        self._value_shape, self._gathered = layout.value_shape, fit.gathered
         n_outputs = layout.value_shape[0]
         self.output = new_node_buffer(
             next(shared.chunk_numbers), n_rows, math.prod(layout.value_shape), fit.max_groups
         )
-        self._own_rows: RowState | None = None
-        if fit.columns.sorted_at_node:
-            self._own_rows = fit.rows.replace(entries=np.empty(n_rows, np.uint64))
+        rank_bins = NO_RANK_BINS if variant.can_gather else 0
+        if fit.gathered:
+            rank_bins = new_rank_bins(fit.gathered, layout, n_rows, len(fit.root_columns), fit.max_groups)
         self._parts = variant._asdict() | {
             "limits": fit.limits,
             "targets": fit.targets,
@@ -55,30 +53,17 @@ class Worker:
                 settings.max_features, len(fit.columns.n_levels), settings.draw_seed
             ),
             "histogram_builder": new_histogram_builder(fit.columns.codes, layout.n_stats),
-            "sorter": self._new_sorter(fit) if variant.has_sampling else 0,
+            "rank_bins": rank_bins,
             "medians": new_median_scratch(n_rows, n_outputs) if variant.is_absolute_error else 0,
             "scratch": new_scratch(n_rows, n_outputs, fit.max_groups, variant.is_multiway),
         }
-
-    def _new_sorter(self, fit: FitState) -> NodeSorter:
-        rows = self._own_rows or fit.rows
-        return NodeSorter(
-            matrix=fit.columns.matrix,
-            entries=rows.entries,
-            row_mask=rows.row_mask,
-            values=np.empty(fit.n_rows if fit.columns.sorted_at_node else 0),
-            row_of_sample=self.shared.row_of_sample,
-            random_splits=int(fit.settings.random_splits),
-            draw_seed=fit.settings.draw_seed,
-        )
 
     def run(
         self, task: SubtreeTask, steps: int, first: int = 0, last: int = sys.maxsize, keep_going: bool = False
     ) -> bool:
         """Call `grow_nodes`. Return False if the top node needs more room for its children's rows."""
         while True:
-            rows = self._own_rows or task.rows
-            grower = GrowerState(rows=rows, stack=task.stack, output=self.output, **self._parts)
+            grower = GrowerState(rows=task.rows, stack=task.stack, output=self.output, **self._parts)
             outcome = grow_nodes(grower, steps, first, last, keep_going)
             if outcome == OUTPUT_FULL:
                 self.flush_nodes()
@@ -94,6 +79,8 @@ class Worker:
 
     def flush_nodes(self, is_last: bool = False) -> None:
         """Copy the finished nodes out as a chunk, and start the next."""
+        if self._gathered:
+            read_thresholds(self._gathered.matrix, self.finished_nodes)
         self.shared.chunks[self.output.chunk] = copy_chunk(self.output, self._value_shape)
         if not is_last:
             self.output.used.fill(0)

@@ -2,36 +2,14 @@
 
 import numpy as np
 import pytest
-import stress
-from growing_helpers import LEVELS, TASKS, assert_same_tree, fit, make
+from growing_helpers import LEVELS, assert_same_tree, fit, make
 from scipy import sparse
 
 from nearwood import DecisionTreeClassifier
 from nearwood._data import Table
-from nearwood._tree.growing import PreparedData, fit_state, grow
+from nearwood._tree.growing import PreparedData, grow
 from nearwood._tree.growing.data import binning, prepared, presort
 from nearwood._tree.settings import Settings
-
-
-@pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), TASKS[:1] + TASKS[3:7] + TASKS[8:9])
-@pytest.mark.parametrize("random_splits", [False, True])
-@pytest.mark.parametrize(("weights", "missing"), [(None, False), ("whole", True)])
-def test_columns_sorted_at_the_node_give_the_same_tree(
-    criterion, n_classes, n_outputs, random_splits, weights, missing, monkeypatch
-):
-    X, targets = make(9, 900, n_classes, n_outputs, weights, missing)
-    X = np.column_stack(
-        [X, np.zeros((len(X), 4)), 1 + X[:, 0] * 1e-12, np.where(X[:, 0] > 1, np.inf, X[:, 1])]
-    )
-    settings = dict(criterion=criterion, max_features=3, random_splits=random_splits)
-    monkeypatch.setattr(fit_state, "pays_to_sort_at_node", lambda *_: False)
-    kept_in_order = fit(X, targets, **settings)
-    monkeypatch.setattr(fit_state, "pays_to_sort_at_node", lambda *_: True)
-    stress.fill_fresh_arrays_with_junk(monkeypatch)
-    assert_same_tree(kept_in_order, fit(X, targets, **settings))
-    stress.share_small_fits(monkeypatch)
-    assert_same_tree(kept_in_order, fit(sparse.csr_array(X), targets, threads=3, **settings))
-    assert_same_tree(kept_in_order, fit(X, targets, threads=3, **settings))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8", "i4", "i2", "i1", "u1", "u2", "u4", "u8"])

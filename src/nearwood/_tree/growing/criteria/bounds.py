@@ -5,9 +5,12 @@ cuts it is at most its value at an extreme deviation, with both sides at their l
 so every one errs on the high side of rounding.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime.simd.vector import maximum
 from .criterion import Criterion, active_stat, is_entropy_or_poisson, n_active_stats
 from .entropy_poisson import divergence
 from .gain import multiway_gain
@@ -18,24 +21,24 @@ _SHARE_ROUNDING = 1e-15  # What 1 - share can be too high by.
 
 
 @cold_subkernel
-def _divergence_bound(mean: float, low: float, high: float, left: float, right: float, tight: bool) -> float:
-    at_low = divergence(low, mean * left, tight) + divergence(-low, mean * right, tight)
-    at_high = divergence(high, mean * left, tight) + divergence(-high, mean * right, tight)
-    return max(at_low, at_high)
+def _divergence_bound(mean: float, low: Any, high: Any, left: Any, right: Any, tight: bool | None) -> Any:
+    at_low = divergence(low, mean * left, tight) + divergence(0.0 - low, mean * right, tight)
+    at_high = divergence(high, mean * left, tight) + divergence(0.0 - high, mean * right, tight)
+    return maximum(at_low, at_high)
 
 
 @inline_subkernel
 def gain_bound_term(
-    criterion: Criterion, mean: float, low: float, high: float, left: float, right: float, tight: bool
-) -> float:
+    criterion: Criterion, mean: float, low: Any, high: Any, left: Any, right: Any, tight: bool | None
+) -> Any:
     """The most that a sum of this mean can add to the gain of a cut.
 
     Its deviation on the left lies in [low, high], and the sides weigh at least `left` and `right`. A `tight`
-    bound costs logarithms.
+    bound costs logarithms. These four may be vectors, if `tight` is None.
     """
     rounding = criterion.state[0].rounding
     if not is_entropy_or_poisson(criterion):
-        deviation = max(high, -low) + rounding
+        deviation = maximum(high, 0.0 - low) + rounding
         bound = deviation * deviation * ((left + right) / (left * right) * BOUND_MARGIN)
         if criterion.single_sum and criterion.is_classifier:  # Class 0 deviates as much the other way.
             return 2 * bound
@@ -43,7 +46,7 @@ def gain_bound_term(
     bound = _divergence_bound(mean, low - rounding, high + rounding, left, right, tight)
     if criterion.single_sum and criterion.is_classifier:
         other_mean = max(1 - mean - _SHARE_ROUNDING, 0.0)
-        bound += _divergence_bound(other_mean, -high - rounding, rounding - low, left, right, tight)
+        bound += _divergence_bound(other_mean, -rounding - high, rounding - low, left, right, tight)
     return bound * BOUND_MARGIN + (rounding if criterion.is_classifier else 0.0)
 
 

@@ -5,8 +5,10 @@ For both, a split's gain is the sum of observed * log(observed / expected) over 
 """
 
 import math
+from typing import Any
 
 from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime.simd.vector import maximum
 from .statistics import WEIGHT_TOLERANCE
 
 LN2 = math.log(2)
@@ -38,15 +40,17 @@ def entropy_poisson_term(left: float, total: float, left_weight: float, right_we
 
 
 @inline_subkernel
-def divergence(deviation: float, expected: float, tight: bool) -> float:
+def divergence(deviation: Any, expected: Any, tight: bool | None) -> Any:
     """o log(o / e) - (o - e), for o = e + deviation. It grows with the deviation's size, and falls with e.
 
-    The result is never too low. Unless `tight`, it is a little higher, and needs no logarithm.
+    The result is never too low. Unless `tight`, it is a little higher, and needs no logarithm. For vectors,
+    `tight` must be None, which leaves the logarithm uncompiled.
     """
-    expected = max(expected, -deviation, TINY)
-    observed = expected + deviation
-    if tight and observed > 0:
-        return observed * math.log1p(deviation / expected) - deviation + _LOG_ROUNDING * abs(deviation)
+    expected = maximum(maximum(expected, 0.0 - deviation), TINY)
+    if tight is not None:
+        observed = expected + deviation
+        if tight and observed > 0:
+            return observed * math.log1p(deviation / expected) - deviation + _LOG_ROUNDING * abs(deviation)
     # This follows from log(1 + u) <= u (6 + u) / (6 + 4 u).
     numerator = deviation * deviation * (3 * expected + deviation)
     return numerator / (expected * (6 * expected + 4 * deviation) + TINY)

@@ -1,4 +1,4 @@
-"""What growing needs of X: each column binned or sorted. It does not depend on targets, weights or seeds."""
+"""What growing needs of X: columns binned, sorted or ranked. It depends on no target, weight or seed."""
 
 import threading
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from ...._data.matrix_view import MatrixView, matrix_view
 from .binning import NOTHING_BINNED, BinnedColumns, bin_columns
 from .entries import MAX_ROWS, Payloads, row_payloads
 from .presort import SortedColumns, select_rows, sort_columns
+from .ranks import RankedColumns, rank_columns
 
 
 class PreparedColumns(NamedTuple):
@@ -33,32 +34,66 @@ class PreparedData:
 
     A fit reorders its sorted columns, so it needs its own. With `reuse`, they are sorted once and each fit
     copies its rows out of them, which takes 8 more bytes a cell. Without, each fit sorts into its own memory.
+    Ranks are always shared.
     """
 
-    def __init__(self, table: Table, n_levels: np.ndarray, *, reuse: bool = False) -> None:
+    def __init__(self, table: Table, n_levels: np.ndarray, *, reuse: bool = False, threads: int = 1) -> None:
         if table.n_rows > MAX_ROWS:
             raise ValueError(
                 f"X has {table.n_rows:,} rows; one fit takes {MAX_ROWS:,}. Use nearwood.dask.fit."
             )
         self.table = Table(table.csc()) if reuse and table.is_sparse else table
         self.n_levels = n_levels  # Of each column of categories; 0 for other columns.
-        self._reuse = reuse
+        self.reuse = reuse
+        self._threads = threads  # For the work that fits share, while the others wait.
         self._shared: dict[int, PreparedColumns] = {}
-        self._lock = threading.Lock()
+        self._matrix: MatrixView | None = None
+        self._column_major: MatrixView | None = None
+        self._ranked: RankedColumns | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def matrix(self) -> MatrixView:
+        """Of all rows."""
+        with self._lock:
+            self._matrix = self._matrix or matrix_view(self.table)
+            return self._matrix
+
+    @property
+    def column_major(self) -> MatrixView:
+        """The same cells, for fits that read scattered cells of one column after another.
+
+        For many fits, a row-major array is worth a copy, if that takes no more memory than ranks would.
+        """
+        array = self.table.matrix
+        is_row_major = isinstance(array, np.ndarray) and abs(array.strides[0]) > abs(array.strides[1])
+        if not (self.reuse and is_row_major and array.itemsize <= 4):
+            return self.matrix
+        with self._lock:
+            self._column_major = self._column_major or matrix_view(Table(np.asfortranarray(array)))
+            return self._column_major
+
+    def ranked_columns(self, threads: int) -> RankedColumns:
+        with self._lock:
+            threads = max(threads, self._threads)
+            self._ranked = self._ranked or rank_columns(self.matrix, self.table.n_rows, threads)
+            return self._ranked
 
     def shared_columns(self, max_bins: int, threads: int) -> PreparedColumns:
         """The columns of all rows, whose entries hold plain row numbers. They are kept: only read them."""
         with self._lock:
             if max_bins not in self._shared:
-                request = ColumnRequest(max_bins, row_payloads(self.table.n_rows), 0, threads)
-                self._shared[max_bins] = _bin_and_sort(matrix_view(self.table), request)
+                request = ColumnRequest(
+                    max_bins, row_payloads(self.table.n_rows), 0, max(threads, self._threads)
+                )
+                self._shared[max_bins] = _bin_and_sort(self.matrix, request)
             return self._shared[max_bins]
 
     def columns_for_fit(
         self, matrix: MatrixView, rows: np.ndarray | None, request: ColumnRequest
     ) -> PreparedColumns:
         """The columns of these rows or of all, which `matrix` shows. The fit may change the entries."""
-        if not self._reuse or (rows is not None and np.bincount(rows).max() > 1):
+        if not self.reuse or (rows is not None and np.bincount(rows).max() > 1):
             return _bin_and_sort(matrix, request)
         binned, columns = self.shared_columns(request.max_bins, request.threads)
         n_rows = self.table.n_rows

@@ -35,7 +35,7 @@ class RowState(Struct):
 def new_rows(
     layout: Layout, y: np.ndarray, weights: Weights, is_multiway: bool, **columns: np.ndarray | int
 ) -> RowState:
-    """`columns` are the last three fields. The root's statistics will put the rest into fixed point."""
+    """`columns` are `sample_index` and the last three fields. The root will put the rest into fixed point."""
     n_rows, n_outputs = y.shape
     weight = _ONE_WEIGHT if weights.values is None else weights.values.copy()
     class_slot = np.empty((0, n_rows), np.int32)
@@ -50,7 +50,6 @@ def new_rows(
         is_classifier=layout.is_classifier,
         single_sum=layout.single_sum,
         is_general=layout.is_general,
-        sample_index=np.arange(n_rows, dtype=np.int32),
         weight=weight,
         weight_mask=0 if weights.values is None else -1,
         class_slot=class_slot,

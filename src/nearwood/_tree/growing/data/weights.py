@@ -49,9 +49,9 @@ def scale_of_weights(
 
 def whole_total(weight: np.ndarray, scale: float) -> float:
     """The sum of the weights as multiples of `scale`; infinity unless all are whole multiples."""
-    multiples = weight / scale
+    multiples = weight if scale == 1 else weight / scale
     whole = np.rint(multiples)
-    all_whole = (abs(multiples - whole) <= _WHOLE_TOLERANCE * whole).all()
+    all_whole = (whole == multiples).all() or (abs(multiples - whole) <= _WHOLE_TOLERANCE * whole).all()
     return float(whole.sum()) if all_whole else math.inf
 
 

@@ -7,14 +7,13 @@ from ..buffers import histograms_of
 from ..criteria.criterion import set_total
 from ..criteria.statistics import WEIGHT
 from ..data.column_kinds import ORDERED
-from ..data.node_sort import sort_column_at_node
 from ..data.rows import RowState
 from ..records import NOT_BINNED, SEARCHED, Record, unsigned
 from ..state import GrowerState
 from . import c45, id3
 from .absolute_error import NO_CUT, rank_targets, search_median_subsets, search_median_thresholds
 from .categorical import charge_for_levels, search_subsets
-from .features import sorted_column_can_split
+from .gathered import search_gathered_columns
 from .groups import groups_from_entries, groups_from_histogram
 from .histograms import search_histogram
 from .multiway import set_threshold_split_info
@@ -34,6 +33,9 @@ def find_best_splits(grower: GrowerState, at: int, first: int, last: int) -> Non
         histograms_of(stack, at),
     )
     begin_node(splitter, node, total)
+    if grower.can_gather and grower.columns.are_gathered:
+        search_gathered_columns(splitter, grower.rows, grower.rank_bins, stack, at, first, last)
+        return
     if grower.is_absolute_error:
         rank_targets(grower.medians, grower.rows, node, columns)
     for position in range(first, last):
@@ -41,10 +43,6 @@ def find_best_splits(grower: GrowerState, at: int, first: int, last: int) -> Non
         best.gain = best.score = -np.inf
         if column.status != SEARCHED:
             continue
-        if grower.has_sampling and grower.columns.sorted_at_node:
-            sort_column_at_node(grower.sorter, grower.rows, node, column)
-            if not sorted_column_can_split(grower.rows.entries, column, node.stop - node.start):
-                continue
         begin_column(splitter.state[0], column)
         if grower.is_multiway:
             set_total(splitter.criterion, total)  # The last column may have left out its missing cells.

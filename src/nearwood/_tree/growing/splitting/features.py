@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ..criteria.statistics import COUNT
-from ..data.column_kinds import ORDERED, TARGET, TEXTBOOK_NOMINAL
+from ..data.column_kinds import TARGET, TEXTBOOK_NOMINAL
 from ..data.entries import MISSING_KEY, key_of
-from ..data.node_sort import NodeSorter, index_samples, varies_at_node
-from ..data.rows import RowState
 from ..randomness import FEATURE_STREAM, node_uniform
 from ..records import (
     NOT_BINNED,
@@ -22,7 +20,16 @@ from ..records import (
     unsigned,
 )
 
-_DRAW_STATE = np.dtype([("round", "i8"), ("n_draws", "i8")], align=True)
+_DRAW_STATE = np.dtype(
+    [
+        ("round", "i8"),
+        ("n_draws", "i8"),  # With those that were repeats,
+        ("n_drawn", "i8"),  # and without.
+        ("start", "i8"),  # The rows of the round's node, if its columns are gathered.
+        ("stop", "i8"),
+    ],
+    align=True,
+)
 
 
 class FeatureSampler(Struct):
@@ -87,10 +94,10 @@ def drop_constant_columns(entries: np.ndarray, bins: np.ndarray, node: Record, c
 @inline_subkernel
 def _begin_round(sampler: FeatureSampler) -> None:
     sampler.state[0].round += 1
-    sampler.state[0].n_draws = 0
+    sampler.state[0].n_draws = sampler.state[0].n_drawn = 0
 
 
-@cold_subkernel
+@subkernel
 def _draw_feature(sampler: FeatureSampler, path: np.uint64) -> int:
     """Any feature that this round has not drawn yet."""
     state, drawn_in = sampler.state[0], sampler.drawn_in
@@ -99,6 +106,7 @@ def _draw_feature(sampler: FeatureSampler, path: np.uint64) -> int:
         feature = signed(node_uniform(path, FEATURE_STREAM, state.n_draws, sampler.seed) * len(drawn_in))
         if drawn_in[feature] != state.round:
             drawn_in[feature] = state.round
+            state.n_drawn += 1
             return feature
 
 
@@ -123,21 +131,55 @@ def sample_features(sampler: FeatureSampler, path: np.uint64, columns: np.ndarra
         _draw_feature(sampler, path)
 
 
-@cold_subkernel
-def sample_features_to_sort(
-    sampler: FeatureSampler, sorter: NodeSorter, rows: RowState, node: Record, columns: np.ndarray
+@inline_subkernel
+def mark_constant(constants: np.ndarray, feature: int) -> None:
+    """Threads that share a node may undo each other's marks. That costs only a needless look later."""
+    constants[unsigned(feature >> 6)] |= 1 << (feature & 63)
+
+
+@inline_subkernel
+def _is_marked_constant(constants: np.ndarray, feature: int) -> int:
+    return (constants[unsigned(feature >> 6)] >> (feature & 63)) & 1
+
+
+@subkernel
+def list_features_to_gather(
+    sampler: FeatureSampler, kinds: np.ndarray, constants: np.ndarray, node: Record, columns: np.ndarray
 ) -> None:
-    """Make the same draw for a tree that keeps no columns. The node's list has room for `max_features`."""
+    """Make the same draw for a tree that keeps no columns. The node's list has room for `max_features`.
+
+    It leaves out the features that are marked constant. The search will find if any others are.
+    """
     _begin_round(sampler)
-    index_samples(sorter, rows, node)
-    found = False
-    for n_drawn in range(len(sampler.drawn_in)):
-        if found and n_drawn >= node.n_columns:
-            return
-        feature = _draw_feature(sampler, node.path)
-        found = found or varies_at_node(sorter, rows, node, feature)
-        column = columns[min(n_drawn, node.n_columns - 1)]
-        column.feature = feature
+    n_listed = 0
+    for n_drawn in range(sampler.max_features):
+        feature = _draw_feature(sampler, node.path) if len(sampler.drawn_in) else n_drawn
+        column = columns[unsigned(n_listed)]
+        column.feature, column.kind, column.status = feature, kinds[unsigned(feature)], SEARCHED
         column.bin_column = NOT_BINNED
-        column.kind = ORDERED
-        column.status = SEARCHED if found else SKIPPED
+        n_listed += 1 - _is_marked_constant(constants, feature)
+    for position in range(n_listed, sampler.max_features):
+        column = columns[position]
+        column.feature, column.bin_column, column.status = 0, NOT_BINNED, SKIPPED
+    state = sampler.state[0]
+    state.start, state.stop = node.start, node.stop
+
+
+@cold_subkernel
+def list_another_feature(
+    sampler: FeatureSampler, kinds: np.ndarray, constants: np.ndarray, node: Record, columns: np.ndarray
+) -> bool:
+    """If all the searched columns were constant, make the next draw its first. Say if there is one."""
+    for position in range(node.n_columns):
+        if columns[position].status == SEARCHED:
+            return False
+    state = sampler.state[0]
+    if state.start != node.start or state.stop != node.stop:  # Another thread began the draw.
+        _begin_round(sampler)
+        state.start, state.stop = node.start, node.stop
+    while state.n_drawn < len(sampler.drawn_in):
+        feature = _draw_feature(sampler, node.path)
+        if not _is_marked_constant(constants, feature):
+            columns[0].feature, columns[0].kind, columns[0].status = feature, kinds[feature], SEARCHED
+            return True
+    return False

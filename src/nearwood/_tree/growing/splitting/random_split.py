@@ -1,13 +1,43 @@
-"""One random threshold for a sorted column, as in extremely randomised trees."""
+"""One random threshold for a sorted or a gathered column, as in extremely randomised trees."""
+
+import numpy as np
 
 from ...._data.matrix_view import MatrixView
-from ...._runtime import cold_subkernel
+from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime.simd.vector import (
+    load,
+    maximum,
+    minimum,
+    movemask,
+    reduce_add,
+    reduce_max,
+    reduce_min,
+    splat,
+    store,
+    where,
+)
 from ..criteria.criterion import add_stats, set_stats
-from ..data.rows import RowState
+from ..criteria.statistics import COUNT, SUMS, WEIGHT
+from ..data.gathering import Gatherer, gather_stored_values, is_sparse, sum_selected
+from ..data.rows import RowState, weight_of
+from ..partition.routing import midpoint
 from ..randomness import MISSING_SIDE_STREAM, THRESHOLD_STREAM, node_uniform, random_threshold
-from ..records import Record
+from ..records import Record, signed, unsigned
 from .sorted_column import right_is_quicker, sum_entries, value_at, zero_and_missing_offsets
 from .splitter import Splitter, evaluate_split, threshold_cut
+
+
+@inline_subkernel
+def _draw_threshold(splitter: Splitter, low: float, high: float) -> float:
+    search = splitter.state[0]
+    uniform = node_uniform(search.path, THRESHOLD_STREAM, search.feature, splitter.draw_seed)
+    return random_threshold(uniform, low, high)
+
+
+@inline_subkernel
+def _draw_missing_left(splitter: Splitter) -> int:
+    search = splitter.state[0]
+    return signed(node_uniform(search.path, MISSING_SIDE_STREAM, search.feature, splitter.draw_seed) < 0.5)
 
 
 @cold_subkernel
@@ -20,8 +50,7 @@ def draw_cut(splitter: Splitter, matrix: MatrixView, rows: RowState, node: Recor
     high = value_at(matrix, rows, node, column, last)
     if low == high:  # Only the missing cells can be split off.
         return threshold_cut(last + 1, 0)
-    uniform = node_uniform(node.path, THRESHOLD_STREAM, search.feature, splitter.draw_seed)
-    threshold = random_threshold(uniform, low, high)
+    threshold = _draw_threshold(splitter, low, high)
     if threshold < high:  # Otherwise an end is infinite, and the highest values are split off.
         search.threshold = threshold
     while start < last:  # A binary search for the first place that goes right.
@@ -31,10 +60,7 @@ def draw_cut(splitter: Splitter, matrix: MatrixView, rows: RowState, node: Recor
             last = middle
         else:
             start = middle + 1
-    missing_left = 0
-    if missing_start < column.stop:
-        missing_left += node_uniform(node.path, MISSING_SIDE_STREAM, search.feature, splitter.draw_seed) < 0.5
-    return threshold_cut(start, missing_left)
+    return threshold_cut(start, _draw_missing_left(splitter) if missing_start < column.stop else 0)
 
 
 @cold_subkernel
@@ -53,3 +79,90 @@ def try_one_cut(splitter: Splitter, rows: RowState, column: Record, cut: int) ->
         missing_factor = float(missing_left)
     add_stats(criterion, left, splitter.missing, missing_factor)
     evaluate_split(splitter, cut)
+
+
+@subkernel
+def try_random_threshold(splitter: Splitter, rows: RowState, gatherer: Gatherer, samples: np.ndarray) -> bool:
+    """Gather the column in hand, and try the split that `draw_cut` would. Return whether it varies."""
+    criterion, search, values = splitter.criterion, splitter.state[0], gatherer.values
+    n_cells = gather_stored_values(gatherer, search.feature, samples, signed(search.first_row))
+    if n_cells == 0:
+        return False
+    has_zeros = n_cells < len(samples)
+    if has_zeros:  # One stands for all.
+        values[n_cells] = 0.0
+    low, high, has_missing = _extremes(values, n_cells + has_zeros)
+    missing_left = 0
+    if low < high:
+        threshold = _draw_threshold(splitter, low, high)
+        if not threshold < high:
+            threshold = _threshold_below(values[: n_cells + has_zeros], high)
+        if has_missing:
+            missing_left = _draw_missing_left(splitter)
+    elif low == high and has_missing:
+        threshold = np.inf
+    else:
+        return False
+    search.threshold = threshold
+
+    # Add up one side: that without the zeros, or else the narrower, which tends to have fewer rows.
+    adds_left = threshold < 0 if has_zeros else threshold - low < high - threshold
+    if rows.single_sum and not (is_sparse(gatherer) or has_missing):
+        _sum_left(rows, search.first_row, values[:n_cells], threshold, splitter.left)
+    else:
+        n_selected = unsigned(0)
+        for i in range(n_cells):
+            goes_left = (values[i] <= threshold) | (np.isnan(values[i]) & (missing_left == 1))
+            gatherer.selected[n_selected] = gatherer.selected[i] if is_sparse(gatherer) else i
+            n_selected += unsigned(goes_left == adds_left)
+        sum_selected(gatherer, rows, search.first_row, signed(n_selected), splitter.part)
+        set_stats(criterion, splitter.left, criterion.total, 0.0 if adds_left else 1.0)
+        add_stats(criterion, splitter.left, splitter.part, 1.0 if adds_left else -1.0)
+    evaluate_split(splitter, threshold_cut(0, missing_left))
+    return True
+
+
+@inline_subkernel
+def _extremes(values: np.ndarray, n_cells: int) -> tuple[float, float, bool]:
+    """The lowest and the highest of the first values, and whether any is missing."""
+    store(values, n_cells, splat(values[0], 8))
+    lows, highs = splat(np.inf, 8), splat(-np.inf, 8)
+    is_missing = lows != lows
+    for at in range(0, n_cells, 8):
+        block = load(values, at, 8)
+        lows, highs = minimum(block, lows), maximum(block, highs)
+        is_missing |= block != block
+    return reduce_min(lows), reduce_max(highs), movemask(is_missing) != 0
+
+
+@cold_subkernel
+def _threshold_below(values: np.ndarray, high: float) -> float:
+    """The one that splits off the highest values."""
+    below = -np.inf
+    for i in range(len(values)):
+        if below < values[i] < high:
+            below = values[i]
+    return midpoint(below, high)
+
+
+@inline_subkernel
+def _sum_left(
+    rows: RowState, first_row: np.uint64, values: np.ndarray, threshold: float, out: np.ndarray
+) -> None:
+    """With a single sum, set `out` to the statistics of the rows whose value is at most the threshold."""
+    counts = weights = y_sums = splat(0.0, 4)
+    n_whole = len(values) // 4 * 4
+    for at in range(0, n_whole, 4):
+        goes_left = load(values, at, 4) <= threshold
+        counts += where(goes_left, 1.0, 0.0)
+        if rows.weight_mask:
+            weights += where(goes_left, load(rows.weight, signed(first_row) + at, 4), 0.0)
+        y_sums += where(goes_left, load(rows.weighted_y, signed(first_row) + at, 4), 0.0)
+    count, y_sum = reduce_add(counts), reduce_add(y_sums)
+    weight = reduce_add(weights) if rows.weight_mask else count
+    for i in range(n_whole, len(values)):
+        share = np.float64(values[i] <= threshold)
+        count += share
+        weight += share * weight_of(rows, first_row + unsigned(i))
+        y_sum += share * rows.weighted_y[0, first_row + unsigned(i)]
+    out[COUNT], out[WEIGHT], out[SUMS] = count, weight, y_sum
