@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nearwood._data import Table
 from nearwood._tree.growing import PreparedData, grow
 from nearwood._tree.settings import Settings, Targets
+from nearwood._tree.values import dense_values
 
 TASKS = [
     ("gini", 2, 1), ("entropy", 2, 1), ("gini", 4, 1), ("entropy", 4, 1), ("gini", 40, 1), ("gini", 3, 2),
@@ -46,7 +47,7 @@ def assert_same_tree(
 ):
     for name in exact:
         assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
-    assert_allclose(one.value, other.value, rtol=1e-9)
+    assert_allclose(dense_values(one), dense_values(other), rtol=1e-9)
 
 
 def assert_best_splits(nodes, X, targets, nominal, criterion, min_leaf, min_weight=0.0, max_nodes=25):
