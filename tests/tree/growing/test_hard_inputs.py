@@ -13,6 +13,7 @@ from nearwood import C45Classifier, DecisionTreeClassifier, DecisionTreeRegresso
 from nearwood._data import Table
 from nearwood._tree.growing import PreparedData, assembly, grow
 from nearwood._tree.settings import Settings, Targets
+from nearwood._tree.values import dense_values
 
 REGRESSION_CRITERIA = ["squared_error", "poisson", "absolute_error"]
 
@@ -87,8 +88,8 @@ def test_the_shares_of_many_classes_survive_being_stored_sparsely(algorithm, rng
     targets = Targets(rng.integers(300, size=(900, 1), dtype=np.int32), (300,))
     arguments = PreparedData(Table(X), np.array([0, 9])), targets, Settings(algorithm, "entropy")
     stored_sparsely = grow(*arguments)
-    monkeypatch.setattr(assembly, "_MAX_DENSE_VALUES", 300)
-    assert_array_equal(stored_sparsely.value, grow(*arguments).value)
+    monkeypatch.setattr(assembly, "MAX_DENSE_CLASSES", 300)
+    assert_allclose(dense_values(stored_sparsely), grow(*arguments).value)
 
 
 MANY_CLASSES = """
@@ -98,16 +99,22 @@ X, y = rng.standard_normal((6_000, 2)), np.arange(6_000) % 2_000
 model = nearwood.DecisionTreeClassifier(n_jobs=1).fit(X[:9], y[:9] % 3)
 in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 100_000_000, -1))
-try:
-    model.fit(X, y)
-except MemoryError as error:
-    print(error)
+print(model.fit(X, y).get_n_leaves())
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
-def test_a_tree_too_large_for_memory_gives_its_true_size():
-    message = subprocess.run([sys.executable, "-c", MANY_CLASSES], capture_output=True, text=True).stdout
-    # Nearly 12,000 nodes of 2,000 float64 shares.
-    assert "needs about 0.19 GB" in message
-    assert "2,000 classes" in message and "max_leaf_nodes" in message
+def test_thousands_of_classes_fit_in_little_memory():
+    """Nearly 12,000 nodes of 2,000 float64 shares would take 190 MB."""
+    printed = subprocess.run([sys.executable, "-c", MANY_CLASSES], capture_output=True, text=True).stdout
+    assert int(printed) > 5_900
+
+
+def test_a_tree_too_large_for_memory_gives_its_true_size(rng, monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    X, targets = rng.standard_normal((50, 2)), Targets(rng.standard_normal((50, 1)), ())
+    monkeypatch.setattr("nearwood._tree.growing.fit.assemble", refuse)
+    with pytest.raises(MemoryError, match=r"as it has 99 nodes.*max_leaf_nodes"):
+        grow(PreparedData(Table(X), np.zeros(2, int)), targets, Settings(criterion="squared_error"))
