@@ -13,6 +13,7 @@ from .._data.containers import as_frame, is_sequence
 from .._data.scalars import to_builtin
 from .._data.validation import check, integer
 from .._neighbors.estimators.base import NeighborsBase
+from .._neighbors.estimators.imputing.imputer import KNNImputer
 from .._tree.ensemble.base import BaseForest
 from .._tree.estimators.base import BaseTree
 from .._tree.shapley.api import cells_as_given
@@ -44,6 +45,11 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
     A tree or a forest lists the `n_reasons` columns that moved its answer most, by their Shapley values.
     `row` is a dict, a pandas Series, a flat sequence, or a table of one row.
     """
+    if isinstance(model, KNNImputer):
+        raise TypeError(
+            "explain does not take a KNNImputer, as each missing cell has neighbours of its own. To see the "
+            "rows near a row, explain a NearestNeighbors with the same metric and scale."
+        )
     if not isinstance(model, BaseTree | BaseForest | NeighborsBase):
         raise TypeError(
             f"explain takes a nearwood estimator, not {type(model).__module__}.{type(model).__name__}."

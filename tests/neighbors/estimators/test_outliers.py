@@ -84,3 +84,9 @@ def test_damaged_state_is_refused(key, data):
     state = LocalOutlierFactor().fit(data[0])._get_state()
     with pytest.raises(ValueError, match="not valid"):
         LocalOutlierFactor()._set_state(state | {key: np.ones(3)})
+
+
+def test_an_unseen_category_makes_an_outlier_and_a_missing_one_does_not():
+    pets = pd.DataFrame({"animal": "cat", "weight": np.linspace(3, 5, 40)})
+    model = LocalOutlierFactor(5, metric="gower", novelty=True).fit(pets)
+    assert_array_equal(model.predict({"animal": ["cat", None, "yak"], "weight": [4, 4, 4]}), [1, 1, -1])

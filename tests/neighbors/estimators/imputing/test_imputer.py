@@ -11,7 +11,7 @@ from sklearn import impute as reference
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearwood import KNNImputer
+from nearwood import KNNImputer, explain
 from nearwood._neighbors.estimators.imputing import donors, imputer
 
 
@@ -142,3 +142,15 @@ def test_damaged_state_is_refused(key, damage):
     state = gower().fit(PETS)._get_state()
     with pytest.raises(ValueError, match="not valid"):
         gower()._set_state(state | {key: damage(state[key])})
+
+
+def test_an_unseen_category_differs_from_that_of_every_donor():
+    X = pd.DataFrame({"city": ["Oslo", None, "Lima"], "age": [20, 30, 60], "pay": [1, 2, 3]})
+    rows = pd.DataFrame({"city": ["Rome", None], "age": 20, "pay": np.nan})
+    filled = KNNImputer(n_neighbors=1, metric="gower").fit(X).transform(rows)
+    assert filled.to_dict("list") == {"city": ["Rome", "Oslo"], "age": [20, 20], "pay": [2, 1]}
+
+
+def test_explain_points_to_a_search():
+    with pytest.raises(TypeError, match="explain a NearestNeighbors"):
+        explain(KNNImputer().fit([[1, 2], [3, 4]]), [1, np.nan])

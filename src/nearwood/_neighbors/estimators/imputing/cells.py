@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._data import Column, RawInput, Schema, open_input
-from ...._data.column import as_dictionary
+from ...._data.column import OpenColumn, as_dictionary
 from ...._data.containers import as_frame, row_as_dict
 from ...._data.readers import NumericColumn, library_of, read_column, without_unused_levels
 from ...._data.scalars import to_builtin
@@ -19,7 +19,7 @@ TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
 class OutputColumn(NamedTuple):
     column: Column
-    numbers: np.ndarray  # As the column encodes them. NaN only for a category that fit did not see.
+    numbers: np.ndarray  # As the column encodes them. A category that fit did not see has `unseen_code`.
     source: int | None  # Its position in the input. None for a column that is not from there.
     unseen: np.ndarray | None = None  # Those categories, in the order of their rows.
 
@@ -113,9 +113,9 @@ def _decoded(output: OutputColumn) -> np.ndarray:
         return numbers.astype(bool) if np.isin(numbers, (0, 1)).all() else numbers
     if column.kind in TIME_TYPES:
         return np.round(numbers * 1e6).astype(np.int64).astype(TIME_TYPES[column.kind])
-    values = np.fromiter(column.categories or (), object)[np.nan_to_num(numbers).astype(np.intp)]
+    values = np.fromiter(column.categories or (), object)[numbers.astype(np.intp)]
     if output.unseen is not None:
-        values[np.isnan(numbers)] = output.unseen
+        values[numbers == OpenColumn.unseen_code] = output.unseen
     return values
 
 

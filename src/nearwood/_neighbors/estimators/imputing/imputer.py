@@ -12,6 +12,7 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_is_fitted
 
 from ...._data import Column, RawInput, Schema, Table, open_input, record_features
+from ...._data.column import OpenColumn
 from ...._data.scalars import to_builtin
 from ...._data.validation import BOOL, CALLABLE, Constraint, check, one_of
 from ...._runtime import chunk_ranges, thread_count
@@ -218,6 +219,7 @@ class KNNImputer(TransformerMixin, BaseEstimator):
         for at in np.flatnonzero(self._space.is_category & is_missing.any(axis=0)).tolist():
             part = source.dense_columns()[at]
             rows, unseen[at] = unseen_categories(self.schema_.columns[at], part, matrix[:, at])
+            matrix[rows, at] = OpenColumn.unseen_code  # It differs from every donor's category.
             is_missing[rows, at] = False
 
         is_empty = self._donors.n_known == 0
