@@ -33,7 +33,8 @@ def assert_algorithms_agree(X, queries, distances, **parameters):
 @pytest.mark.parametrize("kind", ["real", "whole", "offset", "tiny", "uneven"])
 def test_compiled_metrics_equal_scipy_in_every_algorithm(metric, params, kind, rng):
     both = rng.integers(1, 4, size=(620, 37)) if kind == "whole" else rng.normal(size=(620, 37))
-    both = both * {"tiny": 1e-170, "uneven": np.exp(rng.normal(size=(620, 1)) * 4)}.get(kind, 1)
+    tiny = 1e-135 if metric == "sqeuclidean" else 1e-170
+    both = both * {"tiny": tiny, "uneven": np.exp(rng.normal(size=(620, 1)) * 4)}.get(kind, 1)
     X, queries = np.split(both + (kind == "offset") * 1e9, [600])
     parameters = {"metric": metric, "metric_params": params, "p": None}
     distances = all_distances(X, queries, **parameters)
@@ -45,6 +46,7 @@ def test_compiled_metrics_equal_scipy_in_every_algorithm(metric, params, kind, r
 @each_metric
 @pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
 def test_sparse_rows_have_the_distances_of_dense_rows(metric, params, unit, rng):
+    unit = unit**0.5 if metric == "sqeuclidean" else unit
     both = rng.choice([0, 0.1, 1, -2.3], p=[0.91, 0.03, 0.03, 0.03], size=(330, 37)) * unit
     X, queries = both[:300], both[290:]
     parameters = {"metric": metric, "metric_params": params, "p": None}

@@ -59,3 +59,27 @@ def test_negative_distances_cannot_be_inverted():
     with pytest.raises(ValueError, match="negative distance"):
         model.set_params(weights="distance").predict([[1]])
     assert model.set_params(metric=lambda x, y: abs(x - y).sum() - 1e-16).fit(X, y).predict([[1]]) == 10
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("parameters", "unit", "message"),
+    [
+        ({"metric": "sqeuclidean"}, 1e200, "too large for float64.*euclidean"),
+        ({"metric": "sqeuclidean"}, 1e-200, "products could underflow"),
+        ({"p": 0.0005}, 1, "too large for float64.*larger p"),
+    ],
+)
+def test_distances_beyond_float64_do_not_tie(parameters, unit, message, layout, rng):
+    X = layout(rng.normal(size=(30, 4)) * unit)
+    with pytest.raises(ValueError, match=message):
+        NearestNeighbors(**parameters).fit(X).kneighbors(X)
+
+
+@pytest.mark.parametrize(
+    ("cells", "scale"), [([1e200, 1e-200, 3, 1], None), ([9e-200, 0, 3e-200, 1e-200], "range")]
+)
+def test_extreme_cells_are_taken_where_the_order_is_right(cells, scale):
+    X = np.array(cells)[:, None]
+    model = NearestNeighbors(n_neighbors=3, metric="sqeuclidean", scale=scale).fit(X)
+    assert model.kneighbors(X[1:2])[1].tolist() == [[1, 3, 2]]

@@ -14,7 +14,7 @@ SPOILERS = {
     "outliers": lambda X, rng: X * 10.0 ** rng.choice([0] * 97 + [-90, 17, 90], size=(len(X), 1)),
     "offset": lambda X, rng: X + 1e13,
     "columns": lambda X, rng: X * 10.0 ** rng.integers(-6, 6, size=X.shape[1]),
-    "tiny": lambda X, rng: X * 1e-290,
+    "tiny": lambda X, rng: X * 1e-135,
     "huge": lambda X, rng: X * 1e130,
     "ties": lambda X, rng: np.round(X / 3),
     "negative": lambda X, rng: -np.abs(X) * (rng.random(X.shape) < 0.2),
@@ -53,6 +53,7 @@ def test_a_row_need_not_be_its_own_nearest():
     [
         ({"weights": "distance"}, 1, "needs distances of zero or more"),
         ({"scale": "standard"}, 1, "Use scale=None"),
+        ({}, 1e-200, "products could underflow"),
         ({}, 1e200, "products could overflow"),
     ],
 )

@@ -101,6 +101,8 @@ class NeighborsBase(BaseEstimator):
         if scale:
             scaling = fit_scaling(matrix if active_rows is None else matrix[active_rows], scale)
             space = MetricSpace(space.name, space.params, space.schema, scaling)
+        else:
+            space.refuse_underflow(matrix)
         return Index(space, matrix, self.algorithm, active_rows)
 
     def _set_fitted(self, index: Index) -> None:

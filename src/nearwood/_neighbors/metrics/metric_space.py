@@ -11,6 +11,7 @@ from ..._data.column import OpenColumn
 from ..._runtime import chunk_ranges, parallel_map
 from .metric import COMPILED_METRICS, MINKOWSKI, Metric
 from .row_matrix import CELL_TYPES
+from .scaling import fit_scaling
 
 METRICS_FOR_CATEGORIES = ("gower", "hamming")
 METRICS_FOR_MISSING = ("gower", "nan_euclidean")
@@ -26,6 +27,8 @@ _ALIASES = {
 _NAME_OF_POWER = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _PARAMETERS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}}
 _MAX_PRODUCT_CELL = 1e140  # No sum of products of such cells overflows.
+_MIN_PRODUCT_RANGE = 1e-140  # Products of such numbers are still far from underflow.
+_SAMPLE_ROWS = 16
 _CELLS_PER_TASK = 1 << 21
 _CELLS_IN_CACHE = 1 << 16  # So many are copied at a time, and checked before they leave the cache.
 
@@ -70,6 +73,10 @@ def refuse_negative_distances(metric: Any, user: str) -> None:
         )
 
 
+def _widest_range(matrix: Any) -> float:
+    return float(fit_scaling(matrix, "range")[1].max())
+
+
 class MetricSpace:
     """Checks tables, and turns them into the matrices that an index holds and is asked about.
 
@@ -96,6 +103,7 @@ class MetricSpace:
         self.query_schema = schema
         if name == "gower":  # It skips a missing cell, but an unseen category differs from every other.
             self.query_schema = Schema(OpenColumn(**column.__getstate__()) for column in schema.columns)
+        self.may_overflow = name in ("sqeuclidean", "minkowski")  # On cells far below the limit of float64.
         self.metric = self._compiled_metric()
         self.scales_cells = scaling is not None and (self.metric is None or name in _BY_ANGLE)
 
@@ -171,6 +179,28 @@ class MetricSpace:
             raise ValueError(
                 f'Input X holds a number of size {largest:g}, and metric="inner_product" takes none above '
                 f"{_MAX_PRODUCT_CELL:g}, as products could overflow. Divide X by a constant."
+            )
+
+    def refuse_underflow(self, matrix: Any) -> None:
+        """Refuse training rows so close together that their products would all round to the same distance."""
+        if self.name not in ("sqeuclidean", "inner_product") or matrix.dtype != np.float64:
+            return
+        if _widest_range(matrix[:_SAMPLE_ROWS]) >= _MIN_PRODUCT_RANGE:  # This nearly always settles it.
+            return
+        widest = _widest_range(matrix)
+        if 0 < widest < _MIN_PRODUCT_RANGE:
+            raise ValueError(
+                f"No column of X spans more than {widest:g}, so under metric={self.name!r} products could "
+                "underflow, and all rows would seem equally near. Multiply X by a constant."
+            )
+
+    def refuse_overflow(self, distances: np.ndarray) -> None:
+        """Rows at an infinite distance tie, so those found are not the nearest but the first."""
+        if np.isinf(distances).any():
+            way_out = "Use a larger p" if self.params.get("p", 2) < 1 else 'Use metric="euclidean"'
+            raise ValueError(
+                f"Under metric={self.name!r} the distance to a neighbour is too large for float64, so the "
+                f"rows cannot be put in order. {way_out}, or divide X by a constant."
             )
 
     def _check_radians(self, matrix: np.ndarray) -> None:

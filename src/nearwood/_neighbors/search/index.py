@@ -168,6 +168,8 @@ class Index:
             ]
             distances, rows = map(np.hstack, zip(*parts, strict=True))
             distances, rows = select_top_k(distances, rows, wanted)
+        if self.space.may_overflow:
+            self.space.refuse_overflow(distances)
         if exclude is None:
             return distances, rows
         is_other = rows != exclude[:, None]
