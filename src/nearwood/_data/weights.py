@@ -11,8 +11,8 @@ from .scalars import to_builtin
 from .targets import as_numbers, is_flat, label_positions
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """Weights as a new float64 array: finite, not negative and not all zero."""
+def read_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> np.ndarray | None:
+    """Weights as a new float64 array: finite, not negative and, by default, not all zero."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
@@ -22,7 +22,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     weight = np.array(as_numbers(read_column(sample_weight), "sample_weight"), np.float64)
     if len(weight) != n_rows:
         raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(n_rows,)}: one weight a row.")
-    return _checked(weight, "sample_weight")
+    return weight if allow_all_zero and not weight.any() else _checked(weight, "sample_weight")
 
 
 def _checked(weight: np.ndarray, name: str) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Keeping a model's schema what a fresh fit would make it, as rows come and go.
 
 A new category needs a code, or its rows would not match each other. One that has lost its last row must go,
-or the model's file would give it away.
+or the model's file would give it away. A column that starts to vary needs a range, or Gower's distance would
+never see it.
 """
 
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from .._data import Column, RawInput, Schema, Table, fit_schema
 from .metrics.metric_space import MetricSpace
+from .metrics.scaling import fit_scaling
 from .search.index import Index
 
 
@@ -22,6 +24,8 @@ def extended_schema(schema: Schema, source: RawInput, table: Table, weights: np.
         if np.isin(table.csr().data, (0, 1)).all():
             return schema
         return Schema(replace(column, kind="number") for column in schema.columns)
+    if weights is not None and not weights.any():  # Such rows bring no categories.
+        return schema
     categorical = [at for at, column in enumerate(schema.columns) if column.categories is not None]
     if not any(np.isnan(table.columns[at]).any() for at in categorical):
         return schema
@@ -40,6 +44,22 @@ def extended_schema(schema: Schema, source: RawInput, table: Table, weights: np.
 def _with_categories(column: Column, other: Column) -> Column:
     unseen = (category for category in other.categories or () if np.isnan(column.encode_cell(category)))
     return replace(column, categories=(*(column.categories or ()), *unseen))
+
+
+def with_missing_ranges(index: Index, added: np.ndarray, scale: str) -> Index:
+    """A Gower index with a scale for the columns that had none, and in which the `added` rows differ."""
+    space = index.space
+    shifts, spreads = space.scaling
+    constant = np.flatnonzero((spreads == 0) & ~space.is_category)  # Their shift is their only value.
+    cells = added[:, constant]
+    changed = constant[((cells != shifts[constant]) & ~np.isnan(cells)).any(axis=0)]
+    if not len(changed):
+        return index
+    stored = [segment.marked_rows(segment.is_active)[:, changed] for segment in index.segments]
+    shifts, spreads = shifts.copy(), spreads.copy()
+    shifts[changed], spreads[changed] = fit_scaling(np.concatenate([*stored, added[:, changed]]), scale)
+    space = MetricSpace(space.name, space.params, space.schema, (shifts, spreads))
+    return Index(space, index.matrix, index.algorithm, index.active_rows, index.numbers, index.n_numbers)
 
 
 def without_lost_categories(before: Index, after: Index) -> Index:

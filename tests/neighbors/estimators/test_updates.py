@@ -249,3 +249,25 @@ def test_a_child_can_update_though_forked_during_an_update(data):
     writer.join()
     child.join(120)
     assert child.exitcode == 0
+
+
+def test_a_whole_batch_may_have_weight_zero():
+    model = KNeighborsRegressor(1, metric="gower").fit({"size": [1, 9], "city": ["Oslo", "Lima"]}, [1, 2])
+    model.partial_fit({"size": [2], "city": ["Rome"]}, [3], sample_weight=[0])
+    assert model.n_samples_fit_ == 3
+    assert model.predict({"size": 2, "city": "Rome"}) == [1]
+    assert "Rome" not in model.schema_.columns[1].categories
+
+
+@pytest.mark.parametrize("scale", [None, "standard"])
+@pytest.mark.parametrize("first", [4, np.nan])
+def test_gower_learns_the_range_of_a_column_once_it_varies(first, scale):
+    X = pd.DataFrame({"size": [first, first, 4, 1, 9, 900], "city": ["Oslo", "Lima"] * 3})
+    y, weights = np.arange(6), np.array([1, 1, 1, 1, 1, 0])
+    model = KNeighborsRegressor(3, metric="gower", scale=scale)
+    fresh = clone(model).fit(X, y, weights)
+    for batch in slice(2), slice(2, 3), slice(3, 6):
+        model.partial_fit(X[batch], y[batch], weights[batch])
+    assert_same(model.kneighbors(X), fresh.kneighbors(X))
+    model.partial_fit(X[5:], y[5:])  # From now on the range stays.
+    assert_same(model.kneighbors(X[:5], where=range(5)), fresh.kneighbors(X[:5]))

@@ -117,7 +117,7 @@ class SupervisedNeighbors(MultiOutputMixin, UpdatableNeighbors):
             return
         self._check_updatable()
         source = self._open_training(X)
-        added = read_weights(sample_weight, len(source))
+        added = read_weights(sample_weight, len(source), allow_all_zero=True)
         if added is not None or self._sample_weight is not None:
             added = np.ones(len(source)) if added is None else added
             self._sample_weight = np.concatenate([self._sample_weights(), added])

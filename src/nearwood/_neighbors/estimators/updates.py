@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._data import RawInput, Table
 from ..._runtime import thread_count
 from ..metrics.metric_space import MetricSpace
-from ..schema_changes import extended_schema, without_lost_categories
+from ..schema_changes import extended_schema, with_missing_ranges, without_lost_categories
 from .base import NeighborsBase
 from .parameters import read_row_mask
 
@@ -46,15 +46,21 @@ class UpdatableNeighbors(NeighborsBase):
 
     def _add_rows(self, X: Any, source: RawInput, weights: np.ndarray | None = None) -> None:
         """`source` is X, opened. The weights are those of the new rows."""
-        space = self._index.space
+        index, space = self._index, self._index.space
         table = space.schema.read(source if source.names is None else X, self)
         schema = extended_schema(space.schema, source, table, weights)
         if schema is not space.schema:
             space = MetricSpace(space.name, space.params, schema, space.scaling)
             table = schema.read(source if source.names is None else X, self)
-        if self._index.is_sparse and not table.is_sparse:
+        if index.is_sparse and not table.is_sparse:
             table = Table(table.csr())
-        self._set_fitted(self._index.with_rows(space, space.copy_of(table, thread_count(self.n_jobs))))
+        matrix = space.copy_of(table, thread_count(self.n_jobs))
+        if space.name == "gower":
+            added = matrix.toarray() if table.is_sparse else matrix
+            added = added if weights is None else added[weights > 0]
+            index = with_missing_ranges(index, added, self.scale or "range")
+            space = MetricSpace(space.name, space.params, schema, index.space.scaling)
+        self._set_fitted(index.with_rows(space, matrix))
 
     def _remove_rows(self, is_removed: np.ndarray) -> None:
         before = self._index
