@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MAX_WHEEL_BYTES = 15_000_000
 DEVELOPMENT = ("test", "lint", "bench")  # The extras that only we install.
+PENGUINS = "examples/penguins.csv"
 TOUR = [ROOT / "tests" / "tour.py", "--forbid-compiling"]
 
 
@@ -34,10 +35,10 @@ def install(name: str, *requirements: object) -> Path:
 
 
 def check_first_steps(programs: Path) -> None:
-    shutil.copy(ROOT / "examples" / "penguins.csv", ".")
-    run(programs / "nearwood", "fit", "penguins.csv", "--target", "target", "-o", "model")
-    run(programs / "nearwood", "predict", "model", "penguins.csv", "-o", "predicted.csv")
-    given, predicted = (Path(name).read_bytes().splitlines() for name in ("penguins.csv", "predicted.csv"))
+    shutil.copytree(ROOT / "examples", "examples", dirs_exist_ok=True)
+    run(programs / "nearwood", "fit", PENGUINS, "--target", "target", "-o", "model")
+    run(programs / "nearwood", "predict", "model", PENGUINS, "-o", "predicted.csv")
+    given, predicted = (Path(name).read_bytes().splitlines() for name in (PENGUINS, "predicted.csv"))
     assert len(predicted) == len(given), "The command must predict one row for each row of the file."
 
     example = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)[0]

@@ -1,6 +1,7 @@
-"""The Python blocks of each page run top to bottom, in one namespace and an empty folder."""
+"""The Python blocks of each page run top to bottom, in one namespace and a folder with only `examples`."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ def pages(wanted):
 
 @pytest.mark.parametrize("page", pages("```python"))
 def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     text = page.read_text("utf-8")
