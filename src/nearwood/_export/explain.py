@@ -14,6 +14,7 @@ from .._data.scalars import to_builtin
 from .._data.validation import check, integer
 from .._neighbors.estimators.base import NeighborsBase
 from .._neighbors.estimators.imputing.imputer import KNNImputer
+from .._neighbors.estimators.search_trees import BallTree, KDTree
 from .._tree.ensemble.base import BaseForest
 from .._tree.estimators.base import BaseTree
 from .._tree.shapley.api import cells_as_given
@@ -49,6 +50,10 @@ def explain(model: Any, row: Any, *, feature_names: Any = None, n_reasons: int =
         raise TypeError(
             "explain does not take a KNNImputer, as each missing cell has neighbours of its own. To see the "
             "rows near a row, explain a NearestNeighbors with the same metric and scale."
+        )
+    if isinstance(model, KDTree | BallTree):
+        raise TypeError(
+            f"explain does not take a {type(model).__name__}. Explain a NearestNeighbors instead."
         )
     if not isinstance(model, BaseTree | BaseForest | NeighborsBase):
         raise TypeError(

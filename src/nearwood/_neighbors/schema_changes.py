@@ -1,13 +1,14 @@
 """Keeping a model's schema what a fresh fit would make it, as rows come and go.
 
 A new category needs a code, or its rows would not match each other. One that has lost its last row must go,
-or the model's file would give it away. A column that starts to vary needs a range, or Gower's distance would
-never see it.
+or the model's file would give it away. Under Gower's distance, a column's first values decide its kind,
+and one that starts to vary needs a range, or it would never count.
 """
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from .._data import Column, RawInput, Schema, Table, fit_schema
 from .metrics.metric_space import MetricSpace
@@ -30,10 +31,7 @@ def extended_schema(schema: Schema, source: RawInput, table: Table, weights: np.
     if not any(np.isnan(table.columns[at]).any() for at in categorical):
         return schema
 
-    # A dict may list its keys in any order.
-    places = categorical
-    if source.names and schema.names and set(schema.names) <= set(source.names):
-        places = [source.names.index(schema.names[at]) for at in categorical]
+    places = _places_in(source, schema, categorical)
     learnt, _ = fit_schema(source, places, weight=weights)
     columns = list(schema.columns)
     for at, place in zip(categorical, places, strict=True):
@@ -41,9 +39,54 @@ def extended_schema(schema: Schema, source: RawInput, table: Table, weights: np.
     return Schema(columns)
 
 
+def _places_in(source: RawInput, schema: Schema, columns: list[int]) -> list[int]:
+    """Where `source` has these columns of the schema. A dict may list its keys in any order."""
+    if source.names and schema.names and set(schema.names) <= set(source.names):
+        return [source.names.index(schema.names[at]) for at in columns]
+    return columns
+
+
 def _with_categories(column: Column, other: Column) -> Column:
     unseen = (category for category in other.categories or () if np.isnan(column.encode_cell(category)))
     return replace(column, categories=(*(column.categories or ()), *unseen))
+
+
+def with_missing_kinds(index: Index, source: RawInput, rule: str, weights: np.ndarray | None) -> Index:
+    """A Gower index whose empty columns have the kind that `rule`, such as "auto", finds in `source`.
+
+    An empty column's kind was a guess: `None` passes for a category, and NaN for a number.
+    """
+    space = index.space
+    if sparse.issparse(source.matrix) or (weights is not None and not weights.any()):
+        return index
+    shifts, spreads = space.scaling
+    columns, is_changed = list(space.schema.columns), np.zeros(index.n_columns, bool)
+    empty = [at for at, column in enumerate(columns) if _is_empty(index, at, column)]
+    for at, place in zip(empty, _places_in(source, space.schema, empty), strict=True):
+        if place >= source.shape[1]:  # Reading the table will say what is wrong.
+            return index
+        alone = RawInput((len(source), 1), columns=[source.dense_columns()[place]])
+        learnt, table = fit_schema(alone, rule, weight=weights)
+        if learnt.columns[0].kind != columns[at].kind and not np.isnan(table.dense()).all():
+            columns[at], is_changed[at] = replace(learnt.columns[0], name=columns[at].name), True
+    if not is_changed.any():
+        return index
+    scaling = np.where(is_changed, 0.0, shifts), np.where(is_changed, 0.0, spreads)
+    return _rebuilt(index, MetricSpace(space.name, space.params, Schema(columns), scaling), index.matrix)
+
+
+def _is_empty(index: Index, at: int, column: Column) -> bool:
+    if column.categories or column.kind not in ("category", "number"):
+        return False
+    if column.kind == "number" and index.space.scaling[1][at] > 0:
+        return False
+    parts = (segment.matrix[:, at] for segment in index.segments)
+    return all(np.isnan(cells[0]) and np.isnan(cells).all() for cells in parts)
+
+
+def _rebuilt(index: Index, space: MetricSpace, matrix: np.ndarray) -> Index:
+    """The same rows under the same numbers, in another space."""
+    return Index(space, matrix, index.algorithm, index.active_rows, index.numbers, index.n_numbers)
 
 
 def with_missing_ranges(index: Index, added: np.ndarray, scale: str) -> Index:
@@ -59,7 +102,7 @@ def with_missing_ranges(index: Index, added: np.ndarray, scale: str) -> Index:
     shifts, spreads = shifts.copy(), spreads.copy()
     shifts[changed], spreads[changed] = fit_scaling(np.concatenate([*stored, added[:, changed]]), scale)
     space = MetricSpace(space.name, space.params, space.schema, (shifts, spreads))
-    return Index(space, index.matrix, index.algorithm, index.active_rows, index.numbers, index.n_numbers)
+    return _rebuilt(index, space, index.matrix)
 
 
 def without_lost_categories(before: Index, after: Index) -> Index:
@@ -83,7 +126,7 @@ def without_lost_categories(before: Index, after: Index) -> Index:
         kept = (category for code, category in enumerate(columns[at].categories or ()) if code not in gone)
         columns[at] = replace(columns[at], categories=tuple(kept))
     space = MetricSpace(space.name, space.params, Schema(columns), space.scaling)
-    return Index(space, matrix, after.algorithm, after.active_rows, after.numbers, after.n_numbers)
+    return _rebuilt(after, space, matrix)
 
 
 def _codes_in_use(index: Index, column: int) -> np.ndarray:

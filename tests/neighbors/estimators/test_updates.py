@@ -271,3 +271,20 @@ def test_gower_learns_the_range_of_a_column_once_it_varies(first, scale):
     assert_same(model.kneighbors(X), fresh.kneighbors(X))
     model.partial_fit(X[5:], y[5:])  # From now on the range stays.
     assert_same(model.kneighbors(X[:5], where=range(5)), fresh.kneighbors(X[:5]))
+
+
+@pytest.mark.parametrize("blank", [None, np.nan])
+@pytest.mark.parametrize("cells", [[1.5, 2, 9], ["a", "b", "a"], list(pd.date_range("2020", periods=3))])
+def test_an_empty_column_takes_the_kind_of_its_first_values(cells, blank):
+    X = {"size": [1, 5, 2, 3, 4], "late": [None, None, *cells]}
+    model = NearestNeighbors(metric="gower").fit({"size": [1, 5], "late": [blank, blank]})
+    model.partial_fit({"late": cells, "size": [2, 3, 4]})
+    fresh = clone(model).fit(X)
+    assert model.schema_.columns == fresh.schema_.columns
+    assert_same(model.kneighbors(X), fresh.kneighbors(X))
+
+
+def test_an_array_of_numbers_may_follow_a_column_of_none():
+    model = NearestNeighbors(metric="gower").fit([["1.5", None], [2, None]])
+    model.partial_fit(np.array([[2, 1.5], [2, 9.0]]))
+    assert model.schema_.columns[1].kind == "number"

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._data import RawInput, Table
 from ..._runtime import thread_count
 from ..metrics.metric_space import MetricSpace
-from ..schema_changes import extended_schema, with_missing_ranges, without_lost_categories
+from ..schema_changes import extended_schema, with_missing_kinds, with_missing_ranges, without_lost_categories
 from .base import NeighborsBase
 from .parameters import read_row_mask
 
@@ -46,7 +46,10 @@ class UpdatableNeighbors(NeighborsBase):
 
     def _add_rows(self, X: Any, source: RawInput, weights: np.ndarray | None = None) -> None:
         """`source` is X, opened. The weights are those of the new rows."""
-        index, space = self._index, self._index.space
+        index = self._index
+        if index.space.name == "gower" and isinstance(self.categorical_features, str):
+            index = with_missing_kinds(index, source, self.categorical_features, weights)
+        space = index.space
         table = space.schema.read(source if source.names is None else X, self)
         schema = extended_schema(space.schema, source, table, weights)
         if schema is not space.schema:

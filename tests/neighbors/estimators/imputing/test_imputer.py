@@ -11,7 +11,7 @@ from sklearn import impute as reference
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearwood import KNNImputer, explain
+from nearwood import KDTree, KNNImputer, explain
 from nearwood._neighbors.estimators.imputing import donors, imputer
 
 
@@ -151,6 +151,7 @@ def test_an_unseen_category_differs_from_that_of_every_donor():
     assert filled.to_dict("list") == {"city": ["Rome", "Oslo"], "age": [20, 20], "pay": [2, 1]}
 
 
-def test_explain_points_to_a_search():
-    with pytest.raises(TypeError, match="explain a NearestNeighbors"):
-        explain(KNNImputer().fit([[1, 2], [3, 4]]), [1, np.nan])
+@pytest.mark.parametrize("build", [KNNImputer().fit, KDTree])
+def test_explain_points_to_a_search(build):
+    with pytest.raises(TypeError, match="xplain a NearestNeighbors"):
+        explain(build([[1, 2], [3, 4]]), [1, 2])
