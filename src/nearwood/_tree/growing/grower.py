@@ -230,7 +230,7 @@ def _partition_gathered(grower: GrowerState, at: int, position: int, record: Rec
         begin_node(splitter, node, stack.totals[at])
         begin_column(splitter.state[0], column)
         routes = grower.output.routes[grower.output.used[0].n_routes :]
-        apply_subset_split(splitter, gatherer, rows, node, split.cut, record, routes)
+        apply_subset_split(splitter, grower.rank_bins, rows, node, split.cut, record, routes)
     elif splitter.random_splits:
         apply_random_split(gatherer, rows, node, split, record)
     else:

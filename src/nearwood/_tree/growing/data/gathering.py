@@ -185,11 +185,11 @@ def gather_ranks(gatherer: Gatherer, feature: int, indices: np.ndarray, start: i
     """List a column's ranks at these indices, from `start` on. Return the lowest and the highest."""
     ranked = gatherer.shared.ranked
     column = ranked.columns[unsigned(feature)]
-    offset, log_width, mask = column.offset, column.log_width, rank_mask(column)
+    offset, log_width, mask = column.offset, signed(column.log_width), rank_mask(column)
     lows, highs = splat(np.int32(ABOVE_ALL_RANKS), 8), splat(np.int32(0), 8)
     at, last, upcoming = 0, len(indices) - 1, _take_upcoming(gatherer)
     ahead = ranked.columns[max(upcoming, 0)]
-    ahead_offset, ahead_log_width = ahead.offset, ahead.log_width
+    ahead_offset, ahead_log_width = ahead.offset, signed(ahead.log_width)
     while at + 7 < last:
         if upcoming >= 0:
             for lane in range(8):

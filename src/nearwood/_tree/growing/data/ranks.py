@@ -24,7 +24,8 @@ _WORD = 4  # Bytes. A rank of any width is read and written as a whole word.
 _RANKED_COLUMN = np.dtype(
     [
         ("offset", "i8"),  # Of its first rank in `RankedColumns.data`.
-        ("log_width", "i8"),  # A rank takes 2 to this power of bytes.
+        ("log_width", "i4"),  # A rank takes 2 to this power of bytes.
+        ("holds_values", "i4"),  # Whether the cells are their own ranks, which may then have gaps.
         ("zero_rank", "i4"),  # Of the zeros that a sparse column leaves out.
         ("missing_rank", "i4"),
     ],
@@ -85,7 +86,7 @@ def _copy_byte_columns(
 
     likely = copy(np.arange(len(columns)), np.empty((len(columns), min(n_rows, TILE_ROWS)), np.uint8))
     places = copy(likely, data[: len(likely) * n_rows].reshape(len(likely), n_rows))
-    columns[likely[places]] = 0, 0, 0, 256
+    columns[likely[places]] = 0, 0, True, 0, 256
     columns["offset"][likely[places]] = places * n_rows
     return likely[places], len(likely) * n_rows
 
@@ -133,7 +134,7 @@ def _replace_by_ranks(
         column, entries = columns[feature], presorted.entries[presorted.starts[j] : presorted.stops[j]]
         highest = _rank_rows(entries, column, by_row, not is_sparse)
         log_width = signed(highest >= 2**8) + signed(highest >= 2**16)
-        column.offset, column.log_width = offset, log_width
+        column.offset, column.log_width, column.holds_values = offset, log_width, 0
         for i in range(len(entries) if is_sparse else len(by_row)):
             row = matrix.indices[matrix.indptr[feature] + i] if is_sparse else i
             store(out, offset, reinterpret(splat(by_row[unsigned(row)], 1), np.uint8))

@@ -16,7 +16,7 @@ from ..data.gathering import (
 )
 from ..data.rows import RowState
 from ..records import Record, signed
-from ..splitting.groups import groups_from_values
+from ..splitting.gathered_groups import LEVELS, gather_groups
 from ..splitting.rank_bins import RankBins
 from ..splitting.splitter import Splitter
 from .routing import midpoint, set_subset_test, set_threshold_test
@@ -101,12 +101,12 @@ def apply_random_split(
 
 @cold_subkernel
 def apply_subset_split(
-    splitter: Splitter, gatherer: Gatherer, rows: RowState, node: Record, cut: int, record: Record,
+    splitter: Splitter, histograms: RankBins, rows: RowState, node: Record, cut: int, record: Record,
     routes: np.ndarray,
 ) -> None:  # fmt: skip
     """The splitter must have begun the node and the column."""
-    n_groups = groups_from_values(splitter, rows, gatherer, rows.sample_index[node.start : node.stop])
+    n_groups = gather_groups(splitter, rows, histograms, rows.sample_index[node.start : node.stop])
     set_subset_test(splitter, record, routes, n_groups, cut)
-    branches = rows.destination[node.start : node.stop]
+    branches, gatherer = rows.destination[node.start : node.stop], histograms.gatherer
     for i in range(len(branches)):
-        branches[i] = splitter.group_branch[np.uint32(gatherer.ranks[i])]
+        branches[i] = splitter.group_branch[gatherer.group_of_level[np.uint32(gatherer.ranks[LEVELS + i])]]

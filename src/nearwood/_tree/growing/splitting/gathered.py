@@ -18,7 +18,7 @@ from ..data.rows import RowState
 from ..records import SEARCHED, SKIPPED, Record, signed, unsigned
 from .categorical import charge_for_levels, search_subsets
 from .features import mark_constant
-from .groups import groups_from_values
+from .gathered_groups import gather_groups
 from .random_split import try_random_threshold
 from .rank_bins import MAX_BATCH, RankBins, fill_bins, is_paired, plan_bins
 from .rank_bounds import bound_bins
@@ -131,7 +131,7 @@ def _search_alone(
     """Search a column of categories, a random split or a sparse column. Return whether the column varies."""
     gatherer, feature = histograms.gatherer, signed(column.feature)
     if column.kind != ORDERED:
-        n_groups = groups_from_values(splitter, rows, gatherer, samples)
+        n_groups = gather_groups(splitter, rows, histograms, samples)
         if n_groups > 1:
             charge_for_levels(splitter, column, n_groups)
             search_subsets(splitter, n_groups)

@@ -3,11 +3,9 @@
 import numpy as np
 
 from ...._runtime import cold_subkernel, subkernel
-from ...._runtime.simd.vector import count_trailing_zeros, load, minimum, movemask
 from ..criteria.criterion import add_stats, clear_stats, set_stats
 from ..criteria.statistics import COUNT
 from ..data.entries import MISSING_KEY, ZERO_KEY, key_of
-from ..data.gathering import SLACK, Gatherer, gather_values
 from ..data.rows import RowState, add_row, row_of
 from ..records import Record, signed, unsigned
 from .splitter import Splitter
@@ -52,40 +50,6 @@ def groups_from_entries(splitter: Splitter, rows: RowState, column: Record, n_le
         for j in range(1, n_groups):
             add_stats(criterion, groups[0], groups[j], -1.0)
     search.has_missing_group = previous_key == MISSING_KEY
-    return n_groups
-
-
-@subkernel
-def groups_from_values(splitter: Splitter, rows: RowState, gatherer: Gatherer, samples: np.ndarray) -> int:
-    """Gather the column in hand, and return the number of groups. This fills `group_code` too.
-
-    Row i of the node is then in group `gatherer.ranks[i]`.
-    """
-    search, has_level = splitter.state[0], gatherer.has_level
-    groups = gatherer.ranks  # At first it holds each row's level.
-    first_row, missing_level = search.first_row, gatherer.shared.n_levels[search.feature]
-    gather_values(gatherer, search.feature, samples, signed(first_row))
-    for i in range(len(samples)):
-        groups[i] = np.int32(minimum(gatherer.values[i], missing_level))
-    for i in range(len(samples)):
-        has_level[np.uint32(groups[i])] = 1
-    search.has_missing_group = has_level[missing_level]
-    n_groups = 0
-    for at in range(0, missing_level + 1, SLACK):
-        bits = movemask(load(has_level, at, SLACK) > 0)
-        while bits:
-            level = unsigned(at + count_trailing_zeros(bits))
-            bits &= bits - 1
-            has_level[level] = 0
-            gatherer.group_of_level[level] = n_groups
-            splitter.group_code[n_groups] = level
-            clear_stats(splitter.criterion, splitter.groups[n_groups])
-            n_groups += 1
-    if n_groups > 1:
-        for i in range(len(samples)):
-            groups[i] = gatherer.group_of_level[np.uint32(groups[i])]
-        for i in range(len(samples)):
-            add_row(rows, splitter.groups[np.uint32(groups[i])], first_row + unsigned(i))
     return n_groups
 
 

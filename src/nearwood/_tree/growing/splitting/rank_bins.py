@@ -16,7 +16,18 @@ import numpy as np
 from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.aligned import CACHE_LINE
 from ...._runtime.jit.struct import Struct
-from ...._runtime.simd.vector import absolute, convert, last_lane, load, shift_in, splat, store, where
+from ...._runtime.simd.vector import (
+    absolute,
+    convert,
+    iota,
+    last_lane,
+    load,
+    reduce_add,
+    shift_in,
+    splat,
+    store,
+    where,
+)
 from ..criteria.criterion import Criterion, active_stat, n_active_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT, Layout, new_layout
 from ..data.gathering import NOTHING_SHARED, SELECTED, SLACK, Gatherer, SharedColumns, new_gatherer
@@ -32,6 +43,7 @@ BINS_A_ROOT = 6.0  # Chance deviations grow as the root of the cells, and a bin 
 _BATCH_CELLS = 2**18  # 1 MB of ranks, and
 _BATCH_SUMS = 2**15  # a quarter of that in tables, stay in the cache between the passes of a batch.
 _PAIR_LANES = 16
+_MIN_CELLS_A_COPY = 4  # Of a bin. With fewer, merging the copies costs more than they save.
 
 # Rows of a table that precede the statistics: the upper bounds on the gain at each edge, and inside each bin.
 # After the statistics comes a row for each numeric target, with the sum of its absolute deviations.
@@ -46,6 +58,7 @@ _BINS = np.dtype(
         ("low", "i8"),  # A key's bin is (key - low) >> shift.
         ("shift", "i8"),
         ("n_bins", "i8"),
+        ("n_copies", "i8"),  # Of each bin, side by side, while it is being filled.
         ("offset", "i8"),  # Statistic k of bin b is at offset + k * stride + b. Bin -1 precedes the list.
         ("stride", "i8"),
         ("next_bin", "i8"),  # The first that has not been looked into.
@@ -104,7 +117,7 @@ NO_RANK_BINS = new_rank_bins(NOTHING_SHARED, new_layout((), 1, True, False), 0, 
 
 
 @inline_subkernel
-def row_start(bins: Record, k: int) -> int:
+def row_start(bins: Record, k: int | np.uint64) -> int:
     return bins.offset + signed(k) * bins.stride
 
 
@@ -129,7 +142,12 @@ def plan_bins(histograms: RankBins, bins: Record, low: int, high: int, free_sum:
             max_bins = min(BINS_A_ROOT * math.sqrt(n_cells), histograms.max_bins)
             bins.shift = _bit_length(span / max_bins)
     bins.n_bins = (span >> bins.shift) + 1
-    bins.stride = (bins.n_bins + 2 * LANES - 1) // LANES * LANES
+    # An addition waits for the last one to the same place. So with few bins, each lane fills its own copy.
+    has_few_bins = bins.shift == 0 and LANES * bins.n_bins <= min(
+        n_cells // _MIN_CELLS_A_COPY, histograms.max_bins
+    )
+    bins.n_copies = LANES if has_few_bins else 1
+    bins.stride = (bins.n_bins * bins.n_copies + 2 * LANES - 1) // LANES * LANES
     bins.offset = free_sum - EDGE_BOUND * bins.stride + LANES
     bins.next_bin = 0
     return free_sum + histograms.table_rows * bins.stride
@@ -167,7 +185,7 @@ def fill_bins(
     if is_paired(bins):
         _rank_by_pairs(gatherer.ranks, bins.start, n_cells, bins.keys)
     zeros = splat(0.0, LANES)
-    for at in range(offset, offset + bins.n_bins, LANES):
+    for at in range(offset, offset + bins.n_bins * bins.n_copies, LANES):
         for j in range(n_active_stats(criterion)):
             store(tables, at + signed(active_stat(criterion, j)) * stride, zeros)
         if not rows.is_classifier:
@@ -195,9 +213,11 @@ def _add_cells(
     mean = criterion.mean[SUMS]
     # The commonest case. Loads wait for the addresses of earlier stores, so four cells are read at once.
     if not rows.is_general and not is_selected:
+        n_copies = bins.n_copies
+        copies = convert(iota(4), np.int64) * signed(n_copies > 1) + offset
         while done + 4 <= len(keys):
             row = signed(first_row) + done
-            places = convert((load(keys, done, 4) - low) >> shift, np.int64) + offset
+            places = convert(((load(keys, done, 4) - low) >> shift) * n_copies, np.int64) + copies
             weights = load(rows.weight, row, 4) if rows.weight_mask else splat(1.0, 4)
             if not rows.is_classifier:
                 weighted_y = load(rows.weighted_y, row, 4)
@@ -211,11 +231,22 @@ def _add_cells(
             else:
                 _add_four(tables, places + convert(load(rows.class_slot, row, 4) * stride, np.int64), weights)
             done += 4
+        if n_copies > 1:
+            for j in range(WEIGHT, n_active_stats(criterion)):
+                _merge_copies(tables, row_start(bins, active_stat(criterion, j)), bins.n_bins)
     for i in range(done, len(keys)):
         row = signed(first_row) + (gatherer.selected[unsigned(i)] if is_selected else i)
         _add_cell(
             tables, offset + ((keys[unsigned(i)] - low) >> shift), stride, criterion, rows, unsigned(row)
         )
+
+
+@inline_subkernel
+def _merge_copies(tables: np.ndarray, start: int, n_bins: int) -> None:
+    for b in range(n_bins):
+        tables[unsigned(start + b)] = reduce_add(load(tables, start + LANES * b, LANES))
+    for b in range(n_bins, n_bins + -n_bins % LANES):  # The last vector's spare lanes must be empty.
+        tables[unsigned(start + b)] = 0.0
 
 
 @inline_subkernel

@@ -190,4 +190,4 @@ def _edge_rank(histograms: RankBins, bins: Record, b: int) -> int:
     highest = np.int32(0)
     for i in range(bins.n_cells):
         highest = max(highest, ranks[i] if ranks[i] <= edge else np.int32(0))
-    return highest
+    return signed(highest)
