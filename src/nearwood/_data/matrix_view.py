@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import cold_subkernel, inline_subkernel, subkernel
+from .._runtime import inline_subkernel, subkernel
 from .._runtime.jit.struct import Struct
 from .._runtime.simd.memory import load_at
 from .._runtime.simd.vector import int64
@@ -133,7 +133,7 @@ def stored_cell(view: MatrixView, column: int, index: int) -> float:
     return _number_at(view.address[column] + index * view.stride[column], view.dtype[column]) + 0.0
 
 
-@cold_subkernel
+@subkernel
 def cell(view: MatrixView, column: int, row: int) -> float:
     """Any cell, dense or sparse. In a sparse column this is a binary search."""
     if len(view.indptr):

@@ -1,7 +1,6 @@
 """What every kernel needs: compilation, its cache, and threads."""
 
 from .jit.decorators import (
-    cold_subkernel,
     inline_subkernel,
     kernel,
     per_level_kernel,
@@ -15,7 +14,6 @@ __all__ = [
     "Progress",
     "announce_compiling",
     "chunk_ranges",
-    "cold_subkernel",
     "inline_subkernel",
     "kernel",
     "parallel_map",

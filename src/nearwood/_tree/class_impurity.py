@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from .._runtime import cold_subkernel
+from .._runtime import subkernel
 
 
-@cold_subkernel
+@subkernel
 def gini_impurity(class_weights: np.ndarray, total: float) -> float:
     """The sum of p (1 - p). Unlike 1 - sum(p^2), it keeps its digits in a nearly pure node."""
     impurity = 0.0
@@ -18,7 +18,7 @@ def gini_impurity(class_weights: np.ndarray, total: float) -> float:
     return impurity
 
 
-@cold_subkernel
+@subkernel
 def entropy(class_weights: np.ndarray, total: float) -> float:
     """The sum of -p log2(p)."""
     bits = 0.0

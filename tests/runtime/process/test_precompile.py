@@ -7,7 +7,7 @@ import pytest
 import nearwood
 from nearwood._runtime.jit import cache, signatures
 from nearwood._runtime.jit.build import build_shipped_kernels
-from nearwood._runtime.jit.levels import shipped_levels
+from nearwood._runtime.jit.levels import host_level, shipped_levels
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_an_estimator_stands_for_its_family(short_list):
 
 @pytest.mark.skipif(numba.config.BOUNDSCHECK, reason="one build is enough")
 def test_shipped_kernels_need_no_folder_to_write_to(short_list, tmp_path):
-    if short_list[0][0].level not in shipped_levels():
+    if host_level() not in shipped_levels():
         pytest.skip("this CPU's level is not shipped")
     (tmp_path / "cache").touch()
     with pytest.raises(OSError, match="NUMBA_CACHE_DIR"):

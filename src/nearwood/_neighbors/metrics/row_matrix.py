@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel
+from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.aligned import CACHE_LINE
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.memory import prefetch
@@ -81,7 +81,7 @@ def _decode_float16(bits: Any) -> Any:
     return convert(where(bits == magnitude, size, size * -1.0), np.float64)
 
 
-@cold_subkernel
+@subkernel
 def _load_float16(narrow: np.ndarray, offset: int) -> float:
     low, high = np.int32(load_scalar(narrow, 2 * offset)), np.int32(load_scalar(narrow, 2 * offset + 1))
     return _decode_float16((high << 8) | low)

@@ -6,7 +6,6 @@ each of them again at every level of the call tree.
 """
 
 import contextlib
-import gc
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -63,42 +62,23 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         return 0
 
 
-class _ColdLibrary(_LinkOnlyLibrary):
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration:
-                function.attributes.add("noinline")
-                function.attributes.add("optsize")
-        super().add_ir_module(module)
-
-
 class Compiler(CompilerBase):
-    library = _LinkOnlyLibrary
-
     def define_pipelines(self) -> list[Any]:
         stop_if_abandoned()
-        self.state.library = self.library(self.state.targetctx.codegen(), "subkernel")
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "subkernel")
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(FoldFlags, InlineClosureLikes)
         passes.finalize()
         return [passes]
 
 
-class ColdCompiler(Compiler):
-    library = _ColdLibrary
-
-
 @contextlib.contextmanager
-def compiler_settings() -> Iterator[None]:
-    """Two settings of the whole process, changed only while a kernel compiles."""
-    collecting = gc.isenabled()
-    gc.disable()  # Compiling makes millions of objects, and the collector would keep going through them all.
+def jit_enabled() -> Iterator[None]:
+    """Suspend NUMBA_DISABLE_JIT: kernels cannot run as Python, and Numba compiles even `min` with `jit`."""
     config.reload_config()
     jit_disabled = config.DISABLE_JIT
-    config.DISABLE_JIT = False  # Kernels cannot run as Python, and Numba compiles its own `min` with `jit`.
+    config.DISABLE_JIT = False
     try:
         yield
     finally:
         config.DISABLE_JIT = jit_disabled
-        if collecting:
-            gc.enable()

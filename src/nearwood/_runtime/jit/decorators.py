@@ -7,7 +7,6 @@ arrays are free to pass around. Neither can allocate: callers bring the scratch 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .compiler import ColdCompiler
 from .dispatcher import Kernel, Subkernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,11 +30,6 @@ def subkernel(function: Function, **options: Any) -> Function:
 def inline_subkernel(function: Function) -> Function:
     """A `subkernel` that LLVM must inline."""
     return subkernel(function, forceinline=True)
-
-
-def cold_subkernel(function: Function) -> Function:
-    """A `subkernel` that LLVM neither inlines nor unrolls, and so compiles sooner. Not for hot loops."""
-    return subkernel(function, compiler=ColdCompiler)
 
 
 def view_subkernel(function: Function) -> Function:

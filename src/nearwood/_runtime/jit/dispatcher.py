@@ -14,10 +14,11 @@ from numba.core.registry import CPUDispatcher
 
 from ..progress import compiling
 from . import cache, machine_code
-from .compiler import Compiler, compiler_settings
+from .compiler import Compiler, jit_enabled
 from .digest import source_digest
 from .interrupts import compile_off_main_thread
 from .levels import Level, architecture, level_named, target_level
+from .struct import StructType
 
 Signature = tuple[types.Type, ...]
 
@@ -33,9 +34,9 @@ if hasattr(os, "register_at_fork"):
 class Subkernel(CPUDispatcher):
     """Compiles a function to LLVM code, for kernels to link."""
 
-    def __init__(self, function: Callable[..., Any], compiler: type = Compiler, **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         defaults = {"no_cpython_wrapper": True, "forceinline": False}  # Else a caller's setting is inherited.
-        super().__init__(function, targetoptions=_OPTIONS | defaults | options, pipeline_class=compiler)
+        super().__init__(function, targetoptions=_OPTIONS | defaults | options, pipeline_class=Compiler)
 
     def get_call_template(self, arguments: Signature, keywords: Any) -> Any:
         # Numba would compile the function again for each constant that it is called with.
@@ -63,10 +64,6 @@ class Kernel(CPUDispatcher):
         return list(self._loaded)
 
     @property
-    def level(self) -> Level:
-        return target_level() if self.per_level else level_named(target_level().baseline)
-
-    @property
     def _numba_type_(self) -> types.Type:
         """To compiled code that calls it, a kernel is a subkernel."""
         return self._front_end._numba_type_
@@ -89,17 +86,28 @@ class Kernel(CPUDispatcher):
                 self._insert([kind._code for kind in signature], function, False)
             return self._loaded[signature]
 
+    def level(self, signature: Signature) -> Level:
+        """The target's baseline, unless this kernel and signature can use what the target adds to it."""
+        best = target_level()
+        baseline = level_named(best.baseline)
+        has_wider_vectors = best.cpu != baseline.cpu
+        # Otherwise it adds only a dot product, which a signature asks for by a flag of the level's name.
+        uses_dot_product = any(
+            best.name in kind.true_flags for kind in signature if isinstance(kind, StructType)
+        )
+        return best if self.per_level and (has_wider_vectors or uses_dot_product) else baseline
+
     def symbol(self, signature: Signature) -> str:
         """A name for the machine code that changes with anything that the code depends on."""
         platform = sys.platform, architecture(), sys.implementation.cache_tag, getattr(sys, "abiflags", "")
         compiler = numba.__version__, bool(numba.config.BOUNDSCHECK)
         key = [self.name, source_digest(self.py_func), str(signature), platform, compiler]
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:20]
-        return f"{self.py_func.__name__.lstrip('_')}-{self.level.name}-{digest}"
+        return f"{self.py_func.__name__.lstrip('_')}-{self.level(signature).name}-{digest}"
 
     def object_file(self, signature: Signature) -> bytes:
         """Compile, without loading the result."""
-        with global_compiler_lock, compiling(), compiler_settings():
+        with global_compiler_lock, compiling(), jit_enabled():
             self._front_end.compile(signature)
             result = self._front_end.overloads[signature]
             if result.environment.consts:
@@ -109,5 +117,5 @@ class Kernel(CPUDispatcher):
                 entry=result.fndesc.llvm_cpython_wrapper_name,
                 environment=result.fndesc.env_name,
                 symbol=self.symbol(signature),
-                level=self.level,
+                level=self.level(signature),
             )

@@ -98,6 +98,12 @@ class StructType(types.Type):
         super().__init__(f"{cls.__name__}_{hashlib.sha256(described.encode()).hexdigest()[:16]}")
 
     @property
+    def true_flags(self) -> set[str]:
+        """The names of the flags that are set, here or in an inner struct."""
+        inner = [kind.true_flags for kind in self.fields.values() if isinstance(kind, StructType)]
+        return {name for name, is_set in self.flags.items() if is_set}.union(*inner)
+
+    @property
     def mangling_args(self) -> tuple[str, tuple[()]]:
         return self.name, ()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, kernel, subkernel
+from ..._runtime import inline_subkernel, kernel, subkernel
 from ..nodes import LEAF
 from .buffers import NodeBuffer, NodeStack, histograms_of
 from .criteria.gain import gain_scale
@@ -107,7 +107,7 @@ def _compute_node_stats(grower: GrowerState, at: int, sibling: int) -> None:
     node.features_chosen = 0
 
 
-@cold_subkernel
+@subkernel
 def _choose_features(grower: GrowerState, at: int) -> None:
     """Settle which columns the node searches. This is the first step at which it has its columns."""
     stack = grower.stack
@@ -131,7 +131,7 @@ def _choose_features(grower: GrowerState, at: int) -> None:
             sample_features(grower.sampler, node.path, columns, node.n_columns - n_targets)
 
 
-@cold_subkernel
+@subkernel
 def _split_node(grower: GrowerState, at: int) -> int:
     """Record the node and replace it by its children. Return how many, or -1 if their rows do not fit."""
     stack, output = grower.stack, grower.output
@@ -159,7 +159,7 @@ def _split_node(grower: GrowerState, at: int) -> int:
     return record.n_children
 
 
-@cold_subkernel
+@subkernel
 def _search_further_features(grower: GrowerState, at: int) -> int:
     """Only gathering a column shows that it is constant. If all were, the draw goes on until one is not."""
     stack, kinds = grower.stack, grower.rank_bins.gatherer.shared.kinds
@@ -241,7 +241,7 @@ def _partition_gathered(grower: GrowerState, at: int, position: int, record: Rec
         stack.constants[at + 1, word] = stack.constants[at, word]
 
 
-@cold_subkernel
+@subkernel
 def _init_children(grower: GrowerState, at: int, record: Record, middle: float) -> None:
     """Complete the children of the node just recorded, which are still mostly copies of it."""
     nodes, monotonic = grower.stack.nodes, grower.limits.monotonic

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import cold_subkernel, inline_subkernel, subkernel
+from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.jit.struct import Struct
 from .criteria.criterion import POISSON, Criterion
 from .criteria.entropy_poisson import poisson_deviance_term
@@ -33,7 +33,7 @@ def _is_root(node: Record) -> bool:
     return node.parent < 0
 
 
-@cold_subkernel
+@subkernel
 def update_weights(rows: RowState, targets: TargetData, node: Record) -> None:
     """Round a node's fractional weights anew, if a finer quantum is due."""
     heaviest = 0.0
@@ -48,7 +48,7 @@ def update_weights(rows: RowState, targets: TargetData, node: Record) -> None:
                 rows.weighted_y[0, i] = rows.weight[i]
 
 
-@cold_subkernel
+@subkernel
 def class_node_stats(criterion: Criterion, node: Record, total: np.ndarray, values: np.ndarray) -> bool:
     """Set the impurity, and the class shares in `values`. Return whether any output has two classes here."""
     starts, n_outputs = criterion.class_starts, criterion.n_outputs
@@ -131,7 +131,7 @@ def _round_targets(
             rows.weighted_y[output, i] = round_weighted_y(offset_y, quantum, weight, fractional, positive)
 
 
-@cold_subkernel
+@subkernel
 def median_node_stats(
     rows: RowState, targets: TargetData, node: Record, columns: np.ndarray, weight: float, medians: np.ndarray
 ) -> None:

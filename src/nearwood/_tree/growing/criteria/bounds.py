@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import maximum
 from .criterion import Criterion, active_stat, is_entropy_or_poisson, n_active_stats
 from .entropy_poisson import divergence
@@ -20,7 +20,7 @@ BOUND_MARGIN = 1 + 1e-9  # Far above the rounding of any gain, and far too small
 _SHARE_ROUNDING = 1e-15  # What 1 - share can be too high by.
 
 
-@cold_subkernel
+@subkernel
 def _divergence_bound(mean: float, low: Any, high: Any, left: Any, right: Any, tight: bool | None) -> Any:
     at_low = divergence(low, mean * left, tight) + divergence(0.0 - low, mean * right, tight)
     at_high = divergence(high, mean * left, tight) + divergence(0.0 - high, mean * right, tight)

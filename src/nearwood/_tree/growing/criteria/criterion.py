@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...settings import Settings
 from ..records import unshared_zeros, unsigned
@@ -66,7 +66,7 @@ def is_entropy_or_poisson(criterion: Criterion) -> bool:
     return criterion.kind == POISSON
 
 
-@cold_subkernel
+@subkernel
 def set_total(criterion: Criterion, total: np.ndarray) -> None:
     """Make these the statistics that the next splits divide."""
     zero_matters = not (criterion.is_classifier or criterion.kind == POISSON)  # Targets can cancel out.

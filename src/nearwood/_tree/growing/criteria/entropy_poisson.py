@@ -7,7 +7,7 @@ For both, a split's gain is the sum of observed * log(observed / expected) over 
 import math
 from typing import Any
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import maximum
 from .statistics import WEIGHT_TOLERANCE
 
@@ -56,7 +56,7 @@ def divergence(deviation: Any, expected: Any, tight: bool | None) -> Any:
     return numerator / (expected * (6 * expected + 4 * deviation) + TINY)
 
 
-@cold_subkernel
+@subkernel
 def split_info_term(branch_weight: float, node_weight: float) -> float:
     """A branch's part of the split information: the entropy of the branches' sizes, in a gain's units."""
     if branch_weight < WEIGHT_TOLERANCE:

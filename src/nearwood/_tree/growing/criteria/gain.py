@@ -6,7 +6,7 @@ branch is what the branch holds, less the branch's weight times the node's mean.
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...class_impurity import entropy, gini_impurity
 from .criterion import (
     ENTROPY,
@@ -55,7 +55,7 @@ def split_gain(criterion: Criterion, left: np.ndarray) -> float:
     return terms / (left_weight * right_weight) / total[WEIGHT]
 
 
-@cold_subkernel
+@subkernel
 def multiway_gain(criterion: Criterion, branches: np.ndarray, n_branches: int, tight: bool) -> float:
     """The gain of a split whose branches have these statistics. Unless `tight`, a quick upper bound of it."""
     is_two_classes = criterion.single_sum and criterion.is_classifier

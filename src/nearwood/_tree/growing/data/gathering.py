@@ -12,7 +12,7 @@ import numpy as np
 
 from ...._data import Table
 from ...._data.matrix_view import MatrixView, matrix_view, read_rows, stored_cell
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.memory import prefetch, prefetch_at
 from ...._runtime.simd.shuffle import concatenate, vec4
@@ -242,7 +242,7 @@ def find_rank(gatherer: Gatherer, start: int, rank: int) -> int:
         at += SLACK
 
 
-@cold_subkernel
+@subkernel
 def list_sparse_ranks(gatherer: Gatherer, feature: int, samples: np.ndarray, first_row: int) -> None:
     """Make a sparse column the first list, with its zeros."""
     n_stored = select_stored(gatherer, feature, samples, first_row)
@@ -272,7 +272,7 @@ def gather_stored_values(gatherer: Gatherer, feature: int, samples: np.ndarray, 
     return len(samples)
 
 
-@cold_subkernel
+@subkernel
 def gather_values(gatherer: Gatherer, feature: int, samples: np.ndarray, first_row: int) -> None:
     """Fill `values` with a cell for each row."""
     if not is_sparse(gatherer):

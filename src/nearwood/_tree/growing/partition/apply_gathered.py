@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, cell
-from ...._runtime import cold_subkernel, inline_subkernel, kernel, subkernel
+from ...._runtime import inline_subkernel, kernel, subkernel
 from ...._runtime.simd.vector import iota, load, maximum, minimum, reduce_max, reduce_min, splat, store, where
 from ..data.gathering import (
     ABOVE_ALL_RANKS,
@@ -99,7 +99,7 @@ def apply_random_split(
     set_threshold_test(record, threshold, split.cut, has_missing)
 
 
-@cold_subkernel
+@subkernel
 def apply_subset_split(
     splitter: Splitter, histograms: RankBins, rows: RowState, node: Record, cut: int, record: Record,
     routes: np.ndarray,

@@ -5,7 +5,7 @@ A row that is to go down every branch is marked with one more than the last.
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..buffers import histograms_of
 from ..data.rows import RowState, row_of
 from ..records import NOT_BINNED, Record, signed, unsigned
@@ -50,7 +50,7 @@ def apply_threshold_split(
     _mark_entries(rows, node, missing_start, column.stop, _mark_for_missing(rows, record))
 
 
-@cold_subkernel
+@subkernel
 def apply_category_split(grower: GrowerState, at: int, column: Record, split: Record, record: Record) -> None:
     stack, rows, splitter = grower.stack, grower.rows, grower.splitter
     node, n_levels = stack.nodes[at], grower.columns.n_levels[column.feature]

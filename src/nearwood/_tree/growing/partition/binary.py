@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
 from ...._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
@@ -121,7 +121,7 @@ def _copy_back(values: np.ndarray, spare: np.ndarray, n_staying: int) -> None:
         values[unsigned(end + i)] = spare[unsigned(spare_stop - 1 - i)]
 
 
-@cold_subkernel
+@subkernel
 def stable_partition(values: np.ndarray, changes: np.ndarray, spare: np.ndarray) -> None:
     """Move the values of the rows that leave behind the others, keeping both in order."""
     ends, done = (signed(0), len(spare)), signed(0)

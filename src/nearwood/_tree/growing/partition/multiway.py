@@ -7,14 +7,14 @@ rows first and the fractional ones after.
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..buffers import BranchPlan, NodeStack, Scratch
 from ..criteria.statistics import WEIGHT_TOLERANCE
 from ..data.rows import RowState, row_of, weight_of
 from ..records import NOT_BINNED, Record, copy_column, copy_node, unsigned
 
 
-@cold_subkernel
+@subkernel
 def partition_rows_multiway(
     rows: RowState, scratch: Scratch, stack: NodeStack, at: int, n_branches: int
 ) -> bool:
@@ -61,7 +61,7 @@ def partition_columns_multiway(
             _scatter_entries(plan, rows, scratch, start, stop)
 
 
-@cold_subkernel
+@subkernel
 def _plan_branches(plan: BranchPlan, rows: RowState, node: Record, n_branches: int) -> None:
     """Count and weigh each branch's own rows, rank each row in its branch, and list the recipients."""
     n_own, share = plan.n_own, plan.share
@@ -132,7 +132,7 @@ def _push_children(plan: BranchPlan, nodes: np.ndarray, at: int, first_row: int)
     plan.first_row[parent.n_branches] = 0  # Fractional rows have no one place.
 
 
-@cold_subkernel
+@subkernel
 def _scatter(
     plan: BranchPlan,
     rows: RowState,

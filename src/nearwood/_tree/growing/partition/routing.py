@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.statistics import COUNT, WEIGHT
 from ..data.column_kinds import MAX_DECLARED_BRANCHES
 from ..records import UNDECIDED, Record
@@ -38,7 +38,7 @@ def set_histogram_test(
     set_threshold_test(record, threshold, cut, known_stop < column.stop and bins[known_stop, COUNT] > 0)
 
 
-@cold_subkernel
+@subkernel
 def set_subset_test(splitter: Splitter, record: Record, routes: np.ndarray, n_groups: int, cut: int) -> None:
     """Fill `splitter.group_branch`, and write the (category, branch) routes. `group_code` must be filled."""
     assign_sides(splitter, n_groups, cut)
@@ -46,7 +46,7 @@ def set_subset_test(splitter: Splitter, record: Record, routes: np.ndarray, n_gr
     _write_routes(splitter, record, routes, n_groups)
 
 
-@cold_subkernel
+@subkernel
 def set_multiway_test(
     splitter: Splitter, record: Record, routes: np.ndarray, n_groups: int, n_levels: int
 ) -> None:

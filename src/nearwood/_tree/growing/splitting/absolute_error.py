@@ -7,7 +7,7 @@ two each time. One pass from each end gives the loss of every cut in linear time
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.rows import RowState, row_of, weight_of
@@ -56,7 +56,7 @@ def new_median_scratch(n_rows: int, n_outputs: int) -> MedianScratch:
     )
 
 
-@cold_subkernel
+@subkernel
 def rank_targets(medians: MedianScratch, rows: RowState, node: Record, columns: np.ndarray) -> None:
     """Call this before searching a node. Its last columns are the targets."""
     n_outputs = len(medians.target_start)
@@ -66,7 +66,7 @@ def rank_targets(medians: MedianScratch, rows: RowState, node: Record, columns: 
             medians.rank[output, row_of(rows, rows.entries[start + i])] = i + 1
 
 
-@cold_subkernel
+@subkernel
 def search_median_thresholds(
     splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, only_cut: int
 ) -> None:
@@ -88,7 +88,7 @@ def search_median_thresholds(
         _scan_absolute_error(splitter, rows, medians, only_cut)
 
 
-@cold_subkernel
+@subkernel
 def search_median_subsets(
     splitter: Splitter, rows: RowState, medians: MedianScratch, column: Record, n_groups: int
 ) -> None:
@@ -131,7 +131,7 @@ def _try_best_subset(
     _scan_absolute_error(splitter, rows, medians, SUBSET | subset)
 
 
-@cold_subkernel
+@subkernel
 def _append_group(
     splitter: Splitter, rows: RowState, medians: MedianScratch, n_ordered: int, column: Record, group: int
 ) -> int:
@@ -141,7 +141,7 @@ def _append_group(
     return _append_zeros(rows, medians, n_ordered, column, splitter.state[0].n_rows)
 
 
-@cold_subkernel
+@subkernel
 def _append_entries(
     rows: RowState, medians: MedianScratch, n_ordered: int, start: int, stop: int, cut_offset: int
 ) -> int:
@@ -154,7 +154,7 @@ def _append_entries(
     return n_ordered
 
 
-@cold_subkernel
+@subkernel
 def _append_zeros(rows: RowState, medians: MedianScratch, n_ordered: int, column: Record, n_rows: int) -> int:
     """Append the rows that have no entry in the column."""
     has_entry = medians.following  # The list is not in use yet.
@@ -170,7 +170,7 @@ def _append_zeros(rows: RowState, medians: MedianScratch, n_ordered: int, column
     return n_ordered
 
 
-@cold_subkernel
+@subkernel
 def _scan_absolute_error(splitter: Splitter, rows: RowState, medians: MedianScratch, only_cut: int) -> None:
     """Score the cuts of `ordered_rows`."""
     search, loss = splitter.state[0], medians.loss

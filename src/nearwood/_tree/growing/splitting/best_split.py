@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..buffers import histograms_of
 from ..criteria.criterion import set_total
 from ..criteria.statistics import WEIGHT
@@ -112,7 +112,7 @@ def _search_multiway(grower: GrowerState, bins: np.ndarray, column: Record) -> N
         set_threshold_split_info(splitter)
 
 
-@cold_subkernel
+@subkernel
 def choose_split(grower: GrowerState, at: int) -> int:
     """The position of the winner in `stack.splits`, or -1 if the node is to be a leaf."""
     stack, splitter = grower.stack, grower.splitter

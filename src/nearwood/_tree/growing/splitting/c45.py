@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ...._data.matrix_view import MatrixView
-from ...._runtime import cold_subkernel, parallel_map
+from ...._runtime import parallel_map, subkernel
 from ...nodes import ALL_BRANCHES, Nodes
 from ..criteria.criterion import set_stats
 from ..criteria.entropy_poisson import LN2
@@ -72,7 +72,7 @@ def finish_nodes(nodes: Nodes, matrix: MatrixView, n_rows: int, threads: int) ->
     parallel_map(lower_thresholds, np.unique(nodes.feature[tests]).tolist(), threads)
 
 
-@cold_subkernel
+@subkernel
 def score_categories(splitter: Splitter, column: Record, n_groups: int) -> None:
     """Score the split with a branch for each of `splitter.groups`. Two of them must have `min_cases`."""
     criterion, search, groups = splitter.criterion, splitter.state[0], splitter.groups
@@ -90,7 +90,7 @@ def score_categories(splitter: Splitter, column: Record, n_groups: int) -> None:
         search.gain = 0.0 if is_negligible else gain
 
 
-@cold_subkernel
+@subkernel
 def search_threshold(splitter: Splitter, rows: RowState, bins: np.ndarray, column: Record) -> None:
     """The best threshold among the known values, less the cost of naming it among them (Quinlan 1996)."""
     criterion, search = splitter.criterion, splitter.state[0]
@@ -126,7 +126,7 @@ def search_threshold(splitter: Splitter, rows: RowState, bins: np.ndarray, colum
         search.gain = -np.inf
 
 
-@cold_subkernel
+@subkernel
 def _count_bin_cuts(splitter: Splitter, bins: np.ndarray, column: Record) -> int:
     """How many cuts between known values leave enough weight on both sides."""
     min_left = splitter.state[0].min_side_weight
@@ -138,7 +138,7 @@ def _count_bin_cuts(splitter: Splitter, bins: np.ndarray, column: Record) -> int
     return n_cuts
 
 
-@cold_subkernel
+@subkernel
 def _count_sorted_cuts(splitter: Splitter, rows: RowState, column: Record) -> int:
     """As `_count_bin_cuts`."""
     search, known = splitter.state[0], splitter.criterion.total[WEIGHT]
@@ -161,7 +161,7 @@ def _count_sorted_cuts(splitter: Splitter, rows: RowState, column: Record) -> in
     return n_cuts
 
 
-@cold_subkernel
+@subkernel
 def choose_feature(
     splitter: Splitter, splits: np.ndarray, columns: np.ndarray, many_valued: np.ndarray, node_weight: float
 ) -> int:

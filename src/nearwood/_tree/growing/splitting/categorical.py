@@ -9,7 +9,7 @@ A cut names the groups that go left, in one of three forms. Sum k gives an order
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import count_trailing_zeros
 from ..criteria.bounds import grouping_upper_bound
 from ..criteria.criterion import (
@@ -42,7 +42,7 @@ def prefix_cut(k: int, n_left: int) -> int:
     return (k << 32) | n_left
 
 
-@cold_subkernel
+@subkernel
 def cardinality_penalty(splitter: Splitter, n_groups: int, degrees_of_freedom: int, factor: float) -> float:
     """About twice what a column of names gains by chance, beyond what any column of two values does."""
     criterion, search = splitter.criterion, splitter.state[0]
@@ -66,7 +66,7 @@ def charge_for_levels(splitter: Splitter, column: Record, n_groups: int) -> None
         search.gain_to_beat += penalty - _PENALTY_ROUNDING * (penalty + abs(search.gain_to_beat))
 
 
-@cold_subkernel
+@subkernel
 def search_subsets(splitter: Splitter, n_groups: int) -> None:
     """With one sum, the best subset is a prefix by mean (Fisher 1958), unless a size limit forbids that one.
 
@@ -111,7 +111,7 @@ def _next_heaviest_sum(criterion: Criterion, previous: int) -> int:
     return best
 
 
-@cold_subkernel
+@subkernel
 def sort_categories(splitter: Splitter, n_groups: int, k: int) -> None:
     """Put `group_order` in order of the mean of sum k, or in the node's random order, by a Shell sort."""
     search, groups, order, keys = splitter.state[0], splitter.groups, splitter.group_order, splitter.group_key
@@ -151,7 +151,7 @@ def _try_prefixes(splitter: Splitter, n_groups: int, k: int) -> None:
             evaluate_split(splitter, prefix_cut(k, n_left))
 
 
-@cold_subkernel
+@subkernel
 def _try_zeros_and_one(splitter: Splitter, n_groups: int, k: int) -> None:
     """Poisson cannot give the groups of zeros a side of their own. Any one other group may join them best."""
     if splitter.group_key[0] != 0:
@@ -177,7 +177,7 @@ def _try_all_subsets(splitter: Splitter, n_groups: int) -> None:
         evaluate_split(splitter, SUBSET | subset)
 
 
-@cold_subkernel
+@subkernel
 def assign_sides(splitter: Splitter, n_groups: int, cut: int) -> None:
     """Fill `group_branch` with the side, 0 or 1, that a cut gives each group."""
     if cut & SUBSET:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.bounds import BOUND_MARGIN
 from ..criteria.criterion import ENTROPY, Criterion, active_stat, n_active_stats
 from ..criteria.entropy_poisson import TINY
@@ -117,7 +117,7 @@ def _log_term(left: float, total: float) -> float:
     return left * math.log(max(left, TINY)) + right * math.log(max(right, TINY))
 
 
-@cold_subkernel
+@subkernel
 def _try_entropy_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset: int) -> None:
     """The gain is the classes' log terms less that of the weights, less the same for the unsplit node."""
     criterion, search, left = splitter.criterion, splitter.state[0], splitter.left

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ..criteria.statistics import COUNT
 from ..data.column_kinds import TARGET, TEXTBOOK_NOMINAL
@@ -69,7 +69,7 @@ def _histogram_can_split(bins: np.ndarray, column: Record, n_rows: int) -> bool:
     return column.kind == TEXTBOOK_NOMINAL and b < column.stop - column.n_missing_bins
 
 
-@cold_subkernel
+@subkernel
 def drop_constant_columns(entries: np.ndarray, bins: np.ndarray, node: Record, columns: np.ndarray) -> None:
     """Take the columns that cannot split the node out of its list, and so out of its whole subtree."""
     n_rows, n_kept = node.stop - node.start, 0
@@ -110,7 +110,7 @@ def _draw_feature(sampler: FeatureSampler, path: np.uint64) -> int:
             return feature
 
 
-@cold_subkernel
+@subkernel
 def sample_features(sampler: FeatureSampler, path: np.uint64, columns: np.ndarray, n_columns: int) -> None:
     """Mark the drawn ones among a node's columns as SEARCHED, and the others as SKIPPED.
 
@@ -165,7 +165,7 @@ def list_features_to_gather(
     state.start, state.stop = node.start, node.stop
 
 
-@cold_subkernel
+@subkernel
 def list_another_feature(
     sampler: FeatureSampler, kinds: np.ndarray, constants: np.ndarray, node: Record, columns: np.ndarray
 ) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..buffers import NodeStack
 from ..criteria.criterion import clear_stats
 from ..data.column_kinds import ORDERED
@@ -124,7 +124,7 @@ def _gather_batch(
     return position, n_planned
 
 
-@cold_subkernel
+@subkernel
 def _search_alone(
     splitter: Splitter, rows: RowState, histograms: RankBins, column: Record, samples: np.ndarray
 ) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, subkernel
+from ...._runtime import subkernel
 from ..criteria.criterion import add_stats, clear_stats, set_stats
 from ..criteria.statistics import COUNT
 from ..data.entries import MISSING_KEY, ZERO_KEY, key_of
@@ -53,14 +53,14 @@ def groups_from_entries(splitter: Splitter, rows: RowState, column: Record, n_le
     return n_groups
 
 
-@cold_subkernel
+@subkernel
 def read_codes_from_bins(splitter: Splitter, bin_value: np.ndarray, n_groups: int) -> None:
     """Fill `group_code`, after `groups_from_histogram`."""
     for j in range(n_groups - splitter.state[0].has_missing_group):
         splitter.group_code[j] = signed(bin_value[splitter.group_start[j]])
 
 
-@cold_subkernel
+@subkernel
 def read_codes_from_entries(splitter: Splitter, entries: np.ndarray, n_groups: int) -> None:
     """Fill `group_code`, after `groups_from_entries`. A code's key is its float32, with the sign flipped."""
     for j in range(n_groups - splitter.state[0].has_missing_group):

@@ -5,7 +5,7 @@ A node's histograms are one array, `bins`, with the statistics of each bin of ea
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.vector import convert, load, shift_in, splat, store, where
@@ -56,7 +56,7 @@ def search_histogram(splitter: Splitter, bins: np.ndarray, column: Record, n_sid
                 evaluate_split(splitter, threshold_cut(b + 1, missing_left))
 
 
-@cold_subkernel
+@subkernel
 def build_histograms(
     builder: HistogramBuilder, rows: RowState, stack: NodeStack, at: int, first: int, last: int
 ) -> None:
@@ -85,7 +85,7 @@ def build_histograms(
         _add_rows(builder, rows, node, bins, n_wide)
 
 
-@cold_subkernel
+@subkernel
 def subtract_histograms(stack: NodeStack, at: int, first: int, last: int) -> None:
     """Turn a parent's histograms, still in its larger child's place, into that child's own."""
     histograms = stack.histograms

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.gain import multiway_gain
 from ..criteria.statistics import COUNT, WEIGHT
 from ..data.column_kinds import MAX_DECLARED_BRANCHES, TEXTBOOK_NOMINAL
@@ -15,7 +15,7 @@ from .splitter import Splitter
 _TIE_MARGIN = 1e-12  # Gains that are equal on paper differ by less.
 
 
-@cold_subkernel
+@subkernel
 def score_categories(splitter: Splitter, column: Record, n_groups: int, n_levels: int) -> None:
     """Score the split with a branch for each of `splitter.groups`."""
     search, groups = splitter.state[0], splitter.groups

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import count_trailing_zeros, stack_array
 from ..criteria.statistics import COUNT, WEIGHT
 from ..data.rows import RowState, row_of, weight_of
@@ -24,7 +24,7 @@ _TABLE_SIZE = (_MAX_BLOCKS + 1) * MAX_EXHAUSTIVE_GROUPS
 _MAX_SUBSETS = 1 << (MAX_EXHAUSTIVE_GROUPS - 1)
 
 
-@cold_subkernel
+@subkernel
 def best_median_subset(splitter: Splitter, rows: RowState, medians: Any, n_groups: int) -> int:
     """The best left side that the limits allow, or 0 if there is none. The last group stays right.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.criterion import ENTROPY, n_active_stats, set_total
 from ..criteria.entropy_poisson import LN2, gain_ratio, split_info_term
 from ..criteria.statistics import SUMS, WEIGHT
@@ -12,7 +12,7 @@ from .categorical import cardinality_penalty
 from .splitter import Splitter
 
 
-@cold_subkernel
+@subkernel
 def leave_out_missing(splitter: Splitter, missing: np.ndarray) -> None:
     """Rows that miss the cell add nothing to the gain: take their statistics out of the criterion's total."""
     total, known = splitter.criterion.total, splitter.part
@@ -21,7 +21,7 @@ def leave_out_missing(splitter: Splitter, missing: np.ndarray) -> None:
     set_total(splitter.criterion, known)
 
 
-@cold_subkernel
+@subkernel
 def begin_categories(splitter: Splitter, column: Record, n_groups: int, penalty_factor: float) -> int:
     """Set the penalty and the split information, and leave out the missing cells. Return the groups left."""
     search = splitter.state[0]
@@ -36,7 +36,7 @@ def begin_categories(splitter: Splitter, column: Record, n_groups: int, penalty_
     return n_groups - search.has_missing_group
 
 
-@cold_subkernel
+@subkernel
 def set_threshold_split_info(splitter: Splitter) -> None:
     """For the best threshold, if there is one. Rows that were left out count as a third branch."""
     search, known = splitter.state[0], splitter.criterion.total[WEIGHT]
@@ -56,7 +56,7 @@ def gain_or_gain_ratio(splitter: Splitter, split: Record, node_weight: float) ->
     return split.score / node_weight / (LN2 if splitter.criterion.kind == ENTROPY else 1.0)
 
 
-@cold_subkernel
+@subkernel
 def first_clearly_best(
     splitter: Splitter,
     splits: np.ndarray,

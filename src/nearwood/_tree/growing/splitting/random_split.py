@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...._data.matrix_view import MatrixView
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import (
     load,
     maximum,
@@ -40,7 +40,7 @@ def _draw_missing_left(splitter: Splitter) -> int:
     return signed(node_uniform(search.path, MISSING_SIDE_STREAM, search.feature, splitter.draw_seed) < 0.5)
 
 
-@cold_subkernel
+@subkernel
 def draw_cut(splitter: Splitter, matrix: MatrixView, rows: RowState, node: Record, column: Record) -> int:
     """Draw a threshold evenly between the column's extremes, and a side for its missing cells."""
     search = splitter.state[0]
@@ -63,7 +63,7 @@ def draw_cut(splitter: Splitter, matrix: MatrixView, rows: RowState, node: Recor
     return threshold_cut(start, _draw_missing_left(splitter) if missing_start < column.stop else 0)
 
 
-@cold_subkernel
+@subkernel
 def try_one_cut(splitter: Splitter, rows: RowState, column: Record, cut: int) -> None:
     criterion, left = splitter.criterion, splitter.left
     place, missing_left = cut >> 1, cut & 1
@@ -135,7 +135,7 @@ def _extremes(values: np.ndarray, n_cells: int) -> tuple[float, float, bool]:
     return reduce_min(lows), reduce_max(highs), movemask(is_missing) != 0
 
 
-@cold_subkernel
+@subkernel
 def _threshold_below(values: np.ndarray, high: float) -> float:
     """The one that splits off the highest values."""
     below = -np.inf

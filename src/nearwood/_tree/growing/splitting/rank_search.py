@@ -6,7 +6,7 @@ still reaches it are selected, and get a finer histogram. A cut's place is the h
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import count_trailing_zeros, load, movemask
 from ..criteria.criterion import active_stat, add_stats, clear_stats, n_active_stats, set_stats
 from ..criteria.statistics import COUNT
@@ -53,7 +53,7 @@ def search_bins(
             _try_edges(splitter, histograms, histograms.bins[MAX_BATCH + level], missing_left)
 
 
-@cold_subkernel
+@subkernel
 def search_in_parts(
     splitter: Splitter, rows: RowState, histograms: RankBins, start: int, n_cells: int, low: int, high: int
 ) -> None:
@@ -90,7 +90,7 @@ def search_in_parts(
                 search_bins(splitter, rows, histograms, MAX_BATCH, missing_left)
 
 
-@cold_subkernel
+@subkernel
 def search_two_ranks(splitter: Splitter, rows: RowState, histograms: RankBins, start: int, low: int) -> None:
     """A list of `low` and the next rank has one cut. Only the rows of one side need adding up."""
     criterion, search, gatherer = splitter.criterion, splitter.state[0], histograms.gatherer
@@ -107,7 +107,7 @@ def _needed_gain(splitter: Splitter) -> float:
     return max(splitter.state[0].gain_to_beat, 0.0)
 
 
-@cold_subkernel
+@subkernel
 def _bin_selected(
     splitter: Splitter, rows: RowState, histograms: RankBins, level: int, n_cells: int, low: int, high: int
 ) -> None:

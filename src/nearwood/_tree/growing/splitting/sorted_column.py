@@ -7,7 +7,7 @@ A *place* in it is an index of its entries at which the left-out zeros count as 
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, cell
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.criterion import clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.entries import CLASS_MASK, MAX_ROWS, MISSING_KEY, ROW_BITS_BESIDE_CLASS, ZERO_KEY, key_of
@@ -30,7 +30,7 @@ def class_slot_of(rows: RowState, first_row: np.uint64, entry: np.uint64) -> np.
     return unsigned(np.uint32(rows.class_slot[0, first_row + row_of(rows, entry)]))
 
 
-@cold_subkernel
+@subkernel
 def sum_entries(splitter: Splitter, rows: RowState, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of entries start:stop."""
     first_row = splitter.state[0].first_row
@@ -86,7 +86,7 @@ def right_is_quicker(column: Record, place: int, zeros_at: int, missing_start: i
     return place > (zeros_at if has_zeros else (column.start + missing_start) >> 1)
 
 
-@cold_subkernel
+@subkernel
 def value_at(matrix: MatrixView, rows: RowState, node: Record, column: Record, place: int) -> float:
     zeros_at, _, has_zeros = zero_and_missing_offsets(rows, column, node.stop - node.start)
     if has_zeros and place >= zeros_at:

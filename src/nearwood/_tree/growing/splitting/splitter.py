@@ -9,7 +9,7 @@ Nothing here needs rows, so Dask runs the same search on histograms that its wor
 
 import numpy as np
 
-from ...._runtime import cold_subkernel, inline_subkernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...settings import Settings
 from ..criteria.bounds import cut_upper_bound, deviation_sq_per_gain
@@ -136,7 +136,7 @@ def new_splitter(
     )
 
 
-@cold_subkernel
+@subkernel
 def begin_node(splitter: Splitter, node: Record, total: np.ndarray) -> None:
     search, limits = splitter.state[0], splitter.limits
     search.first_row = node.start
@@ -251,7 +251,7 @@ def evaluate_split(splitter: Splitter, cut: int) -> None:
     update_best_split(search, gain, cut, left[WEIGHT], middle)
 
 
-@cold_subkernel
+@subkernel
 def choose_best_feature(splits: np.ndarray, columns: np.ndarray, node: Record, tie_seed: int) -> int:
     """CART's choice: the position of the best score, or -1. A hash breaks ties, to favour no column."""
     winner, best_score, best_hash = -1, -np.inf, np.uint64(0)
