@@ -73,8 +73,8 @@ def test_many_classes_give_the_tree_that_dense_shares_would(name, rng, monkeypat
     X, y = make_rows(rng, 40)
     model = MODELS[name]().fit(X, y)
     assert isinstance(model.tree_.nodes.value, SparseShares) or name == "c45"
-    monkeypatch.setattr("nearwood._tree.growing.assembly.MAX_DENSE_CLASSES", 40)
-    monkeypatch.setattr("nearwood._tree.pruning.scoring.MAX_DENSE_CLASSES", 40)
+    for module in "growing.assembly", "pruning.scoring", "pruning.subtree_raising":
+        monkeypatch.setattr(f"nearwood._tree.{module}.MAX_DENSE_CLASSES", 40)
     dense = MODELS[name]().fit(X, y)
     assert isinstance(dense.tree_.nodes.value, np.ndarray)
     rtol = 1e-12 if name in ("balanced", "c45", "c45 unpruned") else 0

@@ -121,7 +121,7 @@ def test_odd_columns_are_read_alike_everywhere(nearwood, rng, name):
     ("options", "message"),
     [
         ("--memory-limit lots", "a size such as"),
-        ("--memory-limit 1GB --model c45", "cart or id3"),
+        ("--memory-limit 1GB --model c45", "cart, id3 or forest"),
         ("--memory-limit 1GB --missing 0", "--missing"),
         ("--memory-limit 1GB --pruning cross_validated", "pruning='cross_validated' is not supported"),
     ],

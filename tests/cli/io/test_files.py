@@ -140,7 +140,7 @@ def test_libsvm(nearwood, rng, zero_based):
         assert json.loads(nearwood(f"evaluate m {data} --json").out)["scores"]["accuracy"] == 1
     assert nearwood("rank train").out.splitlines()[2].split()[0] == str(3 - zero_based)
     compared = json.loads(nearwood("compare train --test wide --json").out)["models"]
-    assert len(compared) == 6 and all(model["scores"]["accuracy"] > 0.8 for model in compared)
+    assert len(compared) == 8 and all(model["scores"]["accuracy"] > 0.8 for model in compared)
 
 
 def test_libsvm_stays_sparse():

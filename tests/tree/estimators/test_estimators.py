@@ -215,11 +215,12 @@ def test_copies_predict_alike(kind, table, tmp_path):
 def test_a_damaged_state_is_refused_or_still_a_tree(kind, table, rng):
     X, y = table
     state, refused = kind().fit(X, y)._get_state(), 0
+    names = [name for name, array in state["nodes"].items() if isinstance(array, np.ndarray) and array.size]
     for _ in range(600):
-        name = rng.choice(list(state["nodes"]))
+        name = rng.choice(names)
         array = state["nodes"][name].copy()
         wrong = [-2, -1, 0, 1, 2, 5, 2**31 - 1, *[np.nan, np.inf] * (array.dtype.kind == "f")]
-        array.flat[rng.integers(array.size)] = rng.choice(wrong)
+        array.flat[rng.integers(array.size)] = rng.choice(wrong).astype(array.dtype)  # Narrow types wrap.
         array = [array, array, array, array[1:], array[None], array.astype(np.float32), None][rng.integers(7)]
         model = kind()
         try:
@@ -236,7 +237,7 @@ def test_a_damaged_state_is_refused_or_still_a_tree(kind, table, rng):
         None,
         {},
         state | {"classes": []},
-        state | {"classes": [np.arange(3)]},
+        state | {"classes": [np.arange(1)]},  # Its leaves name a second class.
         state | {"nodes": 1},
     ):
         with pytest.raises(ValueError):
