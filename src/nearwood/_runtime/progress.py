@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-_COMPILING_NOTICE = "Compiling kernels for this installation. Later runs will find them on disk."
+_COMPILING_NOTICE = "Compiling kernels that this installation does not ship. They are cached if possible."
 _listeners: list[object] = []  # One item for each caller that now wants the notice.
 _notice_shown = False
 _seconds_compiling = 0.0

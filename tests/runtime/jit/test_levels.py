@@ -18,7 +18,7 @@ ZEN_5 = f"{SKYLAKE_X},+avx512vnni,+avxvnni"
         ("AMD64", f"{HASWELL},+avxvnni", None, "avxvnni"),
         ("x86_64", SKYLAKE_X, None, "avx2"),
         ("x86_64", HASWELL.replace("+fma", "-fma"), None, "sse4"),
-        ("x86_64", NEHALEM, None, "sse2"),
+        ("x86_64", NEHALEM, None, "sse4"),
         ("x86_64", ZEN_5, "+avx2,+fma", "avx2"),
         ("x86_64", ZEN_5, "", "sse2"),
         ("x86_64", HASWELL, ZEN_5, "avx2"),  # A setting cannot ask for more than the CPU has.

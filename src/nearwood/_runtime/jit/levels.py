@@ -73,12 +73,11 @@ def _enabled(listed: str) -> set[str]:
 def host_level() -> Level:
     """The best level that this CPU has and that Numba's settings allow."""
     detected = detected_features()
-    allowed = detected if numba.config.CPU_FEATURES is None else _enabled(numba.config.CPU_FEATURES)
-    return next(
-        level
-        for level in _LEVELS[architecture()]
-        if level.features <= detected and (level.marker is None or level.marker in allowed)
-    )
+    possible = [level for level in _LEVELS[architecture()] if level.features <= detected]
+    if numba.config.CPU_FEATURES is None:
+        return possible[0]
+    listed = _enabled(numba.config.CPU_FEATURES)
+    return next(level for level in possible if level.marker is None or level.marker in listed)
 
 
 def target_level() -> Level:
