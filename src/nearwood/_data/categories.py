@@ -7,12 +7,12 @@ value in another type or width, and the text that spells it: 2, 2.0 and "2" are 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from .._runtime.lazy import cached_property
 from .scalars import MAX_EXACT_INT, Kind, as_written, kind_of, seconds_of
 from .spelling import Text, as_text, parse_text
 

@@ -4,11 +4,11 @@ import contextlib
 import math
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, time, timedelta
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from .._runtime.lazy import cached_property
 from .categories import Categories
 from .readers import DictionaryColumn, NumericColumn, RawColumn, distinct, without_unused_levels
 from .scalars import EPOCH, NUMERIC_KINDS, Kind, is_zoned, kind_of, seconds_of, to_builtin

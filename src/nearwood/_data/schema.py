@@ -1,12 +1,12 @@
 """The columns that a model was fitted on, and the reading of tables against them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self, get_args
 
 import numpy as np
 from scipy import sparse
 
+from .._runtime.lazy import cached_property
 from . import scalars
 from .column import Column
 from .column_map import CELL_ERRORS, column_error, map_columns

@@ -1,7 +1,6 @@
 """A fitted tree with the names that its readers know: columns, classes and predictions."""
 
 from collections.abc import Container, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from .._data import Column, Schema
 from .._data.scalars import to_builtin
 from .._data.validation import BOOL, NONE, check, integer, one_of
+from .._runtime.lazy import cached_property
 from .._tree.ensemble.base import BaseForest
 from .._tree.estimators.base import BaseTree
 from .._tree.estimators.id3_c45 import MultiwayClassifier

@@ -5,11 +5,11 @@ threads nor the size of a batch can change a bit of the answer.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from .._data import Table
+from .._runtime.lazy import cached_property
 from .predicting import Descents, Predictor
 from .tree import Tree
 

@@ -1,13 +1,14 @@
 """The fitted tree behind an estimator's `tree_`."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._data import Table, fit_schema
+from .._runtime.lazy import cached_property
 from .compact import CompactNodes, PackedNodes, compact, compact_exactly, expand, outline
 from .impurity import Decreases, impurity_decreases, times_power_of_two
 from .nodes import DTYPES, Nodes

@@ -125,7 +125,7 @@ def test_a_child_forked_while_another_thread_compiles_works(python, tmp_path):
     threading.Thread(target=model.predict, args=[X]).start()
     busy.wait()
     if os.fork() == 0:
-        signal.alarm(300)
+        signal.alarm(120)
         os._exit(0 if (model.predict(X.astype("float32")) == y).all() else 1)
     print(os.wait()[1])
     """

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._runtime.lazy import cached_property
 from ..._runtime.simd.int_dot import DOTS, available_dots
 from ..metrics.lower_bounds import BOUNDED_TERMS, DOT_TERMS, TIGHT_TERMS
 from ..metrics.metric import ABSOLUTE
@@ -245,7 +246,7 @@ class Planner:
 
     # Choosing the tiles of brute force
 
-    @functools.cached_property
+    @cached_property
     def _tiles(self) -> list[Tile]:
         """Those that the metric and the CPU allow, from coarse and fast to fine and slow."""
         fastest = {DOTS[name].columns: name for name in reversed(self.dots)}  # By codes in a word.

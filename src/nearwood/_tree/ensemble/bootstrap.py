@@ -4,12 +4,12 @@ import threading
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ..._data.validation import is_integer
+from ..._runtime.lazy import cached_property
 from ..settings import Targets
 
 MAX_DRAWS = 2**31 - 1

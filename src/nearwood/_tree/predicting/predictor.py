@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data import Table
 from ..._runtime import chunk_ranges, parallel_map, thread_count
+from ..._runtime.lazy import cached_property
 from ..nodes import Nodes
 from . import chunks
 from .fractional import LeafWeights, traverse_fractional
