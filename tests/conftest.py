@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,12 @@ def _stress_on_request():
             stress.fill_fresh_arrays_with_junk(monkeypatch)
             stress.share_small_fits(monkeypatch)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_works():
+    """A shell's background jobs ignore Ctrl-C, and a test that waits for it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
