@@ -206,7 +206,8 @@ class BaseTree(BaseEstimator):
             n_counted = n_rows if targets.weight is None else int(np.count_nonzero(targets.weight))
             settings = self._settings(schema, n_counted, targets.n_classes, n_outputs, seeds)
             nodes = grow(data, rows.targets, settings, positions)
-            return self._apply_size_limits(self._new_tree(nodes, schema, targets.n_classes, self.smoothing))
+            tree = self._new_tree(nodes, schema, targets.n_classes, float(self.smoothing))
+            return self._apply_size_limits(tree)
 
         return grow_on
 
