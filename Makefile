@@ -11,7 +11,9 @@ endif
 
 .PHONY: demo test lint signatures wheel bench
 
+# An editable install compiles at first use, so a second core starts on the later models meanwhile.
 demo: $(VENV)/has-plot
+	@$(BIN)/nearwood compare examples/penguins.csv --target target --models c45,knn >/dev/null 2>&1 &
 	$(BIN)/nearwood compare examples/penguins.csv --target target
 	$(BIN)/nearwood fit examples/penguins.csv --target target -o $(VENV)/penguins.nearwood
 	$(BIN)/nearwood show $(VENV)/penguins.nearwood
