@@ -7,7 +7,7 @@ rows with equal keys are then put in their true order, and ranks replace the key
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, cell, read_cells
-from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, per_level_kernel
 from ...._runtime.jit.struct import Struct
 from ..records import signed, unsigned
 from .entries import KEY_SHIFT, MISSING_KEY, PAYLOAD_MASK, ZERO_KEY, Payloads, key_of, next_rank, with_key
@@ -133,7 +133,7 @@ def read_column(matrix: MatrixView, feature: int, out: np.ndarray) -> None:
     read_cells(matrix, feature, 0, len(out), out)
 
 
-@kernel
+@per_level_kernel
 def _write_entries(
     matrix: MatrixView, columns: SortedColumns, payloads: np.ndarray, is_lossy: np.ndarray, tile: np.ndarray,
     first: int, last: int, start: int, stop: int,
