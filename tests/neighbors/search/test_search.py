@@ -151,9 +151,9 @@ def test_a_wrong_guess_of_the_limit_is_noticed(rng):
     ids=str,
 )
 def test_batched_rows_get_the_bits_of_single_pairs(settings, width, rng, monkeypatch):
-    # Squares of the extreme tables are beyond float64, and are refused.
-    extremes = [] if settings == {"metric": "sqeuclidean"} else ["denormal", "huge", "every size"]
-    for table in "float32", "bytes", "0.1 grid", *extremes:
+    # Squares of these two tables are beyond float64, and are refused.
+    extremes = [] if settings == {"metric": "sqeuclidean"} else ["denormal", "huge"]
+    for table in "float32", "bytes", "0.1 grid", "every size", *extremes:
         X, queries = np.split(TABLES[table](rng.normal(size=(533, width)), rng), [513])
         monkeypatch.setattr(exhaustive, "_MIN_BATCHED_PAIRS", np.inf)
         distances = all_distances(X, queries, **settings)
