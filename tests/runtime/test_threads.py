@@ -42,6 +42,24 @@ def test_a_failure_stops_the_others_before_it_is_raised(failing, error):
     assert stopped == [True]
 
 
+@pytest.mark.parametrize("failing", [0, 1])
+@pytest.mark.parametrize("inner_threads", [1, 2])
+def test_a_failure_ends_nested_work_which_returns_no_partial_result(failing, inner_threads):
+    meeting, begun, returned = threading.Barrier(2, timeout=30), [], []
+
+    def body(worker, stop):
+        meeting.wait()
+        if worker == failing:
+            raise KeyboardInterrupt
+        returned.append(parallel_map(lambda item: begun.append(stop.wait(30)), range(50), inner_threads))
+
+    with pytest.raises(KeyboardInterrupt):
+        run_workers(body, 2)
+    assert len(begun) <= inner_threads
+    assert not returned
+    assert parallel_map(abs, [-1, -2], 2) == [1, 2]
+
+
 def test_slices_cover_the_range():
     assert chunk_ranges(7, 3) == [(0, 3), (3, 6), (6, 7)]
     assert chunk_ranges(0, 3) == []

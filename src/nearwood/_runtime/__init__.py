@@ -8,12 +8,13 @@ from .jit.decorators import (
     view_subkernel,
 )
 from .progress import Progress, announce_compiling, work_clock
-from .threads import chunk_ranges, parallel_map, run_workers, thread_count
+from .threads import chunk_ranges, for_each, parallel_map, run_workers, thread_count
 
 __all__ = [
     "Progress",
     "announce_compiling",
     "chunk_ranges",
+    "for_each",
     "inline_subkernel",
     "kernel",
     "parallel_map",

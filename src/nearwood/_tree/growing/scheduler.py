@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import Progress, run_workers
+from ..._runtime import Progress, for_each, run_workers
 from .assembly import NodeChunk
 from .criteria.criterion import ENTROPY, KINDS, POISSON
 from .fit_state import FitState
@@ -198,14 +198,7 @@ class Scheduler:
         return [(first, last) for first, last in ranges if first < last]
 
     def _for_each(self, items: Sequence[Any], action: Callable[[Worker, Any], object]) -> None:
-        supply = iter(items)
-
-        def body(number: int, stop: threading.Event) -> None:
-            for item in supply:
-                if not stop.is_set():
-                    action(self.worker(number), item)
-
-        run_workers(body, min(self._fit.threads, len(items)))
+        for_each(lambda number, item: action(self.worker(number), item), items, self._fit.threads)
 
     # Small nodes: each thread takes a subtree.
 
