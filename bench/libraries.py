@@ -3,6 +3,7 @@
 Imports are inside the functions: each library has a process to itself, where no other's thread pool runs.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -98,7 +99,8 @@ def onedal(config: RunConfig, bins: int | None = None) -> Any:
         ensemble.RandomForestClassifier if config.model == "classifier" else ensemble.RandomForestRegressor
     )
     one_tree = {"bootstrap": False, "max_features": None, "max_bins": bins or len(config.data.y)}
-    return forest(1, **one_tree | config.params, n_jobs=config.threads, random_state=0)
+    model = forest(1, **one_tree | config.params, n_jobs=config.threads, random_state=0)
+    return with_text_as_codes(model, config)
 
 
 class Rounded:
@@ -137,29 +139,46 @@ def lightgbm(config: RunConfig) -> Any:
 
 
 class Ydf:
+    """Its defaults are a depth of 16 and five rows a leaf; a forest votes, and scores itself out of bag."""
+
     def __init__(self, config: RunConfig) -> None:
         import ydf
 
-        self.classifies = config.model == "classifier"
-        self.learner = ydf.CartLearner(
-            label="y",
-            task=ydf.Task.CLASSIFICATION if self.classifies else ydf.Task.REGRESSION,
-            max_depth=config.params.get("max_depth", 999) + 1,
-            min_examples=config.params.get("min_samples_leaf", 1),
-            validation_ratio=0.0,
-            num_threads=config.threads,
+        self.classifies = config.model in ("classifier", "forest")
+        options = {
+            "label": "y",
+            "task": ydf.Task.CLASSIFICATION if self.classifies else ydf.Task.REGRESSION,
+            "max_depth": config.params.get("max_depth", 999) + 1,
+            "min_examples": config.params.get("min_samples_leaf", 1),
+            "num_threads": config.threads,
+        }
+        if config.model not in FORESTS:
+            self.learner = ydf.CartLearner(**options, validation_ratio=0.0)
+            return
+        n_columns = config.data.X.shape[1]
+        self.learner = ydf.RandomForestLearner(
+            **options,
+            num_trees=config.params["n_estimators"],
+            num_candidate_attributes=math.isqrt(n_columns) if self.classifies else n_columns,
+            winner_take_all=False,
+            compute_oob_performances=False,
         )
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> "Ydf":
-        self.model = self.learner.train({"x": X, "y": y}, verbose=0)
+    @staticmethod
+    def columns(X: Any) -> dict[str, np.ndarray]:
+        """It reads a frame's text as categories."""
+        if isinstance(X, np.ndarray):
+            return {"x": X}
+        return {f"x{at}": X[name].to_numpy() for at, name in enumerate(X)}
+
+    def fit(self, X: Any, y: np.ndarray) -> "Ydf":
+        self.model = self.learner.train(self.columns(X) | {"y": y}, verbose=0)
         return self
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return (
-            self.model.predict_class({"x": X}).astype(int)
-            if self.classifies
-            else self.model.predict({"x": X})
-        )
+    def predict(self, X: Any) -> np.ndarray:
+        if self.classifies:
+            return self.model.predict_class(self.columns(X)).astype(int)
+        return self.model.predict(self.columns(X))
 
 
 def contree(config: RunConfig) -> Any:

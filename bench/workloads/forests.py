@@ -1,4 +1,4 @@
-"""Fitting forests. A fifth of the default number of trees keeps the run short."""
+"""Fitting forests of the default size."""
 
 from functools import partial
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 from ..datasets import classes, coded, fashion, frame, friedman, priced, words
 from .common import Workload
 
-N_TREES = 20
+N_TREES = 100
 PEERS = "sklearn onedal-binned"
 
 
-def forest(name: str, about: str, data: Any, model: str = "forest", peers: str = PEERS) -> Workload:
-    return Workload(f"forest-{name}", about, data, peers, model=model, params={"n_estimators": N_TREES})
+def forest(
+    name: str, about: str, data: Any, model: str = "forest", peers: str = PEERS, also: str = "ydf"
+) -> Workload:
+    return Workload(f"forest-{name}", about, data, peers, also, model=model, params={"n_estimators": N_TREES})
 
 
 dense = partial(classes, 200_000)
@@ -23,9 +25,13 @@ GROUPS: dict[str, list[Workload]] = {
         forest("flights", "261,876 x 11, categories as codes", partial(coded, "flights")),
         forest("fashion", "48,000 x 784, 10 classes", lambda: fashion().head(48_000)),
         forest("friedman", "100,000 x 20, regression", partial(friedman, 100_000), "regression-forest"),
-        forest("extra", "200,000 x 28, extra trees", dense, "extra-trees"),
+        forest("extra", "200,000 x 28, extra trees", dense, "extra-trees", also=""),
         forest(
-            "sparse", "20,000 x 50,000 at 0.2%", partial(words, 20_000, 50_000, 0.002, 5_000), peers="sklearn"
+            "sparse",
+            "20,000 x 50,000 at 0.2%",
+            partial(words, 20_000, 50_000, 0.002, 5_000),
+            peers="sklearn",
+            also="",
         ),
     ],
     "forest-tables": [

@@ -3,11 +3,7 @@
 from functools import partial
 
 from .. import process_tasks, tasks
-from ..datasets import (
-    classes,
-    frame,
-    words,
-)
+from ..datasets import classes, coded, frame, priced, words
 from .common import BINNED, FRAMES, Workload, formed, medium, narrow, numbers, small, tree, whole, wide
 
 GROUPS: dict[str, list[Workload]] = {
@@ -62,7 +58,30 @@ GROUPS: dict[str, list[Workload]] = {
         ),
     ],
     "tables": [
-        *(tree(f"frame-{name}", "fit from pandas, text columns", partial(frame, name)) for name in FRAMES),
+        *(
+            tree(f"array-{name}", f"{rows:,} rows, as codes", partial(coded, name), BINNED)
+            for name, rows in (("adult", 39_073), ("connect4", 54_045))
+        ),
+        *(
+            tree(
+                f"{form}-{name}",
+                f"{rows:,} rows, regression, {about}",
+                partial(priced, name, rows, form == "array"),
+                BINNED,
+                model="regressor",
+            )
+            for name, rows in (("california_housing", 16_512), ("diamonds", 43_152))
+            for form, about in (("array", "as codes"), ("frame", "from pandas"))
+        ),
+        *(
+            tree(
+                f"frame-{name}",
+                "fit from pandas, text columns",
+                partial(frame, name),
+                BINNED if name in ("adult", "connect4") else "sklearn",
+            )
+            for name in FRAMES
+        ),
         *(
             tree(
                 f"predict-frame-{name}",
