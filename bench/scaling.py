@@ -1,4 +1,4 @@
-"""How a tree fit scales with rows and threads: time, memory, and the share that runs on one thread."""
+"""How a tree fit scales with rows and threads; with --cores, a model of the speed-up on a larger machine."""
 
 import argparse
 import os
@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from . import report
+from .core_model import CoreModel, Span
 from .datasets import Data, Unavailable, classes, coded, friedman
 from .libraries import RunConfig
 from .measure import watch_memory
 from .tasks import fitted, score_model
+from .workloads import WORKLOADS
 
 CASES: dict[str, tuple[Callable[[], Data], str, dict[str, int]]] = {
     "dense": (partial(classes, 500_000), "classifier", {}),
@@ -25,6 +27,20 @@ CASES: dict[str, tuple[Callable[[], Data], str, dict[str, int]]] = {
     "friedman": (partial(friedman, 400_000), "regressor", {"min_samples_leaf": 5}),
     "friedman, 1 row a leaf": (partial(friedman, 400_000), "regressor", {}),
 }
+
+
+MODELLED = [
+    "dense",
+    "covertype",
+    "flights",
+    "friedman",
+    "forest-dense",
+    "forest-flights",
+    "uniform-3",
+    "uniform-8",
+    "normal-128",
+    "fashion",
+]
 
 
 def best_times(config: RunConfig) -> tuple[float, float]:
@@ -60,23 +76,64 @@ def measure(name: str) -> dict[str, str]:
     }
 
 
+def model(name: str, cores: int, seconds: float) -> dict[str, str]:
+    """A workload runs for at least so many CPU seconds on one thread, and as many cut up for the cores."""
+    workload, core_model = WORKLOADS[name], CoreModel()
+    config = RunConfig(workload.model, workload.params, cores, workload.data())
+
+    def runs(threads: int) -> list[Span]:
+        with workload.task("nearwood", config._replace(threads=threads)) as trial:
+            began, spans = time.process_time(), []
+            while not spans or time.process_time() - began < seconds:
+                spans.append(core_model.record(trial.run))
+        return spans
+
+    with workload.task("nearwood", config._replace(data=config.data.head(10_000))) as trial:
+        trial.run()
+    one_thread = min(span.seconds for span in runs(1))
+    span = min(runs(cores), key=partial(core_model.predict, cores=cores))
+    best = core_model.predict(span, cores)
+    print(f"{name}, in ms (elapsed, work, holding the GIL):")
+    for place, phase in core_model.by_phase(span, cores).items():
+        print(f"  {place:48}{phase.elapsed * 1e3:9.2f}{phase.work * 1e3:9.1f}{phase.holding_gil * 1e3:9.1f}")
+    return {
+        "Workload": f"`{name}`: {workload.about}",
+        "One thread": report.duration(one_thread),
+        f"Work of {cores} threads": report.duration(best.work),
+        "Serial": f"{best.serial / best.work:.2%}",
+        "Holding the GIL": f"{best.holding_gil / best.work:.1%}",
+        f"Modelled speed-up on {cores} cores": f"{one_thread / best.elapsed:.1f}x",
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder of Parquet tables")
-    parser.add_argument("--publish", action="store_true", help="also write the table to docs/performance.md")
+    add = parser.add_argument
+    add("names", nargs="*", help="only these cases; with --cores, any workloads of bench.run")
+    add("--cores", type=int, help="model this many cores, as bench/core_model.py explains")
+    add("--seconds", type=float, default=2, help="with --cores, repeat a job for this much CPU time")
+    add("--data", type=Path, help="a folder of Parquet tables")
+    add("--publish", action="store_true", help="also write the table to the docs")
     options = parser.parse_args()
     if options.data:
         os.environ["NEARWOOD_BENCH_DATA"] = str(options.data.resolve())
+    part, names, line_of = "scaling", list(CASES), measure
+    if options.cores:
+        part, names, line_of = (
+            "many-cores",
+            MODELLED,
+            partial(model, cores=options.cores, seconds=options.seconds),
+        )
     lines = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as process:
-        for name in CASES:
+        for name in options.names or names:
             try:
-                lines.append(process.submit(measure, name).result())
+                lines.append(process.submit(line_of, name).result())
             except Unavailable as reason:
                 print(f"Skipping {name}, which {reason}.")
     print(table := report.markdown(lines))
     if options.publish:
-        report.fill({"scaling": table})
+        report.fill({part: table})
 
 
 if __name__ == "__main__":
