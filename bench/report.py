@@ -70,7 +70,7 @@ def weaknesses(row: Row) -> list[str]:
     return found
 
 
-def verdict(row: Row) -> str:
+def comparison(row: Row) -> str:
     row = finished(row)
     peers = [library for library in dict.fromkeys(["sklearn", fastest_peer(row)]) if library in row]
     leads = [f"{times(lead(row, library))} {library}" for library in peers if "nearwood" in row]

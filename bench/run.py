@@ -130,8 +130,8 @@ def main() -> None:
                 row[library] = result
                 options.results.parent.mkdir(parents=True, exist_ok=True)
                 options.results.write_text(json.dumps(stored, indent=1))
-        if not options.prepare and (verdict := report.verdict(row)):
-            print(f"  => {verdict}", flush=True)
+        if not options.prepare and (comparison := report.comparison(row)):
+            print(f"  => {comparison}", flush=True)
     if options.publish:
         report.publish(results, options.threads)
     if faults:

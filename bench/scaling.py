@@ -45,12 +45,12 @@ MODELLED = [
 
 def best_times(config: RunConfig) -> tuple[float, float]:
     """The seconds of the best of a few fits, by the clock and summed over its threads."""
-    laps: list[tuple[float, float]] = []
-    while sum(wall for wall, _ in laps) < 2:
+    timings: list[tuple[float, float]] = []
+    while sum(wall for wall, _ in timings) < 2:
         began, spent = time.perf_counter(), time.process_time()
         fitted("nearwood", config)
-        laps.append((time.perf_counter() - began, time.process_time() - spent))
-    return min(laps)
+        timings.append((time.perf_counter() - began, time.process_time() - spent))
+    return min(timings)
 
 
 def measure(name: str) -> dict[str, str]:

@@ -36,20 +36,20 @@ def whole_table(name: str) -> Data:
 
 
 @task
-def fit_and_prove(library: str, config: RunConfig, fewest_errors: float) -> Iterator[Trial]:
+def fit_and_prove(library: str, config: RunConfig, min_errors: float) -> Iterator[Trial]:
     X, y = config.data[:2]
 
     def check(model: Any) -> float:
         n_errors = int((model.predict(X) != y).sum())
         require(getattr(model, "optimality_gap_", 0) == 0, f"the time ran out at {n_errors} errors")
-        require(n_errors <= fewest_errors, f"{n_errors} errors are not the fewest")
+        require(n_errors <= min_errors, f"{n_errors} errors are not the fewest")
         return 1 - n_errors / len(y)
 
     yield Trial(lambda: fitted(library, config), check)
 
 
-def optimal(name: str, about: str, data: Any, fewest_errors: float, peers: str, **params: Any) -> Workload:
-    run = partial(fit_and_prove, fewest_errors=fewest_errors)
+def optimal(name: str, about: str, data: Any, min_errors: float, peers: str, **params: Any) -> Workload:
+    run = partial(fit_and_prove, min_errors=min_errors)
     return Workload(name, about, data, peers, task=run, model="optimal", params=params)
 
 

@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
 
 from .._data import Table
+from .._tree.measures import entropy, gini
 from .._tree.rounding import AS_DECIMALS, thresholds_for_decimals, thresholds_for_float32, to_float32
 from .._tree.tree import Tree
 from .codegen_common import BinaryTree, single_branch_for_missing, to_binary_tree
@@ -150,22 +151,16 @@ def _statistics(view: TreeView, tree: BinaryTree) -> tuple[np.ndarray, ...]:
         array[tree.source] for array in (nodes.n_rows, nodes.weight, nodes.impurity, nodes.value)
     )
     weight[weight == 0] = weight[weight > 0].min() * 1e-12  # shap refuses a tree with an empty leaf.
+    measure = gini if getattr(view.model, "criterion", None) == "gini" else entropy
     for node, group in enumerate(tree.added, view.tree.node_count):
         part = slice(group.start, group.stop)
         n_rows[node] = n_rows[part].sum()
         weight[node] = weight[part].sum()
         if n_rows[node] > 0:
             value[node] = np.average(value[part], axis=0, weights=weight[part])
-            impurity[node] = _class_impurity(view, value[node, 0])
+            impurity[node] = measure(np.arange(value.shape[2]), sample_weight=value[node, 0])
     if view.tree.tie_margin:  # scikit-learn takes the largest share, however slight its lead.
         shares = value[: view.tree.node_count]
         largest = shares.max(axis=2, keepdims=True)
         np.put_along_axis(shares, view.tree.majority[..., None], largest, axis=2)
     return n_rows, weight, impurity, value
-
-
-def _class_impurity(view: TreeView, shares: np.ndarray) -> float:
-    from .._tree.measures import entropy, gini  # They load the grower, and only multiway trees need them.
-
-    measure = gini if getattr(view.model, "criterion", None) == "gini" else entropy
-    return measure(np.arange(len(shares)), sample_weight=shares)

@@ -32,7 +32,7 @@ def test_histograms_count_the_rows_of_the_leaves_asked_for_however_they_are_divi
     )
     parts = []
     for blocks in [slice(0, 1)], [slice(1, 100), slice(100, 1000)]:
-        builder = histograms.HistogramBuilder(request, 900)
+        builder = histograms.HistogramAccumulator(request, 900)
         for rows in blocks:
             builder.add(X[rows], y[rows], None)
         parts.append(builder.result)

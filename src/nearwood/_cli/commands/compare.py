@@ -11,7 +11,7 @@ from sklearn import compose, ensemble, impute, neighbors, pipeline, preprocessin
 from ..._data import fit_schema
 from ..._runtime import thread_count
 from .. import console
-from ..io.datasets import Dataset
+from ..io.datasets import LabelledTable
 from ..io.plots import check_plot, write_plot
 from . import defaults, scoring
 
@@ -44,7 +44,7 @@ def check_request(lists: list[str] | None, plot: Path | None, inputs: Sequence[s
 class SklearnBaseline:
     """A scikit-learn model on our encoding of the table: codes for trees, scaled one-hot for kNN."""
 
-    def __init__(self, name: str, plan: scoring.EvaluationPlan, rows: Dataset) -> None:
+    def __init__(self, name: str, plan: scoring.EvaluationPlan, rows: LabelledTable) -> None:
         self._schema, _ = fit_schema(rows.X)
         self._is_sparse = rows.is_sparse
         kind = "Regressor" if rows.task == "regression" else "Classifier"
@@ -134,13 +134,13 @@ def _label(result: dict[str, Any]) -> str:
     return str(result["model"]) + " (CV-pruned)" * (result["pruning"] == "cross_validated")
 
 
-def _trainer(plan: scoring.EvaluationPlan, name: str) -> Callable[[Dataset], Any]:
+def _trainer(plan: scoring.EvaluationPlan, name: str) -> Callable[[LabelledTable], Any]:
     if name.startswith("sklearn"):
         return lambda rows: SklearnBaseline(name, plan, rows)
     return scoring.trainer(plan, name, strict=False)
 
 
-def _result(plan: scoring.EvaluationPlan, name: str, train: Callable[[Dataset], Any]) -> dict[str, Any]:
+def _result(plan: scoring.EvaluationPlan, name: str, train: Callable[[LabelledTable], Any]) -> dict[str, Any]:
     try:
         outcome = scoring.run(plan, name, train)
     except ValueError as error:  # One model's refusal should not stop the others.

@@ -9,7 +9,7 @@ import nearwood
 
 from .. import console
 from ..io.columns import is_categorical, is_missing
-from ..io.datasets import Dataset
+from ..io.datasets import LabelledTable
 from ..options import ModelOptions
 
 CLASSIFIERS_ONLY = ("id3", "c45", "optimal")
@@ -30,7 +30,7 @@ def _folds_needed(n_rows: int) -> int:
     return max(math.ceil(_FOLDS * _ENOUGH_ROWS_SCORED / n_rows), 2)
 
 
-def _some_folds(n_folds: int, dataset: Dataset, seed: int) -> Any:
+def _some_folds(n_folds: int, dataset: LabelledTable, seed: int) -> Any:
     """Folds of the usual size. Fewer and larger ones would train on less, and so prune too much."""
     from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
@@ -71,7 +71,7 @@ def configured(algorithm: str, task: str, options: ModelOptions, strict: bool = 
 def choose_defaults(
     estimator: Any,
     algorithm: str,
-    dataset: Dataset,
+    dataset: LabelledTable,
     options: ModelOptions,
     validated: bool = False,
 ) -> None:
@@ -101,7 +101,7 @@ def choose_defaults(
                 )
 
 
-def _choose_distance(estimator: Any, dataset: Dataset, options: ModelOptions) -> None:
+def _choose_distance(estimator: Any, dataset: LabelledTable, options: ModelOptions) -> None:
     if options.n_neighbors is None:
         estimator.set_params(n_neighbors=min(estimator.n_neighbors, max(len(dataset) // 2, 1)))
     if dataset.is_sparse:  # Centring the columns would fill the matrix.
@@ -115,7 +115,7 @@ def _choose_distance(estimator: Any, dataset: Dataset, options: ModelOptions) ->
         console.note("kNN scales each column to unit variance; --scale none turns that off.")
 
 
-def train(estimator: Any, dataset: Dataset, **extra: Any) -> Any:
+def train(estimator: Any, dataset: LabelledTable, **extra: Any) -> Any:
     if dataset.groups is not None and getattr(estimator, "pruning", None) not in (None, "pessimistic"):
         extra["groups"] = dataset.groups
     estimator.fit(dataset.X, dataset.target.labels(), dataset.weights, **extra)

@@ -12,7 +12,7 @@ from sklearn import metrics, model_selection
 from ..._data.scalars import to_builtin
 from ..._runtime import work_clock
 from .. import console
-from ..io.datasets import Dataset, read_like_training, read_training
+from ..io.datasets import LabelledTable, read_like_training, read_training
 from ..io.target import Target
 from ..options import ColumnOptions, FileOptions, ModelOptions
 from . import defaults
@@ -28,13 +28,13 @@ _MAX_SECONDS_TO_REPEAT = 2.0
 class EvaluationPlan:
     """A table, and either folds of it or separate test rows."""
 
-    dataset: Dataset
+    dataset: LabelledTable
     options: ModelOptions
     folds: list[tuple[np.ndarray, np.ndarray]]
-    test: Dataset | None
+    test: LabelledTable | None
     description: str
 
-    def rounds(self) -> Iterator[tuple[Dataset, Dataset]]:
+    def rounds(self) -> Iterator[tuple[LabelledTable, LabelledTable]]:
         if self.test is not None:
             yield self.dataset, self.test
         for training, held in self.folds:
@@ -91,8 +91,8 @@ def make_plan(
     return EvaluationPlan(dataset, options, folds, None, f"{n_folds}-fold cross-validation{by_group}")
 
 
-def run(plan: EvaluationPlan, label: str, train: Callable[[Dataset], Any]) -> Outcome:
-    """`train` returns a fitted model that takes a `Dataset.X`."""
+def run(plan: EvaluationPlan, label: str, train: Callable[[LabelledTable], Any]) -> Outcome:
+    """`train` returns a fitted model that takes a `LabelledTable.X`."""
     outcomes: list[Outcome] = []
     for index, (training, held) in enumerate(plan.rounds()):
         with console.working(f"{label}, fold {index + 1} of {len(plan.folds)}" if plan.folds else label):
@@ -119,7 +119,7 @@ def _seconds(outcome: Outcome) -> float:
     return outcome.fit_seconds + outcome.predict_seconds
 
 
-def _round(train: Callable[[Dataset], Any], training: Dataset, held: Dataset) -> Outcome:
+def _round(train: Callable[[LabelledTable], Any], training: LabelledTable, held: LabelledTable) -> Outcome:
     began = work_clock()
     model = train(training)
     fit_seconds = work_clock() - began
@@ -128,7 +128,7 @@ def _round(train: Callable[[Dataset], Any], training: Dataset, held: Dataset) ->
     return outcome
 
 
-def apply_model(model: Any, rows: Dataset) -> Outcome:
+def apply_model(model: Any, rows: LabelledTable) -> Outcome:
     classes, began = rows.target.classes, work_clock()
     answers = model.predict(rows.X) if classes is None else model.predict_proba(rows.X)
     outcome = Outcome(answers.reshape(-1), None, predict_seconds=work_clock() - began, model=model)
@@ -141,7 +141,7 @@ def apply_model(model: Any, rows: Dataset) -> Outcome:
     return outcome
 
 
-def trainer(plan: EvaluationPlan, algorithm: str, strict: bool) -> Callable[[Dataset], Any]:
+def trainer(plan: EvaluationPlan, algorithm: str, strict: bool) -> Callable[[LabelledTable], Any]:
     estimator = defaults.configured(algorithm, plan.dataset.task, plan.options, strict)
     defaults.choose_defaults(estimator, algorithm, plan.dataset, plan.options)
     return lambda rows: defaults.train(estimator, rows)

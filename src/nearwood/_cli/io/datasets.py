@@ -25,7 +25,7 @@ _POSITIONS = ("first", "last")
 
 
 @dataclass
-class Dataset:
+class LabelledTable:
     """Labelled rows."""
 
     features: Features
@@ -62,7 +62,7 @@ class Dataset:
             values = by_column[:, [index]].toarray()[:, 0]
             yield str(index + self.settings.first_index), NumericColumn(values)
 
-    def take(self, rows: np.ndarray) -> "Dataset":
+    def take(self, rows: np.ndarray) -> "LabelledTable":
         if isinstance(self.features, dict):
             features = {name: take(cells, rows) for name, cells in self.features.items()}
         else:
@@ -71,7 +71,7 @@ class Dataset:
         target = self.target.take(rows)
         return dataclasses.replace(self, features=features, target=target, weights=weights, groups=groups)
 
-    def labelled(self) -> "Dataset":
+    def labelled(self) -> "LabelledTable":
         is_labelled = ~np.isnan(self.target.values)
         if not (n_unlabelled := len(self) - int(is_labelled.sum())):
             return self
@@ -93,7 +93,7 @@ class Dataset:
 
 def read_training(
     data: str, columns: ColumnOptions, file: FileOptions, group: str | None = None, classes_only: bool = False
-) -> Dataset:
+) -> LabelledTable:
     """Read labelled rows, choosing what each column is and reporting every choice."""
     with console.working(f"Reading {data}"), open_table(data, file, expected_names(columns)) as reader:
         if reader.matrix is None:
@@ -123,18 +123,18 @@ def target_column(reader: TableReader, target: str | None) -> str:
     return reader.require(target)
 
 
-def _read_sparse(reader: TableReader, task: str | None, classes_only: bool) -> Dataset:
+def _read_sparse(reader: TableReader, task: str | None, classes_only: bool) -> LabelledTable:
     (name,) = reader.names
     target = read_target(reader.read([name]).columns[name], reader, name, task, classes_only)
     first_index = 0 if (reader.matrix.indices == 0).any() else 1
     reader.matrix = reader.matrix[:, first_index:]
     reader.describe(len(target.values))
-    return Dataset(reader.matrix, target, ReadSettings(name, first_index=first_index))
+    return LabelledTable(reader.matrix, target, ReadSettings(name, first_index=first_index))
 
 
 def _read_columns(
     reader: TableReader, columns: ColumnOptions, file: FileOptions, group: str | None, classes_only: bool
-) -> Dataset:
+) -> LabelledTable:
     target = None if columns.labels else target_column(reader, columns.target)
     group, weight = group and reader.require(group), columns.weight and reader.require(columns.weight)
     dropped = set(reader.require_all(columns.drop))
@@ -171,7 +171,7 @@ def _read_columns(
     settings = ReadSettings(target, file_columns, reader.has_header, styles=reader.parse_options.styles)
     settings.missing, settings.not_missing = file.missing or [], file.not_missing or []
     settings.first_year = file.first_year or 0
-    return Dataset(features, labels, settings, weights, groups, left_out)
+    return LabelledTable(features, labels, settings, weights, groups, left_out)
 
 
 def leave_out_empty(features: dict[str, RawColumn], empty: list[str]) -> dict[str, str]:
@@ -239,7 +239,7 @@ def _comparable(cells: pa.ChunkedArray, reader: TableReader) -> list[Any]:
     return np.nan_to_num(numbers.values).tolist() if isinstance(numbers, NumericColumn) else text.to_pylist()
 
 
-def _describe(dataset: Dataset, guessed: bool) -> None:
+def _describe(dataset: LabelledTable, guessed: bool) -> None:
     classes, name = dataset.target.classes, dataset.settings.target
     if classes is None:
         console.note(f"Task: regression on {name!r}." + " --task classification overrides." * guessed)
@@ -265,7 +265,7 @@ def read_held_out(
     schema: Schema,
     settings: ReadSettings,
     classes: np.ndarray | None,
-) -> Dataset:
+) -> LabelledTable:
     """Read test or validation rows as the training rows were read. `columns` names the target and weight."""
 
     def read_labels(labels: pa.ChunkedArray, source: TableReader, name: str) -> Target:
@@ -285,10 +285,12 @@ def read_held_out(
         else:
             labels = read_labels((batch.verbatim if verbatim else batch.columns)[target], reader, target)
         weights = _read_weights(batch.columns[weight], reader, weight, labels) if weight else None
-    return Dataset(features, labels, settings, weights, named=schema.names is not None).labelled()
+    return LabelledTable(features, labels, settings, weights, named=schema.names is not None).labelled()
 
 
-def read_like_training(data: str, weight: str | None, file: FileOptions, training: Dataset) -> Dataset:
+def read_like_training(
+    data: str, weight: str | None, file: FileOptions, training: LabelledTable
+) -> LabelledTable:
     schema, _ = fit_schema(training.X)
     return read_held_out(
         data, ColumnOptions(weight=weight), file, schema, training.settings, training.target.classes

@@ -27,7 +27,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     names: list[str]
     has_header: bool
@@ -63,7 +63,7 @@ def fits(cells: Sequence[str], width: int) -> bool:
 
 def find_layout(
     label: str, lines: list[str], options: FileOptions, known: Collection[str], labels: bool
-) -> Layout:
+) -> TextLayout:
     """Judge a file by its first lines. `known` are names to expect; `labels` are likely one column."""
     skip = options.skip or 0
     lines = ["\n"] * min(skip, len(lines)) + lines[skip:]
@@ -109,7 +109,7 @@ def find_layout(
     n_blank = width - max(map(used_width, [header, *sample]))
     has_header = has_header is not False
     header = header if has_header and width > 1 and not all(map(is_value, filter(None, header))) else []
-    return Layout(separator, names, has_header, header, n_fields, n_blank, first_line, sample, remarks)
+    return TextLayout(separator, names, has_header, header, n_fields, n_blank, first_line, sample, remarks)
 
 
 def _filled_rows(lines: list[str], separator: str) -> list[Row]:

@@ -9,7 +9,7 @@ from ..growing.partition.routing import midpoint
 from ..nodes import LEAF, Nodes
 from ..settings import Targets
 from ..topology import take_nodes
-from .trees import Split, Test, TrainingSet, Tree
+from .trees import InnerNode, NestedTree, Test, TrainingSet
 
 
 class _NodeTest(NamedTuple):
@@ -22,7 +22,7 @@ class _NodeTest(NamedTuple):
     routes: tuple[tuple[int, int], ...] = ()  # (category, branch)
 
 
-def from_nodes(nodes: Nodes, node: int = 0) -> Tree:
+def from_nodes(nodes: Nodes, node: int = 0) -> NestedTree:
     """The nodes must be CART's."""
     if nodes.n_children[node] == 0:
         return None
@@ -34,10 +34,10 @@ def from_nodes(nodes: Nodes, node: int = 0) -> Tree:
         tuple(nodes.route_code[routes][nodes.route_branch[routes] == 0].tolist()),
     )
     first_child = nodes.first_child[node]
-    return Split(test, from_nodes(nodes, first_child), from_nodes(nodes, first_child + 1))
+    return InnerNode(test, from_nodes(nodes, first_child), from_nodes(nodes, first_child + 1))
 
 
-def to_nodes(tree: Tree, data: TrainingSet, n_levels: np.ndarray, targets: Targets) -> Nodes:
+def to_nodes(tree: NestedTree, data: TrainingSet, n_levels: np.ndarray, targets: Targets) -> Nodes:
     """Every split must part its rows. The statistics come from the user's own weights."""
     weight = np.ones(len(data.y)) if targets.weight is None else targets.weight
     pending = [(tree, np.arange(len(data.y)))]

@@ -10,9 +10,9 @@ import numpy as np
 from ..._runtime import chunk_ranges, parallel_map, run_workers, work_clock
 from .intervals import choose_candidates, lower_bound, record_results, start_search, target_cost
 from .progress import SearchProgress
-from .stumps import Scratch, find_stump, new_scratch, scratch_like, search_two_levels, sweep
+from .stumps import StumpBuffers, find_stump, new_scratch, scratch_like, search_two_levels, sweep
 from .subproblem import LEFT, NO_TEST, RIGHT, Problem, Subproblem, new_subproblem, select_rows
-from .trees import Split, Test, TrainingSet, Tree
+from .trees import InnerNode, NestedTree, Test, TrainingSet
 
 _CELLS_PER_CALL = 2**23  # A kernel sweeps about this many, in some 10 ms, before the clock is looked at.
 _MIN_CELLS_TO_SHARE_SWEEPS = 2**19  # From here on, threads divide the orderings at depth 2.
@@ -20,19 +20,21 @@ _MIN_CELLS_TO_SHARE_ROUNDS = 2**13  # From here on, they divide the candidates a
 _BYTES_PER_CELL = 16  # Of a subproblem: an entry, and a run at most.
 _MAX_HELPER_BYTES = 2**31  # Fewer threads take candidates if their subproblems would need more in all.
 
-_BEST_STUMP = Split(Test(-1, False), None, None)  # Stands for the best stump or leaf until that is looked up.
+_BEST_STUMP = InnerNode(
+    Test(-1, False), None, None
+)  # Stands for the best stump or leaf until that is looked up.
 
 
 class Solution(NamedTuple):
-    tree: Tree
+    tree: NestedTree
     cost: float
     bound: float  # No tree of the search's tests costs less.
 
 
-class Worker:
+class SearchThread:
     """One thread's memory: a subproblem for each depth."""
 
-    def __init__(self, problem: Problem, scratch: Scratch) -> None:
+    def __init__(self, problem: Problem, scratch: StumpBuffers) -> None:
         self.scratch = scratch
         self.subproblem = functools.cache(lambda depth: new_subproblem(problem))
 
@@ -49,11 +51,11 @@ class Search:
         self._deadline = deadline
         self._progress = progress
         self._ordering_info = problem.orderings.info.tolist()
-        self._workers = [Worker(problem, new_scratch(problem))]
+        self._workers = [SearchThread(problem, new_scratch(problem))]
         self._stop = threading.Event()
         self._root: Subproblem | None = None
 
-    def run(self, start: Tree, max_depth: int) -> Solution:
+    def run(self, start: NestedTree, max_depth: int) -> Solution:
         """Improve on a tree until it is the best, or the time is up.
 
         Its subtrees are made the best first, lowest first. That is quick, and leaves a good tree early.
@@ -79,15 +81,17 @@ class Search:
             self._progress.bound = lower_bound(node)
         return self._must_stop()
 
-    def _improve_subtrees(self, tree: Tree, rows: np.ndarray, levels_down: int, depth: int) -> Tree:
+    def _improve_subtrees(
+        self, tree: NestedTree, rows: np.ndarray, levels_down: int, depth: int
+    ) -> NestedTree:
         if tree is None or levels_down == 0:
             return self._improve(tree, rows, depth).tree
         left_rows, right_rows = self._data.divide(tree.test, rows)
         left = self._improve_subtrees(tree.left, left_rows, levels_down - 1, depth)
         right = self._improve_subtrees(tree.right, right_rows, levels_down - 1, depth)
-        return Split(tree.test, left, right)
+        return InnerNode(tree.test, left, right)
 
-    def _improve(self, tree: Tree, rows: np.ndarray, depth: int) -> Solution:
+    def _improve(self, tree: NestedTree, rows: np.ndarray, depth: int) -> Solution:
         """Only a tree that costs less replaces the given one."""
         cost = self._data.cost(tree, rows)
         if cost == 0 or self._must_stop():
@@ -105,17 +109,19 @@ class Search:
         select_rows(entries, len(is_selected), is_selected, 0, LEFT, node)
         return node
 
-    def _with_stumps(self, tree: Tree, rows: np.ndarray) -> Tree:
+    def _with_stumps(self, tree: NestedTree, rows: np.ndarray) -> NestedTree:
         if tree is _BEST_STUMP:
             return self._solve_one_level(self._select(rows, 2)).tree
         if tree is None:
             return None
         left_rows, right_rows = self._data.divide(tree.test, rows)
-        return Split(
+        return InnerNode(
             tree.test, self._with_stumps(tree.left, left_rows), self._with_stumps(tree.right, right_rows)
         )
 
-    def _solve(self, worker: Worker, node: Subproblem, depth: int, cutoff: float, threads: int) -> Solution:
+    def _solve(
+        self, worker: SearchThread, node: Subproblem, depth: int, cutoff: float, threads: int
+    ) -> Solution:
         """The best tree of this depth; or, if none costs less than `cutoff`, a bound that shows it."""
         if depth == 1:
             return self._solve_one_level(node)
@@ -123,7 +129,7 @@ class Search:
         if depth == 2:
             self._search_two_levels(worker, node, threads)
             return self._best_so_far(node, _BEST_STUMP, _BEST_STUMP, lower_bound(node))
-        subtrees: list[Tree] = [None, None]
+        subtrees: list[NestedTree] = [None, None]
         while n_candidates := choose_candidates(node, False):
             found = self._solve_round(worker, node, depth, n_candidates, threads)
             best_lane = record_results(node)
@@ -133,7 +139,7 @@ class Search:
                 break
         return self._best_so_far(node, subtrees[LEFT], subtrees[RIGHT], lower_bound(node))
 
-    def _best_so_far(self, node: Subproblem, left: Tree, right: Tree, bound: float) -> Solution:
+    def _best_so_far(self, node: Subproblem, left: NestedTree, right: NestedTree, bound: float) -> Solution:
         state = node.state[0]
         cost = float(state["upper_bound"])
         if state["best_ordering"] == NO_TEST:
@@ -146,7 +152,7 @@ class Search:
             test = Test(feature, missing_first, levels=(value,))
         else:
             test = Test(feature, missing_first, threshold=value)
-        return Solution(Split(test, left, right), cost, min(bound, cost))
+        return Solution(InnerNode(test, left, right), cost, min(bound, cost))
 
     def _solve_one_level(self, node: Subproblem) -> Solution:
         class_sums = np.empty((3, self._problem.n_classes))
@@ -154,7 +160,7 @@ class Search:
             find_stump(node, *orderings, class_sums)
         return self._best_so_far(node, None, None, math.inf)
 
-    def _search_two_levels(self, worker: Worker, node: Subproblem, threads: int) -> None:
+    def _search_two_levels(self, worker: SearchThread, node: Subproblem, threads: int) -> None:
         """A small node has many rounds in one call. A large one has several calls for each round."""
         n_rows, n_orderings = _n_rows(node), len(self._ordering_info)
         n_cells = n_rows * n_orderings
@@ -178,8 +184,8 @@ class Search:
                 return
 
     def _solve_round(
-        self, worker: Worker, node: Subproblem, depth: int, n_candidates: int, threads: int
-    ) -> list[list[Tree]]:
+        self, worker: SearchThread, node: Subproblem, depth: int, n_candidates: int, threads: int
+    ) -> list[list[NestedTree]]:
         """Both subtrees of each candidate."""
         n_cells = node.entries.size
         max_helpers = _MAX_HELPER_BYTES // (_BYTES_PER_CELL * n_cells * (depth - 2))
@@ -188,8 +194,8 @@ class Search:
             return [self._solve_sides(worker, node, depth, lane) for lane in range(n_candidates)]
 
         while len(self._workers) < threads:
-            self._workers.append(Worker(self._problem, scratch_like(worker.scratch)))
-        found: list[list[Tree]] = [[]] * n_candidates
+            self._workers.append(SearchThread(self._problem, scratch_like(worker.scratch)))
+        found: list[list[NestedTree]] = [[]] * n_candidates
         lanes = iter(range(n_candidates))
 
         def take_lanes(number: int, stop: threading.Event) -> None:
@@ -200,9 +206,9 @@ class Search:
         run_workers(take_lanes, threads)
         return found
 
-    def _solve_sides(self, worker: Worker, node: Subproblem, depth: int, lane: int) -> list[Tree]:
+    def _solve_sides(self, worker: SearchThread, node: Subproblem, depth: int, lane: int) -> list[NestedTree]:
         """Fill in a candidate's bounds and costs. The smaller side goes first: its bound eases the other."""
-        subtrees: list[Tree] = [None, None]
+        subtrees: list[NestedTree] = [None, None]
         bounds, costs = node.bounds[:, lane], node.costs[:, lane]
         costs[:] = math.inf
         n_rows, candidate = _n_rows(node), node.candidates[lane]

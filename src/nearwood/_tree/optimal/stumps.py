@@ -46,7 +46,7 @@ class _Counts(Struct):
     limit: np.ndarray  # Zero, and the largest number.
 
 
-class Scratch(Struct):
+class StumpBuffers(Struct):
     """One thread's. A node uses the narrowest numbers that hold its weight, as more fit in a register."""
 
     int16: _Counts
@@ -54,7 +54,7 @@ class Scratch(Struct):
     float64: _Counts
 
 
-def new_scratch(problem: Problem) -> Scratch:
+def new_scratch(problem: Problem) -> StumpBuffers:
     def counts(dtype: type, largest: float) -> _Counts:
         # A node with a heavier row than `largest` uses a wider type, so no clipped weight is read.
         weight = np.minimum(problem.weight, largest).astype(dtype)
@@ -66,20 +66,20 @@ def new_scratch(problem: Problem) -> Scratch:
         )
 
     signs = np.where(problem.y == 0, np.int8(-1), np.int8(1))
-    return Scratch(
+    return StumpBuffers(
         int16=counts(np.int16, _MAX_INT16),
         int32=counts(np.int32, _MAX_INT32),
         float64=counts(np.float64, np.inf),
     )
 
 
-def scratch_like(scratch: Scratch) -> Scratch:
+def scratch_like(scratch: StumpBuffers) -> StumpBuffers:
     """For another thread. The weights are shared."""
 
     def like(counts: _Counts) -> _Counts:
         return counts.replace(**_class_sums(len(counts.total), counts.total.dtype))
 
-    return Scratch(int16=like(scratch.int16), int32=like(scratch.int32), float64=like(scratch.float64))
+    return StumpBuffers(int16=like(scratch.int16), int32=like(scratch.int32), float64=like(scratch.float64))
 
 
 def _class_sums(size: int, dtype: np.dtype) -> dict[str, np.ndarray]:
@@ -88,7 +88,7 @@ def _class_sums(size: int, dtype: np.dtype) -> dict[str, np.ndarray]:
 
 
 @kernel
-def search_two_levels(node: Subproblem, scratch: Scratch, max_batches: int) -> bool:
+def search_two_levels(node: Subproblem, scratch: StumpBuffers, max_batches: int) -> bool:
     """Go on with the search for a tree of depth 2, and say whether it has ended."""
     for _ in range(max_batches):
         if choose_candidates(node, True) == 0:
@@ -100,7 +100,7 @@ def search_two_levels(node: Subproblem, scratch: Scratch, max_batches: int) -> b
 
 
 @kernel
-def sweep(node: Subproblem, scratch: Scratch, first: int, last: int, costs: np.ndarray) -> None:
+def sweep(node: Subproblem, scratch: StumpBuffers, first: int, last: int, costs: np.ndarray) -> None:
     """For each side of each candidate: the least cost of a leaf, or of a stump on orderings `first:last`."""
     if node.state[0].weight <= _MAX_INT16:
         _sweep(node, scratch.int16, first, last, costs)

@@ -15,13 +15,13 @@ class Test(NamedTuple):
     levels: tuple[float, ...] = ()  # The search tries one at a time, but CART's tree may have several.
 
 
-class Split(NamedTuple):
+class InnerNode(NamedTuple):
     test: Test
-    left: Any  # Two Trees.
+    left: Any  # Two NestedTrees.
     right: Any
 
 
-Tree: TypeAlias = Split | None
+NestedTree: TypeAlias = InnerNode | None
 
 
 class TrainingSet(NamedTuple):
@@ -43,14 +43,14 @@ class TrainingSet(NamedTuple):
             goes_left |= np.isnan(cells)
         return rows.compress(goes_left), rows.compress(~goes_left)
 
-    def cost(self, tree: Tree, rows: np.ndarray) -> float:
+    def cost(self, tree: NestedTree, rows: np.ndarray) -> float:
         if tree is None:
             class_weights = np.bincount(self.y[rows], self.weight[rows], minlength=1)
             return float(class_weights.sum() - class_weights.max())
         left, right = self.divide(tree.test, rows)
         return self.cost(tree.left, left) + self.cost(tree.right, right) + self.price
 
-    def simplify(self, tree: Tree, rows: np.ndarray) -> tuple[Tree, float]:
+    def simplify(self, tree: NestedTree, rows: np.ndarray) -> tuple[NestedTree, float]:
         """Drop each split that does no better than a leaf, or than one of its subtrees. Give the cost too."""
         if tree is None or len(rows) == 0:
             return None, self.cost(None, rows)
@@ -61,4 +61,4 @@ class TrainingSet(NamedTuple):
         for smaller in (None, *filter(None, (left, right))):
             if self.cost(smaller, rows) <= cost + self.tolerance:
                 return self.simplify(smaller, rows)
-        return Split(tree.test, left, right), cost
+        return InnerNode(tree.test, left, right), cost

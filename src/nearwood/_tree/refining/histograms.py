@@ -129,7 +129,7 @@ class _Block(Struct):
     offsets: np.ndarray
 
 
-class HistogramBuilder:
+class HistogramAccumulator:
     """Adds block after block of rows to `result`."""
 
     def __init__(self, request: HistogramRequest, max_rows: int) -> None:

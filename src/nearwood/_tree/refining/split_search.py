@@ -58,7 +58,7 @@ class Bins(NamedTuple):
         return cls(sums, unresolved)
 
 
-class Split(NamedTuple):
+class ChosenSplit(NamedTuple):
     record: np.void  # A NODE_RECORD, with only its test filled in.
     routes: np.ndarray
     totals: np.ndarray  # The statistics of each child.
@@ -70,7 +70,7 @@ class SplitResult(NamedTuple):
 
     upper_bounds: dict[int, np.ndarray]  # For the columns with unresolved bins; -inf for their other bins.
     best_cuts: dict[int, int]  # For those columns: how many bins lie left of their best cut so far.
-    split: Split | None
+    split: ChosenSplit | None
 
 
 class _NodeBins(Struct):
@@ -152,7 +152,7 @@ class HistogramSplitter:
             splits=np.zeros(len(columns), SPLIT_INFO),
         )
 
-    def _best_split(self, binned: _NodeBins) -> Split | None:
+    def _best_split(self, binned: _NodeBins) -> ChosenSplit | None:
         records, routes = np.zeros(1, NODE_RECORD), np.empty((self._max_groups, 2), np.int32)
         paths = np.empty(self._max_groups + 2, np.uint64)
         position = _choose(self._splitter, binned, records, routes, paths)
@@ -168,7 +168,7 @@ class HistogramSplitter:
             branches = self._splitter.group_branch[: len(bins)]
         totals = np.zeros((record["n_children"], self.layout.n_stats))
         np.add.at(totals, branches, binned.bins[bins, : self.layout.n_stats])
-        return Split(record, routes[: record["n_routes"]], totals, paths)
+        return ChosenSplit(record, routes[: record["n_routes"]], totals, paths)
 
 
 @kernel

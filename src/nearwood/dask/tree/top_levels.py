@@ -21,12 +21,12 @@ from ..._tree.refining.histograms import (
     FIXED_POINT,
     N_EXTRA_FIELDS,
     TARGETS,
-    HistogramBuilder,
+    HistogramAccumulator,
     HistogramRequest,
     Histograms,
     merge_histograms,
 )
-from ..._tree.refining.split_search import Bins, HistogramSplitter, Split, SplitResult
+from ..._tree.refining.split_search import Bins, ChosenSplit, HistogramSplitter, SplitResult
 from ..._tree.settings import Settings
 from ..._tree.topology import graft, offsets_of, take_nodes
 from ..spill import SpillFile, block_rows, blocks
@@ -50,7 +50,7 @@ class TopNode:
     mean: float = 0.0  # An estimate, which stays the same for as long as the fixed point does.
     used_up: frozenset[int] = frozenset()  # The columns on which ID3 has a branch for each value above.
     weight: float = 1.0  # A stand-in until a pass has seen it: the predictor wants one.
-    split: Split | None = None
+    split: ChosenSplit | None = None
     first_child: int = LEAF
     # While its split is being sought:
     bins: dict[int, Bins] = field(default_factory=dict)
@@ -203,7 +203,7 @@ class TopLevelGrower:
         node.bins = {}
         return self._add_children(node, search.split) if search.split else []
 
-    def _add_children(self, node: TopNode, split: Split) -> list[TopNode]:
+    def _add_children(self, node: TopNode, split: ChosenSplit) -> list[TopNode]:
         """Split the node, and return those of its children that have rows."""
         node.split = split
         node.first_child = len(self._nodes)
@@ -256,7 +256,7 @@ class TopLevelGrower:
 
 def _build_histograms(batch: list[SpillFile], request: HistogramRequest) -> Histograms:
     """A worker's task in a pass."""
-    builder = HistogramBuilder(request, block_rows(batch))
+    builder = HistogramAccumulator(request, block_rows(batch))
     for records in blocks(batch):
         builder.add(cells_in(records), records["y"], weights_in(records))
     return builder.result
