@@ -30,6 +30,11 @@ class Settings(NamedTuple):
     threads: int = 1
     verbose: bool = False
 
+    @property
+    def is_multiway(self) -> bool:
+        """Whether a column of categories is split with a branch for each, and not in two."""
+        return self.algorithm != "cart"
+
 
 class Targets(NamedTuple):
     """What to predict. No row is NaN; weights are finite, not negative and not all zero."""

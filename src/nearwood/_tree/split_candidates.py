@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data import Table
 from .growing import PreparedData, grow, score_columns
+from .growing.algorithms import algorithm_of
 from .growing.data.column_kinds import column_kinds
 from .measures import entropy, gini_index, information_gain
 from .nodes import ALL_BRANCHES, LEAF, Nodes
@@ -83,8 +84,9 @@ def settings_at(settings: Settings, weight_share: float) -> Settings:
 
 def settings_for_column(settings: Settings, column: int, cells: np.ndarray, n_levels: int) -> Settings:
     """`cells` are those of all training rows: they decide whether the column seems to hold names."""
+    rules = algorithm_of(settings).levels
     kinds = column_kinds(
-        np.array([n_levels]), settings, lambda _: np.bincount(cells[~np.isnan(cells)].astype(np.intp)), 1
+        np.array([n_levels]), rules, lambda _: np.bincount(cells[~np.isnan(cells)].astype(np.intp)), 1
     )
     signs = None if settings.monotonic is None else settings.monotonic[column : column + 1]
     return settings._replace(column_kinds=kinds, monotonic=signs)

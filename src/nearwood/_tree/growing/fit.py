@@ -7,7 +7,7 @@ import numpy as np
 from ..._runtime import Progress
 from ..nodes import Nodes
 from ..settings import Settings, Targets
-from ..topology import heaviest_branches
+from .algorithms import algorithm_of
 from .assembly import assemble
 from .criteria.criterion import ENTROPY, KINDS
 from .criteria.entropy_poisson import LN2
@@ -16,9 +16,8 @@ from .data.prepared import PreparedData
 from .fit_state import FitState, GlobalStats, new_fit_state
 from .grower import BUILD_HISTOGRAMS, CHOOSE_FEATURES, ROOT_STATS, SEARCH
 from .memory import NoRoomForNodes, explain_memory
-from .records import UNDECIDED, USED_UP
+from .records import USED_UP
 from .scheduler import Scheduler
-from .splitting import c45
 from .tasks import SubtreeTask
 
 
@@ -66,21 +65,12 @@ def _grow(fit: FitState, progress: Progress) -> Nodes:
         nodes = assemble(chunks, fit.threads)
     except MemoryError:
         raise NoRoomForNodes(n_nodes) from None
-    if fit.settings.algorithm == "c45":
-        c45.finish_nodes(nodes, fit.columns.matrix, fit.n_rows, fit.threads)
-    else:
-        decide_missing_branches(nodes, fit.settings)
+    algorithm = algorithm_of(fit.settings)
+    algorithm.route_missing(nodes)
+    if algorithm.move_thresholds:
+        algorithm.move_thresholds(nodes, fit.columns.matrix, fit.n_rows, fit.threads)
     restore_scales(nodes, fit.settings, fit.weight_scale, fit.target_scale)
     return nodes
-
-
-def decide_missing_branches(nodes: Nodes, settings: Settings) -> None:
-    """Where no training row missed the cell, later ones take the heaviest branch.
-
-    On a tie CART goes right, as scikit-learn does, and ID3 takes the first branch.
-    """
-    heaviest = heaviest_branches(nodes, last_of_equals=settings.algorithm == "cart")
-    np.copyto(nodes.missing_branch, heaviest, where=nodes.missing_branch == UNDECIDED)
 
 
 def restore_scales(nodes: Nodes, settings: Settings, weight_scale: float, target_scale: float) -> None:

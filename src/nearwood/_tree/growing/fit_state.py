@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._data.matrix_view import matrix_view
 from ..settings import Settings, Targets
+from .algorithms import algorithm_of
 from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
@@ -18,11 +19,11 @@ from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
 from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
-from .data.weights import Weights, normalise_weights, scaled_weights
+from .data.weights import Weights, scaled_weights
 from .limits import Limits, new_limits
 from .node_stats import TargetData
 from .records import COLUMN_RANGE, NOT_BINNED, root_node
-from .splitting import c45
+from .splitting.multiway import MultiwayRules
 from .state import ColumnData
 
 _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads would be of use.
@@ -30,7 +31,7 @@ _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads woul
 _MAX_SHARE, _MAX_SPARSE_SHARE = 1 / 2, 1 / 8
 _STATS_AT_NO_COST = 16  # A histogram of more statistics than this takes longer in proportion.
 _MAX_GATHERED_LEVELS = 2**16  # Each node looks through a byte for every level of a column of categories.
-_NO_FLOATS, _NO_TARGETS, _NO_FLAGS = np.empty(0), np.empty((0, 0)), np.empty(0, bool)
+_NO_FLOATS, _NO_TARGETS = np.empty(0), np.empty((0, 0))
 
 
 class GlobalStats(NamedTuple):
@@ -63,6 +64,7 @@ class FitState(NamedTuple):
     layout: Layout
     variant: Variant
     limits: Limits
+    rules: MultiwayRules | None
     targets: TargetData
     columns: ColumnData
     gathered: SharedColumns | None  # None if the columns are sorted or binned.
@@ -97,19 +99,20 @@ def new_fit_state(
     if table.is_sparse:
         n_cells = len(matrix.indices) * n_rows // table.n_rows if gathers else len(matrix.indices)
     threads = _thread_count(settings, n_cells)
-    is_c45 = settings.algorithm == "c45"
+    algorithm = algorithm_of(settings)
 
     if known:
         weights, kinds = known.weights(weight), known.kinds
         total_weight, target_scale = known.total_weight, known.target_scale
     else:
-        read = c45.case_weights if is_c45 else normalise_weights
-        weights = Weights(weight) if settings.weights_are_cases else read(weight)
+        weights = algorithm.read_weights(weight)
         if settings.column_kinds is not None:
             kinds = settings.column_kinds
         else:
             view = cache(lambda: matrix_view(table, rows) if gathers else matrix)
-            kinds = column_kinds(data.n_levels, settings, lambda j: count_levels(view(), n_rows, j), threads)
+            kinds = column_kinds(
+                data.n_levels, algorithm.levels, lambda j: count_levels(view(), n_rows, j), threads
+            )
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
         target_scale = (
             1.0 if layout.is_classifier else scale_for_squares(max(float(y.max()), -float(y.min())))
@@ -147,7 +150,7 @@ def new_fit_state(
         binned, entries = prepared.binned, prepared.sorted.entries
         root_columns = _root_columns(prepared, kinds, sorted_targets)
 
-    has_fractional_rows = is_c45 and _has_missing_cells(root_columns, entries)
+    has_fractional_rows = algorithm.has_fractional_rows and _has_missing_cells(root_columns, entries)
     if has_fractional_rows and weights.values is None:
         weights = Weights(np.ones(n_rows))
     root = root_node(n_rows, layout.is_classifier, weights.fractional)
@@ -156,14 +159,14 @@ def new_fit_state(
         settings=settings,
         layout=layout,
         variant=variant,
-        limits=new_limits(settings, total_weight, target_scale),
+        limits=new_limits(settings, algorithm.min_cases, total_weight, target_scale),
+        rules=algorithm.multiway_rules(n_levels, n_rows) if algorithm.multiway_rules else None,
         targets=target_data,
         columns=ColumnData(
             matrix=matrix,
             codes=binned.codes,
             bin_value=binned.bin_value,
             n_levels=n_levels,
-            many_valued=c45.many_valued_features(n_levels, n_rows) if is_c45 else _NO_FLAGS,
             are_gathered=int(gathers),
             density=n_cells / (n_rows * table.n_columns),
         ),
@@ -200,7 +203,7 @@ def _training_rows(
 
 
 def _can_gather(settings: Settings) -> bool:
-    return settings.algorithm == "cart" and KINDS[settings.criterion] <= LAST_WITH_BOUNDS
+    return not settings.is_multiway and KINDS[settings.criterion] <= LAST_WITH_BOUNDS
 
 
 def pays_to_gather(data: PreparedData, settings: Settings, layout: Layout) -> bool:
@@ -249,7 +252,7 @@ def _variant(layout: Layout, settings: Settings, has_categories: bool, gathers: 
 
     The three other layouts have two each: one for plain numeric columns, and one with every option.
     """
-    is_multiway = settings.algorithm != "cart"
+    is_multiway = settings.is_multiway
     has_options = bool(has_categories or settings.random_splits or gathers or layout.is_general)
     return Variant(
         is_classifier=layout.is_classifier,

@@ -13,12 +13,12 @@ from .data.rows import sum_rows
 from .limits import allows_split
 from .node_stats import class_node_stats, median_node_stats, regression_node_stats, update_weights
 from .partition.apply_gathered import apply_random_split, apply_rank_split, apply_subset_split
-from .partition.apply_split import apply_category_split, apply_threshold_split
+from .partition.apply_split import apply_split
 from .partition.binary import partition_columns, partition_rows
 from .partition.multiway import partition_columns_multiway, partition_rows_multiway
 from .randomness import node_hash
 from .records import UNDECIDED, USED_UP, Record, signed
-from .splitting.best_split import choose_split, find_best_splits
+from .splitting.best_split import find_best_splits
 from .splitting.features import (
     drop_constant_columns,
     list_another_feature,
@@ -26,7 +26,8 @@ from .splitting.features import (
     sample_features,
 )
 from .splitting.histograms import build_histograms, subtract_histograms
-from .splitting.splitter import begin_column, begin_node
+from .splitting.multiway import choose_feature
+from .splitting.splitter import begin_column, begin_node, choose_best_feature
 from .state import GrowerState
 
 # A node's steps, as bits. Threads can share those that take a range of columns: the 2nd, 4th and 6th.
@@ -141,7 +142,7 @@ def _split_node(grower: GrowerState, at: int) -> int:
     if len(grower.limits.monotonic):
         _clip_prediction(output.values[used.n_records], node)
 
-    position = choose_split(grower, at) if node.splittable else -1
+    position = _choose_split(grower, at) if node.splittable else -1
     if grower.can_gather and grower.columns.are_gathered and node.splittable and position < 0:
         position = _search_further_features(grower, at)
     if position >= 0:
@@ -159,6 +160,17 @@ def _split_node(grower: GrowerState, at: int) -> int:
     return record.n_children
 
 
+@inline_subkernel
+def _choose_split(grower: GrowerState, at: int) -> int:
+    """The position of the winner in `stack.splits`, or -1 if the node is to be a leaf."""
+    stack, splitter = grower.stack, grower.splitter
+    node, columns = stack.nodes[at], stack.columns[at]
+    if grower.is_multiway:
+        splits = stack.splits[: node.n_columns]
+        return choose_feature(splitter, grower.rules, splits, columns, stack.totals[at, WEIGHT])
+    return choose_best_feature(stack.splits, columns, node, splitter.tie_seed)
+
+
 @subkernel
 def _search_further_features(grower: GrowerState, at: int) -> int:
     """Only gathering a column shows that it is constant. If all were, the draw goes on until one is not."""
@@ -167,7 +179,7 @@ def _search_further_features(grower: GrowerState, at: int) -> int:
         grower.sampler, kinds, stack.constants[at], stack.nodes[at], stack.columns[at]
     ):
         find_best_splits(grower, at, 0, 1)
-    return choose_split(grower, at)
+    return _choose_split(grower, at)
 
 
 @inline_subkernel
@@ -204,10 +216,7 @@ def _partition_rows(grower: GrowerState, at: int, position: int, record: Record)
     if grower.can_gather and grower.columns.are_gathered:
         _partition_gathered(grower, at, position, record)
         return True
-    if column.kind == ORDERED:
-        apply_threshold_split(grower, at, column, split, record)
-    elif grower.has_categories:
-        apply_category_split(grower, at, column, split, record)
+    apply_split(grower, at, column, split, record)
     if grower.is_multiway:
         stack.nodes[at].needs_histogram = 1
         stack.plan.parent[0].n_branches = 0

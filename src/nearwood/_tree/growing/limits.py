@@ -24,7 +24,7 @@ class Limits(Struct):
     monotonic: np.ndarray  # int8 a feature: -1, 0 or 1. Empty if all are 0.
 
 
-def new_limits(settings: Settings, total_weight: float, target_scale: float) -> Limits:
+def new_limits(settings: Settings, min_cases: float, total_weight: float, target_scale: float) -> Limits:
     """`total_weight` is in the grower's units, and the grower's targets are divided by `target_scale`."""
     max_depth = MAX_ROWS if settings.max_depth is None else min(settings.max_depth, MAX_ROWS)
     if settings.max_leaf_nodes is not None:
@@ -38,7 +38,7 @@ def new_limits(settings: Settings, total_weight: float, target_scale: float) -> 
         min_split=min(settings.min_samples_split, MAX_ROWS),
         min_leaf=min(settings.min_samples_leaf, MAX_ROWS),
         min_leaf_weight=float(settings.min_weight_fraction_leaf * total_weight),
-        min_cases=float(settings.min_cases) if settings.algorithm == "c45" else 0.0,
+        min_cases=min_cases,
         min_gain=float(min_decrease * total_weight * (1 - _GAIN_TOLERANCE)),
         monotonic=np.ascontiguousarray(settings.monotonic if is_constrained else (), np.int8),
     )

@@ -31,7 +31,7 @@ def explain_memory(table: Table, targets: Targets, settings: Settings, n_nodes: 
     need = f"Not enough memory: a tree on {n_rows:,} rows of {table.n_columns:,} columns needs about"
     if n_nodes is None:
         max_nodes = 2 * max(n_rows // settings.min_samples_leaf, 1)
-        if settings.algorithm == "cart":
+        if not settings.is_multiway:
             max_nodes = min(max_nodes, 2 << min(settings.max_depth or 64, 64))
         return (
             f"{need} {_gigabytes(working)} beside the data, and up to {_gigabytes(max_nodes * node_bytes)} "

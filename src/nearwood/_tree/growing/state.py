@@ -11,6 +11,7 @@ from .node_stats import TargetData
 from .splitting.absolute_error import MedianScratch
 from .splitting.features import FeatureSampler
 from .splitting.histograms import HistogramBuilder
+from .splitting.multiway import MultiwayRules
 from .splitting.rank_bins import RankBins
 from .splitting.splitter import Splitter
 
@@ -22,7 +23,6 @@ class ColumnData(Struct):
     codes: np.ndarray  # As in `BinnedColumns`,
     bin_value: np.ndarray  # and so is this.
     n_levels: np.ndarray  # By feature; 0 unless it is split by category.
-    many_valued: np.ndarray  # By feature, for C4.5. Otherwise empty.
     are_gathered: int  # See data/gathering.py. Otherwise they are sorted or binned.
     density: float  # The share of the cells that are stored.
 
@@ -41,6 +41,7 @@ class GrowerState(Struct):
     is_multiway: bool
     # Of the fit.
     limits: Limits
+    rules: MultiwayRules
     targets: TargetData
     columns: ColumnData
     work_per_call: np.ndarray  # One int, which the scheduler changes: the cells after which to return.

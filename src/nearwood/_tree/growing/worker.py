@@ -44,6 +44,7 @@ class Worker:
             rank_bins = new_rank_bins(fit.gathered, layout, n_rows, len(fit.root_columns), fit.max_groups)
         self._parts = variant._asdict() | {
             "limits": fit.limits,
+            "rules": fit.rules or 0,
             "targets": fit.targets,
             "columns": fit.columns,
             "work_per_call": shared.work_per_call,

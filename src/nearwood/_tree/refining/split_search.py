@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
+from ..growing.algorithms import algorithm_of
 from ..growing.criteria.criterion import Criterion, layout_for, set_total
 from ..growing.criteria.gain import gain_scale
 from ..growing.criteria.gini_mse import squared_error
@@ -26,7 +27,7 @@ from ..growing.splitting import id3
 from ..growing.splitting.categorical import charge_for_levels, search_subsets
 from ..growing.splitting.groups import groups_from_histogram, read_codes_from_bins
 from ..growing.splitting.histograms import search_histogram
-from ..growing.splitting.multiway import set_threshold_split_info
+from ..growing.splitting.multiway import MultiwayRules, choose_feature, set_threshold_split_info
 from ..growing.splitting.splitter import (
     Splitter,
     begin_column,
@@ -77,6 +78,7 @@ class _NodeBins(Struct):
     """A node with the bins of all its columns, one column after another."""
 
     is_multiway: bool
+    rules: MultiwayRules  # ID3's, which is the only multiway algorithm on Dask.
     node: np.ndarray  # One PENDING_NODE.
     total: np.ndarray
     columns: np.ndarray  # COLUMN_RANGE
@@ -94,8 +96,10 @@ class HistogramSplitter:
         self, n_levels: np.ndarray, n_classes: tuple[int, ...], settings: Settings, known: GlobalStats
     ) -> None:
         self.layout = layout_for(n_classes, 1, settings)
-        self.limits = new_limits(settings, known.total_weight, known.target_scale)
-        self.is_multiway = settings.algorithm != "cart"
+        self.limits = new_limits(
+            settings, algorithm_of(settings).min_cases, known.total_weight, known.target_scale
+        )
+        self.is_multiway = settings.is_multiway
         self._known = known
         self._n_levels = np.where(known.kinds == ORDERED, 0, n_levels).astype(np.int64)
         self._max_groups = int(self._n_levels.max()) + 1
@@ -142,6 +146,7 @@ class HistogramSplitter:
         node["n_columns"] = len(columns)
         return _NodeBins(
             is_multiway=self.is_multiway,
+            rules=id3.new_rules(self._n_levels),
             node=node,
             total=np.array(total[: self.layout.n_stats]),
             columns=columns,
@@ -228,7 +233,7 @@ def _choose(
     """Record the winning test and its children's paths. Return its column's position, or -1."""
     node, record = binned.node[0], records[0]
     if binned.is_multiway:
-        position = id3.choose_feature(splitter, binned.splits, binned.total[WEIGHT])
+        position = choose_feature(splitter, binned.rules, binned.splits, binned.columns, binned.total[WEIGHT])
     else:
         position = choose_best_feature(binned.splits, binned.columns, node, splitter.tie_seed)
     if position < 0:

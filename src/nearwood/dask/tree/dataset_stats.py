@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._tree.growing.data.column_kinds import column_kinds, max_plain_levels
+from ..._tree.growing.algorithms import algorithm_of
+from ..._tree.growing.data.column_kinds import column_kinds
 from ..._tree.growing.data.fixed_point import scale_for_squares
 from ..._tree.growing.data.weights import scale_of_weights, whole_total
 from ..._tree.growing.fit_state import GlobalStats
@@ -29,7 +30,8 @@ class _DatasetStats(NamedTuple):
 def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[GlobalStats, np.ndarray]:
     """Also returns the cells of a sample of the rows."""
     n_levels = rows.merged.schema.n_levels
-    many_levels = {column: n for column, n in enumerate(n_levels.tolist()) if n > max_plain_levels(settings)}
+    level_rules = algorithm_of(settings).levels
+    many_levels = {column: n for column, n in enumerate(n_levels.tolist()) if n > level_rules.max_plain}
     sample_rows = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS / len(n_levels))
     sample_share = min(1.0, sample_rows / rows.n_rows)
     stats: _DatasetStats = rows.map_reduce(_stats_of_batch, (sample_share, many_levels), _merge)
@@ -40,7 +42,7 @@ def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[Gl
     scale, fractional = scale_of_weights(lightest, heaviest, rows.n_rows, total_at)
     total_weight = stats.total_weight / scale
     known = GlobalStats(
-        kinds=column_kinds(n_levels, settings, stats.level_counts.__getitem__, 1),
+        kinds=column_kinds(n_levels, level_rules, stats.level_counts.__getitem__, 1),
         weighted=lightest < heaviest,
         weight_scale=scale,
         fractional=fractional,

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._runtime import Progress
+from ..._tree.growing.algorithms import algorithm_of
 from ..._tree.growing.criteria.statistics import COUNT, SUMS, WEIGHT
 from ..._tree.growing.data.column_kinds import ORDERED
-from ..._tree.growing.fit import decide_missing_branches, restore_scales
+from ..._tree.growing.fit import restore_scales
 from ..._tree.growing.fit_state import GlobalStats
 from ..._tree.growing.records import NODE_RECORD, UNDECIDED, root_node
 from ..._tree.nodes import LEAF, Nodes
@@ -250,7 +251,7 @@ class TopLevelGrower:
         for node in self._nodes:
             if node.split and node.split.record["missing_branch"] == UNDECIDED:
                 nodes.missing_branch[new_number[node.number]] = UNDECIDED
-        decide_missing_branches(nodes, self.settings)
+        algorithm_of(self.settings).route_missing(nodes)
         return nodes
 
 

@@ -40,7 +40,7 @@ class Criterion(Struct):
 
 def layout_for(n_classes: tuple[int, ...], n_outputs: int, settings: Settings) -> Layout:
     has_bounds = KINDS[settings.criterion] <= LAST_WITH_BOUNDS
-    return new_layout(n_classes, n_outputs, has_bounds, settings.algorithm != "cart")
+    return new_layout(n_classes, n_outputs, has_bounds, settings.is_multiway)
 
 
 def new_criterion(name: str, layout: Layout) -> Criterion:

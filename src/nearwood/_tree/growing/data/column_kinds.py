@@ -1,14 +1,12 @@
 """How each column is split: at a threshold or by category."""
 
-import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ...._data.matrix_view import MatrixView
 from ...._runtime import parallel_map
-from ...redaction import MAX_PLAIN_CATEGORIES
-from ...settings import Settings
 from .presort import read_column
 
 ORDERED = 0  # At a threshold.
@@ -21,11 +19,16 @@ TARGET = 4  # Not at all. It keeps a node's rows in order of y, for absolute err
 MAX_DECLARED_BRANCHES = 100
 
 
+class LevelRules(NamedTuple):
+    max_plain: float  # The most levels that a column can have without being suspected of holding names.
+    splits_one_level: bool = False  # Whether plain columns are TEXTBOOK_NOMINAL.
+
+
 def column_kinds(
-    n_levels: np.ndarray, settings: Settings, level_counts: Callable[[int], np.ndarray], threads: int
+    n_levels: np.ndarray, rules: LevelRules, level_counts: Callable[[int], np.ndarray], threads: int
 ) -> np.ndarray:
     """`level_counts` gives the number of rows of each category in a column."""
-    max_levels = max_plain_levels(settings)
+    max_levels = rules.max_plain
 
     def kind_of(feature: int) -> int:
         counts = level_counts(feature)
@@ -38,16 +41,9 @@ def column_kinds(
     kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
     suspects = np.flatnonzero(n_levels > max_levels).tolist()
     kinds[suspects] = parallel_map(kind_of, suspects, threads)
-    if settings.algorithm == "id3":
+    if rules.splits_one_level:
         kinds[(kinds == NOMINAL) & (n_levels <= MAX_DECLARED_BRANCHES)] = TEXTBOOK_NOMINAL
     return kinds
-
-
-def max_plain_levels(settings: Settings) -> float:
-    """The most levels that a column of categories can have without being suspected of holding names."""
-    if not settings.guard_many_levels:
-        return math.inf
-    return MAX_DECLARED_BRANCHES if settings.algorithm == "c45" else MAX_PLAIN_CATEGORIES
 
 
 def count_levels(matrix: MatrixView, n_rows: int, feature: int) -> np.ndarray:

@@ -5,38 +5,91 @@ A row that is to go down every branch is marked with one more than the last.
 
 import numpy as np
 
+from ...._data.matrix_view import MatrixView
 from ...._runtime import inline_subkernel, subkernel
 from ..buffers import histograms_of
+from ..data.column_kinds import ORDERED
 from ..data.rows import RowState, row_of
 from ..records import NOT_BINNED, Record, signed, unsigned
-from ..splitting.best_split import collect_groups
-from ..splitting.groups import read_codes_from_bins, read_codes_from_entries
+from ..splitting.groups import collect_groups, read_codes_from_bins, read_codes_from_entries
 from ..splitting.sorted_column import right_is_quicker, value_at, zero_and_missing_offsets
-from ..splitting.splitter import begin_column, begin_node
-from ..state import GrowerState
+from ..splitting.splitter import Splitter, begin_column, begin_node
+from ..state import ColumnData, GrowerState
 from .routing import midpoint, set_histogram_test, set_multiway_test, set_subset_test, set_threshold_test
 
 
 @subkernel
-def apply_threshold_split(
-    grower: GrowerState, at: int, column: Record, split: Record, record: Record
+def apply_split(grower: GrowerState, at: int, column: Record, split: Record, record: Record) -> None:
+    stack, rows, data, splitter = grower.stack, grower.rows, grower.columns, grower.splitter
+    node, bins, bin_branch = stack.nodes[at], histograms_of(stack, at), grower.scratch.bin_branch
+    is_binned = column.bin_column != NOT_BINNED
+    if grower.has_categories and column.kind != ORDERED:
+        # Later columns have overwritten this one's groups, or another thread has searched it.
+        begin_node(splitter, node, stack.totals[at])
+        n_groups = _collect_categories(splitter, rows, data, bins, column)
+        routes = grower.output.routes[grower.output.used[0].n_routes :]
+        if grower.is_multiway:
+            set_multiway_test(splitter, record, routes, n_groups, data.n_levels[column.feature])
+        else:
+            set_subset_test(splitter, record, routes, n_groups, split.cut)
+        if splitter.state[0].has_missing_group:
+            splitter.group_branch[n_groups - 1] = _mark_for_missing(rows, record)
+        if is_binned:
+            for group in range(n_groups):
+                bin_branch[splitter.group_start[group] - column.start] = splitter.group_branch[group]
+        else:
+            _mark_groups(splitter, rows, node, n_groups)
+    elif is_binned:
+        set_histogram_test(record, split.cut, bins, column, data.bin_value, data.bin_value)
+        _divide_bins(column, split.cut, _mark_for_missing(rows, record), bin_branch)
+    else:
+        _apply_sorted_threshold(data.matrix, rows, node, column, split, record)
+    if is_binned:
+        _mark_by_bin(rows, node, data.codes, column, bin_branch)
+
+
+@inline_subkernel
+def _collect_categories(
+    splitter: Splitter, rows: RowState, data: ColumnData, bins: np.ndarray, column: Record
+) -> int:
+    """Fill the splitter's groups and their codes. Return how many there are."""
+    begin_column(splitter.state[0], column)
+    n_groups = collect_groups(splitter, rows, bins, column, data.n_levels[column.feature])
+    if column.bin_column == NOT_BINNED:
+        read_codes_from_entries(splitter, rows.entries, n_groups)
+    else:
+        read_codes_from_bins(splitter, data.bin_value, n_groups)
+    return n_groups
+
+
+@inline_subkernel
+def _mark_groups(splitter: Splitter, rows: RowState, node: Record, n_groups: int) -> None:
+    branch, start = splitter.group_branch, splitter.group_start
+    _mark_all(rows, node, branch[0])  # The first group may have no entries.
+    for group in range(1, n_groups):
+        if branch[group] != branch[0]:
+            _mark_entries(rows, node, start[group], start[group + 1], branch[group])
+
+
+@inline_subkernel
+def _divide_bins(column: Record, cut: int, missing_branch: int, bin_branch: np.ndarray) -> None:
+    for b in range(column.start, column.stop):
+        bin_branch[b - column.start] = b >= cut >> 1
+    if column.n_missing_bins:
+        bin_branch[column.stop - column.start - 1] = missing_branch
+
+
+@inline_subkernel
+def _apply_sorted_threshold(
+    matrix: MatrixView, rows: RowState, node: Record, column: Record, split: Record, record: Record
 ) -> None:
-    rows, node, place = grower.rows, grower.stack.nodes[at], split.cut >> 1
-    if column.bin_column != NOT_BINNED:
-        bin_value, bin_branch = grower.columns.bin_value, grower.scratch.bin_branch
-        set_histogram_test(record, split.cut, histograms_of(grower.stack, at), column, bin_value, bin_value)
-        for b in range(column.start, column.stop):
-            bin_branch[b - column.start] = b >= place
-        if column.n_missing_bins:
-            bin_branch[column.stop - column.start - 1] = _mark_for_missing(rows, record)
-        _mark_by_bin(rows, node, grower.columns.codes, column, bin_branch)
-        return
+    place = split.cut >> 1
     zeros_at, missing_start, has_zeros = zero_and_missing_offsets(rows, column, node.stop - node.start)
     if not np.isnan(split.threshold):
         threshold = split.threshold
     elif place < missing_start + has_zeros:
-        below = value_at(grower.columns.matrix, rows, node, column, place - 1)
-        above = value_at(grower.columns.matrix, rows, node, column, place)
+        below = value_at(matrix, rows, node, column, place - 1)
+        above = value_at(matrix, rows, node, column, place)
         threshold = midpoint(below, above)
     else:
         threshold = np.inf
@@ -48,40 +101,6 @@ def apply_threshold_split(
         _mark_all(rows, node, 1)
         _mark_entries(rows, node, column.start, place, 0)
     _mark_entries(rows, node, missing_start, column.stop, _mark_for_missing(rows, record))
-
-
-@subkernel
-def apply_category_split(grower: GrowerState, at: int, column: Record, split: Record, record: Record) -> None:
-    stack, rows, splitter = grower.stack, grower.rows, grower.splitter
-    node, n_levels = stack.nodes[at], grower.columns.n_levels[column.feature]
-    # Later columns have overwritten this one's groups, or another thread has searched it.
-    begin_node(splitter, node, stack.totals[at])
-    begin_column(splitter.state[0], column)
-    n_groups = collect_groups(splitter, rows, histograms_of(stack, at), column, n_levels)
-    is_binned = column.bin_column != NOT_BINNED
-    if is_binned:
-        read_codes_from_bins(splitter, grower.columns.bin_value, n_groups)
-    else:
-        read_codes_from_entries(splitter, rows.entries, n_groups)
-
-    routes = grower.output.routes[grower.output.used[0].n_routes :]
-    if grower.is_multiway:
-        set_multiway_test(splitter, record, routes, n_groups, n_levels)
-    else:
-        set_subset_test(splitter, record, routes, n_groups, split.cut)
-
-    branch, start = splitter.group_branch, splitter.group_start
-    if splitter.state[0].has_missing_group:
-        branch[n_groups - 1] = _mark_for_missing(rows, record)
-    if is_binned:
-        for group in range(n_groups):
-            grower.scratch.bin_branch[start[group] - column.start] = branch[group]
-        _mark_by_bin(rows, node, grower.columns.codes, column, grower.scratch.bin_branch)
-    else:
-        _mark_all(rows, node, branch[0])  # The first group may have no entries.
-        for group in range(1, n_groups):
-            if branch[group] != branch[0]:
-                _mark_entries(rows, node, start[group], start[group + 1], branch[group])
 
 
 @inline_subkernel

@@ -1,7 +1,7 @@
 """What is particular to C4.5's growing, as Weka's J48 does it.
 
-Two of its rules are general enough to live elsewhere: `Limits.min_cases` stops small nodes, and
-partition/multiway.py sends a row that misses the tested cell down every branch.
+algorithms.py lists all its rules. Some are general enough to be applied elsewhere: `Limits.min_cases` stops
+small nodes, and partition/multiway.py sends a row that misses the tested cell down every branch.
 """
 
 import math
@@ -9,23 +9,23 @@ import math
 import numpy as np
 
 from ...._data.matrix_view import MatrixView
-from ...._runtime import parallel_map, subkernel
+from ...._runtime import inline_subkernel, parallel_map, subkernel
 from ...nodes import ALL_BRANCHES, Nodes
 from ..criteria.criterion import set_stats
 from ..criteria.entropy_poisson import LN2
 from ..criteria.gain import multiway_gain
 from ..criteria.statistics import COUNT, SUMS, WEIGHT, WEIGHT_TOLERANCE
-from ..data.column_kinds import MAX_DECLARED_BRANCHES, column_values
+from ..data.column_kinds import MAX_DECLARED_BRANCHES, ORDERED, column_values
 from ..data.entries import key_of
 from ..data.fixed_point import scale_for_squares
 from ..data.rows import RowState, row_of, weight_of
 from ..data.weights import Weights
 from ..decimals import cover_decimals
 from ..records import NOT_BINNED, Record, unsigned
-from .histograms import search_histogram
-from .multiway import begin_categories, first_clearly_best, leave_out_missing, set_threshold_split_info
+from .groups import collect_groups
+from .multiway import C45_SEARCH, MultiwayRules, begin_categories, leave_out_missing, set_threshold_split_info
 from .sorted_column import sum_entries, zero_and_missing_offsets
-from .sorted_scan import search_sorted_column
+from .sorted_scan import search_thresholds
 from .splitter import Splitter
 
 # J48's own constants.
@@ -52,24 +52,46 @@ def case_weights(weight: np.ndarray | None) -> Weights:
     return Weights(weight / min(float(weight.mean()), 1.0))
 
 
-def many_valued_features(n_levels: np.ndarray, n_rows: int) -> np.ndarray:
-    """Which columns are left out of the average gain. If that would be all of them, none is."""
+def new_rules(n_levels: np.ndarray, n_rows: int) -> MultiwayRules:
+    """The best gain ratio wins, among the splits of at least average gain.
+
+    Columns of many values are left out of the average, unless that would be all of them.
+    """
     many_valued = (n_levels > 0) & (n_levels > _MANY_VALUES_SHARE * n_rows - _EPSILON)
-    return many_valued & (not many_valued.all())
+    return MultiwayRules(
+        search=C45_SEARCH,
+        in_average=~many_valued | many_valued.all(),
+        average_slack=_AVERAGE_GAIN_SLACK,
+        min_merit=0.0,
+        tie_margin=_EPSILON,
+    )
 
 
-def finish_nodes(nodes: Nodes, matrix: MatrixView, n_rows: int, threads: int) -> None:
-    """Send missing cells down every branch, and lower each threshold to a value of the training set."""
+def route_missing(nodes: Nodes) -> None:
     nodes.missing_branch[nodes.n_children > 0] = ALL_BRANCHES
+
+
+def lower_thresholds(nodes: Nodes, matrix: MatrixView, n_rows: int, threads: int) -> None:
+    """Lower each threshold to a value of the training set."""
     tests = np.flatnonzero(~np.isnan(nodes.threshold))
 
-    def lower_thresholds(feature: int) -> None:
+    def lower(feature: int) -> None:
         values = np.sort(column_values(matrix, feature, n_rows))
         here = tests[nodes.feature[tests] == feature]
         lowered = values[np.searchsorted(values, nodes.threshold[here], "right") - 1]
         nodes.threshold[here] = cover_decimals(lowered, values)
 
-    parallel_map(lower_thresholds, np.unique(nodes.feature[tests]).tolist(), threads)
+    parallel_map(lower, np.unique(nodes.feature[tests]).tolist(), threads)
+
+
+@inline_subkernel
+def search_column(
+    splitter: Splitter, rows: RowState, bins: np.ndarray, column: Record, n_levels: int
+) -> None:
+    if column.kind == ORDERED:
+        search_threshold(splitter, rows, bins, column)
+    else:
+        score_categories(splitter, column, collect_groups(splitter, rows, bins, column, n_levels))
 
 
 @subkernel
@@ -116,10 +138,7 @@ def search_threshold(splitter: Splitter, rows: RowState, bins: np.ndarray, colum
     cost = math.log(max(n_cuts, 1))
     # A cut that gains less than the cost cannot win. One just below it can still block a later near-tie.
     search.gain_to_beat = max(negligible, 0.99 * cost - 16 * negligible)
-    if is_binned:
-        search_histogram(splitter, bins, column, 1)
-    else:
-        search_sorted_column(splitter, rows, column, 1)
+    search_thresholds(splitter, rows, bins, column, 1)
     set_threshold_split_info(splitter)
     search.gain -= cost
     if search.gain < negligible:
@@ -159,19 +178,3 @@ def _count_sorted_cuts(splitter: Splitter, rows: RowState, column: Record) -> in
             ends_value = (key_of(entry) != key_of(following)) | (i + 1 == stop)
             n_cuts += ends_value & (min_left <= weight) & (weight <= max_left)
     return n_cuts
-
-
-@subkernel
-def choose_feature(
-    splitter: Splitter, splits: np.ndarray, columns: np.ndarray, many_valued: np.ndarray, node_weight: float
-) -> int:
-    """The position of the best gain ratio among the splits of at least average gain, or -1."""
-    score_sum, n_scores = 0.0, 0
-    for position in range(len(splits)):
-        if splits[position].gain > -np.inf and not many_valued[columns[position].feature]:
-            score_sum += max(splits[position].score, 0.0)
-            n_scores += 1
-    if n_scores == 0:
-        return -1
-    min_score = score_sum / n_scores - _AVERAGE_GAIN_SLACK * LN2 * node_weight
-    return first_clearly_best(splitter, splits, node_weight, min_score, 0.0, _EPSILON)

@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from ...._runtime import subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ..criteria.criterion import add_stats, clear_stats, set_stats
 from ..criteria.statistics import COUNT
 from ..data.entries import MISSING_KEY, ZERO_KEY, key_of
 from ..data.rows import RowState, add_row, row_of
-from ..records import Record, signed, unsigned
+from ..records import NOT_BINNED, Record, signed, unsigned
 from .splitter import Splitter
+
+
+@inline_subkernel
+def collect_groups(
+    splitter: Splitter, rows: RowState, bins: np.ndarray, column: Record, n_levels: int
+) -> int:
+    """Return the number of groups."""
+    if column.bin_column == NOT_BINNED:
+        return groups_from_entries(splitter, rows, column, n_levels)
+    return groups_from_histogram(splitter, bins, column)
 
 
 @subkernel

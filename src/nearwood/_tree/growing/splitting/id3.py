@@ -7,12 +7,37 @@ import numpy as np
 from ...._runtime import inline_subkernel, subkernel
 from ..criteria.gain import multiway_gain
 from ..criteria.statistics import COUNT, WEIGHT
-from ..data.column_kinds import MAX_DECLARED_BRANCHES, TEXTBOOK_NOMINAL
+from ..data.column_kinds import MAX_DECLARED_BRANCHES, ORDERED, TEXTBOOK_NOMINAL
+from ..data.rows import RowState
 from ..records import Record
-from .multiway import begin_categories, first_clearly_best
+from .groups import collect_groups
+from .multiway import ID3_SEARCH, MultiwayRules, begin_categories, set_threshold_split_info
+from .sorted_scan import search_thresholds
 from .splitter import Splitter
 
 _TIE_MARGIN = 1e-12  # Gains that are equal on paper differ by less.
+
+
+def new_rules(n_levels: np.ndarray, _n_rows: int = 0) -> MultiwayRules:
+    """The first of the best splits wins, even if it gains nothing."""
+    return MultiwayRules(
+        search=ID3_SEARCH,
+        in_average=np.ones(len(n_levels), bool),
+        average_slack=math.inf,
+        min_merit=-math.inf,
+        tie_margin=_TIE_MARGIN,
+    )
+
+
+@inline_subkernel
+def search_column(
+    splitter: Splitter, rows: RowState, bins: np.ndarray, column: Record, n_levels: int
+) -> None:
+    if column.kind == ORDERED:
+        search_thresholds(splitter, rows, bins, column, 2)
+        set_threshold_split_info(splitter)
+    else:
+        score_categories(splitter, column, collect_groups(splitter, rows, bins, column, n_levels), n_levels)
 
 
 @subkernel
@@ -30,9 +55,3 @@ def score_categories(splitter: Splitter, column: Record, n_groups: int, n_levels
         if groups[group, COUNT] < splitter.limits.min_leaf or groups[group, WEIGHT] < search.min_side_weight:
             return
     search.gain = max(multiway_gain(splitter.criterion, groups, n_branches, True), 0.0)
-
-
-@inline_subkernel
-def choose_feature(splitter: Splitter, splits: np.ndarray, node_weight: float) -> int:
-    """The position of the first of the best splits, even if it gains nothing; or -1."""
-    return first_clearly_best(splitter, splits, node_weight, -np.inf, -np.inf, _TIE_MARGIN)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.jit.struct import Struct
 from ..criteria.criterion import ENTROPY, n_active_stats, set_total
 from ..criteria.entropy_poisson import LN2, gain_ratio, split_info_term
 from ..criteria.statistics import SUMS, WEIGHT
@@ -10,6 +11,18 @@ from ..data.column_kinds import MANY_LEVELS
 from ..records import Record
 from .categorical import cardinality_penalty
 from .splitter import Splitter
+
+ID3_SEARCH, C45_SEARCH = range(2)
+
+
+class MultiwayRules(Struct):
+    """How an algorithm searches a column, and how it chooses among the columns' best splits."""
+
+    search: int  # ID3_SEARCH or C45_SEARCH.
+    in_average: np.ndarray  # By feature: whether its gain counts towards the average gain.
+    average_slack: float  # The winner's gain may lie so many bits below that average.
+    min_merit: float  # Its gain, or its gain ratio, must exceed this,
+    tie_margin: float  # and that of every earlier column, by so much.
 
 
 @subkernel
@@ -57,20 +70,23 @@ def gain_or_gain_ratio(splitter: Splitter, split: Record, node_weight: float) ->
 
 
 @subkernel
-def first_clearly_best(
-    splitter: Splitter,
-    splits: np.ndarray,
-    node_weight: float,
-    min_score: float,
-    to_beat: float,
-    margin: float,
+def choose_feature(
+    splitter: Splitter, rules: MultiwayRules, splits: np.ndarray, columns: np.ndarray, node_weight: float
 ) -> int:
-    """The winner's position among the splits of `min_score` or more, or -1. Each must lead by `margin`."""
-    winner = -1
+    """The position of the first clearly best split among those of enough gain, or -1."""
+    score_sum, n_scores = 0.0, 0
+    for position in range(len(splits)):
+        if splits[position].gain > -np.inf and rules.in_average[columns[position].feature]:
+            score_sum += max(splits[position].score, 0.0)
+            n_scores += 1
+    if n_scores == 0:
+        return -1
+    min_score = score_sum / n_scores - rules.average_slack * LN2 * node_weight
+    winner, to_beat = -1, rules.min_merit
     for position in range(len(splits)):
         split = splits[position]
         if split.gain > -np.inf and split.score >= min_score:
             merit = gain_or_gain_ratio(splitter, split, node_weight)
-            if merit - to_beat > margin:
+            if merit - to_beat > rules.tie_margin:
                 winner, to_beat = position, merit
     return winner

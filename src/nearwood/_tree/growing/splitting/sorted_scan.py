@@ -5,17 +5,31 @@ whose bound reaches the gain to beat are then tried cut by cut (cut_scan.py). Th
 that raises the gain to beat, and most of the others fall below it.
 """
 
+import numpy as np
+
 from ...._runtime import inline_subkernel, subkernel
 from ..criteria.criterion import add_stats, clear_stats, n_active_stats, set_stats
 from ..data.rows import RowState
-from ..records import Record
+from ..records import NOT_BINNED, Record
 from .block_scan import BLOCK_ROWS, bound_blocks_multiclass, bound_blocks_single
 from .cut_scan import try_cuts
+from .histograms import search_histogram
 from .sorted_column import sum_entries, zero_and_missing_offsets
 from .splitter import Splitter, evaluate_split, threshold_cut
 
 # A block's bound is looser the larger its share of the column. Blocks double at each of these lengths.
 _LONG_COLUMN, _VERY_LONG_COLUMN = 2048, 16384
+
+
+@inline_subkernel
+def search_thresholds(
+    splitter: Splitter, rows: RowState, bins: np.ndarray, column: Record, n_sides: int
+) -> None:
+    """Search an ordered column, in whichever form it is kept."""
+    if column.bin_column == NOT_BINNED:
+        search_sorted_column(splitter, rows, column, n_sides)
+    else:
+        search_histogram(splitter, bins, column, n_sides)
 
 
 @subkernel

@@ -76,7 +76,6 @@ class Splitter(Struct):
     is_general: bool
     criterion: Criterion
     limits: Limits
-    is_c45: int
     by_gain_ratio: int
     every_column: int  # Each column's best split is wanted, not only the winner's.
     random_splits: int
@@ -113,7 +112,6 @@ def new_splitter(
         is_general=layout.is_general,
         criterion=new_criterion(settings.criterion, layout),
         limits=limits,
-        is_c45=int(settings.algorithm == "c45"),
         by_gain_ratio=int(by_gain_ratio),
         every_column=int(every_column or by_gain_ratio),
         random_splits=int(settings.random_splits),
