@@ -109,12 +109,15 @@ def next_node(tree: PackedTree, node: Any, cell: Any) -> Any:
         if test.high_half == SEARCHED:
             branch = _search_routes(branches, test.routes_start, cell)
         else:
-            # Both entries are worked out, because a jump on the kind of node would be mispredicted.
+            # Both entries are worked out, because a jump on the kind of node would be mispredicted. The
+            # choice is a product, as LLVM turns a conditional expression back into that jump.
             kind = np.int64(test.link & np.uint32(3))
             code = np.int64(maximum(minimum(np.float64(cell), test.threshold), -1.0))  # NaN becomes n.
             if_routes = test.routes_start + code
             if_threshold = 4 * kind + np.int64(side)
-            bit = np.uint64((if_routes if kind == ROUTES else if_threshold) << entry_shift)
+            has_routes = (kind + 1) >> 2  # 1 for ROUTES, which is 3, and 0 for the other kinds.
+            entry = if_threshold + (if_routes - if_threshold) * has_routes
+            bit = np.uint64(entry << entry_shift)
             branch = np.int64(branches[bit >> np.uint64(6)] >> (bit & np.uint64(63))) & entry_mask
         child = np.uint32((test.link >> np.uint32(2)) + branch)
         return np.uint32(node) if branch == tree.stay_entry else child
