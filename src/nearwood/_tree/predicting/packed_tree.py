@@ -99,28 +99,64 @@ def is_leaf(tree: PackedTree, node: Any) -> Any:
 def next_node(tree: PackedTree, node: Any, cell: Any) -> Any:
     """Where a row with this cell goes from `node`."""
     test = tree.tests[node]
-    # Every comparison with NaN is false, so `side` is 0 for left, 1 for missing and 2 for right.
-    side = np.uint32(cell > test.threshold) + np.uint32(not cell <= test.threshold)
+    side = _side(test.threshold, cell)
     if tree.is_simple:
         # With children 5 and 6, a link of 20 turns sides (0, 1, 2) into (5, 5, 6), and 22 into (5, 6, 6).
         return np.uint32((test.link + side + side) >> np.uint32(2))
     else:
-        branches, entry_shift, entry_mask = tree.branches, tree.entry_shift, tree.entry_mask
+        first_child = test.link >> np.uint32(2)
         if test.high_half == SEARCHED:
-            branch = _search_routes(branches, test.routes_start, cell)
+            branch = _search_routes(tree.branches, test.routes_start, cell)
         else:
             # Both entries are worked out, because a jump on the kind of node would be mispredicted. The
             # choice is a product, as LLVM turns a conditional expression back into that jump.
             kind = np.int64(test.link & np.uint32(3))
-            code = np.int64(maximum(minimum(np.float64(cell), test.threshold), -1.0))  # NaN becomes n.
-            if_routes = test.routes_start + code
+            if_routes = _routes_entry(test.routes_start, test.threshold, cell)
             if_threshold = 4 * kind + np.int64(side)
             has_routes = (kind + 1) >> 2  # 1 for ROUTES, which is 3, and 0 for the other kinds.
-            entry = if_threshold + (if_routes - if_threshold) * has_routes
-            bit = np.uint64(entry << entry_shift)
-            branch = np.int64(branches[bit >> np.uint64(6)] >> (bit & np.uint64(63))) & entry_mask
-        child = np.uint32((test.link >> np.uint32(2)) + branch)
-        return np.uint32(node) if branch == tree.stay_entry else child
+            branch = _branch_at(tree, if_threshold + (if_routes - if_threshold) * has_routes)
+        return np.uint32(node) if branch == tree.stay_entry else np.uint32(first_child + branch)
+
+
+@subkernel
+def find_branches(tree: PackedTree, node: int, cells: np.ndarray, branches: np.ndarray) -> None:
+    """The step of `next_node` for many cells at one node, in a tree that has fractional rows.
+
+    It writes each cell's branch, or one more than the last if it takes them all.
+    """
+    test = tree.tests[node]
+    threshold, routes_start, kind = test.threshold, test.routes_start, np.int64(test.link) & 3
+    all_branches = np.int64(tree.n_children[node])  # `stay_entry` is no less.
+    if test.high_half == SEARCHED:
+        for at in range(len(cells)):
+            branches[at] = min(_search_routes(tree.branches, routes_start, cells[at]), all_branches)
+    elif kind == ROUTES:
+        for at in range(len(cells)):
+            branch = _branch_at(tree, _routes_entry(routes_start, threshold, cells[at]))
+            branches[at] = min(branch, all_branches)
+    else:
+        if_missing = min(_branch_at(tree, 4 * kind + 1), all_branches)
+        for at in range(len(cells)):
+            side = np.int64(_side(threshold, cells[at]))
+            branches[at] = if_missing if side == 1 else side >> 1
+
+
+@inline_subkernel
+def _side(threshold: float, cell: Any) -> Any:
+    """0 for left, 1 for missing and 2 for right. Every comparison with NaN is false."""
+    return np.uint32(cell > threshold) + np.uint32(not cell <= threshold)
+
+
+@inline_subkernel
+def _routes_entry(routes_start: Any, n_codes: float, cell: Any) -> Any:
+    code = np.int64(maximum(minimum(np.float64(cell), n_codes), -1.0))  # NaN becomes `n_codes`.
+    return routes_start + code
+
+
+@inline_subkernel
+def _branch_at(tree: PackedTree, entry: Any) -> Any:
+    bit = np.uint64(entry << tree.entry_shift)
+    return np.int64(tree.branches[bit >> np.uint64(6)] >> (bit & np.uint64(63))) & tree.entry_mask
 
 
 @subkernel

@@ -6,10 +6,11 @@ The lists of rows lie on one stack. Unlike the grower's, they have no sorted col
 import numpy as np
 
 from ..._data.matrix_view import MatrixView, cell, read_rows
-from ..._runtime import inline_subkernel, subkernel
+from ..._runtime import subkernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import int64
-from ..predicting.packed_tree import PackedTree, next_node
+from ..counting_sort import counting_sort
+from ..predicting.packed_tree import PackedTree, find_branches
 from .pessimistic import EPSILON
 
 NEW = -1
@@ -52,14 +53,18 @@ CURSOR = np.dtype(
 class RaisingState(Struct):
     cursor: np.ndarray  # One CURSOR.
     nodes: np.ndarray  # One NODE_STATE for each node of the grown tree.
+    n_kinds: int
     counts: np.ndarray  # Scratch space: the weight of each kind of row in one node.
     count_kind: np.ndarray  # A stack of each node's counts without the zeros, with its subtree's above them.
     count_weight: np.ndarray
     kind: np.ndarray  # For each row of the table: twice its class, plus 1 if it is incomplete.
     row: np.ndarray  # The stack of lists of rows.
     weight: np.ndarray  # Of each entry of `row`, in cases.
-    cells: np.ndarray  # Scratch space: the tested cell of each row of a node,
-    child: np.ndarray  # and the child that it goes to.
+    # Scratch space for the rows of one node.
+    cells: np.ndarray  # Each one's tested cell,
+    branch: np.ndarray  # and the branch that it takes.
+    order: np.ndarray  # These two are from `counting_sort`.
+    offsets: np.ndarray
     confidence: float
     z: float  # The normal quantile of `confidence`.
 
@@ -72,14 +77,30 @@ def partition_rows(
     nodes = state.nodes
     here = nodes[node]
     first, n_children = tree.first_child[here.test], tree.n_children[here.test]
-    column = int64(tree.tests[here.test].column)
-    _read_tested_cells(table, column, state.row[here.start : here.stop], state.cells)
-    for child in range(first, first + n_children):  # For now, `share` adds up the weight that it gets.
-        nodes[child].share = nodes[child].complete_cases if in_trial else 0.0
-    if n_children == 2:
-        _partition_binary(tree, state, node)
-    else:
-        _partition_multiway(tree, state, node)
+    rows, weights = state.row[here.start : here.stop], state.weight[here.start : here.stop]
+    cells, branches = state.cells[: len(rows)], state.branch[: len(rows)]
+    offsets = state.offsets[: n_children + 2]
+    _read_tested_cells(table, int64(tree.tests[here.test].column), rows, cells)
+    find_branches(tree, here.test, cells, branches)
+    counting_sort(branches, offsets, state.order)
+
+    # The rows are put in order in the free space, and then copied back.
+    sorted_rows, sorted_weights = state.row[here.free :], state.weight[here.free :]
+    for branch in range(n_children + 1):
+        is_known = branch < n_children
+        total = nodes[first + branch].complete_cases if in_trial and is_known else 0.0
+        for at in range(np.uint64(offsets[branch]), np.uint64(offsets[branch + 1])):
+            weight = weights[state.order[at]]
+            sorted_rows[at], sorted_weights[at] = rows[state.order[at]], weight
+            total += weight
+        if is_known:
+            child = nodes[first + branch]
+            child.known_start = here.start + offsets[branch]
+            child.known_stop = here.start + offsets[branch + 1]
+            child.share = total  # Until it is divided below.
+    here.missing_start = here.start + offsets[n_children]
+    copy_rows(state, here.free, here.free + len(rows), here.start, 1.0)
+
     known = 0.0
     for child in range(first, first + n_children):
         known += nodes[child].share
@@ -95,84 +116,6 @@ def _read_tested_cells(table: MatrixView, column: int, rows: np.ndarray, out: np
             out[at] = cell(table, column, int64(rows[at]))
     else:
         read_rows(table, column, rows, out)
-
-
-@inline_subkernel
-def _partition_binary(tree: PackedTree, state: RaisingState, node: int) -> None:
-    """A stable partition in one pass. Each row is written to both sides, and only one side moves on.
-
-    Left rows close up in place. Right rows wait at the start of the free space, and missing ones at its end.
-    """
-    here = state.nodes[node]
-    test = np.uint32(here.test)
-    first = tree.first_child[test]
-    left, right = state.nodes[first], state.nodes[first + 1]
-    left_weight, right_weight = left.share, right.share
-    start = next_left = np.uint64(here.start)
-    next_right = np.uint64(here.free)
-    free_end = here.free + here.stop - here.start
-    last_missing = free_end
-    for at in range(start, np.uint64(here.stop)):
-        row, weight = state.row[at], state.weight[at]
-        child = next_node(tree, test, state.cells[at - start])
-        if child == test:  # The cell is missing.
-            last_missing -= 1
-            state.row[last_missing], state.weight[last_missing] = row, weight
-            continue
-        goes_right = np.uint64(child - first)
-        state.row[next_left], state.weight[next_left] = row, weight
-        state.row[next_right], state.weight[next_right] = row, weight
-        next_left += np.uint64(1) - goes_right
-        next_right += goes_right
-        left_weight += weight - weight * np.int64(goes_right)
-        right_weight += weight * np.int64(goes_right)
-    left.share, right.share = left_weight, right_weight
-    left.known_start = here.start
-    left.known_stop = right.known_start = next_left
-    right.known_stop = here.missing_start = copy_rows(
-        state, here.free, int64(next_right), int64(next_left), 1.0
-    )
-    for at in range(free_end - last_missing):
-        state.row[here.missing_start + at] = state.row[free_end - 1 - at]
-        state.weight[here.missing_start + at] = state.weight[free_end - 1 - at]
-
-
-@inline_subkernel
-def _partition_multiway(tree: PackedTree, state: RaisingState, node: int) -> None:
-    """A counting sort, by way of a copy of the rows in the free space."""
-    nodes = state.nodes
-    here = nodes[node]
-    test = np.uint32(here.test)
-    first, n_children = tree.first_child[test], tree.n_children[test]
-    start, free = np.uint64(here.start), np.uint64(here.free)
-    n_rows = np.uint64(here.stop - here.start)
-
-    for child in range(first, first + n_children):  # For now, `known_stop` counts the rows.
-        nodes[child].known_stop = 0
-    for at in range(n_rows):
-        row, weight = state.row[start + at], state.weight[start + at]
-        state.row[free + at], state.weight[free + at] = row, weight
-        taken = next_node(tree, test, state.cells[at])
-        state.child[at] = taken
-        if taken != test:
-            nodes[taken].known_stop += 1
-            nodes[taken].share += weight
-
-    position = here.start
-    for child in range(first, first + n_children):
-        n_known = nodes[child].known_stop
-        nodes[child].known_start = nodes[child].known_stop = position
-        position += n_known
-    here.missing_start = position
-
-    for at in range(n_rows):
-        if state.child[at] == test:
-            place = np.uint64(position)
-            position += 1
-        else:
-            place = np.uint64(nodes[state.child[at]].known_stop)
-            nodes[state.child[at]].known_stop += 1
-        state.row[place], state.weight[place] = state.row[free + at], state.weight[free + at]
 
 
 @subkernel
@@ -193,7 +136,8 @@ def enter_branch(state: RaisingState, node: int, child: int) -> None:
 @subkernel
 def copy_rows(state: RaisingState, start: int, stop: int, target: int, share: float) -> int:
     """Copy the entries start:stop to `target`, with this share of their weights. Return where they end."""
-    for at in range(np.uint64(stop - start)):
+    for at in range(np.uint64(stop - start)):  # Apart, the two loops are vectorised.
         state.row[np.uint64(target) + at] = state.row[np.uint64(start) + at]
+    for at in range(np.uint64(stop - start)):
         state.weight[np.uint64(target) + at] = state.weight[np.uint64(start) + at] * share
     return target + stop - start

@@ -16,7 +16,7 @@ import numpy as np
 from ..._data import Table
 from ..._data.matrix_view import MatrixView, matrix_view
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, subkernel
-from ..._runtime.simd.vector import int64
+from ..._runtime.simd.vector import int64, iota, load, store, where
 from ..impurity import entropy_of_shares
 from ..nodes import LEAF, Nodes
 from ..predicting.packed_tree import PackedTree, tested_columns
@@ -40,6 +40,7 @@ from .scoring import ROUNDING
 
 _DONE, _PAUSED, _NEEDS_MORE_ROWS, _NEEDS_MORE_COUNTS = range(4)
 _ROWS_PER_CALL = 30_000_000  # A fraction of a second's work.
+_COUNT_LANES = 16  # Up to this many kinds of row are counted in one vector.
 _GROWTH = 4  # The stack of rows starts this many times as long as the table, and grows by this factor.
 
 
@@ -76,14 +77,17 @@ def _initial_state(
     return RaisingState(
         cursor=np.array([(0, NO_TRIAL, 0.0, 0)], CURSOR),
         nodes=nodes,
-        counts=np.empty(2 * n_classes),
+        n_kinds=2 * n_classes,
+        counts=np.zeros(max(2 * n_classes, _COUNT_LANES)),
         count_kind=np.empty(tree.node_count, np.uint32),
         count_weight=np.empty(tree.node_count),
         kind=(2 * y[:, 0] + is_incomplete).astype(np.uint32),
         row=_lengthened(rows.astype(np.uint32)),
         weight=_lengthened(weight[rows] * (n_cases / weight.sum())),
         cells=np.empty(len(rows)),
-        child=np.empty(len(rows), np.uint32),
+        branch=np.empty(len(rows), np.uint32),
+        order=np.empty(len(rows), np.uint32),
+        offsets=np.empty(tree.n_children.max() + 2, np.int64),
         confidence=confidence,
         z=z,
     )
@@ -120,7 +124,7 @@ def _pruned_nodes(grown: Nodes, state: RaisingState, cases_per_weight: float) ->
     counted = state.nodes[kept]
     is_empty = counted["complete_cases"] + counted["incomplete_cases"] < EPSILON
     predicts_as = np.where(is_empty, kept[parents(nodes)], kept)
-    n_classes = len(state.counts) // 2
+    n_classes = state.n_kinds // 2
     is_sparse = n_classes > MAX_DENSE_CLASSES
     cases, impurity = np.empty((2, len(kept)))
     values: list[Any] = []
@@ -145,7 +149,7 @@ def _class_cases(state: RaisingState, nodes: np.ndarray) -> np.ndarray:
     starts = state.nodes["counts_start"][nodes]
     lengths = state.nodes["counts_stop"][nodes] - starts
     entries = ranges(starts, lengths)
-    counts = np.zeros((len(nodes), len(state.counts)))
+    counts = np.zeros((len(nodes), state.n_kinds))
     counts[np.arange(len(nodes)).repeat(lengths), state.count_kind[entries]] = state.count_weight[entries]
     return counts[:, 0::2] + counts[:, 1::2]
 
@@ -162,11 +166,11 @@ def _advance(tree: PackedTree, table: MatrixView, state: RaisingState) -> int:
         n_rows = here.stop - here.start
         if here.free + n_rows > len(state.row):
             return _NEEDS_MORE_ROWS
-        if cursor.counts_end + len(state.counts) > len(state.count_kind):
+        if cursor.counts_end + state.n_kinds > len(state.count_kind):
             return _NEEDS_MORE_COUNTS
 
         if here.next_branch == NEW:  # The cursor has just come down to it.
-            work += n_rows + len(state.counts)
+            work += n_rows + state.n_kinds
             here.next_branch = 0
             if not in_trial:
                 here.errors_as_leaf = here.errors_as_subtree = _count_rows(state, node, in_trial)
@@ -198,17 +202,16 @@ def _count_rows(state: RaisingState, node: int, in_trial: bool) -> float:
     """Add up the weight of a node's rows by kind, and estimate its errors as a leaf."""
     here = state.nodes[node]
     counts = state.counts
-    for kind in range(len(counts)):
+    for kind in range(state.n_kinds):
         counts[kind] = 0.0
     if in_trial:  # It starts from the complete rows that are here already.
         for at in range(here.counts_start, here.counts_stop):
             if state.count_kind[at] % 2 == 0:
                 counts[state.count_kind[at]] = state.count_weight[at]
-    for at in range(np.uint64(here.start), np.uint64(here.stop)):
-        counts[state.kind[state.row[at]]] += state.weight[at]
+    _add_to_counts(state, np.uint64(here.start), np.uint64(here.stop))
 
     complete = incomplete = majority = 0.0
-    for label in range(len(counts) // 2):
+    for label in range(state.n_kinds // 2):
         complete += counts[2 * label]
         incomplete += counts[2 * label + 1]
         of_class = counts[2 * label] + counts[2 * label + 1]
@@ -223,10 +226,24 @@ def _count_rows(state: RaisingState, node: int, in_trial: bool) -> float:
 
 
 @inline_subkernel
+def _add_to_counts(state: RaisingState, start: Any, stop: Any) -> None:
+    if state.n_kinds > _COUNT_LANES:
+        for at in range(start, stop):
+            state.counts[state.kind[state.row[at]]] += state.weight[at]
+        return
+    # The same sums. In memory, each would wait for the last of its kind to be stored.
+    counts = load(state.counts, 0, _COUNT_LANES)
+    for at in range(start, stop):
+        kind = np.int32(state.kind[state.row[at]])
+        counts += where(iota(_COUNT_LANES) == kind, state.weight[at], 0.0)
+    store(state.counts, 0, counts)
+
+
+@inline_subkernel
 def _push_counts(state: RaisingState, node: int) -> None:
     cursor, here = state.cursor[0], state.nodes[node]
     end = here.counts_start = cursor.counts_end
-    for kind in range(len(state.counts)):
+    for kind in range(state.n_kinds):
         state.count_kind[end] = kind
         state.count_weight[end] = state.counts[kind]
         end += state.counts[kind] > 0  # A zero is overwritten by the next.
