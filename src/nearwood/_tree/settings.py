@@ -44,7 +44,9 @@ class Targets(NamedTuple):
     weight: np.ndarray | None = None  # float64 (rows,); rows of weight zero are left out of the tree
 
     def take(self, rows: np.ndarray) -> "Targets":
-        return Targets(self.y[rows], self.n_classes, None if self.weight is None else self.weight[rows])
+        """The rows at these positions."""
+        weight = None if self.weight is None else self.weight.take(rows)
+        return Targets(self.y.take(rows, axis=0), self.n_classes, weight)
 
 
 class LabelledRows(NamedTuple):

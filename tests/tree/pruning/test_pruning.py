@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold
 
 from nearwood import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from nearwood._tree.predicting.packed_tree import SEARCHED
 from nearwood._tree.pruning.folds import cross_validation_folds, hold_out
 from nearwood._tree.settings import Targets
 
@@ -183,6 +184,17 @@ def test_the_cross_validated_curve_equals_refitting_at_every_alpha(scoring, metr
     assert not hasattr(model.set_params(pruning=None).fit(X, y), "ccp_alpha_")
 
 
+@pytest.mark.parametrize("kind", [DecisionTreeRegressor, C45Classifier])
+def test_threads_do_not_change_cross_validation(kind, rng):
+    X, y, _ = noisy_table(rng, 300, missing=0.05)
+    alone = kind(pruning="cross_validated", random_state=0, n_jobs=1).fit(X, y)
+    for n_jobs in 2, 4, 16:
+        shared = clone(alone).set_params(n_jobs=n_jobs).fit(X, y)
+        assert naive.outline(shared.tree_.nodes) == naive.outline(alone.tree_.nodes)
+        for name, curve in alone.cv_results_.items():
+            assert_array_equal(shared.cv_results_[name], curve)
+
+
 def test_groups_reach_the_splitter(rng):
     X, y, _ = noisy_table(rng, 100)
     groups = rng.choice(list("abcdef"), 100)
@@ -230,6 +242,22 @@ def test_pessimistic_pruning_follows_its_definition(seed, raising):
         assert naive.outline(nodes) == outline
         assert_allclose(nodes.weight[naive.leaves_in_order(nodes)], weights, atol=1e-6)
         assert_is_a_compact_tree(model)
+
+
+def test_subtree_raising_with_scattered_categories_and_many_classes(rng):
+    """Below the root, a node's few categories have high codes, so its routes are found by search."""
+    side = rng.integers(2, size=6000)
+    code = np.where(side, rng.choice([900, 1400, 1499], 6000), rng.integers(1500, size=6000))
+    code[:1500], side[:1500] = np.arange(1500), 0
+    y = np.where(side, 1 + code % 7 + rng.integers(5, size=6000), 0)
+    X = np.c_[side, np.where((rng.random(6000) < 0.02) & (side == 1), np.nan, code)]
+    model = C45Classifier(pruning=None, categorical_features=[1])
+    grown = model.fit(X, y).tree_
+    assert (grown.packed.tests["high_half"] == SEARCHED).any()
+    outline, weights = naive.prune_like_c45(grown.nodes, X, y, np.ones(6000), 0.25, True)
+    nodes = model.set_params(pruning="pessimistic").fit(X, y).tree_.nodes
+    assert naive.outline(nodes) == outline
+    assert_allclose(nodes.weight[naive.leaves_in_order(nodes)], weights)
 
 
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, ID3Classifier, C45Classifier])

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +12,13 @@ from sklearn.utils import Bunch, metadata_routing
 from ..._data import Schema, Table, fit_schema, open_input, read_weights, record_features
 from ..._data.missing import missing_columns
 from ..._data.validation import NONE, Constraint, check, integer, one_of
+from ..._runtime import thread_count
 from ..compact import CompactNodes
 from ..impurity import times_power_of_two, weighted_impurity
 from ..nodes import Nodes
 from ..pruning.best_first import best_first
 from ..pruning.cost_complexity import prune_at, pruning_path
-from ..pruning.cross_validation import CrossValidation, prune_by_cross_validation
+from ..pruning.cross_validation import CrossValidation, Grow, prune_by_cross_validation
 from ..pruning.folds import cross_validation_folds, hold_out
 from ..pruning.holdout import HOLDOUT_METHODS, prune_by_validation
 from ..pruning.scoring import PROBABILITY_SCORES
@@ -62,6 +62,7 @@ class BaseTree(BaseEstimator):
     smoothing: float = 0.0
     tree_: Tree
     validation_fraction: float
+    verbose: bool
 
     def _fit_targets(self, y: Any, weight: Any, n_rows: int) -> tuple[list[np.ndarray], Targets]:
         raise NotImplementedError
@@ -132,7 +133,7 @@ class BaseTree(BaseEstimator):
         elif self.pruning == "cross_validated":
             folds = cross_validation_folds(self.cv, X, rows.targets, groups, seeds.draws)
             nodes, chosen = prune_by_cross_validation(
-                grow(None), rows, folds, grow, self.scoring, self.n_jobs
+                rows, folds, grow, self.scoring, thread_count(self.n_jobs), bool(self.verbose)
             )
             cross_validation = chosen._replace(alpha=max(chosen.alpha, float(self.ccp_alpha)))
         elif self.pruning == "pessimistic":
@@ -192,20 +193,19 @@ class BaseTree(BaseEstimator):
     def _seeds(self, has_draws: bool = False) -> Seeds:
         return make_seeds(self.random_state, has_draws)
 
-    def _grower(
-        self, schema: Schema, rows: LabelledRows, seeds: Seeds
-    ) -> Callable[[np.ndarray | None], Tree]:
-        """A function that grows a tree on the rows at some positions, or with None on all."""
+    def _grower(self, schema: Schema, rows: LabelledRows, seeds: Seeds) -> Grow:
         from ..growing import PreparedData, grow  # Loading a model to predict needs none of it.
 
-        data = PreparedData(rows.table, schema.n_levels, reuse=self.pruning == "cross_validated")
+        reuse = self.pruning == "cross_validated"
+        threads = thread_count(self.n_jobs) if reuse else 1  # For the sorting that the folds share.
+        data = PreparedData(rows.table, schema.n_levels, reuse=reuse, threads=threads)
 
-        def grow_on(positions: np.ndarray | None) -> Tree:
+        def grow_on(positions: np.ndarray | None, **changes: Any) -> Tree:
             targets = rows.targets if positions is None else rows.targets.take(positions)
             n_rows, n_outputs = targets.y.shape
             n_counted = n_rows if targets.weight is None else int(np.count_nonzero(targets.weight))
             settings = self._settings(schema, n_counted, targets.n_classes, n_outputs, seeds)
-            nodes = grow(data, rows.targets, settings, positions)
+            nodes = grow(data, rows.targets, settings._replace(**changes), positions)
             tree = self._new_tree(nodes, schema, targets.n_classes, float(self.smoothing))
             return self._apply_size_limits(tree)
 

@@ -36,22 +36,35 @@ class Path(NamedTuple):
     exponent: int
 
 
-def pruning_path(tree: Tree) -> Path:
-    nodes = tree.nodes
-    parent = parents(nodes)
-    inner = nodes.n_children > 0
+class Groups(NamedTuple):
+    """One entry for each node. Alphas and gains are in units of `2**exponent`."""
+
+    alpha: np.ndarray  # The least at which its split is gone; 0 at leaves.
+    heads_group: np.ndarray
+    gain: np.ndarray  # At a head, the weighted impurity that its group removes,
+    leaves: np.ndarray  # and the leaves that it adds.
+    exponent: int
+
+
+def group_splits(tree: Tree) -> Groups:
+    parent = parents(tree.nodes)
     gain, exponent = tree.compute_impurity_decreases()
-    leaves = np.where(inner, nodes.n_children - 1.0, 0.0)  # That each split adds.
+    leaves = np.maximum(tree.n_children - 1.0, 0.0)  # That each split adds.
     alpha = np.zeros(len(parent))
-    heads_group = inner.copy()
+    heads_group = tree.n_children > 0
     heap_links = np.full((len(parent), 3), _NONE, np.intp)
     _group_splits(parent, gain, leaves, alpha, heads_group, heap_links)
+    return Groups(alpha, heads_group, gain, leaves, exponent)
+
+
+def pruning_path(tree: Tree) -> Path:
+    alpha, heads_group, gain, leaves, exponent = group_splits(tree)
     heads = np.flatnonzero(heads_group)
     heads = heads[np.argsort(alpha[heads], kind="stable")]
     return Path(
         alphas=np.append(0.0, alpha[heads]),
         added_impurity=np.cumsum(np.append(0.0, gain[heads])),
-        n_leaves=np.cumsum(np.append(np.count_nonzero(~inner), -leaves[heads])).astype(np.intp),
+        n_leaves=np.cumsum(np.append(tree.n_leaves, -leaves[heads])).astype(np.intp),
         node_alpha=alpha,
         exponent=exponent,
     )
@@ -61,8 +74,8 @@ def prune_at(tree: Tree, alpha: float) -> Nodes:
     """The smallest tree of least impurity + alpha * leaves. As in scikit-learn, 0 prunes nothing."""
     if alpha == 0:
         return tree.nodes
-    path = pruning_path(tree)
-    return keep_splits(tree.nodes, path.node_alpha > times_power_of_two(alpha, -path.exponent))
+    groups = group_splits(tree)
+    return keep_splits(tree.nodes, groups.alpha > times_power_of_two(alpha, -groups.exponent))
 
 
 @kernel

@@ -25,6 +25,10 @@ class _Shuffled(NamedTuple):
         by_unit[self.units] = values
         return by_unit[self.unit_of_row]
 
+    def fold(self, is_held: np.ndarray) -> Fold:
+        """`is_held` marks some of `rows`. On a random mask, `compress` is quicker than a subscript."""
+        return self.rows.compress(~is_held), self.rows.compress(is_held)
+
 
 def hold_out(targets: Targets, groups: Any, fraction: float, seed: int) -> Fold:
     """Set aside this fraction of each class, or of the groups. Every class keeps a row to train on."""
@@ -40,8 +44,7 @@ def hold_out(targets: Targets, groups: Any, fraction: float, seed: int) -> Fold:
             f"validation_fraction={fraction} leaves nothing to validate on, with "
             f"n_samples={len(shuffled.rows)}. Raise it, or pass X_val and y_val."
         )
-    row_is_held = shuffled.by_row(is_held)
-    return shuffled.rows[~row_is_held], shuffled.rows[row_is_held]
+    return shuffled.fold(shuffled.by_row(is_held))
 
 
 def cross_validation_folds(cv: Any, X: Any, targets: Targets, groups: Any, seed: int) -> list[Fold]:
@@ -54,10 +57,8 @@ def cross_validation_folds(cv: Any, X: Any, targets: Targets, groups: Any, seed:
     if n_units < n_folds:
         found = f"n_samples={n_units}" if groups is None else f"{n_units} groups"
         raise ValueError(f"cv={cv} needs at least that many, but there are {found}. Use fewer folds.")
-    fold_of_row = shuffled.by_row(np.arange(n_units) % n_folds)
-    return [
-        (shuffled.rows[fold_of_row != fold], shuffled.rows[fold_of_row == fold]) for fold in range(n_folds)
-    ]
+    fold_of_row = shuffled.by_row((np.arange(n_units) % n_folds).astype(np.min_scalar_type(n_folds)))
+    return [shuffled.fold(fold_of_row == fold) for fold in range(n_folds)]
 
 
 def _shuffle(targets: Targets, groups: Any, seed: int) -> _Shuffled:
@@ -73,7 +74,7 @@ def _shuffle(targets: Targets, groups: Any, seed: int) -> _Shuffled:
     if not targets.n_classes:
         return _Shuffled(rows, np.arange(len(rows)), units, np.zeros(len(units), np.intp))
     small_integer = np.min_scalar_type(-targets.n_classes[0])  # NumPy sorts these by radix.
-    label = targets.y[rows[units], 0].astype(small_integer)
+    label = targets.y[rows, 0].astype(small_integer)[units]
     by_label = np.argsort(label, kind="stable")
     return _Shuffled(rows, np.arange(len(rows)), units[by_label], label[by_label])
 

@@ -15,7 +15,7 @@ HOLDOUT_METHODS = ("pre", "post", "reduced_error")
 def prune_by_validation(
     tree: Tree, rows: LabelledRows, method: str, scoring: str | None, n_jobs: int | None
 ) -> Nodes:
-    _, gain, rounding = score_splits(tree, rows, scoring, n_jobs, target_exponent(tree, rows.targets))
+    _, gain, rounding = score_splits(tree, rows, scoring, n_jobs, target_exponent(rows.targets, tree))
     if method == "pre":  # Splits are chosen on training rows, so cutting from the top equals stopping early.
         return keep_splits(tree.nodes, gain > rounding)
     # A subtree that gains nothing stays under "post", and goes under "reduced_error".

@@ -40,10 +40,16 @@ class _Arrivals(NamedTuple):
     weight: np.ndarray  # Over all outputs, these add up to 1.
 
 
-def target_exponent(tree: Tree, targets: Targets) -> int:
-    """The power of two to divide targets and predictions by, so that squared errors stay in range."""
+def target_exponent(targets: Targets, tree: Tree | None = None) -> int:
+    """The power of two to divide targets and predictions by, so that squared errors stay in range.
+
+    Without a tree, it holds for any that is grown on some of these targets.
+    """
     y, n_classes, weight = targets
-    return 0 if n_classes else exponent_for_squares(tree.value, y if weight is None else y[weight > 0])
+    if n_classes:
+        return 0
+    y = y if weight is None else y[weight > 0]
+    return exponent_for_squares(y) if tree is None else exponent_for_squares(y, tree.value)
 
 
 def score_splits(
