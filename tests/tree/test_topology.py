@@ -56,5 +56,8 @@ def test_grafting_undoes_cutting(nodes):
 
 def test_the_heaviest_branch_of_equals(nodes):
     nodes = nodes._replace(weight=np.ones_like(nodes.weight))
-    assert topology.heaviest_branches(nodes)[0] == 0
-    assert topology.heaviest_branches(nodes, last_of_equals=True)[0] == nodes.n_children[0] - 1
+    for last_of_equals, expected in (False, 0), (True, nodes.n_children[0] - 1):
+        marked = nodes._replace(missing_branch=np.full_like(nodes.missing_branch, 99))
+        marked.missing_branch[0] = -1
+        topology.replace_by_heaviest(marked, -1, last_of_equals)
+        assert marked.missing_branch.tolist() == [expected] + [99] * (len(nodes.weight) - 1)

@@ -14,7 +14,7 @@ from .._data.categories import NARROW_FLOATS, category_key
 from .._data.scalars import MAX_EXACT_INT, as_written, is_zoned, seconds_of
 from .._data.spelling import Text, as_text, parse_text
 from .._tree.nodes import ALL_BRANCHES, Nodes
-from .._tree.topology import heaviest_branches, parents, sum_of_children
+from .._tree.topology import parents, replace_by_heaviest, sum_of_children
 from .view import ModelView
 
 _WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
@@ -22,7 +22,9 @@ _WHOLE_BIN_EDGE = re.compile(r"(?<![\d.])\d+(?=[,)\]])")
 
 def heaviest_for_missing(nodes: Nodes) -> np.ndarray:
     """`missing_branch`, with the first of the heaviest branches where a row would take all, as in `apply`."""
-    return np.where(nodes.missing_branch == ALL_BRANCHES, heaviest_branches(nodes), nodes.missing_branch)
+    nodes = nodes._replace(missing_branch=nodes.missing_branch.copy())
+    replace_by_heaviest(nodes, ALL_BRANCHES)
+    return nodes.missing_branch
 
 
 def single_branch_for_missing(view: ModelView, missing: str, target: str) -> np.ndarray:

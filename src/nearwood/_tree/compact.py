@@ -1,13 +1,14 @@
 """A tree's nodes without what follows from the rest: the form of a file, a pickle and a forest's members."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .impurity import entropy_of_shares
+from .node_lists import FEATURE, FIRST_CHILD, LEAVES, MISSING_BRANCH, N_ROUTES, N_ROWS, WEIGHT, node_lists
 from .nodes import DTYPES, LEAF, Nodes
 from .predicting.packed_tree import PackedTree, first_children, missing_branches
-from .sparse_shares import MAX_DENSE_CLASSES, SparseShares, deduplicate, of_leaves
+from .sparse_shares import MAX_DENSE_CLASSES, SparseShares, deduplicate
 from .topology import breadth_first_links, offsets_of, parents, sum_over_subtree
 from .values import class_impurities, dense_values
 
@@ -45,27 +46,31 @@ def compact(nodes: Nodes) -> CompactNodes:
     They do in a tree as grown, but for C4.5's counts of rows and for monotonic constraints. With fractional
     weights, the last digits can differ.
     """
-    inner = np.flatnonzero(nodes.n_children)
-    leaves = np.flatnonzero(nodes.n_children == 0)
-    first_child = nodes.first_child.take(inner)
-    is_breadth_first = bool((first_child[1:] > first_child[:-1]).all())
+    lists = node_lists(nodes)
+    leaves = lists.whole[LEAVES]
+
+    def narrow(which: int) -> np.ndarray:
+        numbers = lists.whole[which]
+        return numbers.astype(_narrowest(*lists.limits[which])) if len(numbers) else _NOTHING
+
     impurity: Any = nodes.impurity
     value = nodes.value
     if value.shape[2] > 1:  # Classes. Means and variances cannot be had again to the bit.
         impurity = _name_impurity(nodes)
-        value = deduplicate(of_leaves(value, nodes.n_children), leaves)
-        value = value._replace(row=narrowed(value.row))
+        value = deduplicate(value, leaves)
+        value = value._replace(row=value.row.astype(_narrowest(0, value.n_table_rows - 1)))
+    has_narrow_weights = lists.has_whole_weights and _narrowest(*lists.limits[WEIGHT]) != np.int64
     return CompactNodes(
-        n_children=narrowed(nodes.n_children),
-        first_child=_NOTHING if is_breadth_first else narrowed(first_child),
-        feature=narrowed(nodes.feature.take(inner)),
-        threshold=nodes.threshold.take(inner),
-        missing_branch=narrowed(nodes.missing_branch.take(inner)),
-        n_routes=narrowed(np.diff(nodes.route_offsets).take(inner)) if len(nodes.route_code) else _NOTHING,
+        n_children=nodes.n_children.astype(_narrowest(0, lists.max_children)),
+        first_child=_NOTHING if lists.is_breadth_first else narrow(FIRST_CHILD),
+        feature=narrow(FEATURE),
+        threshold=lists.threshold,
+        missing_branch=narrow(MISSING_BRANCH),
+        n_routes=narrow(N_ROUTES) if len(nodes.route_code) else _NOTHING,
         route_code=narrowed(nodes.route_code),
         route_branch=narrowed(nodes.route_branch),
-        n_rows=narrowed(nodes.n_rows.take(leaves)),
-        weight=narrowed(nodes.weight.take(leaves)),
+        n_rows=narrow(N_ROWS),
+        weight=narrow(WEIGHT) if has_narrow_weights else nodes.weight.take(leaves),
         impurity=impurity,
         value=value,
     )
@@ -177,19 +182,27 @@ class PackedNodes(NamedTuple):
 
 def _name_impurity(nodes: Nodes) -> str:
     """Which of IMPURITIES the root has. Entropy in bits is at least twice Gini's impurity."""
-    shares = dense_values(nodes, np.zeros(1, np.intp))[0]
-    gini = (shares * (1 - shares)).sum() / len(shares)
-    entropy = entropy_of_shares(shares).sum() / len(shares)
+    is_sparse = isinstance(nodes.value, SparseShares)
+    by_output = (dense_values(nodes, np.zeros(1, np.intp)) if is_sparse else nodes.value)[0]
+    shares = [share for share in by_output.ravel().tolist() if share > 0]
+    gini = sum(share * (1 - share) for share in shares) / len(by_output)
+    entropy = -sum(share * math.log2(share) for share in shares) / len(by_output)
     return "entropy" if nodes.impurity[0] > (gini + entropy) / 2 else "gini"
 
 
-def narrowed(array: np.ndarray) -> np.ndarray:
-    """The same numbers in the narrowest type of integer, if there is one that holds them."""
-    if not len(array):
-        return _NOTHING
-    low, high = array.min(), array.max()
+def _narrowest(low: float, high: float) -> np.dtype:
     for dtype, least, most in _NARROW_TYPES:
         if least <= low and high <= most:
-            narrow = array.astype(dtype)
-            return narrow if array.dtype.kind != "f" or (narrow == array).all() else array
-    return array
+            return dtype
+    return np.dtype(np.int64)
+
+
+def narrowed(array: np.ndarray) -> np.ndarray:
+    """The same numbers in the narrowest type of integer, if one of up to 32 bits holds them."""
+    if not len(array):
+        return _NOTHING
+    dtype = _narrowest(array.min(), array.max())
+    if dtype == np.int64:
+        return array
+    narrow = array.astype(dtype)
+    return narrow if array.dtype.kind != "f" or (narrow == array).all() else array

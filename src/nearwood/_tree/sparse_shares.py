@@ -7,9 +7,12 @@ import numpy as np
 
 from .._runtime import inline_subkernel, kernel
 from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import int64
 
 MAX_DENSE_CLASSES = 16  # Up to here, a share of every class at every node is at most 128 bytes an output.
 _HASH_MULTIPLIER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads neighbouring keys apart.
+_ALL_BUT_SIGN = np.uint64(2**63 - 1)
+_NO_INTS, _NO_OFFSETS = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
 class SparseShares(NamedTuple):
@@ -86,70 +89,94 @@ def concatenate(parts: Sequence[SparseShares]) -> SparseShares:
 
 
 class _Table(Struct):
+    """The arrays of `SparseShares`. Dense shares have only `share_bits`."""
+
     row: np.ndarray
     offsets: np.ndarray
     position: np.ndarray
     share_bits: np.ndarray
 
 
-def deduplicate(shares: SparseShares, leaves: np.ndarray) -> SparseShares:
-    """The same shares in a table that has each distinct row once, in the order that the leaves use them."""
-    row, offsets, position, share = shares[:4]
-    old = _Table(
-        row=row.astype(np.int32), offsets=offsets, position=position, share_bits=share.view(np.uint64)
-    )
+def deduplicate(value: np.ndarray | SparseShares, leaves: np.ndarray) -> SparseShares:
+    """The leaves' shares in a table that has each distinct row once, in the order that they use them."""
+    n_nodes, n_outputs, max_classes = value.shape
+    n_values = n_outputs * max_classes
+    if isinstance(value, SparseShares):
+        max_rows, max_entries = min(len(leaves), value.n_table_rows), len(value.share) + n_values
+        row, offsets, position, share = value.row.astype(np.int32), value.offsets, value.position, value.share
+    else:
+        max_rows, max_entries = len(leaves), len(leaves) * n_values
+        row, offsets, position, share = _NO_INTS, _NO_OFFSETS, _NO_INTS, value.ravel()
+    old = _Table(row=row, offsets=offsets, position=position, share_bits=share.view(np.uint64))
     new = _Table(
-        row=np.zeros(len(row), np.int32),
-        offsets=np.zeros(len(offsets), np.int64),
-        position=np.empty_like(position),
-        share_bits=np.empty(len(share), np.uint64),
+        row=np.zeros(n_nodes, np.int32),
+        offsets=np.empty(max_rows + 1, np.int64),
+        position=np.empty(max_entries, np.int32),
+        share_bits=np.empty(max_entries, np.uint64),
     )
-    slots = np.zeros(2 << min(len(leaves), shares.n_table_rows).bit_length(), np.int32)
-    n_rows = _copy_distinct_rows(old, new, leaves, slots)
+    slots = np.zeros(2 << max_rows.bit_length(), np.int32)
+    n_rows = _copy_distinct_rows(old, new, leaves, n_values, slots)
     n_entries = new.offsets[n_rows]
-    return shares._replace(
+    return SparseShares(
         row=new.row,
         offsets=new.offsets[: n_rows + 1].copy(),
         position=new.position[:n_entries].copy(),
         share=new.share_bits[:n_entries].view(np.float64).copy(),
+        n_outputs=n_outputs,
+        max_classes=max_classes,
     )
 
 
 @kernel
-def _copy_distinct_rows(old: _Table, new: _Table, leaves: np.ndarray, slots: np.ndarray) -> int:
+def _copy_distinct_rows(
+    old: _Table, new: _Table, leaves: np.ndarray, n_values: int, slots: np.ndarray
+) -> int:
     """`slots` is a hash table of new rows plus 1, with linear probing. Returns the number of new rows."""
-    n_rows = 0
+    n_rows = start = new.offsets[0] = int64(0)
     last_slot = len(slots) - 1
     for leaf in leaves:
-        start = old.offsets[old.row[leaf]]
-        stop = old.offsets[old.row[leaf] + 1]
+        # Its shares go to the end of the table, where the next leaf's replace them unless they are new.
+        stop = _append_entries(old, leaf, n_values, new, start)
         key = np.uint64(0)
-        for entry in range(start, stop):
-            key = (key + np.uint64(old.position[entry])) * np.uint64(_HASH_MULTIPLIER)
-            key = (key + old.share_bits[entry]) * np.uint64(_HASH_MULTIPLIER)
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            key = (key + np.uint64(new.position[entry])) * np.uint64(_HASH_MULTIPLIER)
+            key = (key + new.share_bits[entry]) * np.uint64(_HASH_MULTIPLIER)
         slot = np.int64(key >> np.uint64(32)) & last_slot
-        while slots[slot] and not _is_same_row(old, start, stop, new, slots[slot] - 1):
+        while slots[slot] and not _is_same_row(new, start, stop, slots[slot] - 1):
             slot = (slot + 1) & last_slot
         if not slots[slot]:
-            at = new.offsets[n_rows]
-            for entry in range(start, stop):
-                new.position[at] = old.position[entry]
-                new.share_bits[at] = old.share_bits[entry]
-                at += 1
             n_rows += 1
-            new.offsets[n_rows] = at
+            new.offsets[n_rows] = start = stop
             slots[slot] = n_rows
-        new.row[leaf] = slots[slot] - 1
+        new.row[np.uint64(leaf)] = slots[slot] - 1
     return n_rows
 
 
 @inline_subkernel
-def _is_same_row(old: _Table, start: int, stop: int, new: _Table, new_row: int) -> bool:
-    at = new.offsets[new_row]
-    if new.offsets[new_row + 1] - at != stop - start:
+def _append_entries(old: _Table, leaf: int, n_values: int, new: _Table, at: int) -> int:
+    """Return where they end."""
+    if len(old.offsets):
+        for entry in range(old.offsets[old.row[leaf]], old.offsets[old.row[leaf] + 1]):
+            new.position[at] = old.position[entry]
+            new.share_bits[at] = old.share_bits[entry]
+            at += 1
+    else:
+        for position in range(n_values):
+            bits = old.share_bits[np.uint64(leaf * n_values + position)]
+            new.position[np.uint64(at)] = position
+            new.share_bits[np.uint64(at)] = bits
+            at += (bits & _ALL_BUT_SIGN) != np.uint64(0)
+    return at
+
+
+@inline_subkernel
+def _is_same_row(table: _Table, start: int, stop: int, row: int) -> bool:
+    """Whether the entries start:stop equal those of the row."""
+    other = table.offsets[np.uint64(row)]
+    if table.offsets[np.uint64(row + 1)] - other != stop - start:
         return False
-    for entry in range(start, stop):
-        if old.position[entry] != new.position[at] or old.share_bits[entry] != new.share_bits[at]:
+    for step in range(stop - start):
+        entry, its = np.uint64(start + step), np.uint64(other + step)
+        if table.position[entry] != table.position[its] or table.share_bits[entry] != table.share_bits[its]:
             return False
-        at += 1
     return True

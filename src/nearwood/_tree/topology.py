@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import kernel, parallel_map
+from .._runtime import inline_subkernel, kernel
+from .._runtime.jit.struct import Struct
+from .._runtime.simd.vector import int64, maximum
 from .nodes import LEAF, Nodes
 from .sparse_shares import SparseShares, concatenate, of_leaves
 from .values import copy_shares
@@ -53,30 +55,35 @@ def breadth_first_links(n_children: np.ndarray) -> np.ndarray:
     return np.where(n_children, 1 + children_before, LEAF)
 
 
-def heaviest_branches(nodes: Nodes, last_of_equals: bool = False) -> np.ndarray:
-    """For each node, the branch that most training weight took; 0 at leaves."""
-    heaviest = np.zeros(len(nodes.feature), np.int32)
-    arrays = nodes.first_child, nodes.n_children, nodes.weight
-    # A fitted tree's arrays are read-only, for which Numba would compile the kernel again.
-    first_child, n_children, weight = (array if array.flags.writeable else array.copy() for array in arrays)
-    _find_heaviest(first_child, n_children, weight, last_of_equals, heaviest)
-    return heaviest
+class _Branches(Struct):
+    first_child: np.ndarray
+    n_children: np.ndarray
+    weight: np.ndarray
+    missing_branch: np.ndarray
+
+
+def replace_by_heaviest(nodes: Nodes, marker: int, last_of_equals: bool = False) -> None:
+    """Wherever `missing_branch` is `marker`, change it to the branch that most training weight took."""
+    _replace_by_heaviest(_Branches(**nodes._asdict()), marker, last_of_equals)
 
 
 @kernel
-def _find_heaviest(
-    first_child: np.ndarray,
-    n_children: np.ndarray,
-    weight: np.ndarray,
-    last_of_equals: bool,
-    heaviest: np.ndarray,
-) -> None:
-    for node in range(len(heaviest)):
-        first, best = first_child[node], 0
-        for branch in range(1, n_children[node]):
-            lead = weight[first + branch] - weight[first + best]
-            best = branch if (lead > 0) | ((lead == 0) & last_of_equals) else best
-        heaviest[node] = best
+def _replace_by_heaviest(tree: _Branches, marker: int, last_of_equals: bool) -> None:
+    for node in range(len(tree.weight)):
+        # Whether a node is a leaf cannot be predicted, so a leaf takes the same steps, on the root's weight.
+        first = maximum(int64(tree.first_child[node]), 0)
+        last = maximum(int64(tree.n_children[node]) - 1, 0)
+        best = int64(0)
+        for branch in range(1, last):
+            best = _heavier(tree.weight, first, best, branch, last_of_equals)
+        best = _heavier(tree.weight, first, best, last, last_of_equals)
+        tree.missing_branch[node] += (best - marker) * (tree.missing_branch[node] == marker)
+
+
+@inline_subkernel
+def _heavier(weight: np.ndarray, first: int, earlier: int, later: int, last_of_equals: bool) -> int:
+    lead = weight[np.uint64(first + later)] - weight[np.uint64(first + earlier)]
+    return earlier + (later - earlier) * ((lead > 0) | ((lead == 0) & last_of_equals))
 
 
 def weight_per_case(nodes: Nodes) -> float:
@@ -122,17 +129,14 @@ def node_fields(nodes: Nodes) -> NodeFields:
     return fields | {"n_routes": np.diff(nodes.route_offsets)}
 
 
-def take_nodes(
-    fields: NodeFields, order: np.ndarray, first_child: np.ndarray | None = None, threads: int = 1
-) -> Nodes:
-    """The tree whose node `i` is node `order[i]` of `fields`. Growing, pruning and Dask all end here.
+def take_nodes(fields: NodeFields, order: np.ndarray, first_child: np.ndarray | None = None) -> Nodes:
+    """The tree whose node `i` is node `order[i]` of `fields`. Pruning and Dask end here.
 
     `first_child` gives the new tree's links, and a node whose link is LEAF loses its test. Without it,
     `order` must be breadth first, which implies the links. `fields` is emptied as it is read, so that little
     more than one tree's memory is held at a time.
     """
-    gathered = parallel_map(lambda name: fields.pop(name).take(order, axis=0), PER_NODE_FIELDS, threads)
-    taken: dict[str, Any] = dict(zip(PER_NODE_FIELDS, gathered, strict=True))
+    taken: dict[str, Any] = {name: fields.pop(name).take(order, axis=0) for name in PER_NODE_FIELDS}
     if first_child is None:
         first_child = breadth_first_links(taken["n_children"])
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from ..._data.validation import is_integer
 from ..._runtime.lazy import cached_property
 from ..settings import Targets
+from .twister import count_draws
 
 MAX_DRAWS = 2**31 - 1
 _MIN_BLOCK = 2**20  # Draws are made this many at a time, or one for each row, so that memory stays bounded.
@@ -46,9 +47,16 @@ class Bootstrap:
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is drawn, as float64."""
+        assert self.n_draws is not None
+        if self.weight is None:
+            return count_draws(seed, self.n_rows, self.n_draws)
         counts = np.zeros(self.n_rows)
-        for rows in self._draws(seed, in_order=False):
-            counts += np.bincount(rows, minlength=self.n_rows)
+        candidates, _ = self._chances
+        if candidates is not None:
+            counts[candidates] = count_draws(seed, len(candidates), self.n_draws)
+        else:
+            for rows in self._draws(seed, in_order=False):
+                counts += np.bincount(rows, minlength=self.n_rows)
         return counts
 
     def _draws(self, seed: int, in_order: bool) -> Iterator[np.ndarray]:

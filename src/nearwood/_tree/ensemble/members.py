@@ -22,7 +22,7 @@ from .bootstrap import Bootstrap
 class MemberConfig(NamedTuple):
     """All that decides a member, but for its seed and the cells."""
 
-    template: Any  # An unfitted tree, with the members' parameters.
+    template: Any  # An unfitted tree, with the members' parameters. Its limits on rows are counts.
     schema: Schema
     n_classes: tuple[int, ...]
     bootstrap: Bootstrap
@@ -69,8 +69,7 @@ def grow_members(
 
     def plan(seed: int) -> tuple[Targets, Settings]:
         targets = config.targets_of(rows.targets, counts_of(seed)) if has_draws else rows.targets
-        n_counted = len(y) if targets.weight is None else int(np.count_nonzero(targets.weight))
-        settings = template._settings(schema, n_counted, n_classes, y.shape[1], make_seeds(seed, True))
+        settings = template._settings(schema, len(y), n_classes, y.shape[1], make_seeds(seed, True))
         return targets, settings
 
     def finish(targets: Targets, nodes: Nodes) -> Grown:

@@ -11,7 +11,7 @@ from ..._data.matrix_view import MatrixView
 from ..nodes import Nodes
 from ..redaction import MAX_PLAIN_CATEGORIES
 from ..settings import Settings
-from ..topology import heaviest_branches
+from ..topology import replace_by_heaviest
 from .data.column_kinds import MAX_DECLARED_BRANCHES, LevelRules
 from .data.weights import Weights, normalise_weights
 from .records import UNDECIDED
@@ -69,5 +69,4 @@ _DESCRIBE = {"cart": _cart, "id3": _id3, "c45": _c45}
 
 
 def _to_heaviest_branch(nodes: Nodes, last_of_equals: bool) -> None:
-    heaviest = heaviest_branches(nodes, last_of_equals=last_of_equals)
-    np.copyto(nodes.missing_branch, heaviest, where=nodes.missing_branch == UNDECIDED)
+    replace_by_heaviest(nodes, UNDECIDED, last_of_equals)

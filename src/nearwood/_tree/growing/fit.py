@@ -60,11 +60,12 @@ def _grow(fit: FitState, progress: Progress) -> Nodes:
     chunks = scheduler.grow(root.detach(0) if fit.rows.has_fractional_rows else root)
     del scheduler, root
     fit.rows.entries.resize(0, refcheck=False)  # Nothing reads them any more, and assembly needs the memory.
-    n_nodes = sum(len(chunk["parent"]) for chunk in chunks)
+    n_nodes = sum(len(chunk.records) for chunk in chunks)
     try:
-        nodes = assemble(chunks, fit.threads)
+        nodes = assemble(chunks, fit.layout.value_shape, fit.threads)
     except MemoryError:
         raise NoRoomForNodes(n_nodes) from None
+    del chunks
     algorithm = algorithm_of(fit.settings)
     algorithm.route_missing(nodes)
     if algorithm.move_thresholds:
@@ -75,7 +76,8 @@ def _grow(fit: FitState, progress: Progress) -> Nodes:
 
 def restore_scales(nodes: Nodes, settings: Settings, weight_scale: float, target_scale: float) -> None:
     """From the grower's units of weight and target to the user's."""
-    nodes.weight[:] *= weight_scale
+    if weight_scale != 1:
+        nodes.weight[:] *= weight_scale
     if target_scale != 1:
         with np.errstate(over="ignore"):
             nodes.value[:] *= target_scale

@@ -1,7 +1,6 @@
 """From prepared data, targets and settings to the state of one fit."""
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,14 @@ from .algorithms import algorithm_of
 from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
-from .data.column_kinds import ORDERED, TARGET, column_kinds, count_levels
+from .data.column_kinds import ORDERED, TARGET, kinds_among_rows
 from .data.entries import KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
 from .data.fixed_point import scale_for_squares
 from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
 from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
-from .data.weights import Weights, scaled_weights
+from .data.weights import Weights, scaled_weights, training_rows
 from .limits import Limits, new_limits
 from .node_stats import TargetData
 from .records import COLUMN_RANGE, NOT_BINNED, root_node
@@ -90,7 +89,7 @@ def new_fit_state(
     known: GlobalStats | None = None,
 ) -> FitState:
     """For these rows of the data and the targets, or all. Rows of weight zero are left out."""
-    rows, y, weight = _training_rows(targets, rows)
+    rows, y, weight = training_rows(targets, rows)
     n_rows, n_outputs = y.shape
     layout, table = layout_for(targets.n_classes, n_outputs, settings), data.table
     gathers = pays_to_gather(data, settings, layout) and not (table.is_sparse and _has_repeats(rows))
@@ -109,10 +108,7 @@ def new_fit_state(
         if settings.column_kinds is not None:
             kinds = settings.column_kinds
         else:
-            view = cache(lambda: matrix_view(table, rows) if gathers else matrix)
-            kinds = column_kinds(
-                data.n_levels, algorithm.levels, lambda j: count_levels(view(), n_rows, j), threads
-            )
+            kinds = kinds_among_rows(table, rows, data.n_levels, algorithm.levels, threads)
         total_weight = float(n_rows if weights.values is None else weights.values.sum())
         target_scale = (
             1.0 if layout.is_classifier else scale_for_squares(max(float(y.max()), -float(y.min())))
@@ -188,18 +184,6 @@ def new_fit_state(
         target_scale=target_scale,
         threads=threads,
     )
-
-
-def _training_rows(
-    targets: Targets, rows: np.ndarray | None
-) -> tuple[np.ndarray | None, np.ndarray, np.ndarray | None]:
-    """Those of the rows that have weight, or None if that is every row; and their targets and weights."""
-    y, _, weight = targets
-    if weight is not None and not weight.all():
-        rows = np.flatnonzero(weight > 0) if rows is None else rows[weight[rows] > 0]
-    if rows is None:
-        return None, y, weight
-    return rows, y[rows], None if weight is None else weight[rows]
 
 
 def _can_gather(settings: Settings) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._data.matrix_view import MatrixView
+from ...._data import Table
+from ...._data.matrix_view import MatrixView, matrix_view
 from ...._runtime import parallel_map
 from .presort import read_column
 
@@ -17,6 +18,8 @@ TARGET = 4  # Not at all. It keeps a node's rows in order of y, for absolute err
 
 # A multiway split has a branch for each declared level up to this many, and beyond for each level present.
 MAX_DECLARED_BRANCHES = 100
+_MIN_SAMPLE_ROWS = 1000
+_MIN_THREADED_ROWS = 2**18  # Fewer are counted in about the time that threads take to wake.
 
 
 class LevelRules(NamedTuple):
@@ -39,14 +42,36 @@ def column_kinds(
         return ORDERED if looks_like_ids else MANY_LEVELS
 
     kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
-    suspects = np.flatnonzero(n_levels > max_levels).tolist()
-    kinds[suspects] = parallel_map(kind_of, suspects, threads)
+    if suspects := (n_levels > max_levels).nonzero()[0].tolist():
+        kinds[suspects] = parallel_map(kind_of, suspects, threads)
     if rules.splits_one_level:
         kinds[(kinds == NOMINAL) & (n_levels <= MAX_DECLARED_BRANCHES)] = TEXTBOOK_NOMINAL
     return kinds
 
 
-def count_levels(matrix: MatrixView, n_rows: int, feature: int) -> np.ndarray:
+def kinds_among_rows(
+    table: Table, rows: np.ndarray | None, n_levels: np.ndarray, rules: LevelRules, threads: int
+) -> np.ndarray:
+    """`column_kinds` for these rows of a table, or for all."""
+    n_rows = table.n_rows if rows is None else len(rows)
+    views: list[MatrixView] = []  # Made only if a column must be counted.
+
+    def level_counts(feature: int) -> np.ndarray:
+        if not views:
+            views.append(matrix_view(table, rows))
+        matrix = views[0]
+        n_first = _MIN_SAMPLE_ROWS + 3 * n_levels[feature]
+        if n_first < n_rows and not table.is_sparse:
+            # The first rows usually settle it: they show many levels, and are too many for them to be ids.
+            counts = _count_levels(matrix, n_first, feature)
+            if np.count_nonzero(counts) > rules.max_plain and counts.sum() >= 2 * n_levels[feature]:
+                return counts
+        return _count_levels(matrix, n_rows, feature)
+
+    return column_kinds(n_levels, rules, level_counts, threads if n_rows >= _MIN_THREADED_ROWS else 1)
+
+
+def _count_levels(matrix: MatrixView, n_rows: int, feature: int) -> np.ndarray:
     values = column_values(matrix, feature, n_rows)
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=1)
     counts[0] += n_rows - len(values)  # The other zeros of a sparse column.
