@@ -13,7 +13,7 @@ from .datasets import classes
 from .distributed_tasks import fit_on_dask, local_client, parquet_files, warm_up
 from .libraries import RunConfig
 
-FIELDS = ["n", "nodes", "level", "out", "back"]  # Of the line that each pass logs.
+FIELDS = ["n", "rows", "nodes", "level", "out", "back"]  # Of the line that each pass logs.
 
 
 def peak_megabytes() -> int:
@@ -39,6 +39,7 @@ def main(rows: int) -> Any:
     passes["ended"] = [record.created - began for record in log.buffer]
     levels = passes.groupby("level").agg(
         passes=("n", "size"),
+        rows_read=("rows", "sum"),
         max_nodes=("nodes", "max"),
         bytes_to_each_worker=("out", "sum"),
         bytes_from_each_task=("back", "sum"),

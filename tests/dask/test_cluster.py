@@ -15,7 +15,12 @@ from numpy.testing import assert_array_equal
 from partition_helpers import assert_same_tree, check_fit, cut
 
 import nearwood.dask
-from nearwood import DecisionTreeClassifier, KNeighborsClassifier, RandomForestClassifier
+from nearwood import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    KNeighborsClassifier,
+    RandomForestClassifier,
+)
 from nearwood.dask import spill
 
 
@@ -77,21 +82,26 @@ def test_neighbours_stay_on_the_workers(client, data):
     )
 
 
-def test_a_worker_that_dies_in_the_middle_changes_nothing(client, data, caplog):
+@pytest.mark.parametrize("after_setting_aside", [False, True])
+def test_a_worker_that_dies_in_the_middle_changes_nothing(after_setting_aside, client, data, caplog):
+    client.wait_for_workers(2)
+    X, _ = data
+    y = 3.0 ** np.floor(4 * X[:, 0]) + X[:, 1] ** 2 / 1e9  # Each split takes a slice off the end.
     killed = []
 
-    def kill_after_third_pass(record):
-        if record.args[0] == 3:
+    def kill_a_worker(record):
+        number, n_rows = record.args[:2]
+        if not killed and (n_rows < len(X) if after_setting_aside else number == 3):
             killed.append(max(client.has_what().items(), key=lambda item: len(item[1]))[0])
             client.run(os._exit, 1, workers=killed, on_error="ignore")
 
     logger = logging.getLogger("nearwood.dask")
-    logger.addFilter(kill_after_third_pass)
+    logger.addFilter(kill_a_worker)
     try:
         with caplog.at_level(logging.DEBUG, logger.name):
-            check_fit(DecisionTreeClassifier(), *data)
+            check_fit(DecisionTreeRegressor(max_depth=8), X, y, memory_limit="300kB")
     finally:
-        logger.removeFilter(kill_after_third_pass)
+        logger.removeFilter(kill_a_worker)
     assert killed[0] not in client.has_what()
 
 

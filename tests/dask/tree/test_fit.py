@@ -1,5 +1,7 @@
 """A tree grown on partitions is the one grown in memory, node for node."""
 
+import logging
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -154,6 +156,18 @@ def test_a_tie_of_every_cut_of_every_column():
 def test_hard_targets(change, numbers):
     X, signal = numbers
     check_fit(DecisionTreeRegressor(min_samples_leaf=3), X, change(signal))
+
+
+@pytest.mark.parametrize("leaves_only", [False, True])
+def test_passes_skip_the_rows_of_small_nodes_and_of_leaves(leaves_only, rng, caplog):
+    """Each split takes a slice off the end, so that rows finish all the way down."""
+    X = rng.random((N, 2))
+    y = 3.0 ** np.floor(12 * X[:, 0]) + (0 if leaves_only else X[:, 1] / 10)
+    with caplog.at_level(logging.DEBUG, "nearwood.dask"):
+        check_fit(DecisionTreeRegressor(), X, y)
+    rows_read = [record.args[1] for record in caplog.records if record.name == "nearwood.dask"]
+    assert rows_read[0] == N and rows_read[-1] <= N / 2
+    assert rows_read == sorted(rows_read, reverse=True)
 
 
 def test_rows_that_fit_one_worker(table):

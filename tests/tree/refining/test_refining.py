@@ -5,10 +5,12 @@ from naive import trees as naive
 from numpy.testing import assert_array_equal
 
 from nearwood import DecisionTreeClassifier
+from nearwood._runtime import kernel
 from nearwood._tree.growing.criteria.statistics import COUNT, SUMS
 from nearwood._tree.growing.fit_state import GlobalStats
 from nearwood._tree.refining import histograms
 from nearwood._tree.refining.bin_edges import finer_edges, with_last_bins
+from nearwood._tree.refining.bin_lookup import find_bins, new_bin_lookup
 from nearwood._tree.refining.histograms import HIGH, LOW
 from nearwood._tree.refining.split_search import Bins, SplitResult
 
@@ -44,6 +46,28 @@ def test_histograms_count_the_rows_of_the_leaves_asked_for_however_they_are_divi
         assert found[COUNT] == inside.sum() > 0
         assert_array_equal(found[SUMS : SUMS + 3], np.bincount(y[inside], minlength=3))
         assert_array_equal(found[[LOW, HIGH]], [X[inside, 1].min(), X[inside, 1].max()])
+
+
+@kernel
+def look_up(lookup, histogram, cells, bins):
+    find_bins(lookup, histogram, cells, bins)
+
+
+def test_the_guide_table_finds_the_bins_that_a_binary_search_does(rng):
+    normal = rng.normal(size=3000)
+    extremes = [-np.inf, -1.7e308, -1.0, -5e-324, 0.0, 5e-324, 1e-323, 1.0, 1.7e308]
+    spreads = [normal[:255], normal, np.sinh(50 * normal), 1.7e9 + normal, np.arange(9000.0), extremes]
+    spreads += [extremes[at : at + length] for at in range(len(extremes)) for length in range(4)]
+    histograms = [with_last_bins(np.unique(np.array(edges, float))) for edges in spreads]
+    offsets = np.cumsum([0, *map(len, histograms)])
+    lookup = new_bin_lookup(np.concatenate(histograms), offsets, 40_000)
+    for at, edges in enumerate(histograms):
+        with np.errstate(all="ignore"):
+            neighbors = np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)
+        cells = np.concatenate([edges, *neighbors, normal, extremes])
+        bins = np.empty(len(cells), np.uint32)
+        look_up(lookup, at, cells, bins)
+        assert_array_equal(bins, offsets[at] + np.searchsorted(edges, cells))
 
 
 def test_finer_edges_divide_any_unresolved_bin_and_merge_the_others():

@@ -11,11 +11,14 @@ import numpy as np
 from ..._data import Table
 from ..._runtime import inline_subkernel, kernel
 from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import load, maximum, minimum, store
+from ..counting_sort import counting_sort
 from ..growing.criteria.statistics import COUNT, SUMS, WEIGHT
 from ..growing.data.fixed_point import round_weight, round_weighted_y
 from ..growing.fit_state import GlobalStats
 from ..nodes import Nodes
 from ..predicting import Predictor
+from .bin_lookup import BinLookup, find_bins, new_bin_lookup
 
 # From the end of a bin: the squared deviations of its targets from the node's mean, and its extreme cells.
 SQUARES, LOW, HIGH = -3, -2, -1
@@ -24,6 +27,9 @@ N_EXTRA_FIELDS = 3
 # Of the second only the extremes count, and in WEIGHT and SQUARES the sums of (y - mean) and its square.
 TARGETS, WEIGHTS = 0, 1
 _N_SUMMARIES = 2
+# What a row adds to a bin: its COUNT, its WEIGHT, and these. A bin with a single sum begins in just that way.
+_AMOUNT, _SQUARE = SUMS, SUMS + 1
+_ADDEND_FIELDS = 4
 _TILE_ROWS = 256  # Rounded once and then added for every column, while they are still in the L1 cache.
 
 # As in the grower's PENDING_NODE. `mean` is near the node's mean target: sums around it lose no digits.
@@ -69,35 +75,26 @@ class RowSorter:
 
     def __init__(self, top: Nodes, leaves: np.ndarray, max_rows: int) -> None:
         self._predictor = Predictor.of(top)
-        self._n_groups = len(leaves)
-        self._group_of_leaf = np.full(len(top.feature), len(leaves))  # The other leaves share a last group.
+        self._group_of_leaf = np.full(len(top.feature), len(leaves), np.uint32)  # The others share the last.
         self._group_of_leaf[leaves] = np.arange(len(leaves))
-        self._offsets = np.empty(len(leaves) + 3, np.int64)
-        self._rows = np.empty(max_rows, np.int64)
+        self._offsets = np.empty(len(leaves) + 2, np.int64)
+        self._groups, self._rows = np.empty((2, max_rows), np.uint32)
 
     def sort(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the rows, leaf after leaf; and where each leaf's start, and where the last end."""
-        leaves = self._predictor.leaves(Table(cells), 1)
-        _counting_sort(leaves, self._group_of_leaf, self._offsets, self._rows)
-        offsets = self._offsets[: self._n_groups + 1]
-        return self._rows[: offsets[-1]], offsets
+        groups = self._groups[: len(cells)]
+
+        def visitor(rows: slice, leaves: np.ndarray, _: object) -> None:
+            self._group_of_leaf.take(leaves, out=groups[rows], mode="clip")
+
+        self._predictor.visit(Table(cells), 1, visitor)
+        _sort_groups(groups, self._offsets, self._rows)
+        return self._rows[: self._offsets[-2]], self._offsets[:-1]
 
 
 @kernel
-def _counting_sort(
-    leaves: np.ndarray, group_of_leaf: np.ndarray, offsets: np.ndarray, rows: np.ndarray
-) -> None:
-    """Group g is counted in `offsets[g + 2]`. So `offsets[g + 1]` is its start, and moves on to its end."""
-    for group in range(len(offsets)):
-        offsets[group] = 0
-    for leaf in leaves:
-        offsets[group_of_leaf[leaf] + 2] += 1
-    for group in range(1, len(offsets)):
-        offsets[group] += offsets[group - 1]
-    for row in range(len(leaves)):
-        cursor = group_of_leaf[leaves[row]] + 1
-        rows[offsets[cursor]] = row
-        offsets[cursor] += 1
+def _sort_groups(groups: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
+    counting_sort(groups, offsets, rows)
 
 
 class _Buffers(Struct):
@@ -106,17 +103,14 @@ class _Buffers(Struct):
     fixed_points: np.ndarray
     histogram_offsets: np.ndarray
     columns: np.ndarray
-    bin_offsets: np.ndarray
-    edges: np.ndarray
+    lookup: BinLookup
     is_classifier: int
     has_fractional_weights: int
     single_sum: int  # Regression, or two classes of which only the second is summed.
     summaries: np.ndarray
     bins: np.ndarray
-    weight: np.ndarray
-    stat: np.ndarray  # Which of the statistics the row adds to,
-    amount: np.ndarray  # and how much.
-    square: np.ndarray
+    addends: np.ndarray  # (rows, _ADDEND_FIELDS)
+    stat: np.ndarray  # Which of the statistics the row's amount is added to.
     cell: np.ndarray  # In the column being added,
     bin: np.ndarray  # and the bin of that.
 
@@ -141,25 +135,20 @@ class HistogramAccumulator:
         self._known = request.known
         self._sorter = RowSorter(request.top, request.leaves, max_rows)
         self._y = np.empty(max_rows)
-        # A search for a missing cell starts at its histogram's last bin and stays there, but looks beyond it.
-        padding = np.zeros(np.diff(request.bin_offsets).max(initial=0))
         self._buffers = _Buffers(
             fixed_points=request.fixed_points.copy(),  # What arrives from another process may be read-only.
             histogram_offsets=request.histogram_offsets,
             columns=request.columns,
-            bin_offsets=request.bin_offsets,
-            edges=np.append(request.edges, padding),
+            lookup=new_bin_lookup(request.edges, request.bin_offsets, _TILE_ROWS),
             is_classifier=int(request.is_classifier),
             has_fractional_weights=int(request.known.fractional),
             single_sum=int(request.n_stats == SUMS + 1),
             summaries=self.result.summaries,
             bins=self.result.bins,
-            weight=np.empty(_TILE_ROWS),
+            addends=np.ones((_TILE_ROWS, _ADDEND_FIELDS)),
             stat=np.empty(_TILE_ROWS, np.uint32),
-            amount=np.empty(_TILE_ROWS),
-            square=np.empty(_TILE_ROWS),
             cell=np.empty(_TILE_ROWS),
-            bin=np.empty(_TILE_ROWS, np.uint64),
+            bin=np.empty(_TILE_ROWS, np.uint32),
         )
 
     def add(self, cells: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
@@ -189,7 +178,7 @@ def _add_block(buffers: _Buffers, block: _Block) -> None:
                 for i in range(size):
                     row = np.uint64(block.rows[np.uint64(start + i)])
                     buffers.cell[i] = block.cells[row, column] + 0.0  # -0.0 becomes 0.0.
-                _find_bins(buffers, histogram, size)
+                find_bins(buffers.lookup, histogram, buffers.cell[:size], buffers.bin)
                 for i in range(size):
                     _add_row(buffers.bins[buffers.bin[i]], buffers, np.uint64(i), buffers.cell[i])
 
@@ -200,19 +189,21 @@ def _round_and_summarise(buffers: _Buffers, block: _Block, node: int, start: int
     fixed_point = buffers.fixed_points[node]
     targets, weights = buffers.summaries[node, TARGETS], buffers.summaries[node, WEIGHTS]
     deviations = squares = 0.0
-    for i in range(size):
-        at = np.uint64(i)
-        row = np.uint64(block.rows[np.uint64(start + i)])
-        y = block.y[row]
+    lightest, heaviest = weights[LOW], weights[HIGH]
+    for at in range(np.uint64(size)):
+        row = block.rows[np.uint64(start) + at]
+        y = buffers.cell[at] = block.y[row]
         given_weight = block.weight[row] if len(block.weight) else 1.0
         _round_row(buffers, at, fixed_point, y, given_weight)
-        _add_row(targets, buffers, at, y)
-        _widen_range(weights, given_weight)
+        lightest, heaviest = minimum(lightest, given_weight), maximum(heaviest, given_weight)
         deviation = y - fixed_point.mean
-        deviations += buffers.weight[at] * deviation
-        squares += buffers.weight[at] * deviation * deviation
+        deviations += buffers.addends[at, WEIGHT] * deviation
+        squares += buffers.addends[at, WEIGHT] * deviation * deviation
+    weights[LOW], weights[HIGH] = lightest, heaviest
     weights[WEIGHT] += deviations
     weights[SQUARES] += squares
+    for at in range(np.uint64(size)):  # Apart, as a vector is slow to load just after its lanes were stored.
+        _add_row(targets, buffers, at, buffers.cell[at])
 
 
 @inline_subkernel
@@ -228,41 +219,21 @@ def _round_row(buffers: _Buffers, at: np.uint64, fixed_point: np.void, y: float,
         amount = round_weighted_y(y - offset, quantum, weight, is_fractional, False)
         deviation = amount - (fixed_point["mean"] - offset) * (1 / quantum) * weight
         square = deviation * deviation / weight
-    buffers.weight[at] = weight
+    buffers.addends[at, WEIGHT] = weight
     buffers.stat[at] = SUMS + (0 if buffers.single_sum else int(y))
-    buffers.amount[at] = amount
-    buffers.square[at] = square
-
-
-@inline_subkernel
-def _find_bins(buffers: _Buffers, histogram: int, size: int) -> None:
-    """A binary search for each cell of the tile, all in step and without branches."""
-    cells, bins = buffers.cell, buffers.bin
-    first = buffers.bin_offsets[histogram]
-    missing = buffers.bin_offsets[histogram + 1] - 1
-    for i in range(size):
-        bins[i] = first if cells[i] == cells[i] else missing
-    n_candidates = missing - first
-    while n_candidates > 1:
-        half = np.uint64(n_candidates >> 1)
-        for i in range(size):
-            is_beyond = buffers.edges[bins[i] + half - np.uint64(1)] < cells[i]
-            bins[i] += half & -np.uint64(is_beyond)  # -1 has every bit set, so this adds `half` or 0.
-        n_candidates -= n_candidates >> 1
+    buffers.addends[at, _AMOUNT] = amount
+    buffers.addends[at, _SQUARE] = square
 
 
 @inline_subkernel
 def _add_row(into: np.ndarray, buffers: _Buffers, at: np.uint64, cell: float) -> None:
-    into[COUNT] += 1.0
-    into[WEIGHT] += buffers.weight[at]
-    into[buffers.stat[at]] += buffers.amount[at]
-    if not buffers.is_classifier:
-        into[np.uint64(len(into) + SQUARES)] += buffers.square[at]
-    _widen_range(into, cell)
-
-
-@inline_subkernel
-def _widen_range(into: np.ndarray, cell: float) -> None:
+    addend = buffers.addends[at]
+    if buffers.single_sum:
+        store(into, 0, load(into, 0, _ADDEND_FIELDS) + load(addend, 0, _ADDEND_FIELDS))
+    else:  # Three classes or more, which need no squares.
+        into[COUNT] += 1.0
+        into[WEIGHT] += addend[WEIGHT]
+        into[buffers.stat[at]] += addend[_AMOUNT]
     low, high = np.uint64(len(into) + LOW), np.uint64(len(into) + HIGH)
     into[low] = into[low] if into[low] < cell else cell  # A missing cell leaves NaN in both.
     into[high] = into[high] if into[high] > cell else cell

@@ -88,11 +88,18 @@ def load_rows(
         if n_rows:
             is_final = _has_merged_codes(contents, merged) and contents.fits_float32 == fits_float32
             final_files.append(file if is_final else delayed(_rewrite)(file, shared_schema, dtype))
-    files = cluster.persist(final_files)
-
-    lengths = cluster.compute([delayed(attrgetter("n_rows"))(file) for file in files])
-    if not any(lengths):
+    rows = partitioned_rows(cluster, final_files, merged, dtype)
+    if not rows.n_rows:
         raise ValueError("With this sample_weight every row's weight is zero. At least one must be positive.")
+    return rows
+
+
+def partitioned_rows(
+    cluster: Cluster, files: list[Delayed], merged: MergedSchema, dtype: np.dtype
+) -> PartitionedRows:
+    """Run these tasks, and keep those of their files that have rows."""
+    files = cluster.persist(files)
+    lengths = cluster.compute([delayed(attrgetter("n_rows"))(file) for file in files])
     return PartitionedRows(
         cluster, list(compress(files, lengths)), list(filter(None, lengths)), merged, dtype
     )

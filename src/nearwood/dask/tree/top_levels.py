@@ -1,11 +1,13 @@
 """The top of the tree: the nodes too large for one worker, split by passes over all partitions.
 
 A node's first pass counts coarse bins of every column, and later ones divide the unresolved bins.
-Each pass takes every waiting node one step further.
+Each pass takes every waiting node one step further. Whenever half the rows that passes read are finished,
+those are set aside.
 """
 
 import logging
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,11 +34,14 @@ from ..._tree.settings import Settings
 from ..._tree.topology import graft, offsets_of, take_nodes
 from ..spill import SpillFile, block_rows, blocks
 from .rows import PartitionedRows, cells_in, weights_in
+from .set_aside import SortedFiles, sort_by_node, waiting_rows
 
 # The size of one pass. Too few bins would waste reading the rows, and too many would take long to merge.
 _MIN_STATS = 1 << 16
 _MAX_BINS = 1 << 19
 _BINS_SHARE = 1 / 8  # Of a thread's memory, as a merge holds the bins of several tasks.
+# Of the rows that passes read. Writing a row costs several reads, so copying more would not pay.
+_MAX_WAITING_SHARE = 1 / 2
 _log = logging.getLogger("nearwood.dask")
 
 Edges = dict[int, np.ndarray]  # The edges of the bins of some of a node's columns.
@@ -68,12 +73,19 @@ class TopNode:
         return node["weight_quantum"], node["y_quantum"], node["y_offset"], self.mean
 
 
+class SmallNodes(NamedTuple):
+    """Nodes that one worker can finish, the largest first, and their rows."""
+
+    nodes: list[TopNode]
+    files: SortedFiles
+
+
 class TopLevelGrower:
     def __init__(
         self, rows: PartitionedRows, settings: Settings, known: GlobalStats, sample: np.ndarray
     ) -> None:
         """`sample` holds the cells of some rows, from which the first bins are chosen."""
-        self.rows = rows
+        self.rows = rows  # Those that passes read.
         self.settings = settings
         self.known = known
         n_levels = rows.merged.schema.n_levels
@@ -87,7 +99,7 @@ class TopLevelGrower:
         self._nodes = [TopNode(0, root, rows.n_rows, np.zeros(self._layout.value_shape[1]))]
         self._n_passes = 0
 
-    def grow(self, max_rows: int, memory: float) -> list[TopNode]:
+    def grow(self, max_rows: int, memory: float) -> list[SmallNodes]:
         """Split the nodes of more than `max_rows` rows, and return the small nodes that this leaves.
 
         `memory` is that of one thread, in bytes.
@@ -97,6 +109,7 @@ class TopLevelGrower:
         max_bins = int(np.clip(_BINS_SHARE * memory / bytes_per_bin, _MIN_STATS // n_stats, _MAX_BINS))
         waiting = list(self._nodes)
         small: list[TopNode] = []
+        set_aside = []
         with Progress("Splitting the large nodes", self.rows.n_rows, self.settings.verbose) as progress:
             while waiting:
                 edges = self._choose_edges(waiting, max_bins)
@@ -110,7 +123,20 @@ class TopLevelGrower:
                     sum(node.n_rows for node in counted) - sum(node.n_rows for node in unfinished)
                 )
                 waiting = unfinished + postponed
-        return small
+                waiting_share = sum(node.n_rows for node in waiting) / self.rows.n_rows
+                if waiting_share <= _MAX_WAITING_SHARE and (small or waiting):
+                    set_aside.append(self._set_aside(small, waiting))
+                    small = []
+        return set_aside
+
+    def _set_aside(self, small: list[TopNode], waiting: list[TopNode]) -> SmallNodes:
+        """From now on, passes read only the rows of the waiting nodes."""
+        small = sorted(small, key=lambda node: -node.n_rows)
+        numbers = [node.number for node in small], [node.number for node in waiting]
+        files = sort_by_node(self.rows, self.nodes(), *numbers)
+        if waiting:
+            self.rows = waiting_rows(self.rows, files)
+        return SmallNodes(small, files)
 
     def _is_at_max_depth(self, node: TopNode) -> bool:
         return bool(node.depth >= self._splitter.limits.max_depth)
@@ -143,13 +169,14 @@ class TopLevelGrower:
         }
 
     def _run_pass(self, nodes: list[TopNode], edges: list[Edges]) -> list[TopNode]:
-        """Count these bins over all rows. Return the nodes that need more work, and the new children."""
+        """Count these bins. Return the nodes that need more work, and the new children."""
         request = self._request(nodes, edges)
         result: Histograms = self.rows.map_reduce(_build_histograms, request, merge_histograms)
         self._n_passes += 1
         _log.debug(
-            "pass %d: %d nodes to depth %d, %d bytes to each worker, %d back from each task",
+            "pass %d: %d rows, %d nodes to depth %d, %d bytes to each worker, %d back from each task",
             self._n_passes,
+            self.rows.n_rows,
             len(nodes),
             max(node.depth for node in nodes),
             request.edges.nbytes,
