@@ -9,20 +9,15 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 512
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Threads do not survive a fork, so each process id has its own pool."""
-    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="nearwood")
+_POLL_SECONDS = 0.1  # On Windows, only a wait that times out lets Ctrl-C through.
 
 
 @functools.cache
@@ -71,6 +66,88 @@ def _end_if_stopped() -> None:
         raise _Stopped
 
 
+class _Job:
+    """One call of `run_workers`. Helpers may join it until the caller has done its own part."""
+
+    def __init__(self, body: Callable[[int, threading.Event], None]) -> None:
+        self.stop = _Stop(_this_thread.stop)
+        self.errors: list[BaseException] = []  # Of the helpers.
+        self._body: Any = body  # None once it is closed.
+        self._n_joined = self._n_running = 0
+        self._lock, self._helpers_done = threading.Lock(), threading.Lock()
+        self._helpers_done.acquire()
+
+    def work(self, body: Callable[[int, threading.Event], None], worker: int) -> None:
+        outer = _this_thread.stop
+        try:
+            _this_thread.stop = self.stop
+            body(worker, self.stop)
+        except _Stopped:
+            pass
+        finally:
+            _this_thread.stop = outer
+
+    def help(self) -> None:
+        with self._lock:
+            if (body := self._body) is None:
+                return
+            self._n_running += 1
+            worker = self._n_joined = self._n_joined + 1
+        try:
+            self.work(body, worker)
+        except BaseException as error:
+            self.errors.append(error)
+            self.stop.set()
+        del body  # The caller may count on its arrays being freed when it goes on.
+        with self._lock:
+            self._n_running -= 1
+            if self._body is None and not self._n_running:
+                self._helpers_done.release()
+
+    def close(self) -> None:
+        """Let no more helpers join, and wait for those that have."""
+        with self._lock:
+            self._body = None
+        while self._n_running:
+            self._helpers_done.acquire(timeout=_POLL_SECONDS)
+
+
+class _Pool:
+    """As many threads as jobs have ever asked for at once.
+
+    A fit on 16 threads starts dozens of jobs. With `ThreadPoolExecutor`, a future for each helper of each
+    job took a twentieth of its time.
+    """
+
+    def __init__(self) -> None:
+        self._invitations: SimpleQueue[_Job] = SimpleQueue()
+        self._n_threads = self._n_wanted = 0
+        self._lock = threading.Lock()
+
+    def invite(self, job: _Job, n_helpers: int) -> None:
+        with self._lock, contextlib.suppress(RuntimeError):  # No thread can start, as at interpreter exit.
+            self._n_wanted += n_helpers
+            while self._n_threads < min(self._n_wanted, _MAX_THREADS):
+                threading.Thread(target=self._serve, name=f"nearwood_{self._n_threads}", daemon=True).start()
+                self._n_threads += 1
+        for _ in range(min(n_helpers, self._n_threads)):
+            self._invitations.put(job)
+
+    def release(self, n_helpers: int) -> None:
+        with self._lock:
+            self._n_wanted = max(self._n_wanted - n_helpers, 0)
+
+    def _serve(self) -> None:
+        while True:
+            self._invitations.get().help()
+
+
+@functools.cache
+def _pool(process: int) -> _Pool:
+    """Threads do not survive a fork, so each process id has its own pool."""
+    return _Pool()
+
+
 def run_workers(body: Callable[[int, threading.Event], None], threads: int) -> None:
     """Call `body(worker, stop)` on up to `threads` threads; the caller is worker 0.
 
@@ -78,33 +155,23 @@ def run_workers(body: Callable[[int, threading.Event], None], threads: int) -> N
     them fails or is interrupted; all have returned before the error is raised here. That stops the work
     nested in them too, such as the trees of a forest.
     """
-    stop = _Stop(_this_thread.stop)
-
-    def guarded(worker: int) -> None:
-        outer = _this_thread.stop
-        try:
-            _this_thread.stop = stop
-            body(worker, stop)
-        except _Stopped:
-            pass
-        except BaseException:
-            stop.set()
-            raise
-        finally:
-            _this_thread.stop = outer
-
-    helpers: list[Future[None]] = []
+    if threads <= 1:
+        body(0, _Stop(_this_thread.stop))
+        _end_if_stopped()
+        return
+    job, pool = _Job(body), _pool(os.getpid())
     try:
-        with contextlib.suppress(RuntimeError):  # No thread can start, as at interpreter exit.
-            helpers.extend(_pool(os.getpid()).submit(guarded, worker) for worker in range(1, threads))
-        guarded(0)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        pool.invite(job, threads - 1)
+        job.work(body, 0)
+        job.close()
     except BaseException:
-        stop.set()
-        wait([helper for helper in helpers if not helper.cancel()])
+        job.stop.set()
+        job.close()
         raise
+    finally:
+        pool.release(threads - 1)
+    if job.errors:
+        raise job.errors.pop(0)
     _end_if_stopped()
 
 
