@@ -8,6 +8,7 @@ import numpy as np
 from ..._data import Table
 from ..._runtime import parallel_map
 from ..growing import PreparedData, grow
+from ..growing.fit import prepare
 from ..nodes import Nodes
 from ..settings import Settings, Targets
 
@@ -27,10 +28,14 @@ def grow_trees(
     The plans differ only in their weights, their seeds, and the limits that are shares of the rows.
     """
     data = PreparedData(table, n_levels, reuse=len(seeds) > 1, threads=threads)
-    threads_a_tree = max(threads // len(seeds), 1)
+    if threads > 1 and data.reuse:
+        prepare(data, *plan(seeds[0]))
+    # The last round has fewer trees than threads. They share the threads that would be left idle.
+    n_last = len(seeds) % threads
 
-    def grow_one(seed: int) -> Result:
-        targets, settings = plan(seed)
-        return finish(targets, grow(data, targets, settings._replace(threads=threads_a_tree)))
+    def grow_one(position: int) -> Result:
+        own_threads = threads // n_last if position >= len(seeds) - n_last else 1
+        targets, settings = plan(seeds[position])
+        return finish(targets, grow(data, targets, settings._replace(threads=own_threads)))
 
-    return parallel_map(grow_one, seeds, threads)
+    return parallel_map(grow_one, range(len(seeds)), threads)

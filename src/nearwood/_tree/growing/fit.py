@@ -35,6 +35,11 @@ def grow(data: PreparedData, targets: Targets, settings: Settings, rows: np.ndar
             raise MemoryError(explain_memory(data.table, targets, settings, n_nodes)) from None
 
 
+def prepare(data: PreparedData, targets: Targets, settings: Settings) -> None:
+    """Rank or sort the columns now, if fits like this one will share that work."""
+    new_fit_state(data, targets, settings)
+
+
 def grow_subtree(
     data: PreparedData,
     targets: Targets,

@@ -1,8 +1,8 @@
 """Which thread grows what.
 
 While a node holds more than one thread's share of the waiting rows, all threads share its columns. After that
-each takes a whole subtree, largest first, and hands over its largest waiting node when another runs dry.
-Every node's split depends on its rows alone, so the schedule never shows in the tree.
+each takes a whole subtree, largest first, and hands over its largest waiting node when one that has run dry
+asks for it. Every node's split depends on its rows alone, so the schedule never shows in the tree.
 
 Work is measured in cells of the cheapest kind, those of a two-class Gini tree.
 """
@@ -26,9 +26,11 @@ from .worker import SharedState, Worker
 MIN_SHARED_WORK = 2**19  # For less, waking the other threads at each step costs more than it saves.
 MAX_UNSHARED_WORK = 2**25  # More in one kernel call would keep Ctrl-C waiting.
 MIN_HANDED_OVER_WORK = 2**13  # Less is done in the time that a new task takes to make.
-# Kernel calls need the GIL in between, so they are long, unless a thread is idle or `min_priority` can rise.
+# Kernel calls need the GIL in between, so they are long, unless a thread waits or `min_priority` can rise.
 _SHORT_CALL_WORK, _LONG_CALL_WORK = 2**18, 2**24
+_THREADS_AT_MIN_HAND_OVER = 4  # More threads need the GIL more, so they hand over only larger nodes.
 _FAIR_SHARE_SLACK = 1.25  # A subtree may have this much of a thread's share of the rows and still go to one.
+_PARTS_OF_SEVERAL_NODES = 1.5  # Times as many as one node is cut into, as they differ in size.
 _BINNED_CELLS_A_CELL = 10  # A binned column costs this many times less than a sorted one to hand down.
 _PRIORITY_MARGIN = 1 - 1e-6  # Pruning computes the gains anew, and may order near-ties differently.
 _POLL_SECONDS = 0.05  # How soon an idle thread sees that the fit has been interrupted.
@@ -53,7 +55,9 @@ class Scheduler:
         self._waiting: list[tuple[int, SubtreeTask]] = []  # With the rows of its largest node, ascending.
         self._held_back: list[SubtreeTask] = []  # To be shared, once all threads are back.
         self._top_priorities = np.empty(0)  # The highest `max_leaf_nodes` so far.
-        self._n_busy = 0
+        self._running: dict[Worker, SubtreeTask] = {}
+        self._asked: set[Worker] = set()  # Those of them that are to hand over a node.
+        self._n_idle = 0
         self._changed = threading.Condition()
 
     def worker(self, number: int) -> Worker:
@@ -79,20 +83,9 @@ class Scheduler:
 
     def _add(self, task: SubtreeTask) -> None:
         with self._changed:
-            self._waiting.append((int(task.sizes.max()), task))
+            self._waiting.append((max(task.sizes.tolist()), task))
             self._waiting.sort(key=lambda item: item[0])
-            self._set_work_per_call()
             self._changed.notify()
-
-    @property
-    def _has_idle_thread(self) -> bool:
-        return self._n_busy < self._fit.threads and not self._waiting
-
-    def _set_work_per_call(self) -> None:
-        is_hurried = self._has_idle_thread or self._fit.settings.max_leaf_nodes
-        self._shared.work_per_call[0] = (
-            _SHORT_CALL_WORK if is_hurried else _LONG_CALL_WORK
-        ) // self._cost_factor
 
     def _work_of(self, nodes: Any) -> Any:
         """The work of searching a node, or each of an array of them."""
@@ -106,7 +99,7 @@ class Scheduler:
         return (exceeds_fair_share and work >= MIN_SHARED_WORK) or work >= MAX_UNSHARED_WORK
 
     def _take_large(self) -> list[SubtreeTask]:
-        n_waiting_rows = sum(int(task.sizes.sum()) for _, task in self._waiting)
+        n_waiting_rows = sum(sum(task.sizes.tolist()) for _, task in self._waiting)
         large = []
         while self._waiting:
             n_rows, task = self._waiting[-1]
@@ -179,21 +172,29 @@ class Scheduler:
 
     def share_columns(self, tasks: list[SubtreeTask], step: int) -> None:
         """Run one step of each task's bottom node, on all threads."""
-        parts = [(task, step, *columns) for task in tasks for columns in self._column_ranges(task, step)]
+        work = [float(self._work_of(task.nodes[0])) for task in tasks]
+        parts_a_thread = 1 if step == BUILD_HISTOGRAMS else 2  # Each part of a histogram reads all the rows.
+        max_parts, parts = parts_a_thread * self._fit.threads, []
+        for task, own in zip(tasks, work, strict=True):
+            # Parts are few: each takes the GIL, and a search skips more the more columns it has seen.
+            n_parts = min(int(_PARTS_OF_SEVERAL_NODES * max_parts * own / (sum(work) or 1)) + 1, max_parts)
+            n_parts = max(n_parts, int(4 * own / MAX_UNSHARED_WORK))
+            parts += [(task, step, *columns) for columns in self._column_ranges(task, step, n_parts)]
         self._for_each(parts, lambda worker, part: worker.run(*part))
 
-    def _column_ranges(self, task: SubtreeTask, step: int) -> list[tuple[int, int]]:
-        """Ranges of about equal cost. They are few: a search skips more the more columns it has seen."""
-        node = task.nodes[0]
-        columns = task.stack.columns[0, : node["n_columns"]]
-        parts_a_thread = 1 if step == BUILD_HISTOGRAMS else 2  # Each part of a histogram reads all the rows.
-        n_parts = max(parts_a_thread * self._fit.threads, int(4 * self._work_of(node) / MAX_UNSHARED_WORK))
-        n_entries = 0 if self._fit.columns.are_gathered else columns["stop"] - columns["start"]
-        sorted_cost = 0 if step == BUILD_HISTOGRAMS else n_entries + COLUMN_OVERHEAD
-        binned_cost = 0 if step == SEARCH else int(task.sizes.sum()) // _BINNED_CELLS_A_CELL + 1
-        cost_so_far = np.where(columns["bin_column"] == NOT_BINNED, sorted_cost, binned_cost).cumsum()
+    def _column_ranges(self, task: SubtreeTask, step: int, n_parts: int) -> list[tuple[int, int]]:
+        """At most so many ranges, of about equal cost."""
+        columns = task.stack.columns[0, : task.nodes[0]["n_columns"]]
+        if self._fit.columns.are_gathered or step == BUILD_HISTOGRAMS:
+            costs = np.full(len(columns), int(step != BUILD_HISTOGRAMS))
+        else:
+            costs = columns["stop"] - columns["start"] + COLUMN_OVERHEAD
+        if len(self._fit.columns.bin_value):
+            binned_cost = 0 if step == SEARCH else sum(task.sizes.tolist()) // _BINNED_CELLS_A_CELL + 1
+            costs = np.where(columns["bin_column"] == NOT_BINNED, costs, binned_cost)
+        cost_so_far = costs.cumsum()
         total_cost = cost_so_far[-1] if len(columns) else 0
-        edges = np.searchsorted(cost_so_far, total_cost * np.arange(1, n_parts) // n_parts, "right")
+        edges = cost_so_far.searchsorted(total_cost * np.arange(1, n_parts) // n_parts, "right")
         ranges = itertools.pairwise([0, *edges.tolist(), len(columns)])
         return [(first, last) for first, last in ranges if first < last]
 
@@ -203,40 +204,82 @@ class Scheduler:
     # Small nodes: each thread takes a subtree.
 
     def _work_on_subtrees(self, number: int, stop: threading.Event) -> None:
+        worker = self.worker(number)
         to_share: list[SubtreeTask] = []
-        while not to_share and (task := self._next_task(stop)):
-            to_share = self._grow_subtree(self.worker(number), task, stop)
-            with self._changed:
-                self._n_busy -= 1
-                self._set_work_per_call()
-                self._changed.notify_all()
+        while not to_share and (task := self._next_task(worker, stop)):
+            try:
+                to_share = self._grow_subtree(worker, task, stop)
+            finally:
+                self._end_task(worker)
         self._held_back += to_share
 
-    def _next_task(self, stop: threading.Event) -> SubtreeTask | None:
+    def _next_task(self, worker: Worker, stop: threading.Event) -> SubtreeTask | None:
         with self._changed:
-            while self._n_busy and not self._waiting and not stop.is_set():
+            while self._running and not self._waiting and not stop.is_set():
+                self._n_idle += 1
+                self._ask_for_nodes()
                 self._changed.wait(_POLL_SECONDS)
+                self._n_idle -= 1
             if stop.is_set() or not self._waiting:
                 return None
-            self._n_busy += 1
-            _, task = self._waiting.pop()
-            self._set_work_per_call()
+            task = self._running[worker] = self._waiting.pop()[1]
+            self._set_work_per_call(worker)
+            self._ask_for_nodes()
             return task
+
+    def _end_task(self, worker: Worker) -> None:
+        with self._changed:
+            del self._running[worker]
+            self._asked.discard(worker)
+            if not self._running:
+                self._changed.notify_all()
+
+    def _ask_for_nodes(self) -> None:
+        """For each idle thread, end the kernel call of one that is busy: of those with the most rows left."""
+        n_wanted = self._n_idle - len(self._waiting) - len(self._asked)
+        if n_wanted > 0:
+            others = [worker for worker in self._running if worker not in self._asked]
+            # Their stacks change as they are read, which can only make the choice a worse one.
+            others.sort(key=lambda worker: -sum(self._running[worker].sizes.tolist()))
+            for worker in others[:n_wanted]:
+                self._asked.add(worker)
+                worker.work_per_call[0] = 1
+
+    def _set_work_per_call(self, worker: Worker) -> None:
+        is_hurried = worker in self._asked or self._fit.settings.max_leaf_nodes
+        worker.work_per_call[0] = (_SHORT_CALL_WORK if is_hurried else _LONG_CALL_WORK) // self._cost_factor
 
     def _grow_subtree(self, worker: Worker, task: SubtreeTask, stop: threading.Event) -> list[SubtreeTask]:
         """Work until the task is done, or is down to a node that threads should share: return its parts."""
-        sizes = task.sizes
-        while len(sizes) and not stop.is_set():
-            if self._has_idle_thread and len(sizes) > 1:
-                largest = int(sizes.argmax())
-                if self._n_busy == 1 and self._is_large(task.nodes[largest], sizes[largest], sizes.sum()):
+        sizes = task.sizes.tolist()
+        while sizes and not stop.is_set():
+            if worker in self._asked:
+                largest = sizes.index(max(sizes))
+                is_alone = len(self._running) == 1 and not self._waiting
+                if (
+                    len(sizes) > 1
+                    and is_alone
+                    and self._is_large(task.nodes[largest], max(sizes), sum(sizes))
+                ):
                     return self._isolate_large_nodes(task)
-                if self._work_of(task.nodes[largest]) >= MIN_HANDED_OVER_WORK:
-                    self._add(task.detach(largest))
-                    sizes = task.sizes
+                self._hand_over(worker, task, largest)
+                sizes = task.sizes.tolist()
             if not worker.run(task, GROW, keep_going=True):
                 self._requeue_with_room(task)
-            n_rows_before, sizes = sizes.sum(), task.sizes
-            self._progress.advance(max(n_rows_before - sizes.sum(), 0))
+            n_rows_before, sizes = sum(sizes), task.sizes.tolist()
+            self._progress.advance(max(n_rows_before - sum(sizes), 0))
             self._raise_min_priority(worker)
         return []
+
+    def _hand_over(self, worker: Worker, task: SubtreeTask, at: int) -> None:
+        """Queue this node if it is worth that. If not, the worker stays asked, and will soon look again."""
+        min_work = MIN_HANDED_OVER_WORK * max(self._fit.threads // _THREADS_AT_MIN_HAND_OVER, 1)
+        is_worth_it = len(task.nodes) > 1 and self._work_of(task.nodes[at]) >= min_work
+        part = task.detach(at) if is_worth_it else None
+        with self._changed:
+            if part or self._n_idle <= len(self._waiting):
+                self._asked.discard(worker)
+            if part:
+                self._add(part)
+            self._set_work_per_call(worker)
+            self._ask_for_nodes()

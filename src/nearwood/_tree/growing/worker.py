@@ -26,13 +26,13 @@ class SharedState:
     def __init__(self) -> None:
         self.chunks: dict[int, NodeChunk] = {}  # The finished nodes.
         self.chunk_numbers = itertools.count()
-        self.work_per_call = np.ones(1, np.int64)
         self.min_priority = np.zeros(1)
 
 
 class Worker:
     def __init__(self, fit: FitState, shared: SharedState) -> None:
         self.shared = shared
+        self.work_per_call = np.ones(1, np.int64)
         settings, layout, variant, n_rows = fit.settings, fit.layout, fit.variant, fit.n_rows
         self._value_shape, self._gathered = layout.value_shape, fit.gathered
         n_outputs = layout.value_shape[0]
@@ -47,7 +47,7 @@ class Worker:
             "rules": fit.rules or 0,
             "targets": fit.targets,
             "columns": fit.columns,
-            "work_per_call": shared.work_per_call,
+            "work_per_call": self.work_per_call,
             "min_priority": shared.min_priority,
             "splitter": new_splitter(layout, fit.limits, settings, fit.max_groups, fit.every_column),
             "sampler": new_feature_sampler(
