@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from .._runtime import parallel_map
 from .table import Table
 
+_MIN_THREAD_CELLS = 2**19  # Fewer are read in the time that a thread takes to wake.
 
-def missing_columns(table: Table, weight: np.ndarray | None = None) -> np.ndarray:
+
+def missing_columns(table: Table, weight: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
     """The positions of the columns in which some row of positive weight has a missing cell."""
     if table.is_sparse:
         if not _has_nan(table.csr().data if table.matrix.format not in ("csr", "csc") else table.matrix.data):
@@ -15,15 +18,23 @@ def missing_columns(table: Table, weight: np.ndarray | None = None) -> np.ndarra
             np.isnan(cells.data) if weight is None else np.isnan(cells.data) & (weight[cells.row] > 0)
         )
         return np.unique(cells.col[is_missing]).astype(np.int64)
+    threads = min(threads, table.n_rows * table.n_columns // _MIN_THREAD_CELLS + 1)
     if table.matrix is None:
-        suspects = [index for index, cells in enumerate(table.columns) if _has_nan(cells)]
-    elif _has_nan(table.matrix):
+        suspects = np.flatnonzero(parallel_map(_has_nan, table.columns, threads)).tolist()
+    elif any(parallel_map(_has_nan, _parts(table.matrix, threads), threads)):
         suspects = np.flatnonzero(np.isnan(table.matrix.max(axis=0))).tolist()
     else:
         suspects = []
     if suspects and weight is not None and not weight.all():
         suspects = [index for index in suspects if weight[np.isnan(table.columns[index])].any()]
     return np.array(suspects, np.int64)
+
+
+def _parts(matrix: np.ndarray, n_parts: int) -> list[np.ndarray]:
+    """Cut along the axis that keeps each part's cells together."""
+    if n_parts == 1:
+        return [matrix]
+    return np.array_split(matrix.T if matrix.flags.f_contiguous and matrix.shape[1] > 1 else matrix, n_parts)
 
 
 def _has_nan(numbers: np.ndarray) -> bool:

@@ -112,7 +112,11 @@ def _distinct_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] |
     if values.dtype.kind == "f" and not (whole == values).all():
         return None
     offsets = whole - int(low) if low else whole
-    present = np.bincount(offsets) > 0
+    n_offsets = int(high) - int(low) + 1
+    present = np.bincount(offsets[:_SAMPLE_ROWS], minlength=n_offsets) > 0
+    present[0] = present[-1] = True
+    if not present.all():  # Labels are usually all among the first rows.
+        present = np.bincount(offsets) > 0
     found = (np.flatnonzero(present) + int(low)).astype(values.dtype)
     if present.all():
         return found, offsets.astype(np.int32)

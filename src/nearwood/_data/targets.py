@@ -68,7 +68,7 @@ def _refuse_missing(missing: np.ndarray) -> None:
 
 
 def _check_finite(numbers: np.ndarray) -> None:
-    if not np.isfinite(numbers).all():
+    if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
         _refuse_missing(np.isnan(numbers))
         raise ValueError("Input y contains infinity or a value too large for dtype('float64').")
 
@@ -76,7 +76,10 @@ def _check_finite(numbers: np.ndarray) -> None:
 def fit_labels(y: Any, n_rows: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """Each output's sorted classes, and each row's position among them as int32 (rows, outputs)."""
     fitted = [_fit_output(output) for output in _outputs(y, n_rows)]
-    return [classes for classes, _ in fitted], _side_by_side([codes for _, codes in fitted], np.int32)
+    classes, codes = map(list, zip(*fitted, strict=True))
+    if len(codes) == 1:  # They are a new array already.
+        return classes, codes[0].astype(np.int32, copy=False).reshape(-1, 1)
+    return classes, _side_by_side(codes, np.int32)
 
 
 def refuse_regression_target(

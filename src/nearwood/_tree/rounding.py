@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._data import Schema, Table
+from .._runtime import for_each
 from .compact import CompactNodes
 from .nodes import ALL_BRANCHES, Nodes
 from .predicting import Predictor
@@ -49,7 +50,9 @@ def survives_float32(schema: Schema, nodes: Nodes, table: Table, n_jobs: int | N
     if _is_harmless_for_types(nodes, table):
         return True
     # Moving the thresholds has the effect of rounding the cells, without a copy of the table.
-    moved = nodes._replace(threshold=_last_double_on_left(thresholds_for_float32(nodes)))
+    inner, threshold = np.flatnonzero(nodes.n_children > 0), nodes.threshold.copy()
+    threshold[inner] = _last_double_on_left(thresholds_for_float32(nodes).take(inner))
+    moved = nodes._replace(threshold=threshold)
     leaves = Predictor.of(moved).leaves(table, n_jobs)
     # Rows cross a threshold in one direction only, so the highest test that any crosses changes the counts.
     counts = np.bincount(leaves, minlength=len(nodes.n_rows))
@@ -60,7 +63,7 @@ def survives_float32(schema: Schema, nodes: Nodes, table: Table, n_jobs: int | N
 
 
 def all_survive_float32(
-    schema: Schema, trees: Sequence[Nodes | CompactNodes], table: Table
+    schema: Schema, trees: Sequence[Nodes | CompactNodes], table: Table, threads: int
 ) -> bool | str | None:
     """The same for a forest, without sending the rows down its trees: True, AS_DECIMALS, or None if in doubt.
 
@@ -74,13 +77,18 @@ def all_survive_float32(
         return None
     feature = np.concatenate([nodes.feature for nodes in trees])
     threshold = np.concatenate([nodes.threshold for nodes in trees])
-    for column, cells in enumerate(table.columns):
-        thresholds = np.unique(threshold[feature == column])
-        moved = _last_double_on_left(thresholds_for_decimals(thresholds))
-        ordered = np.sort(cells).astype(np.float64, copy=False)
-        if (ordered.searchsorted(thresholds, "right") != ordered.searchsorted(moved, "right")).any():
-            return None
-    return AS_DECIMALS
+    in_doubt = []
+
+    def check(worker: int, column: int) -> None:
+        if not in_doubt:
+            thresholds = np.unique(threshold[feature == column])
+            moved = _last_double_on_left(thresholds_for_decimals(thresholds))
+            ordered = np.sort(table.columns[column]).astype(np.float64, copy=False)
+            if (ordered.searchsorted(thresholds, "right") != ordered.searchsorted(moved, "right")).any():
+                in_doubt.append(column)
+
+    for_each(check, range(table.n_columns), threads if len(feature) >= _BLOCK_CELLS else 1)
+    return None if in_doubt else AS_DECIMALS
 
 
 def thresholds_for_decimals(thresholds: np.ndarray) -> np.ndarray:

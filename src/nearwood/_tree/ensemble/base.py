@@ -98,8 +98,11 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         if seeds:
             with Progress(f"Growing {len(seeds):,} trees", len(seeds), bool(self.verbose)) as progress:
                 grown = grow_members(config, rows, seeds, config.bootstrap.counts, progress)
-            survives = all_survive_float32(schema, [each.tree.held_nodes for each in grown], rows.table)
-            missing = missing_columns(rows.table, rows.targets.weight)
+            threads = thread_count(self.n_jobs)
+            survives = all_survive_float32(
+                schema, [each.tree.held_nodes for each in grown], rows.table, threads
+            )
+            missing = missing_columns(rows.table, rows.targets.weight, threads)
             members = new_members(config, classes, seeds, grown, survives, missing)
         else:
             warnings.warn(

@@ -170,7 +170,7 @@ class BaseTree(BaseEstimator):
         row_weights = class_row_weights(targets if train is None else targets.take(train))
         counts = class_counts(nodes, rows, train, row_weights, self.n_jobs)
         survives = survives_float32(schema, nodes, table, self.n_jobs)
-        missing = missing_columns(table, targets.weight)
+        missing = missing_columns(table, targets.weight, thread_count(self.n_jobs))
         return Fitted(
             schema, classes, nodes, row_weights, None, counts, survives, missing, float(self.smoothing)
         )

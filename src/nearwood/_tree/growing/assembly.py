@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.memory import prefetch
 from ..._runtime.simd.struct_list import addresses_of, struct_at
 from ..._runtime.simd.vector import int64, load, load_scalar, store
 from ..nodes import DTYPES, LEAF, Nodes
@@ -21,6 +22,7 @@ from .buffers import NodeBuffer
 from .records import unsigned
 
 _MIN_TASK_NODES = 2**14  # Fewer are copied in the time that a thread takes to wake.
+_PREFETCH_NODES = 24  # Asking so far ahead gathers 100,000 nodes in a third of the time.
 _POSITION_MASK = 0xFFFFFFFF  # Takes the position out of an id.
 _NO_VALUES = np.empty((0, 0))
 
@@ -189,11 +191,20 @@ def _order_breadth_first(
         n_ordered += n_children
 
 
+@inline_subkernel
+def _prefetch_node(chunks: _Chunks, node_id: int) -> None:
+    chunk, position = _chunk_at(chunks, node_id >> 32), node_id & _POSITION_MASK
+    prefetch(chunk.records, position)
+    prefetch(chunk.records, position + 1)  # Most records end in the cache line where the next begins.
+    prefetch(chunk.values, position * chunk.values.shape[1])
+
+
 @kernel
 def _gather_nodes(chunks: _Chunks, tree: _Tree, start: int, stop: int) -> int:
     """Fill in the nodes start:stop, and return how many of them have no rows."""
     n_empty, n_values = 0, tree.value.shape[1]
     for node in range(unsigned(start), unsigned(stop)):
+        _prefetch_node(chunks, tree.ids[min(int64(node) + _PREFETCH_NODES, stop - 1)])
         chunk, position = _chunk_at(chunks, tree.ids[node] >> 32), unsigned(tree.ids[node] & _POSITION_MASK)
         record = chunk.records[position]
         tree.feature[node] = record.feature

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, read_cells
-from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
 from ...._runtime.jit.struct import Struct
 from ..records import unsigned
 from .presort import TILE_ROWS
@@ -21,8 +21,8 @@ _MAX_HISTOGRAM_STATS = 512  # Bins times statistics, of one column. Every node p
 _TRIAL_ROWS = 4 * TILE_ROWS  # A column of many values nearly always shows it within these.
 _MIN_BAND_ROWS = 4096  # Enough to be worth a thread.
 _MAX_BAND_CELLS = 2**25  # Few enough that Ctrl-C is not kept waiting.
-_HASH_BITS = 7  # A column's hash table is then at most a quarter full.
-_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+_HASH_BITS = 8  # One factor in eight then gives 32 values a place each.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio. The hash factors are its powers.
 
 
 class BinnedColumns(NamedTuple):
@@ -50,7 +50,8 @@ class _Band(Struct):
 
     found: np.ndarray  # uint64 (columns, max bins): their bit patterns, in the order that they were met.
     n_found: np.ndarray  # More than `found` can hold, if a column has too many.
-    table: np.ndarray  # uint8 (columns, places): a hash table of 1 + the index in `found`, or 0.
+    table: np.ndarray  # uint8 (columns, places): a perfect hash table of indices in `found`.
+    factor: np.ndarray  # uint64: each column's hash factor.
     tile: np.ndarray  # Room for a tile of one column's cells,
     tile_bits: np.ndarray  # and the same memory as uint64.
 
@@ -97,7 +98,8 @@ def _code_band(
     band = _Band(
         found=np.empty((len(features), max_bins), np.uint64),
         n_found=np.zeros(len(features), np.int64),
-        table=np.zeros((len(features), 1 << _HASH_BITS), np.uint8),
+        table=np.empty((len(features), 1 << _HASH_BITS), np.uint8),
+        factor=np.full(len(features), _GOLDEN),
         tile=tile,
         tile_bits=tile.view(np.uint64),
     )
@@ -122,47 +124,73 @@ def _merge_bands(bands: list[_Band]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return values, is_new, np.ascontiguousarray(bins.reshape(n_columns, -1, max_bins).swapaxes(0, 1))
 
 
-@inline_subkernel
-def _code_two_values(
-    tile: np.ndarray, size: int, first: np.uint64, second: np.uint64, out: np.ndarray
-) -> bool:
-    """Code a tile without hashing if it holds no other values than these, and say whether it does."""
-    n_others = 0
-    for i in range(size):
-        n_others += (tile[i] != first) & (tile[i] != second)
-    if n_others == 0:
-        for i in range(size):
-            out[i] = tile[i] != first
-    return n_others == 0
-
-
 @kernel
 def _code_rows(
     matrix: MatrixView, features: np.ndarray, codes: np.ndarray, band: _Band, start: int, stop: int
 ) -> None:
-    n_found, tile = band.n_found, band.tile_bits
     max_bins = band.found.shape[1]
     for first_row in range(start, stop, TILE_ROWS):
         size = min(TILE_ROWS, stop - first_row)
         for j in range(len(features)):
-            if n_found[j] > max_bins:
+            if band.n_found[j] > max_bins:
                 continue
             read_cells(matrix, features[j], first_row, first_row + size, band.tile)
-            table, found, out = band.table[j], band.found[j], codes[first_row:, j]
-            if 0 < n_found[j] <= 2 and _code_two_values(tile, size, found[0], found[n_found[j] - 1], out):
-                continue
-            for i in range(size):
-                bits = tile[i]
-                place = (bits * _HASH_FACTOR) >> unsigned(64 - _HASH_BITS)
-                while table[place] and found[np.uint8(table[place] - 1)] != bits:
-                    place = (place + unsigned(1)) & unsigned((1 << _HASH_BITS) - 1)
-                if table[place] == 0:
-                    n_found[j] += 1
-                    if n_found[j] > max_bins:
-                        break
-                    table[place] = n_found[j]
-                    found[n_found[j] - 1] = bits
-                out[i] = table[place] - 1
+            while band.n_found[j] == 0 or not _code_tile(band, j, size, codes[first_row:, j]):
+                _add_values(band, j, size)
+                if band.n_found[j] > max_bins:
+                    break
+                _find_perfect_hash(band, j)
+
+
+@inline_subkernel
+def _place_of(bits: np.uint64, factor: np.uint64) -> np.uint64:
+    return (bits * factor) >> unsigned(64 - _HASH_BITS)
+
+
+@inline_subkernel
+def _code_tile(band: _Band, j: int, size: int, out: np.ndarray) -> bool:
+    """Return False if the tile holds a value that has not been found yet."""
+    tile, table, found, factor = band.tile_bits, band.table[j], band.found[j], band.factor[j]
+    differences = unsigned(0)
+    for i in range(size):
+        bits = tile[i]
+        code = table[_place_of(bits, factor)]
+        differences |= found[code] ^ bits
+        out[i] = code
+    return differences == 0
+
+
+@subkernel
+def _add_values(band: _Band, j: int, size: int) -> None:
+    found, n_found = band.found[j], band.n_found[j]
+    for i in range(size):
+        bits, is_known = band.tile_bits[i], False
+        for code in range(n_found):
+            is_known |= found[code] == bits
+        if not is_known:
+            n_found += 1
+            if n_found > len(found):
+                break
+            found[n_found - 1] = bits
+    band.n_found[j] = n_found
+
+
+@subkernel
+def _find_perfect_hash(band: _Band, j: int) -> None:
+    """Try one factor after another, until no two of the column's values share a place."""
+    table, found, n_found = band.table[j], band.found[j], band.n_found[j]
+    while True:
+        factor = band.factor[j]
+        for place in range(len(table)):
+            table[place] = 0
+        for code in range(n_found):
+            table[_place_of(found[code], factor)] = code
+        n_own_places = 0
+        for code in range(n_found):
+            n_own_places += table[_place_of(found[code], factor)] == code
+        if n_own_places == n_found:
+            return
+        band.factor[j] = factor * _GOLDEN
 
 
 @kernel
