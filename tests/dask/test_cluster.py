@@ -22,6 +22,7 @@ from nearwood import (
     RandomForestClassifier,
 )
 from nearwood.dask import spill
+from nearwood.dask.cluster import Cluster
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,30 @@ def test_a_tree_and_its_predictions(client, folder, data):
             assert_array_equal(nearwood.dask.predict(model, rows).compute(), data[1])
         # The model is one task for all partitions.
         assert sum("Opaque" in str(task["key"]) for task in stream.data) == 1
+
+
+def test_workers_on_different_machines_send_each_other_the_rows(client, data, monkeypatch):
+    monkeypatch.setattr(Cluster, "is_local_processes", False)
+    check_fit(DecisionTreeClassifier(max_depth=4), *data)
+
+
+def test_workers_on_one_machine_send_each_other_links(client):
+    def send_and_receive():
+        rows = np.arange(100_000.0)
+        file = spill.spill("links", rows.dtype, [rows])
+        sent = pickle.dumps(file)
+        arrived = pickle.loads(sent)
+        file.file.unlink()  # As when the sender exits.
+        return len(sent), spill.read_all([arrived])
+
+    cluster = Cluster(None)
+    spill.share_by_links(cluster, "links")
+    results = cluster.on_workers(send_and_receive)
+    cluster.everywhere(spill.clear, "links")
+    assert len(results) == 2
+    for n_bytes, rows in results:
+        assert n_bytes < 2000
+        assert_array_equal(rows, np.arange(100_000.0))
 
 
 def test_a_workers_share_may_exceed_its_memory(client):

@@ -10,11 +10,13 @@ import dask
 from dask.delayed import Delayed, delayed
 from dask.utils import parse_bytes
 from distributed import futures_of, get_client, wait
+from distributed.comm import get_address_host
 from distributed.system import MEMORY_LIMIT
 
 from .._runtime import thread_count
 
 WORKING_SHARE = 0.35  # Of a worker's memory, for growing. The rest is for Python, Dask and rows in transit.
+_LOOPBACK = ("127.0.0.1", "::1")
 _FAN_IN = 4  # Results merged by one task. More would make fewer rounds, but each would hold more at once.
 
 
@@ -111,6 +113,15 @@ class Cluster:
             n_batches = self.threads * per_thread
             batches += [[part for part, _ in own[at::n_batches]] for at in range(min(n_batches, len(own)))]
         return batches
+
+    @property
+    def is_local_processes(self) -> bool:
+        """Whether there are several workers, which only this machine can reach."""
+        return self.workers > 1 and all(get_address_host(address) in _LOOPBACK for address in self.addresses)
+
+    def on_workers(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """What the function returns on each worker, or the exception that it raises."""
+        return list(self.client.run(function, *arguments, on_error="return").values())
 
     def everywhere(self, function: Callable[[str], None], argument: str) -> None:
         """Call the function on every worker that still answers, and in this process."""

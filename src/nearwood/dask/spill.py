@@ -4,6 +4,7 @@ Dask's own spilling would write every partition out again on every pass. A spill
 and read a block at a time, so a worker's memory does not grow with its share of the data.
 """
 
+import os
 import shutil
 import tempfile
 import threading
@@ -18,10 +19,12 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed.protocol import dask_deserialize, dask_serialize, pickle
 
-_BLOCK_BYTES = (
-    1 << 23
-)  # Read at a time: enough to hide the cost of a call, and little beside a worker's memory.
+from .cluster import Cluster
+
+# Read at a time: enough to hide the cost of a call, and little beside a worker's memory.
+_BLOCK_BYTES = 1 << 23
 _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # By fit. Each is removed at exit, if not before.
+_linking_fits: set[str] = set()  # Those whose workers can all link to each other's files.
 _lock = threading.Lock()
 
 
@@ -58,6 +61,8 @@ class SpillFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process may be on another machine: it gets the rows, and writes its own file."""
+        if self.fit_id in _linking_fits:
+            return _link, (vars(self),)
         rows = self.read_into(np.empty(self.n_rows, self.dtype)).view(np.uint8)
         return _unpack, (self.fit_id, self.dtype, rows, self.extents[:, 1], self.metadata)
 
@@ -89,13 +94,7 @@ def block_rows(spill_files: list[SpillFile]) -> int:
 
 def spill(fit_id: str, dtype: np.dtype, blocks: Iterable[np.ndarray], metadata: Any = None) -> SpillFile:
     """Write these rows to a new file in the fit's folder."""
-    with _lock:
-        if fit_id not in _folders:
-            _root().mkdir(parents=True, exist_ok=True)
-            _folders[fit_id] = tempfile.TemporaryDirectory(
-                prefix=f"nearwood-{fit_id}-", dir=_root(), ignore_cleanup_errors=True
-            )
-        path = Path(_folders[fit_id].name, uuid.uuid4().hex)
+    path = _new_path(fit_id)
     try:
         with path.open("xb") as file:
             size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
@@ -105,8 +104,50 @@ def spill(fit_id: str, dtype: np.dtype, blocks: Iterable[np.ndarray], metadata: 
     return SpillFile(fit_id, path, dtype, np.array([[0, size // dtype.itemsize]]), metadata)
 
 
+def _new_path(fit_id: str) -> Path:
+    with _lock:
+        if fit_id not in _folders:
+            _root().mkdir(parents=True, exist_ok=True)
+            _folders[fit_id] = tempfile.TemporaryDirectory(
+                prefix=f"nearwood-{fit_id}-", dir=_root(), ignore_cleanup_errors=True
+            )
+        return Path(_folders[fit_id].name, uuid.uuid4().hex)
+
+
+def share_by_links(cluster: Cluster, fit_id: str) -> None:
+    """If the workers share a machine and a disk, let them send each other hard links in place of rows."""
+    if cluster.is_local_processes:
+        probes = cluster.on_workers(_write_probe, fit_id)
+        if all(result is True for result in cluster.on_workers(_can_link, fit_id, probes)):
+            cluster.on_workers(_start_linking, fit_id)
+
+
+def _write_probe(fit_id: str) -> Path:
+    path = _new_path(fit_id)
+    path.touch()
+    return path
+
+
+def _can_link(fit_id: str, probes: list[Path]) -> bool:
+    for probe in probes:
+        os.link(probe, _new_path(fit_id))
+    return True
+
+
+def _start_linking(fit_id: str) -> None:
+    _linking_fits.add(fit_id)
+
+
+def _link(fields: dict[str, Any]) -> SpillFile:
+    """The receiver's own link keeps the rows, should the sender exit and remove its folder."""
+    path = _new_path(fields["fit_id"])
+    os.link(fields["file"], path)
+    return SpillFile(**fields | {"file": path})
+
+
 def clear(fit_id: str) -> None:
     """Remove a fit's files from this machine, including those of workers that died."""
+    _linking_fits.discard(fit_id)
     with _lock:
         if own := _folders.pop(fit_id, None):
             own.cleanup()

@@ -30,7 +30,8 @@ _N_SUMMARIES = 2
 # What a row adds to a bin: its COUNT, its WEIGHT, and these. A bin with a single sum begins in just that way.
 _AMOUNT, _SQUARE = SUMS, SUMS + 1
 _ADDEND_FIELDS = 4
-_TILE_ROWS = 256  # Rounded once and then added for every column, while they are still in the L1 cache.
+# Rounded once and then added for every column. With 256, refetching the bins costs a fifth more time.
+_TILE_ROWS = 1024
 
 # As in the grower's PENDING_NODE. `mean` is near the node's mean target: sums around it lose no digits.
 FIXED_POINT = np.dtype([(name, np.float64) for name in ("weight_quantum", "y_quantum", "y_offset", "mean")])

@@ -16,7 +16,7 @@ from ..cluster import Cluster, broadcast, reduce
 from ..partition_schema import Partition, PartitionSchema, ReadOptions, read_partition
 from ..rounding import check_rounding
 from ..schema_merge import MergedSchema, merge_schemas, recode_partition
-from ..spill import SpillFile, spill
+from ..spill import SpillFile, share_by_links, spill
 
 _ROWS_AT_ONCE = 4096  # Few enough to stay in the cache while they are turned from columns into rows.
 # Of a worker's memory, for the files of one task. The scheduler refuses a task whose inputs exceed that
@@ -69,6 +69,7 @@ def load_rows(
     fit_id: str, cluster: Cluster, parts: list[tuple[Any, Any, Any]], options: ReadOptions
 ) -> PartitionedRows:
     """Read the partitions, once. Only those whose own codes are not the merged ones are written twice."""
+    share_by_links(cluster, fit_id)
     shared_options = broadcast(options)
     files = cluster.persist([delayed(_load)(fit_id, *part, shared_options) for part in parts])
     descriptions = cluster.compute([delayed(_describe)(file) for file in files])
