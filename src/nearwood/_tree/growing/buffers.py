@@ -60,6 +60,7 @@ class NodeStack(Struct):
     totals: np.ndarray  # Statistics.
     values: np.ndarray  # Predictions, laid out as in `Nodes.value`.
     columns: np.ndarray  # (places, columns) COLUMN_RANGE
+    idle: np.ndarray  # (places, columns) IDLE_COLUMN; no columns, unless the table is sparse.
     histograms: np.ndarray  # (places, bins, statistics); only one place, unless `keeps_histograms`.
     constants: np.ndarray  # int64 (places, words): a bit for each gathered column that is known not to vary.
     # For the top node.

@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.matrix_view import matrix_view
 from ..settings import Settings, Targets
 from .algorithms import algorithm_of
-from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
+from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, POISSON, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
 from .data.column_kinds import ORDERED, TARGET, kinds_among_rows
@@ -22,6 +22,7 @@ from .data.weights import Weights, scaled_weights, training_rows
 from .limits import Limits, new_limits
 from .node_stats import TargetData
 from .records import COLUMN_RANGE, NOT_BINNED, root_node
+from .splitting.idle_columns import NO_IDLE_COLUMNS, IdleIndex, new_idle_index
 from .splitting.multiway import MultiwayRules
 from .state import ColumnData
 
@@ -30,6 +31,8 @@ _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads woul
 _MAX_SHARE, _MAX_SPARSE_SHARE = 1 / 2, 1 / 8
 _STATS_AT_NO_COST = 16  # A histogram of more statistics than this takes longer in proportion.
 _MAX_GATHERED_LEVELS = 2**16  # Each node looks through a byte for every level of a column of categories.
+_MAX_IDLE_DENSITY = 1 / 8  # In a denser table, a split touches nearly every column.
+_MIN_IDLE_DEPTH = 4  # A shallower tree is grown before idle columns have paid for their index.
 _NO_FLOATS, _NO_TARGETS = np.empty(0), np.empty((0, 0))
 
 
@@ -54,6 +57,7 @@ class Variant(NamedTuple):
     has_categories: bool
     has_sampling: bool
     can_gather: bool
+    can_idle: bool
     is_absolute_error: bool
     is_multiway: bool
 
@@ -67,6 +71,7 @@ class FitState(NamedTuple):
     targets: TargetData
     columns: ColumnData
     gathered: SharedColumns | None  # None if the columns are sorted or binned.
+    idle_index: IdleIndex
     rows: RowState
     root: np.ndarray  # One PENDING_NODE,
     root_columns: np.ndarray  # and its COLUMN_RANGEs.
@@ -121,7 +126,9 @@ def new_fit_state(
         target_data = _by_table_row(target_data, rows, table.n_rows)
     n_levels = np.where(kinds == ORDERED, 0, data.n_levels).astype(np.int64, copy=False)
     max_levels = int(n_levels.max())
-    variant = _variant(layout, settings, max_levels > 0, gathers)
+    density = n_cells / (n_rows * table.n_columns)
+    idles = density < _MAX_IDLE_DENSITY and not gathers and _pays_to_idle(settings, layout, table.n_columns)
+    variant = _variant(layout, settings, max_levels > 0 or gathers or idles)
 
     if gathers:  # Each node lists its own columns.
         binned, entries, row_mask = NOTHING_BINNED, np.empty(0, np.uint64), MAX_ROWS
@@ -151,6 +158,7 @@ def new_fit_state(
         weights = Weights(np.ones(n_rows))
     root = root_node(n_rows, layout.is_classifier, weights.fractional)
     root["n_columns"], root["free_entry"] = len(root_columns), len(entries)
+    root["density"] = density
     return FitState(
         settings=settings,
         layout=layout,
@@ -164,9 +172,10 @@ def new_fit_state(
             bin_value=binned.bin_value,
             n_levels=n_levels,
             are_gathered=int(gathers),
-            density=n_cells / (n_rows * table.n_columns),
+            density=density,
         ),
         gathered=gathered,
+        idle_index=new_idle_index(matrix, n_rows) if idles else NO_IDLE_COLUMNS,
         rows=new_rows(
             layout,
             y,
@@ -201,6 +210,19 @@ def pays_to_gather(data: PreparedData, settings: Settings, layout: Layout) -> bo
     return drawn_share * for_statistics <= _MAX_SHARE
 
 
+def _pays_to_idle(settings: Settings, layout: Layout, n_columns: int) -> bool:
+    """Whether a sparse table's columns may be idle. Each node must try every split, and bound its gain."""
+    tries_all = (settings.max_features or n_columns) >= n_columns and not settings.random_splits
+    is_constrained = settings.monotonic is not None and settings.monotonic.any()
+    has_bounds = _can_gather(settings) and KINDS[settings.criterion] != POISSON and not layout.is_general
+    return (
+        tries_all
+        and has_bounds
+        and not is_constrained
+        and (settings.max_depth or math.inf) >= _MIN_IDLE_DEPTH
+    )
+
+
 def _has_repeats(rows: np.ndarray | None) -> bool:
     return rows is not None and np.bincount(rows).max() > 1
 
@@ -231,18 +253,19 @@ def _by_output(y: np.ndarray, scale: float) -> np.ndarray:
     return np.ascontiguousarray(y.T if scale == 1 else y.T / scale)
 
 
-def _variant(layout: Layout, settings: Settings, has_categories: bool, gathers: bool) -> Variant:
+def _variant(layout: Layout, settings: Settings, has_options: bool) -> Variant:
     """Ten in all. A multiway tree has one, and so has each of the general layouts and absolute error.
 
     The three other layouts have two each: one for plain numeric columns, and one with every option.
     """
     is_multiway = settings.is_multiway
-    has_options = bool(has_categories or settings.random_splits or gathers or layout.is_general)
+    has_options = bool(has_options or settings.random_splits or layout.is_general)
     return Variant(
         is_classifier=layout.is_classifier,
         has_categories=has_options or is_multiway,
         has_sampling=has_options and not is_multiway,
         can_gather=has_options and _can_gather(settings),
+        can_idle=has_options and _can_gather(settings) and not layout.is_general,
         is_absolute_error=settings.criterion == "absolute_error",
         is_multiway=is_multiway,
     )

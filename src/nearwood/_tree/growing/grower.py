@@ -26,6 +26,7 @@ from .splitting.features import (
     sample_features,
 )
 from .splitting.histograms import build_histograms, subtract_histograms
+from .splitting.idle_columns import exchange_columns, has_idle_columns, restore_rivals
 from .splitting.multiway import choose_feature
 from .splitting.splitter import begin_column, begin_node, choose_best_feature
 from .state import GrowerState
@@ -71,7 +72,7 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
         if steps & SEARCH and node.splittable:
             find_best_splits(grower, at, first, min(last, node.n_columns))
         n_rows = node.stop - node.start
-        work += n_rows + 1 + signed(n_rows * grower.columns.density + COLUMN_OVERHEAD) * node.n_columns
+        work += n_rows + 1 + signed(n_rows * node.density + COLUMN_OVERHEAD) * node.n_columns
         n_children = _split_node(grower, at) if steps & SPLIT else 2
         if n_children < 0:
             return ROWS_FULL
@@ -145,6 +146,8 @@ def _split_node(grower: GrowerState, at: int) -> int:
     position = _choose_split(grower, at) if node.splittable else -1
     if grower.can_gather and grower.columns.are_gathered and node.splittable and position < 0:
         position = _search_further_features(grower, at)
+    if grower.can_idle and has_idle_columns(grower.idle_index) and node.splittable:
+        position = _search_idle_columns(grower, at, position)
     if position >= 0:
         split = stack.splits[position]
         gain = split.gain * gain_scale(grower.splitter.criterion, node.weight_quantum, node.y_quantum)
@@ -154,6 +157,8 @@ def _split_node(grower: GrowerState, at: int) -> int:
             if not _partition_rows(grower, at, position, record):
                 return -1
             _init_children(grower, at, record, split.middle)
+            if grower.can_idle and has_idle_columns(grower.idle_index) and node.n_columns:
+                exchange_columns(grower.idle_index, grower.splitter, grower.rows, stack, at, split.score)
     used.n_records += 1
     used.n_routes += record.n_routes
     stack.size[0] = at + record.n_children
@@ -179,6 +184,18 @@ def _search_further_features(grower: GrowerState, at: int) -> int:
         grower.sampler, kinds, stack.constants[at], stack.nodes[at], stack.columns[at]
     ):
         find_best_splits(grower, at, 0, 1)
+    return _choose_split(grower, at)
+
+
+@inline_subkernel
+def _search_idle_columns(grower: GrowerState, at: int, position: int) -> int:
+    """Let the idle columns challenge the winner among the listed ones, if there is one. Return the winner."""
+    stack, node = grower.stack, grower.stack.nodes[at]
+    n_searched = node.n_columns
+    best_gain = max(stack.splits[position].score, 0.0) if position >= 0 else 0.0
+    begin_node(grower.splitter, node, stack.totals[at])  # Other threads may have done the search.
+    restore_rivals(grower.idle_index, grower.splitter.criterion, grower.rows, stack, at, best_gain)
+    find_best_splits(grower, at, n_searched, node.n_columns)
     return _choose_split(grower, at)
 
 

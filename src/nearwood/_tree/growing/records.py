@@ -23,6 +23,9 @@ PENDING_NODE = np.dtype(
         ("branch", "i8"),
         ("path", "u8"),  # A hash of the branches that lead here, which seeds its random choices.
         ("n_columns", "i8"),  # How many COLUMN_RANGEs it has.
+        ("density", "f8"),  # About the share of their cells that is stored.
+        ("n_idle", "i8"),  # How many IDLE_COLUMNs it has besides,
+        ("drift", "f8"),  # and how far the mean has drifted since the first became idle (criteria/drift.py).
         ("free_row", "i8"),  # Children with fractional rows may be built from here on,
         ("free_entry", "i8"),  # and their sorted columns from here on.
         ("splittable", "i8"),  # It is impure, and no limit forbids splitting it.
@@ -54,6 +57,18 @@ COLUMN_RANGE = np.dtype(
 )
 NOT_BINNED = -1
 USED_UP, SKIPPED, SEARCHED = -1, 0, 1  # A column is used up below a split with a branch for each value.
+
+# A sparse column that is set aside (see splitting/idle_columns.py).
+IDLE_COLUMN = np.dtype(
+    [
+        ("start", "i8"),
+        ("n_entries", "i4"),
+        ("feature", "i4"),
+        ("base", "f8"),  # On the scale of criteria/drift.py, its bound is base + slope * the node's drift.
+        ("slope", "f8"),  # The weight of its entries, on that scale.
+    ],
+    align=True,
+)
 
 # The best split of one column. Its `gain` and `score` are minus infinity if there is none.
 SPLIT_INFO = np.dtype(

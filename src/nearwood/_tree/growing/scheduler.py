@@ -89,7 +89,7 @@ class Scheduler:
 
     def _work_of(self, nodes: Any) -> Any:
         """The work of searching a node, or each of an array of them."""
-        cells_a_column = (nodes["stop"] - nodes["start"]) * self._fit.columns.density + COLUMN_OVERHEAD
+        cells_a_column = (nodes["stop"] - nodes["start"]) * nodes["density"] + COLUMN_OVERHEAD
         return cells_a_column * nodes["n_columns"] * nodes["splittable"] * self._cost_factor
 
     def _is_large(self, node: Any, n_rows: int, n_waiting_rows: int) -> bool:

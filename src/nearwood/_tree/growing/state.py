@@ -11,6 +11,7 @@ from .node_stats import TargetData
 from .splitting.absolute_error import MedianScratch
 from .splitting.features import FeatureSampler
 from .splitting.histograms import HistogramBuilder
+from .splitting.idle_columns import IdleIndex
 from .splitting.multiway import MultiwayRules
 from .splitting.rank_bins import RankBins
 from .splitting.splitter import Splitter
@@ -37,6 +38,7 @@ class GrowerState(Struct):
     has_categories: bool
     has_sampling: bool  # Random splits.
     can_gather: bool
+    can_idle: bool
     is_absolute_error: bool
     is_multiway: bool
     # Of the fit.
@@ -53,6 +55,7 @@ class GrowerState(Struct):
     splitter: Splitter
     sampler: FeatureSampler
     histogram_builder: HistogramBuilder
+    idle_index: IdleIndex
     rank_bins: RankBins
     medians: MedianScratch
     scratch: Scratch

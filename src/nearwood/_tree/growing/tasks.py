@@ -5,11 +5,12 @@ import numpy as np
 from .buffers import NodeStack, new_branch_plan
 from .data.rows import RowState
 from .fit_state import FitState
-from .records import COLUMN_RANGE, NOT_BINNED, PENDING_NODE, SPLIT_INFO, unshared_zeros
+from .records import COLUMN_RANGE, IDLE_COLUMN, NOT_BINNED, PENDING_NODE, SPLIT_INFO, unshared_zeros
+from .splitting.idle_columns import NO_IDLE_COLUMNS
 
 # Fractional rows multiply, so a task has room for this many times its own. Unused room is never touched.
 ROW_ROOM = 4
-_BY_PLACE = "nodes", "totals", "values", "columns", "constants"
+_BY_PLACE = "nodes", "totals", "values", "columns", "idle", "constants"
 
 
 class SubtreeTask:
@@ -44,11 +45,11 @@ class SubtreeTask:
         """Move the node at this place in the stack to a task of its own."""
         stack, size = self.stack, int(self.stack.size[0])
         node = stack.nodes[at]
-        n_columns = int(node["n_columns"])
+        n_columns = int(node["n_columns"] + node["n_idle"])
         task = SubtreeTask(self.fit, self.rows, int(node["stop"] - node["start"]), n_columns)
         for name in (*_BY_PLACE, "histograms") if stack.keeps_histograms else _BY_PLACE:
             array = getattr(stack, name)
-            getattr(task.stack, name)[0] = array[at, :n_columns] if name == "columns" else array[at]
+            getattr(task.stack, name)[0] = array[at, :n_columns] if name in ("columns", "idle") else array[at]
             array[at : size - 1] = array[at + 1 : size]
         stack.size[0] -= 1
         if self.rows.has_fractional_rows:
@@ -103,6 +104,7 @@ def _new_stack(fit: FitState, capacity: int, n_columns: int) -> NodeStack:
         totals=np.empty((capacity, n_stats)),
         values=np.empty((capacity, n_outputs * max_classes)),
         columns=np.empty((capacity, n_columns), COLUMN_RANGE),
+        idle=np.empty((capacity, 0 if fit.idle_index is NO_IDLE_COLUMNS else n_columns), IDLE_COLUMN),
         histograms=np.empty((1 if is_multiway else capacity, len(fit.columns.bin_value), n_stats)),
         constants=np.zeros((capacity, len(fit.columns.n_levels) // 64 + 1 if fit.gathered else 0), np.int64),
         splits=np.empty(n_columns, SPLIT_INFO),

@@ -54,6 +54,7 @@ class Worker:
                 settings.max_features, len(fit.columns.n_levels), settings.draw_seed
             ),
             "histogram_builder": new_histogram_builder(fit.columns.codes, layout.n_stats),
+            "idle_index": fit.idle_index.for_another_thread() if variant.can_idle else 0,
             "rank_bins": rank_bins,
             "medians": new_median_scratch(n_rows, n_outputs) if variant.is_absolute_error else 0,
             "scratch": new_scratch(n_rows, n_outputs, fit.max_groups, variant.is_multiway),

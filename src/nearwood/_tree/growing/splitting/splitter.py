@@ -45,6 +45,8 @@ SEARCH_STATE = np.dtype(
         ("upper", "f8"),
         ("min_leaf_weight", "f8"),  # In the node's fixed point.
         ("deviation_sq_per_gain", "f8"),
+        ("max_row_weight", "f8"),  # These two are for sparse columns (see short_columns.py).
+        ("max_row_gain", "f8"),
         ("best_score", "f8"),  # Of the columns so far, unless each column's own best is wanted.
         # The column.
         ("feature", "i8"),
