@@ -1,21 +1,25 @@
-"""Compare the sizes of fitted forests, and print the Markdown table of docs/performance.md."""
+"""Compare the sizes of fitted forests, and the memory that fitting them takes, as Markdown tables."""
 
 import argparse
 import gc
 import os
 import pickle
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from typing import Any
 
 from sklearn import ensemble
+from sklearn.base import clone
 
 import nearwood
 
 from .datasets import Data, classes, coded, frame, friedman
+from .measure import watch_memory
 
 ROWS = 30_000
-TREES = 20
+THREADS = 2
 # A title, our rows, the same as numbers for scikit-learn, and the parameters.
 CASES: list[tuple[str, Any, Any, dict[str, Any]]] = [
     ("dense, 2 classes", partial(classes, ROWS), None, {}),
@@ -26,11 +30,18 @@ CASES: list[tuple[str, Any, Any, dict[str, Any]]] = [
     ('dense, `"balanced_subsample"`', partial(classes, ROWS), None, {"class_weight": "balanced_subsample"}),
     ("flights with its text", partial(frame, "flights", ROWS), partial(coded, "flights", ROWS), {}),
 ]
+FITS = {
+    "dense": partial(classes, 200_000),
+    "covertype": partial(coded, "covertype"),
+    "flights as codes": partial(coded, "flights"),
+    "flights with its text": partial(frame, "flights"),
+    "adult as codes": partial(coded, "adult"),
+}
 
 
 def fitted(module: Any, data: Data, params: dict[str, Any]) -> Any:
     name = "RandomForestRegressor" if data.y.dtype.kind == "f" else "RandomForestClassifier"
-    forest = getattr(module, name)(TREES, **params, random_state=0, n_jobs=-1).fit(data.X, data.y)
+    forest = getattr(module, name)(**params, random_state=0, n_jobs=-1).fit(data.X, data.y)
     forest.predict(data.X[:100])
     return forest
 
@@ -56,16 +67,42 @@ def their_sizes(data: Data, params: dict[str, Any]) -> tuple[int, int]:
     return sum(state["nodes"].nbytes + state["values"].nbytes for state in states), len(pickle.dumps(forest))
 
 
+def fitting_memory(title: str, trees: int) -> tuple[int | None, int]:
+    """How far the peak of a fit rose beyond its model, and the limit. It needs a process of its own."""
+    data, forest = FITS[title](), nearwood.RandomForestClassifier(trees, random_state=0, n_jobs=THREADS)
+    clone(forest).fit(*data.head(10_000)[:2])
+    risen = watch_memory()
+    forest.fit(data.X, data.y)
+    peak = risen()
+    model = sum(len(pickle.dumps(member.tree_)) for member in forest)  # The same arrays as are in memory.
+    rows, columns = data.X.shape
+    return peak and peak - model, 5 * rows * columns + 60 * rows * THREADS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.forest_size", description=__doc__)
+    parser.add_argument("words", nargs="?", default="", help="only the tables with these in their title")
     parser.add_argument("--data", help="the folder of the public tables")
-    if folder := parser.parse_args().data:
-        os.environ["NEARWOOD_BENCH_DATA"] = folder
+    parser.add_argument("--trees", type=int, default=100)
+    options = parser.parse_args()
+    if options.data:
+        os.environ["NEARWOOD_BENCH_DATA"] = options.data
     print("| Table | Memory | Of scikit-learn's | Pickle | Of scikit-learn's |\n|---|---|---|---|---|")
     for title, data, as_numbers, params in CASES:
-        sizes = zip(our_sizes(data(), params), their_sizes((as_numbers or data)(), params), strict=True)
-        cells = " | ".join(f"{ours / 1e6:.1f} MB | {ours / theirs:.0%}" for ours, theirs in sizes)
-        print(f"| {title} | {cells} |", flush=True)
+        if options.words in title:
+            params = params | {"n_estimators": options.trees}
+            sizes = zip(our_sizes(data(), params), their_sizes((as_numbers or data)(), params), strict=True)
+            cells = " | ".join(f"{ours / 1e6:.1f} MB | {ours / theirs:.0%}" for ours, theirs in sizes)
+            print(f"| {title} | {cells} |", flush=True)
+    print("\n| Table | Fitting, beyond the model | 5 B a cell + 60 a row and thread |\n|---|---|---|")
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as process:
+        for title in FITS:
+            if options.words in title:
+                used, limit = process.submit(fitting_memory, title, options.trees).result()
+                print(
+                    f"| {title} | {f'{used / 1e6:.1f} MB' if used else ''} | {limit / 1e6:.1f} MB |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -134,6 +134,7 @@ def test_methods_leave_a_compact_tree_compact(rng):
     assert (tree.max_depth, tree.n_leaves) == (full.max_depth, full.n_leaves)
     assert_same(pickle.loads(pickle.dumps(tree)), tree.expanded())
     assert "nodes" not in vars(tree)
+    assert_same(tree, full)
 
 
 @pytest.mark.parametrize("name", ["gini", "c45", "regression"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .node_lists import FEATURE, FIRST_CHILD, LEAVES, MISSING_BRANCH, N_ROUTES, N_ROWS, WEIGHT, node_lists
 from .nodes import DTYPES, LEAF, Nodes
-from .predicting.packed_tree import PackedTree, first_children, missing_branches
+from .predicting.packed_tree import ROUTES, PackedTree, first_children, missing_branches
 from .sparse_shares import MAX_DENSE_CLASSES, SparseShares, deduplicate
 from .topology import breadth_first_links, offsets_of, parents, sum_over_subtree
 from .values import class_impurities, dense_values
@@ -154,6 +154,7 @@ class PackedNodes(NamedTuple):
     """Compact nodes that are ready to predict. What the packed tree holds is not held a second time."""
 
     packed: PackedTree
+    # Without `n_children` if the tree is binary. Its branches are then bits, and `n_routes` has no zeros.
     rest: CompactNodes
 
     @classmethod
@@ -161,6 +162,13 @@ class PackedNodes(NamedTuple):
         rest = small._replace(feature=_NOTHING, threshold=_NOTHING)
         if packed.is_simple:
             rest = rest._replace(n_children=_NOTHING, missing_branch=_NOTHING)
+        elif packed.stay_entry < 0 and ((small.n_children == 0) | (small.n_children == 2)).all():
+            rest = rest._replace(
+                n_children=_NOTHING,
+                missing_branch=np.packbits(small.missing_branch),
+                n_routes=small.n_routes[small.n_routes > 0],
+                route_branch=np.packbits(small.route_branch),
+            )
         if isinstance(small.value, SparseShares):
             rest = rest._replace(value=small.value._replace(row=_NOTHING))
         return cls(packed, rest)
@@ -170,11 +178,20 @@ class PackedNodes(NamedTuple):
         is_inner = first_children(tests) != np.arange(len(tests))
         inner = tests.take(np.flatnonzero(is_inner))
         small = self.rest._replace(feature=narrowed(inner["column"]), threshold=inner["threshold"].copy())
+        if not len(small.n_children):
+            small = small._replace(n_children=2 * is_inner.astype(np.uint8))
+            if self.packed.is_simple:
+                small = small._replace(missing_branch=narrowed(missing_branches(inner)))
+            else:
+                n_routes = np.zeros(len(inner), small.n_routes.dtype)
+                n_routes[(inner["link"] & 3) == ROUTES] = small.n_routes
+                small = small._replace(
+                    missing_branch=np.unpackbits(small.missing_branch, count=len(inner)),
+                    n_routes=n_routes,
+                    route_branch=np.unpackbits(small.route_branch, count=len(small.route_code)),
+                )
         if len(small.n_routes):
             small.threshold[small.n_routes > 0] = np.nan
-        if self.packed.is_simple:
-            n_children = 2 * is_inner.astype(np.uint8)
-            small = small._replace(n_children=n_children, missing_branch=narrowed(missing_branches(inner)))
         if isinstance(small.value, SparseShares):
             small = small._replace(value=small.value._replace(row=narrowed(tests["value_row"] * ~is_inner)))
         return small
