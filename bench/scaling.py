@@ -93,6 +93,7 @@ def model(name: str, cores: int, seconds: float) -> dict[str, str]:
     one_thread = min(span.seconds for span in runs(1))
     span = min(runs(cores), key=partial(core_model.predict, cores=cores))
     best = core_model.predict(span, cores)
+    one_thread = min(one_thread, best.work)  # On a busy machine, it may have been the slower run by chance.
     print(f"{name}, in ms (elapsed, work, holding the GIL):")
     for place, phase in core_model.by_phase(span, cores).items():
         print(f"  {place:48}{phase.elapsed * 1e3:9.2f}{phase.work * 1e3:9.1f}{phase.holding_gil * 1e3:9.1f}")

@@ -104,9 +104,12 @@ def _number_at(address: int, dtype: int) -> float:
 def read_cells(view: MatrixView, column: int, start: int, stop: int, out: np.ndarray) -> None:
     """Copy a range of a column's rows, or of its stored values if it is sparse."""
     address, stride, dtype = view.address[column], view.stride[column], view.dtype[column]
-    if dtype == _FLOAT32 and len(view.row_of) == 0:  # The commonest case has a loop without tests.
+    if dtype == _FLOAT32 and len(view.row_of) == 0:  # The commonest cases have loops without tests.
         for i in range(stop - start):
             out[i] = load_at(address + (start + i) * stride, np.float32) + 0.0
+    elif dtype == _FLOAT64 and len(view.row_of) == 0:
+        for i in range(stop - start):
+            out[i] = load_at(address + (start + i) * stride, np.float64) + 0.0
     else:
         for i in range(stop - start):
             row = view.row_of[start + i] if len(view.row_of) else start + i

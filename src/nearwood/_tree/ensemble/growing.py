@@ -14,6 +14,8 @@ from ..settings import Settings, Targets
 
 Result = TypeVar("Result")
 
+_MIN_THREADED_CELLS = 2**11  # A tree on fewer is mostly Python's time, and threads only pass the GIL about.
+
 
 def grow_trees(
     table: Table,
@@ -27,6 +29,8 @@ def grow_trees(
 
     The plans differ only in their weights, their seeds, and the limits that are shares of the rows.
     """
+    if table.n_rows * table.n_columns < _MIN_THREADED_CELLS:
+        threads = 1
     data = PreparedData(table, n_levels, reuse=len(seeds) > 1, threads=threads)
     if threads > 1 and data.reuse:
         prepare(data, *plan(seeds[0]))

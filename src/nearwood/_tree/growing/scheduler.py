@@ -34,6 +34,7 @@ _PARTS_OF_SEVERAL_NODES = 1.5  # Times as many as one node is cut into, as they 
 _BINNED_CELLS_A_CELL = 10  # A binned column costs this many times less than a sorted one to hand down.
 _PRIORITY_MARGIN = 1 - 1e-6  # Pruning computes the gains anew, and may order near-ties differently.
 _POLL_SECONDS = 0.05  # How soon an idle thread sees that the fit has been interrupted.
+_NEVER = threading.Event()
 
 
 def _cost_factor(fit: FitState) -> int:
@@ -67,7 +68,11 @@ class Scheduler:
 
     def grow(self, root: SubtreeTask) -> list[NodeChunk]:
         """Grow the task's subtree, and return its nodes."""
-        self._add(root)
+        if self._fit.threads == 1 and self._work_of(root.nodes[0]) < _SHORT_CALL_WORK:
+            self._set_work_per_call(self.worker(0))  # A tree of milliseconds is spared the queue.
+            self._grow_subtree(self.worker(0), root, _NEVER)
+        else:
+            self._add(root)
         while self._waiting:
             while large := self._take_large():
                 self._split_together(large)

@@ -19,6 +19,8 @@ _MAX_INSERTION = 24  # Places. If a row must move further among equal keys, its 
 _MIN_TASK_CELLS = 2**15  # Enough to be worth a thread.
 _MAX_TASK_CELLS = 2**21  # Few enough that Ctrl-C is not kept waiting.
 _TASKS_A_THREAD = 8  # So that threads finish at about the same time.
+_MARK = np.uint64(1 << 31)  # The spare bit of a payload.
+_KEYS_ARE_EXACT, _MARKED, _FAR_OUT_OF_ORDER = range(3)
 _ABSENT = np.uint32(0xFFFFFFFF)  # No payload has its top bit set.
 
 
@@ -213,29 +215,53 @@ def _rank_lossy_columns(
         if not is_lossy[j]:
             continue
         entries, feature = columns.entries[columns.starts[j] : columns.stops[j]], columns.features[j]
-        # The first pass orders each run of equal keys, and the second numbers the distinct values.
-        for is_numbering in range(2):
-            previous_key, previous_value = MISSING_KEY, np.nan
-            rank = unsigned(0)
-            keys_are_exact = True
-            for i in range(len(entries)):
-                key = key_of(entries[i])
-                if key == MISSING_KEY:
-                    break
-                is_tied = key == previous_key
-                value = np.nan  # It is looked up only where a neighbour has the same key.
-                if is_tied or (i + 1 < len(entries) and key == key_of(entries[i + 1])):
-                    value = cell(matrix, feature, signed(entries[i]) & row_mask)
-                    keys_are_exact &= not is_tied or value == previous_value
-                if is_numbering:
-                    if not (is_tied and value == previous_value):
-                        rank = next_rank(rank, key)
-                    entries[i] = with_key(entries[i], rank)
-                elif is_tied and value < previous_value:
-                    if _insert_by_value(matrix, feature, entries, row_mask, i, value) > _MAX_INSERTION:
-                        return j
-                    value = previous_value
-                previous_key, previous_value = key, value
-            if keys_are_exact:
-                break
+        outcome = _order_ties(matrix, feature, entries, row_mask)
+        if outcome == _FAR_OUT_OF_ORDER:
+            return j
+        if outcome == _MARKED:
+            _number_values(entries)
     return last
+
+
+@inline_subkernel
+def _order_ties(matrix: MatrixView, feature: int, entries: np.ndarray, row_mask: int) -> int:
+    """Order each run of equal keys by value. Mark the entries whose value differs from the one before."""
+    outcome, stop = _KEYS_ARE_EXACT, 1
+    while stop < len(entries):
+        start, key = stop - 1, key_of(entries[unsigned(stop)])
+        if key != key_of(entries[unsigned(start)]):
+            stop += 1
+            continue
+        if key == MISSING_KEY:
+            break
+        highest, varies = cell(matrix, feature, signed(entries[start]) & row_mask), False
+        while stop < len(entries) and key_of(entries[unsigned(stop)]) == key:
+            value = cell(matrix, feature, signed(entries[unsigned(stop)]) & row_mask)
+            varies |= value != highest
+            if value >= highest:
+                highest = value
+            elif _insert_by_value(matrix, feature, entries, row_mask, stop, value) > _MAX_INSERTION:
+                return _FAR_OUT_OF_ORDER
+            stop += 1
+        if varies:
+            outcome, previous = _MARKED, np.nan
+            for i in range(start, stop):
+                value = cell(matrix, feature, signed(entries[i]) & row_mask)
+                entries[i] = entries[i] & ~_MARK if value == previous else entries[i] | _MARK
+                previous = value
+    return outcome
+
+
+@inline_subkernel
+def _number_values(entries: np.ndarray) -> None:
+    """Replace the keys by ranks, and take the marks away."""
+    previous_key, rank = MISSING_KEY, unsigned(0)
+    for i in range(len(entries)):
+        entry = entries[i]
+        key = key_of(entry)
+        if key == MISSING_KEY:
+            break
+        is_new = (key != previous_key) | ((entry & _MARK) != 0)
+        rank = next_rank(rank, key) if is_new else rank
+        entries[i] = with_key(entry & ~_MARK, rank)
+        previous_key = key
