@@ -279,6 +279,8 @@ class Scheduler:
     def _hand_over(self, worker: Worker, task: SubtreeTask, at: int) -> None:
         """Queue this node if it is worth that. If not, the worker stays asked, and will soon look again."""
         min_work = MIN_HANDED_OVER_WORK * max(self._fit.threads // _THREADS_AT_MIN_HAND_OVER, 1)
+        if task.nodes[at]["n_idle"]:  # A chain is better kept: its idle columns would all have to be copied.
+            at = len(task.nodes) - 1
         is_worth_it = len(task.nodes) > 1 and self._work_of(task.nodes[at]) >= min_work
         part = task.detach(at) if is_worth_it else None
         with self._changed:

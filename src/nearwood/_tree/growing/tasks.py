@@ -45,12 +45,16 @@ class SubtreeTask:
         """Move the node at this place in the stack to a task of its own."""
         stack, size = self.stack, int(self.stack.size[0])
         node = stack.nodes[at]
-        n_columns = int(node["n_columns"] + node["n_idle"])
-        task = SubtreeTask(self.fit, self.rows, int(node["stop"] - node["start"]), n_columns)
+        lengths = {"columns": int(node["n_columns"]), "idle": int(node["n_idle"])}
+        task = SubtreeTask(self.fit, self.rows, int(node["stop"] - node["start"]), sum(lengths.values()))
         for name in (*_BY_PLACE, "histograms") if stack.keeps_histograms else _BY_PLACE:
-            array = getattr(stack, name)
-            getattr(task.stack, name)[0] = array[at, :n_columns] if name in ("columns", "idle") else array[at]
-            array[at : size - 1] = array[at + 1 : size]
+            old, new = getattr(stack, name), getattr(task.stack, name)
+            if name in lengths:  # As plain bytes: NumPy would copy records a field at a time.
+                old, new = old.view(f"V{old.itemsize}"), new.view(f"V{old.itemsize}")
+                new[0, : lengths[name]] = old[at, : lengths[name]]
+            else:
+                new[0] = old[at]
+            old[at : size - 1] = old[at + 1 : size]
         stack.size[0] -= 1
         if self.rows.has_fractional_rows:
             task._take_own_rows(row_room)
