@@ -150,6 +150,22 @@ GROUPS: dict[str, list[Workload]] = {
             "sklearn onedal",
             task=tasks.own_graph,
         ),
+        search(
+            "knn-own-graph-32",
+            "100,000 x 32, the graph of the rows themselves",
+            partial(points, "normal", 100_000, 32, 1),
+            "sklearn onedal",
+            task=tasks.own_graph,
+        ),
+        *(
+            search(
+                f"knn-rows-{rows}",
+                f"{rows:,} x 3 float64, {rows // 4:,} queries",
+                partial(points, "uniform", rows, 3, rows // 4, "f8"),
+                f"sklearn {KD}",
+            )
+            for rows in (20_000, 100_000)
+        ),
         *(
             tree(
                 f"knn-{form}",
