@@ -17,7 +17,7 @@ from ..metrics.transform import FilterTransform, strided_sample, transform_rows
 from ..results.collector import Collector
 from ..results.status import DONE, FILTER_TOO_LOOSE, TOO_MANY_TIES, UNANSWERED
 from .costs import CANDIDATE_COST, batched_break_even, distance_cost, tile_cost
-from .dataset import LOST_TIE, TOO_FAR, Dataset, masked_out_lanes, rerank_candidate
+from .dataset import LOST_TIE, TOO_FAR, SearchDataset, masked_out_lanes, rerank_candidate
 from .engine import QUERY_BLOCK_BYTES, Engine, Span
 from .inner_product import least_product, normalize_queries, without_centring
 from .quantize import quantize, set_product_thresholds, set_thresholds, typical_row
@@ -118,7 +118,7 @@ def _tile(packed: PackedPoints, panel: int, block: QueryBlock, group: int, masks
 
 @inline_subkernel
 def _filter_panel(
-    packed: PackedPoints, panel: int, n_points: int, block: QueryBlock, n_queries: int, dataset: Dataset
+    packed: PackedPoints, panel: int, n_points: int, block: QueryBlock, n_queries: int, dataset: SearchDataset
 ) -> int:
     """List the hits of all queries among a panel's first points, and prefetch their rows. Return how many."""
     masks = stack_array(np.int64, QUERIES)
@@ -165,7 +165,7 @@ def _filter_and_rerank(
     start: int,
     stop: int,
     block: QueryBlock,
-    dataset: Dataset,
+    dataset: SearchDataset,
     queries: RowMatrix,
     collector: Collector,
 ) -> int:
@@ -224,7 +224,7 @@ class FilteredBruteForce(Engine):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: SearchDataset,
         packed: PackedPoints,
         dot: str | None,
         max_false_positives: float,
@@ -280,6 +280,6 @@ class FilteredBruteForce(Engine):
             max_candidates=self.max_candidates,
         )
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         block = self._pack_queries(queries, collector.top_k.k)
         collector.status[:] = _filter_and_rerank(self.packed, *span, block, dataset, queries, collector)

@@ -31,7 +31,7 @@ from ..results.status import FILTER_TOO_LOOSE
 from ..results.topk import SORTED, TopK, sorted_kth_distance
 from .brute import FilteredBruteForce, PackedPoints, QueryBlock, set_limit
 from .costs import SCORE_COST, exact_cost
-from .dataset import Dataset, insert_candidate, masked_out_positions
+from .dataset import SearchDataset, insert_candidate, masked_out_positions
 from .engine import Span
 from .tiles import POINTS, QUERIES, dot_products, similarity, similarity_passes
 
@@ -131,7 +131,7 @@ def _search(
     packed: PackedPoints,
     block: QueryBlock,
     buffers: CandidateBuffers,
-    dataset: Dataset,
+    dataset: SearchDataset,
     queries: RowMatrix,
     top_k: TopK,
 ) -> int:
@@ -182,7 +182,7 @@ class SmallTableBruteForce(FilteredBruteForce):
     can_split_rows = False
 
     def __init__(
-        self, dataset: Dataset, packed: PackedPoints, dot: str | None, max_false_positives: float
+        self, dataset: SearchDataset, packed: PackedPoints, dot: str | None, max_false_positives: float
     ) -> None:
         super().__init__(dataset, packed, dot, max_false_positives, is_retry=False)
         self.padding = np.arange(self.n_positions, round_up(self.n_positions, POINTS))
@@ -190,7 +190,7 @@ class SmallTableBruteForce(FilteredBruteForce):
         in_cache = _BLOCK_CELLS // dataset.rows.n_columns
         self.max_block_queries = min(max(in_cache, 2 * self.together), _MAX_BLOCK_QUERIES)
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         top_k = collector.top_k
         n_panels = len(self.packed.points.words)
         skipped = self.padding

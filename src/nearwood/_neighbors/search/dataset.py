@@ -22,7 +22,7 @@ _TIE_MARGIN = 1e-14  # No filter could tell distances apart that differ by this 
 _NO_MASK = np.empty(0, np.uint8)
 
 
-class Dataset(Struct):
+class SearchDataset(Struct):
     metric: Metric
     rows: RowMatrix
     members: np.ndarray  # int32, ascending: the rows that engines are built on. Others are never read.
@@ -30,35 +30,35 @@ class Dataset(Struct):
     next_duplicate: np.ndarray  # The next row with the same cells, or NO_ROW. Empty unless engines skip them.
 
 
-def new_dataset(metric: Metric, rows: RowMatrix, mask: np.ndarray | None = None) -> Dataset:
+def new_dataset(metric: Metric, rows: RowMatrix, mask: np.ndarray | None = None) -> SearchDataset:
     """Of all rows, or of those that a boolean mask marks."""
     members = np.arange(rows.n_rows, dtype=np.int32) if mask is None else mask.nonzero()[0].astype(np.int32)
-    return Dataset(metric=metric, rows=rows, members=members, mask=_NO_MASK, next_duplicate=NO_INDICES)
+    return SearchDataset(metric=metric, rows=rows, members=members, mask=_NO_MASK, next_duplicate=NO_INDICES)
 
 
-def with_mask(dataset: Dataset, mask: np.ndarray | None) -> Dataset:
+def with_mask(dataset: SearchDataset, mask: np.ndarray | None) -> SearchDataset:
     """The same rows, of which only those that a boolean mask marks may be found. Nothing is rebuilt."""
     return dataset if mask is None else dataset.replace(mask=np.ascontiguousarray(mask, bool).view(np.uint8))
 
 
 @inline_subkernel
-def is_allowed(dataset: Dataset, row: int) -> bool:
+def is_allowed(dataset: SearchDataset, row: int) -> bool:
     return len(dataset.mask) == 0 or load_scalar(dataset.mask, row) != 0
 
 
 @inline_subkernel
-def _next_duplicate(dataset: Dataset, row: int) -> int:
+def _next_duplicate(dataset: SearchDataset, row: int) -> int:
     return int64(load_scalar(dataset.next_duplicate, row)) if len(dataset.next_duplicate) else NO_ROW
 
 
 @inline_subkernel
-def is_masked_out(dataset: Dataset, row: int) -> bool:
+def is_masked_out(dataset: SearchDataset, row: int) -> bool:
     """Whether a row may not be found, and does not stand for duplicates that may."""
     return not is_allowed(dataset, row) and _next_duplicate(dataset, row) == NO_ROW
 
 
 @inline_subkernel
-def masked_out_lanes(dataset: Dataset, order: np.ndarray, first: int, lanes: int) -> int:
+def masked_out_lanes(dataset: SearchDataset, order: np.ndarray, first: int, lanes: int) -> int:
     """Of the set bits of `lanes`, those whose rows are masked out. Bit i stands for `order[first + i]`."""
     masked = 0
     while lanes:
@@ -68,7 +68,7 @@ def masked_out_lanes(dataset: Dataset, order: np.ndarray, first: int, lanes: int
     return masked
 
 
-def masked_out_positions(dataset: Dataset, order: np.ndarray) -> np.ndarray:
+def masked_out_positions(dataset: SearchDataset, order: np.ndarray) -> np.ndarray:
     """The same for all of `order`, as a list of positions."""
     is_out = dataset.mask[order] == 0
     if len(dataset.next_duplicate):
@@ -77,7 +77,9 @@ def masked_out_positions(dataset: Dataset, order: np.ndarray) -> np.ndarray:
 
 
 @subkernel
-def rerank_candidate(dataset: Dataset, row: int, queries: RowMatrix, query: int, collector: Collector) -> int:
+def rerank_candidate(
+    dataset: SearchDataset, row: int, queries: RowMatrix, query: int, collector: Collector
+) -> int:
     """Measure a row exactly, and offer it and its duplicates to the collector. Return what became of it."""
     if is_masked_out(dataset, row):
         return MASKED
@@ -96,7 +98,9 @@ def rerank_candidate(dataset: Dataset, row: int, queries: RowMatrix, query: int,
 
 
 @inline_subkernel
-def insert_candidate(dataset: Dataset, row: int, exact: float, top_k: TopK, query: int, size: int) -> int:
+def insert_candidate(
+    dataset: SearchDataset, row: int, exact: float, top_k: TopK, query: int, size: int
+) -> int:
     """The same for a row that is measured already, and a query with a sorted list. Return its new size."""
     while row != NO_ROW:
         if is_allowed(dataset, row):

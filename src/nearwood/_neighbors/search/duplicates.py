@@ -8,7 +8,7 @@ from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ..._runtime.simd.vector import int64, reinterpret
 from ..metrics.row_matrix import RowMatrix, load_cell, row_extent
 from ..metrics.transform import strided_sample
-from .dataset import NO_ROW, Dataset
+from .dataset import NO_ROW, SearchDataset
 
 _MIN_ROWS = 1024  # In a smaller table, duplicates cost less than looking for them.
 # If a row has one duplicate on average, a sample of 8 * sqrt(n) rows holds 32 pairs of equal ones.
@@ -50,7 +50,9 @@ def _are_equal(rows: RowMatrix, row: int, other: int) -> bool:
 
 
 @kernel
-def _link_duplicates(dataset: Dataset, hashes: np.ndarray, start: int, stop: int, table: np.ndarray) -> None:
+def _link_duplicates(
+    dataset: SearchDataset, hashes: np.ndarray, start: int, stop: int, table: np.ndarray
+) -> None:
     """Fill a hash table with places in `members`, by linear probing, and write `next_duplicate`.
 
     Rows enter last first, so the table ends with the first of each kind.
@@ -82,7 +84,7 @@ def _are_duplicates_common(rows: RowMatrix, members: np.ndarray) -> bool:
     return bool(counts @ (counts - 1) // 2 >= _MIN_EQUAL_PAIRS)
 
 
-def group_duplicates(dataset: Dataset, threads: int) -> tuple[Dataset, np.ndarray]:
+def group_duplicates(dataset: SearchDataset, threads: int) -> tuple[SearchDataset, np.ndarray]:
     """The dataset with `next_duplicate` filled in if that pays, and the rows that an engine must hold."""
     rows, members = dataset.rows, dataset.members
     if len(members) < _MIN_ROWS or not _are_duplicates_common(rows, members):

@@ -16,11 +16,13 @@ from ..results.radius import finalize_radius, has_overflowed
 from ..results.status import DEFERRED, DONE, UNANSWERED
 from ..results.topk import finalize_top_k, select_top_k
 from .costs import NEIGHBOR_COST
-from .dataset import Dataset, with_mask
+from .dataset import SearchDataset, with_mask
 
 Span = tuple[int, int]
 TopKResult = tuple[np.ndarray, np.ndarray, np.ndarray]  # Distances and rows as (query, k), and each status.
-Step = tuple[int, Callable[[], "Engine"]]  # The statuses of the queries that an engine takes, and its maker.
+PlanStep = tuple[
+    int, Callable[[], "Engine"]
+]  # The statuses of the queries that an engine takes, and its maker.
 
 QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the rows stream past.
 MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
@@ -38,7 +40,7 @@ class Engine:
     An engine holds rows in an order of its own, and without their duplicates, so it counts in positions.
     """
 
-    dataset: Dataset
+    dataset: SearchDataset
     n_positions: int
     pair_cost: float  # Nanoseconds for one query and one position, roughly.
     max_block_queries = 1024
@@ -47,7 +49,7 @@ class Engine:
     span_step = 1  # so long as it starts at a multiple of this.
     _usual_pairs = 0  # For each query of the last search by radius.
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         """Offer the collector every row of the span that may be within a query's `max_distance`."""
         raise NotImplementedError
 
@@ -82,13 +84,13 @@ class Engine:
         edges = [start - start % self.span_step for start in starts] + [self.n_positions]
         return blocks, list(itertools.pairwise(edges)), threads
 
-    def _under_mask(self, mask: np.ndarray | None) -> Dataset:
+    def _under_mask(self, mask: np.ndarray | None) -> SearchDataset:
         """An engine that is built on only some of the rows is built on those that the mask marks."""
         if mask is None or len(self.dataset.members) < self.dataset.rows.n_rows:
             return self.dataset
         return with_mask(self.dataset, mask)
 
-    def _top_k_task(self, dataset: Dataset, queries: Any, k: int, span: Span) -> TopKResult:
+    def _top_k_task(self, dataset: SearchDataset, queries: Any, k: int, span: Span) -> TopKResult:
         collector = top_k_collector(queries.shape[0], k)
         self.scan(dataset, prepare_queries(dataset.metric, queries), collector, span)
         if len(dataset.mask) and span != (0, self.n_positions):  # It may leave a span fewer than k rows.

@@ -22,7 +22,7 @@ from ..results.collector import Collector, collect, radius_collector
 from ..results.radius import finalize_radius
 from ..results.topk import SORTED
 from .costs import batched_cost, distance_cost
-from .dataset import Dataset, is_allowed, rerank_candidate
+from .dataset import SearchDataset, is_allowed, rerank_candidate
 from .engine import QUERY_BLOCK_BYTES, Engine, Span
 
 _TRANSPOSED_CELLS = 2048  # 16 kB, which stay in the first-level cache while all queries pass.
@@ -33,13 +33,15 @@ _MIN_PLAIN_SUM, _MAX_PLAIN_SUM = 1e-280, 1e280
 
 
 @inline_subkernel
-def _row_at(dataset: Dataset, position: int) -> int:
+def _row_at(dataset: SearchDataset, position: int) -> int:
     """Past the end, this is the last member."""
     return int64(load_scalar(dataset.members, min(position, len(dataset.members) - 1)))
 
 
 @kernel
-def _scan_pairs(dataset: Dataset, start: int, stop: int, queries: RowMatrix, collector: Collector) -> None:
+def _scan_pairs(
+    dataset: SearchDataset, start: int, stop: int, queries: RowMatrix, collector: Collector
+) -> None:
     has_gaps = not dataset.rows.is_sparse and len(dataset.members) < dataset.rows.n_rows
     for position in range(start, stop):
         if has_gaps:  # The CPU cannot guess which row comes next.
@@ -50,7 +52,7 @@ def _scan_pairs(dataset: Dataset, start: int, stop: int, queries: RowMatrix, col
 
 
 @inline_subkernel
-def _transpose(dataset: Dataset, start: int, stop: int, batches: np.ndarray) -> None:
+def _transpose(dataset: SearchDataset, start: int, stop: int, batches: np.ndarray) -> None:
     """Write some members as (batch, column, row of the batch), and prefetch as many that follow."""
     rows = dataset.rows
     n_columns = rows.n_columns
@@ -71,7 +73,7 @@ def _transpose(dataset: Dataset, start: int, stop: int, batches: np.ndarray) -> 
 
 @kernel
 def _scan_batches(
-    dataset: Dataset,
+    dataset: SearchDataset,
     start: int,
     stop: int,
     queries: RowMatrix,
@@ -116,7 +118,7 @@ def _scan_batches(
 class ExhaustiveSearch(Engine):
     """Suits small tables, a handful of queries, and queries for which no filter can rule much out."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: SearchDataset) -> None:
         self.dataset = dataset
         self.n_positions, n_columns = len(dataset.members), dataset.rows.n_columns
         self.pair_cost = distance_cost(dataset.metric, n_columns)
@@ -126,7 +128,7 @@ class ExhaustiveSearch(Engine):
         """Nanoseconds for each pair, in batches if that is cheaper."""
         return min(self.pair_cost, batched_cost(self.dataset.metric, self.dataset.rows.n_columns, n_queries))
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         is_small = queries.n_rows * self.n_positions < _MIN_BATCHED_PAIRS
         if is_small or queries.is_sparse or self.best_pair_cost(queries.n_rows) == self.pair_cost:
             _scan_pairs(dataset, *span, queries, collector)
@@ -141,11 +143,11 @@ class FullSort(ExhaustiveSearch):
 
     can_split_rows = False
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: SearchDataset) -> None:
         super().__init__(dataset)
         self.max_block_queries = min(self.max_block_queries, _MAX_SORTED_PAIRS // self.n_positions + 1)
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         n_queries, top_k = queries.n_rows, collector.top_k
         everything = radius_collector(np.full(n_queries, np.inf), n_queries * self.n_positions)
         super().scan(dataset, queries, everything, span)

@@ -49,9 +49,9 @@ from ..metrics.row_matrix import LANES, RowMatrix, load_cell, row_extent, row_sc
 from ..results.collector import Collector
 from ..results.status import NOT_DONE, UNANSWERED
 from .costs import SETUP_COST, sparse_exact_cost
-from .dataset import Dataset, masked_out_lanes, new_dataset, rerank_candidate
+from .dataset import SearchDataset, masked_out_lanes, new_dataset, rerank_candidate
 from .duplicates import group_duplicates
-from .engine import Engine, Span, Step
+from .engine import Engine, PlanStep, Span
 
 # Overlaps start at -0.0, whose bits these are. No sum comes back to it: even 1 - 1 is +0.0.
 _NO_SHARED_COLUMN = -(2**63)
@@ -199,7 +199,11 @@ def _likeliest(index: InvertedIndex, overlaps: np.ndarray, n_positions: int) -> 
 
 @kernel
 def _search(
-    index: InvertedIndex, dataset: Dataset, queries: RowMatrix, collector: Collector, overlaps: np.ndarray
+    index: InvertedIndex,
+    dataset: SearchDataset,
+    queries: RowMatrix,
+    collector: Collector,
+    overlaps: np.ndarray,
 ) -> None:
     metric, n_positions = dataset.metric, len(index.order)
     likeliest = stack_array(np.int32, LANES)
@@ -256,7 +260,7 @@ class SparseSearch(Engine):
     can_split_rows = False
     max_block_queries = 256
 
-    def __init__(self, dataset: Dataset, threads: int) -> None:
+    def __init__(self, dataset: SearchDataset, threads: int) -> None:
         self.dataset, order = group_duplicates(dataset, threads)
         self.n_positions = n_positions = len(order)
         metric, rows = dataset.metric, dataset.rows
@@ -296,7 +300,7 @@ class SparseSearch(Engine):
         self.pair_cost = 0.3 + float(per_pair)
         self.n_queries_seen = 0
 
-    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[PlanStep]:
         return itertools.repeat((NOT_DONE, lambda: self))
 
     def query_cost(self, n_queries_left: int, k: int, threads: int) -> float:
@@ -309,11 +313,11 @@ class SparseSearch(Engine):
 
     def steps_under_mask(
         self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int
-    ) -> Iterator[Step]:
+    ) -> Iterator[PlanStep]:
         return self.steps(n_queries_left, k, threads)
 
     def subset(self, mask: np.ndarray, threads: int) -> "SparseSearch":
         return SparseSearch(new_dataset(self.dataset.metric, self.dataset.rows, mask), threads)
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         _search(self.index, dataset, queries, collector, np.full(self.n_positions + LANES, -0.0))

@@ -45,9 +45,9 @@ from ..results.collector import Collector
 from ..results.status import FILTER_TOO_LOOSE, UNANSWERED
 from ..results.topk import SORTED, TopK, sorted_kth_distance
 from .costs import exact_cost, visit_cost
-from .dataset import TOO_FAR, Dataset, insert_candidate, masked_out_lanes, rerank_candidate
+from .dataset import TOO_FAR, SearchDataset, insert_candidate, masked_out_lanes, rerank_candidate
 from .engine import Engine, Span
-from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF_SIZE, KDTree
+from .kdtree_build import ABSENT, COUNT, FANOUT, FIRST, INNER, LEAF_SIZE, KDTreeArrays
 from .shortlist import (
     ENTRY_ERROR,
     MAX_SHORTLIST,
@@ -84,7 +84,7 @@ class Budget(Struct):
 
 
 @inline_subkernel
-def _box_bounds(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
+def _box_bounds(term: int, tree: KDTreeArrays, node: int, point: np.ndarray) -> Any:
     sums = splat(convert(0.0, point), FANOUT)
     at = node * len(point) * 2 * FANOUT
     for column in range(len(point)):
@@ -97,12 +97,12 @@ def _box_bounds(term: int, tree: KDTree, node: int, point: np.ndarray) -> Any:
 
 
 @inline_subkernel
-def _is_absent(tree: KDTree, node: int) -> Any:
+def _is_absent(tree: KDTreeArrays, node: int) -> Any:
     return load(tree.children, (2 * node + COUNT) * FANOUT, FANOUT) == ABSENT
 
 
 @inline_subkernel
-def _child_bounds(tree: KDTree, node: int, point: np.ndarray) -> Any:
+def _child_bounds(tree: KDTreeArrays, node: int, point: np.ndarray) -> Any:
     """For each child, a lower bound on the sums of all rows in its box."""
     term = tree.transform.term  # As a constant, the commonest gets a loop of its own.
     sums = (
@@ -112,7 +112,7 @@ def _child_bounds(tree: KDTree, node: int, point: np.ndarray) -> Any:
 
 
 @inline_subkernel
-def _child_keys(tree: KDTree, node: int, sums: Any, least_sum: float) -> Any:
+def _child_keys(tree: KDTreeArrays, node: int, sums: Any, least_sum: float) -> Any:
     """Integers whose minimum tells both the nearest child and its bound.
 
     Positive floats order as their bits do, so a key is the float32 sum with the child in its lowest four
@@ -124,7 +124,7 @@ def _child_keys(tree: KDTree, node: int, sums: Any, least_sum: float) -> Any:
 
 
 @inline_subkernel
-def _leaf_bounds(term: int, tree: KDTree, first: int, count: int, point: np.ndarray) -> Any:
+def _leaf_bounds(term: int, tree: KDTreeArrays, first: int, count: int, point: np.ndarray) -> Any:
     """For each row of a leaf, its sum. Lanes from `count` on mean nothing."""
     sums = splat(convert(0.0, point), LEAF_SIZE)
     at = first * len(point)
@@ -144,9 +144,9 @@ def _surely_farther(transform: FilterTransform, total: float, slack: float) -> f
 
 @inline_subkernel
 def _traverse(
-    tree: KDTree,
+    tree: KDTreeArrays,
     state: SearchState,
-    dataset: Dataset,
+    dataset: SearchDataset,
     queries: RowMatrix,
     query: int,
     collector: Collector,
@@ -220,10 +220,10 @@ def _traverse(
 
 @inline_subkernel
 def _rerank_shortlist(
-    tree: KDTree,
+    tree: KDTreeArrays,
     shortlist: np.ndarray,
     max_sum: float,
-    dataset: Dataset,
+    dataset: SearchDataset,
     queries: RowMatrix,
     query: int,
     top_k: TopK,
@@ -245,10 +245,10 @@ def _rerank_shortlist(
 
 @per_level_kernel
 def _search(
-    tree: KDTree,
+    tree: KDTreeArrays,
     state: SearchState,
     budget: Budget,
-    dataset: Dataset,
+    dataset: SearchDataset,
     queries: RowMatrix,
     collector: Collector,
 ) -> float:
@@ -290,7 +290,9 @@ def _search(
 
 
 @kernel
-def _locate(tree: KDTree, queries: RowMatrix, first_query: int, point: np.ndarray, out: np.ndarray) -> None:
+def _locate(
+    tree: KDTreeArrays, queries: RowMatrix, first_query: int, point: np.ndarray, out: np.ndarray
+) -> None:
     """Write each query's path to a node near it, one hexadecimal digit a level, above the query's number."""
     for query in range(queries.n_rows):
         transform_row(tree.transform, queries, query, point, int64(0), int64(1))
@@ -308,7 +310,11 @@ class KDTreeSearch(Engine):
     max_block_queries = 4096
 
     def __init__(
-        self, dataset: Dataset, tree: KDTree, max_query_cost: float = np.inf, max_waste_ratio: float = np.inf
+        self,
+        dataset: SearchDataset,
+        tree: KDTreeArrays,
+        max_query_cost: float = np.inf,
+        max_waste_ratio: float = np.inf,
     ) -> None:
         self.dataset, self.tree = dataset, tree
         self.n_positions, self.n_columns = len(tree.order), len(tree.transform.columns)
@@ -327,10 +333,10 @@ class KDTreeSearch(Engine):
             and tree.leaf_cells.dtype == np.float32  # A shortlist has no more digits than that.
         )
 
-    def scan(self, dataset: Dataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
+    def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         self.search_and_cost(dataset, queries, collector)
 
-    def search_and_cost(self, dataset: Dataset, queries: RowMatrix, collector: Collector) -> float:
+    def search_and_cost(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector) -> float:
         k = collector.top_k.k
         use_shortlist = self.has_tight_bounds and not collector.by_radius and k < MAX_SHORTLIST
         state = SearchState(

@@ -43,7 +43,7 @@ _MAX_TASK_CELLS = 1 << 23
 _TASKS_PER_THREAD = 4  # Nodes differ in size, so each thread gets several turns.
 
 
-class KDTree(Struct):
+class KDTreeArrays(Struct):
     transform: FilterTransform
     boxes: np.ndarray  # (node, column, low or high, child)
     # int32 (node, FIRST or COUNT, child). A leaf has a range of positions; an INNER child, its node as FIRST.
@@ -137,7 +137,7 @@ def _split_nodes(
 
 
 @kernel
-def _fill_nodes(tree: KDTree, points: np.ndarray, start: int, stop: int) -> None:
+def _fill_nodes(tree: KDTreeArrays, points: np.ndarray, start: int, stop: int) -> None:
     """Write the leaves and the boxes of these nodes. The boxes of the level below must be there."""
     n_columns = points.shape[1]
     for node in range(start, stop):
@@ -170,7 +170,7 @@ def _fill_nodes(tree: KDTree, points: np.ndarray, start: int, stop: int) -> None
                 tree.boxes[node, column, _HIGH, child] = np.inf if has_missing else high
 
 
-def build_tree(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, threads: int) -> KDTree:
+def build_tree(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, threads: int) -> KDTreeArrays:
     """Split the chosen rows a level at a time from the root down, and then measure the boxes from below."""
     n_points, n_columns = len(chosen), len(transform.columns)
     if n_points * n_columns <= _MIN_THREADED_CELLS:
@@ -199,7 +199,7 @@ def build_tree(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, 
         level[:, FIRST][is_inner] = n_nodes + np.arange(len(firsts))
         level[:, COUNT][is_inner] = INNER
 
-    tree = KDTree(
+    tree = KDTreeArrays(
         transform=transform,
         boxes=aligned_zeros((n_nodes, n_columns, 2, FANOUT), points.dtype),
         children=np.concatenate(levels),

@@ -11,9 +11,9 @@ from ..metrics.norms import prepare_queries
 from ..metrics.row_matrix import RowMatrix
 from ..metrics.transform import FilterTransform, strided_sample, transform_rows
 from ..results.collector import top_k_collector
-from .dataset import Dataset
+from .dataset import SearchDataset
 from .kdtree import KDTreeSearch
-from .kdtree_build import KDTree, build_tree
+from .kdtree_build import KDTreeArrays, build_tree
 
 N_PROBES = 16  # Rows that serve as queries.
 _SIZE_RATIO = 6  # Of the two trial trees.
@@ -23,7 +23,9 @@ _MIN_ROWS, _MIN_COLUMNS, _MAX_COLUMNS = 4096, 8, 4096
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 64, 1024, 1 << 16
 
 
-def probe_query_cost(dataset: Dataset, tree: KDTree, matrix: np.ndarray, rows: np.ndarray, k: int) -> float:
+def probe_query_cost(
+    dataset: SearchDataset, tree: KDTreeArrays, matrix: np.ndarray, rows: np.ndarray, k: int
+) -> float:
     """Nanoseconds for a query in this tree, on average over a few of these rows."""
     probes = prepare_queries(dataset.metric, matrix[rows[strided_sample(len(rows), N_PROBES)]])
     collector = top_k_collector(probes.n_rows, min(k, len(tree.order)))
@@ -31,7 +33,7 @@ def probe_query_cost(dataset: Dataset, tree: KDTree, matrix: np.ndarray, rows: n
 
 
 def extrapolate_query_cost(
-    dataset: Dataset,
+    dataset: SearchDataset,
     transform: FilterTransform,
     matrix: np.ndarray,
     rows: np.ndarray,

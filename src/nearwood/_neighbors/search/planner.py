@@ -21,9 +21,9 @@ from ..results.status import FILTER_TOO_LOOSE, NOT_DONE, TOO_MANY_TIES, UNANSWER
 from . import costs
 from .brute import FilteredBruteForce, PackedPoints, pack_points
 from .brute_small import SmallTableBruteForce, suits_small_table
-from .dataset import Dataset, new_dataset
+from .dataset import SearchDataset, new_dataset
 from .duplicates import group_duplicates
-from .engine import Engine, Step
+from .engine import Engine, PlanStep
 from .exhaustive import ExhaustiveSearch, FullSort
 from .kdtree import KDTreeSearch
 from .kdtree_build import build_tree
@@ -76,7 +76,7 @@ def _trial_k(k: int) -> int:
 class Planner:
     """`matrix` holds the rows of `dataset` as an array. `algorithm` is "auto" or the engine to begin with."""
 
-    def __init__(self, dataset: Dataset, matrix: np.ndarray, algorithm: str) -> None:
+    def __init__(self, dataset: SearchDataset, matrix: np.ndarray, algorithm: str) -> None:
         self.dataset, self.matrix, self.algorithm = dataset, matrix, algorithm
         self.n_rows, self.n_columns = len(dataset.members), matrix.shape[1]
         self.term = dataset.metric.term
@@ -87,7 +87,7 @@ class Planner:
         self.n_queries_seen = 0
         self.share_within_radius = 0.0  # Of all rows, in the last search by radius.
 
-    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+    def steps(self, n_queries_left: int, k: int, threads: int) -> Iterator[PlanStep]:
         """The engines to try in turn. The first takes all queries. For a search by radius, k is 0."""
         first = self._first_engine(n_queries_left, k, threads)
         if first == "exhaustive":
@@ -137,7 +137,7 @@ class Planner:
 
     def steps_under_mask(
         self, n_marked: int, n_expected: int, n_queries_left: int, k: int, threads: int
-    ) -> Iterator[Step]:
+    ) -> Iterator[PlanStep]:
         """Like `steps`, but they may end early, and leave the remaining queries to a `subset`.
 
         A tree cannot skip a region that is all masked out. It gives up once that costs more than a new tree.
@@ -290,7 +290,7 @@ class Planner:
     # Building
 
     @memoized
-    def _unique_rows(self, threads: int) -> tuple[Dataset, np.ndarray]:
+    def _unique_rows(self, threads: int) -> tuple[SearchDataset, np.ndarray]:
         return group_duplicates(self.dataset, threads)
 
     @memoized

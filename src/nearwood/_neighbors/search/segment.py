@@ -14,7 +14,7 @@ from ..metrics.norms import prepare_rows
 from ..metrics.row_matrix import CELL_TYPES
 from ..results.neighbors import Neighbors, count_pairs
 from .dataset import new_dataset
-from .engine import Step
+from .engine import PlanStep
 from .inverted_index import SparseSearch
 from .pairwise import PairwiseSearch
 from .planner import Planner
@@ -100,7 +100,7 @@ class Segment:
             return SparseSearch(dataset, threads)
         return Planner(dataset, matrix, "kd_tree" if self.algorithm == "ball_tree" else self.algorithm)
 
-    def _steps(self, n_queries: int, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+    def _steps(self, n_queries: int, n_queries_left: int, k: int, threads: int) -> Iterator[PlanStep]:
         searcher = self.searcher(threads)
         searcher.n_queries_seen += n_queries
         if self.is_active is None:
@@ -108,7 +108,7 @@ class Segment:
         self._n_masked_queries += n_queries
         return self._masked_steps(searcher, n_queries_left, k, threads)
 
-    def _masked_steps(self, searcher: Any, n_queries_left: int, k: int, threads: int) -> Iterator[Step]:
+    def _masked_steps(self, searcher: Any, n_queries_left: int, k: int, threads: int) -> Iterator[PlanStep]:
         """Search all rows under the mask, until it is cheaper to search the active ones alone."""
         if self._subset is None:
             job = self.n_active, max(self._n_masked_queries, n_queries_left), n_queries_left, k, threads

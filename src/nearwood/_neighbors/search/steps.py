@@ -8,11 +8,11 @@ import numpy as np
 
 from ..results.neighbors import Neighbors
 from ..results.status import DEFERRED
-from .engine import Step
+from .engine import PlanStep
 
 
 def nearest_by_steps(
-    steps: Iterator[Step], queries: Any, k: int, threads: int, mask: np.ndarray | None
+    steps: Iterator[PlanStep], queries: Any, k: int, threads: int, mask: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give all queries to the first engine, and those that it gives up to the next."""
     _, engine = next(steps)
@@ -25,7 +25,7 @@ def nearest_by_steps(
 
 
 def within_by_steps(
-    steps: Iterator[Step], queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None
+    steps: Iterator[PlanStep], queries: Any, radii: np.ndarray, threads: int, mask: np.ndarray | None
 ) -> list[Neighbors]:
     """The same by radius, up to the first query that an engine defers."""
     _, engine = next(steps)
