@@ -1,4 +1,4 @@
-"""Forcing each search algorithm, and comparing results."""
+"""Hard tables, forcing each search algorithm, and comparing results."""
 
 import numpy as np
 import skops.io
@@ -9,6 +9,35 @@ from nearwood._runtime.simd.int_dot import available_dots
 
 # "portable" is the float tile, and the names after it are this CPU's integer tiles.
 ALGORITHMS = ["kd_tree", "portable", *available_dots()]
+
+
+def with_rows(X, rng, factor):
+    X[rng.random(len(X)) < 0.1] *= factor
+    return X
+
+
+TABLES = {  # Ways to turn normal numbers into tables that strain a filter.
+    "normal": lambda X, rng: X,
+    "float32": lambda X, rng: X.astype(np.float32),
+    "bytes": lambda X, rng: rng.integers(256, size=X.shape, dtype=np.uint8),
+    "huge offset": lambda X, rng: X + 1.7e12,
+    "tiny": lambda X, rng: X * 1e-200,
+    "denormal": lambda X, rng: X * 1e-321,
+    "huge": lambda X, rng: X * 1e200,
+    "some huge": lambda X, rng: with_rows(X, rng, 1e20),
+    "some vast": lambda X, rng: with_rows(X, rng, 1e250),
+    "some tiny": lambda X, rng: with_rows(X, rng, 1e-23),
+    "some zero": lambda X, rng: with_rows(X, rng, 0),
+    "every size": lambda X, rng: X * 10.0 ** rng.integers(-40, 40, size=(len(X), 1)),
+    "heavy tails": lambda X, rng: rng.standard_cauchy(X.shape),
+    "0.1 grid": lambda X, rng: rng.integers(4, size=X.shape) * 0.1,
+    "signs": lambda X, rng: np.sign(X[:, :1]) * np.ones_like(X) * rng.random((len(X), 1)),
+    "copies": lambda X, rng: X[rng.geometric(0.02, len(X))],
+    "all equal": lambda X, rng: np.ones_like(X),
+    "sorted": lambda X, rng: np.cumsum(np.abs(X), axis=0),
+    "one large column": lambda X, rng: X * np.where(np.arange(X.shape[1]), 1, 1e6),
+    "far clusters": lambda X, rng: X + 1e10 * rng.integers(3, size=(len(X), 1)),
+}
 
 
 def force(model, algorithm):

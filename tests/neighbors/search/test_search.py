@@ -5,42 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from naive.neighbors import euclidean, full_sort
-from neighbors.helpers import ALGORITHMS, all_distances, assert_same, assert_within, fitted
+from neighbors.helpers import ALGORITHMS, TABLES, all_distances, assert_same, assert_within, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearwood import KNeighborsClassifier, NearestNeighbors
 from nearwood._neighbors.metrics.transform import strided_sample
 from nearwood._neighbors.results.topk import select_top_k
 from nearwood._neighbors.search import engine, exhaustive, index
-
-
-def with_rows(X, rng, factor):
-    X[rng.random(len(X)) < 0.1] *= factor
-    return X
-
-
-TABLES = {
-    "normal": lambda X, rng: X,
-    "float32": lambda X, rng: X.astype(np.float32),
-    "bytes": lambda X, rng: rng.integers(256, size=X.shape, dtype=np.uint8),
-    "huge offset": lambda X, rng: X + 1.7e12,
-    "tiny": lambda X, rng: X * 1e-200,
-    "denormal": lambda X, rng: X * 1e-321,
-    "huge": lambda X, rng: X * 1e200,
-    "some huge": lambda X, rng: with_rows(X, rng, 1e20),
-    "some vast": lambda X, rng: with_rows(X, rng, 1e250),
-    "some tiny": lambda X, rng: with_rows(X, rng, 1e-23),
-    "some zero": lambda X, rng: with_rows(X, rng, 0),
-    "every size": lambda X, rng: X * 10.0 ** rng.integers(-40, 40, size=(len(X), 1)),
-    "heavy tails": lambda X, rng: rng.standard_cauchy(X.shape),
-    "0.1 grid": lambda X, rng: rng.integers(4, size=X.shape) * 0.1,
-    "signs": lambda X, rng: np.sign(X[:, :1]) * np.ones_like(X) * rng.random((len(X), 1)),
-    "copies": lambda X, rng: X[rng.geometric(0.02, len(X))],
-    "all equal": lambda X, rng: np.ones_like(X),
-    "sorted": lambda X, rng: np.cumsum(np.abs(X), axis=0),
-    "one large column": lambda X, rng: X * np.where(np.arange(X.shape[1]), 1, 1e6),
-    "far clusters": lambda X, rng: X + 1e10 * rng.integers(3, size=(len(X), 1)),
-}
 
 
 @pytest.mark.parametrize("width", [1, 3, 20, 150])

@@ -18,7 +18,7 @@ LANES = 16  # Columns in a vector. It fixes the order of summation, so it is the
 CELL_TYPES = tuple(map(np.dtype, [np.float64, np.float32, np.float16, np.uint8, np.int8]))
 NO_INDICES = np.empty(0, np.int32)
 NO_FLOATS = np.empty(0)
-_NO_FLOAT32, _NO_BYTES, _NO_STARTS = np.empty(0, np.float32), np.empty(0, np.uint8), np.empty(0, np.int64)
+_NO_FLOAT32, _NO_STARTS = np.empty(0, np.float32), np.empty(0, np.int64)
 _MAX_PREFETCH_BYTES = 2048  # Further into a long row, the CPU runs ahead by itself.
 _FLOAT16_VECTOR_BYTES = 2 * LANES
 
@@ -27,10 +27,10 @@ class RowMatrix(Struct):
     is_sparse: bool
     n_rows: int
     n_columns: int
-    itemsize: int  # Tells which of the next three holds the cells. The others are empty.
-    float64: np.ndarray
+    itemsize: int
+    cell_bytes: np.ndarray  # The cells as uint8, from which float16, uint8 and int8 are read.
+    float64: np.ndarray  # The cells if they have this type, and else empty.
     float32: np.ndarray
-    narrow: np.ndarray  # The bytes of float16, uint8 or int8 cells.
     sign_bit: int  # 128 for int8, and otherwise 0. A byte b stands for (b ^ sign_bit) - sign_bit.
     indptr: np.ndarray  # Sparse only, as in CSR.
     indices: np.ndarray
@@ -48,9 +48,9 @@ def row_matrix(matrix: Any) -> RowMatrix:
         n_rows=n_rows,
         n_columns=n_columns,
         itemsize=itemsize,
+        cell_bytes=cells.view(np.uint8),
         float64=cells if itemsize == 8 else NO_FLOATS,
         float32=cells if itemsize == 4 else _NO_FLOAT32,
-        narrow=cells.view(np.uint8) if itemsize < 4 else _NO_BYTES,
         sign_bit=128 if itemsize == 1 and cells.dtype == np.int8 else 0,
         indptr=np.ascontiguousarray(matrix.indptr, np.int64) if is_sparse else _NO_STARTS,
         indices=np.ascontiguousarray(matrix.indices, np.int32) if is_sparse else NO_INDICES,
@@ -82,8 +82,11 @@ def _decode_float16(bits: Any) -> Any:
 
 
 @subkernel
-def _load_float16(narrow: np.ndarray, offset: int) -> float:
-    low, high = np.int32(load_scalar(narrow, 2 * offset)), np.int32(load_scalar(narrow, 2 * offset + 1))
+def _load_float16(cell_bytes: np.ndarray, offset: int) -> float:
+    low, high = (
+        np.int32(load_scalar(cell_bytes, 2 * offset)),
+        np.int32(load_scalar(cell_bytes, 2 * offset + 1)),
+    )
     return _decode_float16((high << 8) | low)
 
 
@@ -95,8 +98,8 @@ def load_cell(rows: RowMatrix, offset: int) -> Any:
     if rows.is_sparse or rows.itemsize == 4:
         return np.float64(load_scalar(rows.float32, offset))
     if rows.itemsize == 2:
-        return _load_float16(rows.narrow, offset)
-    return np.float64((np.int32(load_scalar(rows.narrow, offset)) ^ rows.sign_bit) - rows.sign_bit)
+        return _load_float16(rows.cell_bytes, offset)
+    return np.float64((np.int32(load_scalar(rows.cell_bytes, offset)) ^ rows.sign_bit) - rows.sign_bit)
 
 
 @inline_subkernel
@@ -107,9 +110,9 @@ def load_cells(rows: RowMatrix, offset: int) -> Any:
     if rows.itemsize == 4:
         return convert(load(rows.float32, offset, LANES), np.float64)
     if rows.itemsize == 2:
-        bits = reinterpret(load(rows.narrow, 2 * offset, _FLOAT16_VECTOR_BYTES), np.uint16)
+        bits = reinterpret(load(rows.cell_bytes, 2 * offset, _FLOAT16_VECTOR_BYTES), np.uint16)
         return _decode_float16(convert(bits, np.int32))
-    octets = convert(load(rows.narrow, offset, LANES), np.int32)
+    octets = convert(load(rows.cell_bytes, offset, LANES), np.int32)
     return convert((octets ^ rows.sign_bit) - rows.sign_bit, np.float64)
 
 
@@ -124,12 +127,10 @@ def prefetch_row(rows: RowMatrix, row: int) -> None:
     """Start to load a dense row into the cache."""
     if len(rows.inverse_norms):
         prefetch(rows.inverse_norms, row)
-    start = row * rows.n_columns
-    n_bytes = rows.n_columns * rows.itemsize + CACHE_LINE - 1  # A row may begin in the middle of a line.
-    for byte in range(0, min(n_bytes, _MAX_PREFETCH_BYTES), CACHE_LINE):
-        if rows.itemsize == 8:
-            prefetch(rows.float64, start + (byte >> 3))
-        elif rows.itemsize == 4:
-            prefetch(rows.float32, start + (byte >> 2))
-        else:
-            prefetch(rows.narrow, start * rows.itemsize + byte)
+    row_bytes = rows.n_columns * rows.itemsize
+    byte = row * row_bytes
+    last = byte + min(row_bytes, _MAX_PREFETCH_BYTES) - 1
+    prefetch(rows.cell_bytes, last)  # A row may begin in the middle of a line, and so reach into one more.
+    while byte < last:
+        prefetch(rows.cell_bytes, byte)
+        byte += CACHE_LINE

@@ -19,7 +19,7 @@ from .metric import CAPPED, LARGEST, POWER, SQUARES, UNIT_SQUARES, Metric
 from .row_matrix import LANES, RowMatrix, load_cell, load_cells, prefetch_row, row_scale
 
 MAX_INT16 = 2**15 - 1
-PREFETCH_AHEAD = 4  # Rows, in a loop that reads them in a shuffled order.
+PREFETCH_AHEAD = 8  # Rows, in a loop that reads them in a shuffled order.
 CELLS_PER_TASK = 1 << 18
 _MAX_COORDINATE = 1e15  # The squared differences of 80 million such columns still fit a float32.
 _MAX_POWER = 8  # Beyond this float32 has too little range, and the largest difference is nearly the distance.
@@ -27,6 +27,7 @@ _ROUGH_POWER_ERROR = 0.015  # Of `lower_bounds._rough_power`.
 _INT16_HEADROOM = 1.3  # Coordinates up to this many times a typical row's largest are not clipped.
 # The centre is a median of this many rows. More would cost a small search more than they could save it.
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_CELLS = 33, 255, 1 << 15
+_FLOAT64_EPSILON = 2.0**-52
 _GOLDEN_SECTION = 0.6180339887
 
 
@@ -109,6 +110,12 @@ def with_precision(transform: FilterTransform, dtype: type) -> FilterTransform:
     )
 
 
+def coordinate_type(transform: FilterTransform) -> type:
+    if transform.is_int16:
+        return np.int16
+    return np.float32 if transform.epsilon > _FLOAT64_EPSILON else np.float64
+
+
 def with_columns(transform: FilterTransform, columns: np.ndarray) -> FilterTransform:
     per_column = ("columns", "half_centres", "multipliers", "caps")
     return transform.replace(**{name: getattr(transform, name)[columns] for name in per_column})
@@ -155,15 +162,16 @@ def transform_row(
 
 
 @kernel
-def _transform_groups(
+def transform_groups(
     transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write the coordinates of the chosen rows to `out`, which is (group, column, row of the group)."""
     _, n_columns, group_size = out.shape
     for position in range(len(chosen)):
         at = position * n_columns
-        if group_size > 1:  # Groups are for brute force, which shuffles the rows.
+        if group_size > 1:
             at = position // group_size * group_size * n_columns + position % group_size
-            prefetch_row(rows, int64(chosen[min(position + PREFETCH_AHEAD, len(chosen) - 1)]))
+        prefetch_row(rows, int64(load_scalar(chosen, min(position + PREFETCH_AHEAD, len(chosen) - 1))))
         transform_row(transform, rows, int64(chosen[position]), out, at, group_size)
 
 
@@ -178,13 +186,11 @@ def transform_rows(
     """The coordinates of the chosen rows as (group, column, row of the group), then `padding` zero groups."""
     chosen = np.ascontiguousarray(chosen)  # A strided sample would be one more compilation.
     n_groups = ceil_div(len(chosen), group_size)
-    is_float32 = transform.epsilon > np.finfo(np.float64).eps
-    dtype = np.int16 if transform.is_int16 else np.float32 if is_float32 else np.float64
-    out = aligned_zeros((n_groups + padding, len(transform.columns), group_size), dtype)
+    out = aligned_zeros((n_groups + padding, len(transform.columns), group_size), coordinate_type(transform))
 
     def fill(groups: tuple[int, int]) -> None:
         start, stop = groups
-        _transform_groups(transform, rows, chosen[start * group_size : stop * group_size], out[start:])
+        transform_groups(transform, rows, chosen[start * group_size : stop * group_size], out[start:])
 
     parallel_map(fill, chunk_ranges(n_groups, CELLS_PER_TASK // (rows.n_columns * group_size)), threads)
     return out

@@ -6,13 +6,14 @@ order are cheaper to keep in a sorted list. A query uses one or the other.
 
 import numpy as np
 
-from ..._runtime import inline_subkernel, kernel
+from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import load_scalar, store
 from .sorting import insertion_step, is_after, put, sift_down, sort_entries, sorting_scratch
 from .status import DONE, UNANSWERED
 
 SORTED = -1  # The heap size of a query whose k entries are a finished, sorted list.
+_ENTRIES_PER_TASK = 1 << 17
 
 
 class TopK(Struct):
@@ -120,3 +121,35 @@ def select_top_k(distances: np.ndarray, rows: np.ndarray | None, k: int) -> tupl
     distances = np.require(distances, np.float64, ["C", "A", "W"])  # Any other layout would be compiled anew.
     _push_all(top_k, distances, np.require(rows, np.int64, ["C", "A", "W"]))
     return finalize_top_k(top_k, np.zeros(len(distances), np.int8))
+
+
+@kernel
+def _drop_rows(
+    distances: np.ndarray, rows: np.ndarray, unwanted: np.ndarray, out: TopK, start: int, stop: int
+) -> None:
+    for query in range(start, stop):
+        row = load_scalar(unwanted, query)
+        source = query * (out.k + 1)
+        has_passed = False
+        for place in range(out.k):
+            has_passed |= load_scalar(rows, source + place) == row
+            at = source + place + has_passed
+            put(
+                out.distances,
+                out.rows,
+                query * out.k + place,
+                load_scalar(distances, at),
+                load_scalar(rows, at),
+            )
+
+
+def without_own_rows(
+    distances: np.ndarray, rows: np.ndarray, own_rows: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's results without its own row or, if that is not among them, without the last."""
+    out = new_top_k(len(rows), rows.shape[1] - 1)
+    distances = np.require(distances, np.float64, ["C", "A", "W"])
+    rows, own_rows = (np.require(numbers, np.int64, ["C", "A", "W"]) for numbers in (rows, own_rows))
+    spans = chunk_ranges(len(rows), _ENTRIES_PER_TASK // rows.shape[1])
+    parallel_map(lambda span: _drop_rows(distances, rows, own_rows, out, *span), spans, threads)
+    return out.distances, out.rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._runtime import chunk_ranges, parallel_map
 from ..bits import ceil_div, round_up
+from ..lines import gather_lines, scatter_lines
 from ..metrics.norms import prepare_queries
 from ..metrics.row_matrix import RowMatrix
 from ..results.collector import PADDING_ROW, Collector, pad_top_k, radius_collector, top_k_collector
@@ -54,7 +55,7 @@ class Engine:
         raise NotImplementedError
 
     def query_order(self, queries: Any, threads: int) -> np.ndarray | None:
-        """An order of the queries that is kinder to the cache than the given one."""
+        """An order of the queries that is kinder to the cache than the given one, as int32."""
         return None
 
     def _plan(
@@ -109,17 +110,16 @@ class Engine:
             distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
             return distances, rows, status
 
-        order = self.query_order(queries, threads)
+        if len(spans) == 1 and (order := self.query_order(queries, threads)) is not None:
+            return self._nearest_in_order(dataset, queries, order, k, blocks, threads)
         distances = np.empty((n_queries, len(spans), k))
         rows = np.empty((n_queries, len(spans), k), np.int64)
         status = np.empty((n_queries, len(spans)), np.int8)
 
         def run_task(task: tuple[Span, int]) -> None:
-            block, span = task
-            chosen = slice(*block) if order is None else order[slice(*block)]
-            some = queries[chosen] if order is None else queries.take(chosen, axis=0)
-            result = self._top_k_task(dataset, some, k, spans[span])
-            distances[chosen, span], rows[chosen, span], status[chosen, span] = result
+            block, span = slice(*task[0]), task[1]
+            result = self._top_k_task(dataset, queries[block], k, spans[span])
+            distances[block, span], rows[block, span], status[block, span] = result
 
         parallel_map(run_task, itertools.product(blocks, range(len(spans))), threads)
         if len(spans) == 1:
@@ -128,6 +128,31 @@ class Engine:
         status = status.max(axis=1)
         if len(dataset.mask):  # Only damaged cells in a mapped file could leave padding among the best.
             status[(status == DONE) & (rows[:, -1] == PADDING_ROW)] = UNANSWERED
+        return distances, rows, status
+
+    def _nearest_in_order(
+        self,
+        dataset: SearchDataset,
+        queries: np.ndarray,
+        order: np.ndarray,
+        k: int,
+        blocks: list[Span],
+        threads: int,
+    ) -> TopKResult:
+        """`blocks` are ranges of `order`."""
+        distances = np.empty((len(order), k))
+        rows = np.empty((len(order), k), np.int64)
+        status = np.zeros(len(order), np.int8)
+
+        def run_task(block: Span) -> None:
+            chosen = order[slice(*block)]
+            found = self._top_k_task(dataset, gather_lines(queries, chosen), k, (0, self.n_positions))
+            scatter_lines(distances, chosen, found[0])
+            scatter_lines(rows, chosen, found[1])
+            if np.count_nonzero(found[2]):
+                status[chosen] = found[2]
+
+        parallel_map(run_task, blocks, threads)
         return distances, rows, status
 
     def within(

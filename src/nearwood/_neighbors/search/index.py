@@ -15,7 +15,7 @@ from ..._runtime import chunk_ranges, parallel_map
 from ..metrics.metric_space import MetricSpace
 from ..results.neighbors import Neighbors
 from ..results.sorting import sort_results
-from ..results.topk import select_top_k
+from ..results.topk import select_top_k, without_own_rows
 from . import costs
 from .pairwise import first_edges, graph_edges
 from .segment import Segment, active_numbers, mask_of, merge_segments, present_numbers, present_rows
@@ -170,11 +170,7 @@ class Index:
             distances, rows = select_top_k(distances, rows, wanted)
         if self.space.may_overflow:
             self.space.refuse_overflow(distances)
-        if exclude is None:
-            return distances, rows
-        is_other = rows != exclude[:, None]
-        is_other[is_other.all(axis=1), -1] = False  # The excluded row was not among them, so drop the last.
-        return distances[is_other].reshape(-1, k), rows[is_other].reshape(-1, k)
+        return (distances, rows) if exclude is None else without_own_rows(distances, rows, exclude, threads)
 
     def within(
         self,

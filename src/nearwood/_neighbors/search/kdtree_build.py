@@ -1,215 +1,182 @@
 """Building the k-d tree.
 
-Rows are split at the mean of their widest column, as usual, but several such cuts make one node with up to 16
-children. A node keeps their tight boxes by column, so that one pass of vector arithmetic measures them all.
+The top of a large tree is the tree of a sample, whose leaves stand for buckets of about 2,000 rows. Threads
+sort all rows into these, and then grow each bucket's subtree while its points are in the cache.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
+from ..._runtime import parallel_map
 from ..._runtime.aligned import aligned_zeros
 from ..._runtime.jit.struct import Struct
-from ..._runtime.simd.memory import prefetch
-from ..._runtime.simd.vector import (
-    count_trailing_zeros,
-    int64,
-    load,
-    load_scalar,
-    maximum,
-    minimum,
-    movemask,
-    multiply_add,
-    reduce_max,
-    stack_array,
-    store,
-    where,
+from ..lines import gather_lines
+from ..metrics.row_matrix import NO_INDICES, RowMatrix
+from ..metrics.transform import (
+    FilterTransform,
+    coordinate_type,
+    strided_sample,
+    transform_groups,
+    transform_rows,
 )
-from ..bits import ceil_div
-from ..metrics.row_matrix import RowMatrix
-from ..metrics.transform import FilterTransform, transform_rows
+from .buckets import BucketCuts, bucket_cuts, sort_into_buckets
+from .kdtree_nodes import (
+    ABSENT,
+    COUNT,
+    FANOUT,
+    FIRST,
+    INNER,
+    LEAF_SIZE,
+    POINT_PADDING,
+    fill_nodes,
+    split_points,
+)
 
-FANOUT = 16  # The most children of a node,
-LEAF_SIZE = 32  # and the most rows of a leaf. Each is one vector.
-FIRST, COUNT = 0, 1
-INNER, ABSENT = 0, -1  # The COUNT of a child that is no leaf.
-_LOW, _HIGH = 0, 1
-_LEVEL_RATIO = 10  # Of the largest sizes on two levels. Cuts are uneven, so this fills most nodes.
-_COLUMNS_AT_ONCE = 8
-_ROWS_AT_ONCE = 256
-_MIN_THREADED_CELLS = 50_000
-_MAX_TASK_CELLS = 1 << 23
-_TASKS_PER_THREAD = 4  # Nodes differ in size, so each thread gets several turns.
+_SAMPLE_STEP = 80  # One row in so many. A full leaf then stands for a subtree of two well-filled levels.
+_MIN_BUCKETED_ROWS = 8192
+_MIN_TASK_CELLS, _MAX_TASK_CELLS = 1 << 14, 1 << 19
+_MIN_THREADED_BOX_BYTES = 1 << 21  # Smaller boxes are copied sooner than a thread wakes.
 
 
 class KDTreeArrays(Struct):
     transform: FilterTransform
     boxes: np.ndarray  # (node, column, low or high, child)
-    # int32 (node, FIRST or COUNT, child). A leaf has a range of positions; an INNER child, its node as FIRST.
-    children: np.ndarray
+    children: np.ndarray  # See `kdtree_nodes.py`. Node 0 is the root.
     leaf_cells: np.ndarray  # A leaf's coordinates, column after column, from its first position * n_columns.
     order: np.ndarray  # The row at each position.
     depth: int
 
 
-@inline_subkernel
-def _widest_column(
-    points: np.ndarray, caps: np.ndarray, order: np.ndarray, start: int, stop: int
-) -> tuple[int, Any]:
-    """The column in which a sample of the rows varies most, and its mean there."""
-    n_columns, size = points.shape[1], stop - start
-    n_sampled = 16 if size < 256 else 64 if size < 16384 else 256  # A poor cut costs more near the root.
-    sample_step = size // n_sampled
-    means = stack_array(np.float64, _COLUMNS_AT_ONCE)
-    variances = stack_array(np.float64, _COLUMNS_AT_ONCE)
-    best_column, best_variance, best_mean = 0, -1.0, 0.0
-    for first in range(0, n_columns, _COLUMNS_AT_ONCE):
-        origin = load(points, load_scalar(order, start) * n_columns + first, _COLUMNS_AT_ONCE)
-        origin = where(origin == origin, origin, 0.0)  # Sums about a nearby origin keep their digits.
-        sums = squares = origin * 0.0
-        for sampled in range(n_sampled):
-            point = load_scalar(order, start + sampled * sample_step)
-            offsets = load(points, point * n_columns + first, _COLUMNS_AT_ONCE) - origin
-            offsets = where(offsets == offsets, offsets, 0.0)
-            sums = sums + offsets
-            squares = multiply_add(offsets, offsets, squares)
-        mean_offsets = sums * (1 / n_sampled)
-        store(means, 0, origin + mean_offsets)
-        store(variances, 0, squares * (1 / n_sampled) - mean_offsets * mean_offsets)
-        for lane in range(min(_COLUMNS_AT_ONCE, n_columns - first)):
-            # Categories are at most 1 apart whatever their codes, which is a variance of at most 1/4.
-            variance = minimum(load_scalar(variances, lane), load_scalar(caps, first + lane) / 4)
-            is_wider = variance > best_variance
-            best_column = where(is_wider, first + lane, best_column)
-            best_mean = where(is_wider, load_scalar(means, lane), best_mean)
-            best_variance = maximum(variance, best_variance)
-    return best_column, best_mean
+class Subtrees(NamedTuple):
+    """Those of consecutive buckets. Nodes and positions count from the first of their own."""
+
+    first_position: int
+    n_roots: int
+    children: np.ndarray
+    boxes: np.ndarray
+    depth: int
 
 
-@inline_subkernel
-def _partition(
-    points: np.ndarray, caps: np.ndarray, order: np.ndarray, scratch: np.ndarray, start: int, stop: int
-) -> int:
-    """Split a range of `order` at the mean of its widest column. Return where the upper part starts."""
-    column, mean = _widest_column(points, caps, order, start, stop)
-    n_columns = points.shape[1]
-    values = stack_array(np.float64, _ROWS_AT_ONCE)
-    low_end = high_end = start
-    for first in range(start, stop, _ROWS_AT_ONCE):
-        size = min(_ROWS_AT_ONCE, stop - first)
-        for at in range(size):  # In a loop of their own, many of these loads are on their way at once.
-            store(values, at, load_scalar(points, load_scalar(order, first + at) * n_columns + column))
-        for at in range(size):  # Write each point to both sides, and advance one, which spares a branch.
-            point = load_scalar(order, first + at)
-            is_low = load_scalar(values, at) <= mean
-            store(order, low_end, point)
-            store(scratch, high_end, point)
-            low_end += is_low
-            high_end += 1 - is_low
-    for at in range(high_end - start):
-        store(order, low_end + at, load_scalar(scratch, start + at))
-    # If all fell on one side, any cut will do: the boxes are measured afterwards.
-    return low_end if start < low_end < stop else (start + stop) // 2
+def points_of(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray) -> np.ndarray:
+    """Their coordinates, as `split_points` needs them."""
+    return transform_rows(transform, rows, chosen, padding=POINT_PADDING)[:, :, 0]
 
 
-@kernel
-def _split_nodes(
-    points: np.ndarray, caps: np.ndarray, order: np.ndarray, scratch: np.ndarray, children: np.ndarray
-) -> None:
-    """Each node starts with one child. Split its largest until it is full, or all are a level smaller."""
-    for node in range(len(children)):
-        firsts, counts = children[node, FIRST], children[node, COUNT]
-        max_child_size = LEAF_SIZE
-        while max_child_size * _LEVEL_RATIO < counts[0]:
-            max_child_size *= _LEVEL_RATIO
-        for new_child in range(1, FANOUT):
-            sizes = load(counts, 0, FANOUT)
-            largest = count_trailing_zeros(movemask(sizes == reduce_max(sizes)))
-            if counts[largest] <= max_child_size:
-                break
-            start = int64(firsts[largest])
-            stop = start + counts[largest]
-            cut = _partition(points, caps, order, scratch, start, stop)
-            counts[largest] = cut - start
-            firsts[new_child] = cut
-            counts[new_child] = stop - cut
+def _new_boxes(transform: FilterTransform, n_nodes: int) -> np.ndarray:
+    return aligned_zeros((n_nodes, len(transform.columns), 2, FANOUT), coordinate_type(transform))
 
 
-@kernel
-def _fill_nodes(tree: KDTreeArrays, points: np.ndarray, start: int, stop: int) -> None:
-    """Write the leaves and the boxes of these nodes. The boxes of the level below must be there."""
-    n_columns = points.shape[1]
-    for node in range(start, stop):
-        for child in range(FANOUT):
-            first = tree.children[node, FIRST, child]
-            for position in range(first, first + tree.children[node, COUNT, child]):
-                point_start = load_scalar(tree.order, position) * n_columns
-                prefetch(points, point_start)
-                prefetch(points, point_start + n_columns - 1)
-        for child in range(FANOUT):
-            first, count = tree.children[node, FIRST, child], tree.children[node, COUNT, child]
-            if count == ABSENT:
-                continue
-            for column in range(n_columns):
-                low, high = np.inf, -np.inf
-                has_missing = False
-                for at in range(count):
-                    value = load_scalar(points, load_scalar(tree.order, first + at) * n_columns + column)
-                    store(tree.leaf_cells, first * n_columns + column * count + at, value)
-                    low = minimum(np.float64(value), low)
-                    high = maximum(np.float64(value), high)
-                    has_missing |= value != value
-                if count == INNER:
-                    for grandchild in range(FANOUT):
-                        if tree.children[first, COUNT, grandchild] != ABSENT:
-                            low = min(low, tree.boxes[first, column, _LOW, grandchild])
-                            high = max(high, tree.boxes[first, column, _HIGH, grandchild])
-                # A missing cell adds nothing to a distance, as if it were wherever the query is.
-                tree.boxes[node, column, _LOW, child] = -np.inf if has_missing else low
-                tree.boxes[node, column, _HIGH, child] = np.inf if has_missing else high
+def _grow_subtrees(
+    transform: FilterTransform, points: np.ndarray, edges: np.ndarray, leaf_cells: np.ndarray
+) -> tuple[Subtrees, np.ndarray]:
+    """Grow a tree between each two `edges`, and write its leaves. Also return the order of the points.
+
+    `points` begins at the first edge.
+    """
+    start = int(edges[0])
+    children, order, depth, _ = split_points(points, transform.caps, edges - start)
+    boxes = _new_boxes(transform, len(children))
+    fill_nodes(points, order, children, boxes, leaf_cells[start * points.shape[1] :])
+    return Subtrees(start, len(edges) - 1, children, boxes, depth), order
 
 
-def build_tree(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, threads: int) -> KDTreeArrays:
-    """Split the chosen rows a level at a time from the root down, and then measure the boxes from below."""
+def _share_buckets(edges: np.ndarray, n_columns: int, threads: int) -> list[np.ndarray]:
+    """The edges of the buckets of each task. Tasks have about equally many rows, and so do threads."""
+    n_cells = int(edges[-1]) * n_columns
+    n_rounds = n_cells // (_MAX_TASK_CELLS * threads) + 1
+    n_tasks = min(n_rounds * threads, n_cells // _MIN_TASK_CELLS + 1)
+    ends = np.searchsorted(edges, np.arange(1, n_tasks + 1) * edges[-1] // n_tasks).tolist()
+    return [edges[start : end + 1] for start, end in zip([0, *ends], ends, strict=False) if end > start]
+
+
+def _join(
+    transform: FilterTransform, top: np.ndarray, is_filled: np.ndarray, parts: list[Subtrees], threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """All children and boxes: the top's, with the filled buckets for its leaves, and then each part's."""
+    first_nodes = np.cumsum([len(top), *(len(part.children) for part in parts)])
+    children = np.empty((first_nodes[-1], 2, FANOUT), np.int32)
+    boxes = _new_boxes(transform, len(children))
+
+    def place(number: int) -> None:
+        part, nodes = parts[number], slice(*first_nodes[number : number + 2])
+        boxes[nodes] = part.boxes
+        children[nodes] = part.children
+        is_inner = part.children[:, COUNT] == INNER
+        children[nodes, FIRST] += np.where(is_inner, np.int32(nodes.start), np.int32(part.first_position))
+
+    parallel_map(place, range(len(parts)), threads if boxes.nbytes >= _MIN_THREADED_BOX_BYTES else 1)
+
+    is_leaf = top[:, COUNT] > 0
+    buckets = np.argsort(np.argsort(top[:, FIRST][is_leaf]))
+    roots = np.zeros(len(is_filled), np.int32)
+    roots[is_filled] = np.concatenate(
+        [np.arange(first, first + part.n_roots) for first, part in zip(first_nodes, parts, strict=False)]
+    )
+    top[:, FIRST][is_leaf] = roots[buckets]
+    top[:, COUNT][is_leaf] = np.where(is_filled[buckets], INNER, ABSENT)
+    children[: len(top)] = top
+    no_points = np.empty((0, boxes.shape[1]), boxes.dtype)
+    fill_nodes(no_points, NO_INDICES, top, boxes, no_points.ravel())
+    return children, boxes
+
+
+def _build_in_buckets(
+    transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, leaf_cells: np.ndarray, threads: int
+) -> tuple[KDTreeArrays, BucketCuts]:
     n_points, n_columns = len(chosen), len(transform.columns)
-    if n_points * n_columns <= _MIN_THREADED_CELLS:
-        threads = 1
-    n_tasks = max(_TASKS_PER_THREAD * threads, n_points * n_columns // _MAX_TASK_CELLS)
-    points = transform_rows(transform, rows, chosen, threads=threads, padding=_COLUMNS_AT_ONCE)[:, :, 0]
-    order = np.arange(n_points, dtype=np.int32)
-    scratch = np.empty(n_points, np.int32)
+    sample = points_of(transform, rows, chosen[strided_sample(n_points, n_points // _SAMPLE_STEP)])
+    edges = np.array([0, len(sample) - POINT_PADDING])
+    top, _, top_depth, made_cuts = split_points(sample, transform.caps, edges, keeps_cuts=True)
+    cuts = bucket_cuts(made_cuts, n_columns)
 
-    def tasks_of(level: np.ndarray) -> list[tuple[int, int]]:
-        return chunk_ranges(len(level), ceil_div(len(level), n_tasks))
+    points = np.empty((n_points, n_columns), leaf_cells.dtype)
 
-    levels: list[np.ndarray] = []
-    n_nodes = 0
-    firsts, counts = np.array([0]), np.array([n_points])
-    while len(firsts):
-        level = np.full((len(firsts), 2, FANOUT), ABSENT, np.int32)
-        level[:, FIRST, 0] = firsts
-        level[:, COUNT, 0] = counts
-        parts = [level[start:stop] for start, stop in tasks_of(level)]
-        parallel_map(lambda part: _split_nodes(points, transform.caps, order, scratch, part), parts, threads)
-        levels.append(level)
-        n_nodes += len(level)
-        is_inner = level[:, COUNT] > LEAF_SIZE  # These children are the nodes of the next level.
-        firsts, counts = level[:, FIRST][is_inner], level[:, COUNT][is_inner]
-        level[:, FIRST][is_inner] = n_nodes + np.arange(len(firsts))
-        level[:, COUNT][is_inner] = INNER
+    def transform_span(start: int, stop: int) -> np.ndarray:
+        transform_groups(transform, rows, chosen[start:stop], points[start:stop, :, None])
+        return points[start:stop]
 
+    order, edges = sort_into_buckets(cuts, n_points, transform_span, threads)
+
+    is_every_row = n_points == rows.n_rows
+
+    def grow(own_edges: np.ndarray) -> Subtrees:
+        own = order[own_edges[0] : own_edges[-1]]
+        own_points = gather_lines(points, own, POINT_PADDING)
+        subtrees, own_order = _grow_subtrees(transform, own_points, own_edges, leaf_cells)
+        own_rows = own if is_every_row else chosen.take(own)
+        own[:] = gather_lines(own_rows.reshape(-1, 1), own_order).ravel()
+        return subtrees
+
+    is_filled = edges[1:] > edges[:-1]
+    parts = parallel_map(
+        grow, _share_buckets(np.append(0, edges[1:][is_filled]), n_columns, threads), threads
+    )
+    children, boxes = _join(transform, top, is_filled, parts, threads)
+    depth = top_depth + max(part.depth for part in parts)
+    tree = KDTreeArrays(
+        transform=transform, boxes=boxes, children=children, leaf_cells=leaf_cells, order=order, depth=depth
+    )
+    return tree, cuts
+
+
+def build_tree(
+    transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, threads: int
+) -> tuple[KDTreeArrays, BucketCuts | None]:
+    """The tree of the chosen rows, which ascend if they are all; and if it is large, the cuts of its top."""
+    # Leaves are read at full size, so something must follow the last.
+    leaf_cells = np.empty(len(chosen) * len(transform.columns) + LEAF_SIZE, coordinate_type(transform))
+    leaf_cells[-LEAF_SIZE:] = 0
+    if len(chosen) >= _MIN_BUCKETED_ROWS:
+        return _build_in_buckets(transform, rows, np.ascontiguousarray(chosen), leaf_cells, threads)
+    points = points_of(transform, rows, chosen)
+    whole, order = _grow_subtrees(transform, points, np.array([0, len(chosen)]), leaf_cells)
     tree = KDTreeArrays(
         transform=transform,
-        boxes=aligned_zeros((n_nodes, n_columns, 2, FANOUT), points.dtype),
-        children=np.concatenate(levels),
-        leaf_cells=np.zeros(n_points * n_columns + LEAF_SIZE, points.dtype),  # Leaves are read at full size.
-        order=order,
-        depth=len(levels),
+        boxes=whole.boxes,
+        children=whole.children,
+        leaf_cells=leaf_cells,
+        order=chosen[order],
+        depth=whole.depth,
     )
-    first_node = n_nodes
-    for level in reversed(levels):
-        first_node -= len(level)
-        spans = [(first_node + start, first_node + stop) for start, stop in tasks_of(level)]
-        parallel_map(lambda span: _fill_nodes(tree, points, *span), spans, threads)
-    return tree if n_points == rows.n_rows else tree.replace(order=chosen[order])
+    return tree, None

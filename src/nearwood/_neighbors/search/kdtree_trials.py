@@ -45,7 +45,9 @@ def extrapolate_query_cost(
     probes, sample = chosen[:N_PROBES], chosen[N_PROBES:]
     without_duplicates = dataset.replace(next_duplicate=dataset.next_duplicate[:0])
     small_cost, large_cost = (
-        probe_query_cost(without_duplicates, build_tree(transform, dataset.rows, part, 1), matrix, probes, k)
+        probe_query_cost(
+            without_duplicates, build_tree(transform, dataset.rows, part, 1)[0], matrix, probes, k
+        )
         for part in (sample[::_SIZE_RATIO], sample)
     )
     # The cost grows as a power of the size. The exponent falls as a tree gets deeper, hence the 1.5, and the

@@ -148,7 +148,9 @@ class Planner:
         expected_cost = self._tree_query_cost(threads, _trial_k(k)) * self.n_rows / n_marked
         build_cost = costs.tree_build_cost(n_marked, self.n_columns) / _MASKED_VISIT_FACTOR
         max_query_cost = 2 * expected_cost + build_cost / n_expected
-        impatient = KDTreeSearch(usual.dataset, usual.tree, max_query_cost, usual.budget.max_waste_ratio)
+        impatient = KDTreeSearch(
+            usual.dataset, usual.tree, usual.cuts, max_query_cost, usual.budget.max_waste_ratio
+        )
         return iter([(NOT_DONE, lambda: impatient)])
 
     def subset(self, mask: np.ndarray, threads: int) -> "Planner":
@@ -336,7 +338,7 @@ class Planner:
         clearly_worse_than_brute = 1.5 * self._brute_query_cost(threads) + 2e3
         return KDTreeSearch(
             dataset,
-            build_tree(transform, dataset.rows, unique, threads),
+            *build_tree(transform, dataset.rows, unique, threads),
             max_query_cost=clearly_worse_than_brute if self.algorithm == "auto" else np.inf,
             max_waste_ratio=_MAX_WASTE_RATIO if has_finer else np.inf,
         )

@@ -11,21 +11,16 @@ import numpy as np
 
 from ..._runtime import inline_subkernel
 from ..._runtime.simd.vector import (
-    convert,
-    count_trailing_zeros,
     last_lane,
     load,
-    load_scalar,
     maximum,
     minimum,
     reinterpret,
     shift_in,
     splat,
-    stack_array,
     store,
 )
 from ..bits import round_up
-from .kdtree_build import LEAF_SIZE
 
 ENTRY_ERROR = 1 + 2.0**-20
 _RUN = 16  # Entries that are sorted in registers. LLVM takes other lengths apart in a loop.
@@ -34,9 +29,9 @@ _POSITION_BITS = 2**31 - 1
 _MIN_SUM = 1e-300  # A sum of 0 with a position would be a subnormal number, which is slow on some CPUs.
 
 
-def new_shortlist(k: int) -> np.ndarray:
+def shortlist_length(k: int) -> int:
     """With room for more than k, so that its last entry can show that no good row was pushed out."""
-    return np.empty(round_up(k + 1, _RUN))
+    return round_up(k + 1, _RUN)
 
 
 @inline_subkernel
@@ -61,26 +56,16 @@ def _with_entry(run: Any, entry: float) -> Any:
 
 
 @inline_subkernel
-def add_to_shortlist(shortlist: np.ndarray, sums: Any, mask: int, first_position: int) -> None:
-    """Insert the lanes of a leaf that `mask` marks. What falls off the end of one run goes into the next."""
-    wide_sums = stack_array(np.float64, LEAF_SIZE)
-    displaced = stack_array(np.float64, LEAF_SIZE)
-    store(wide_sums, 0, maximum(convert(sums, np.float64), _MIN_SUM))
-    run = load(shortlist, 0, _RUN)
-    count = 0
-    while mask:
-        lane = count_trailing_zeros(mask)
-        mask &= mask - 1
-        sum_bits = reinterpret(load_scalar(wide_sums, lane), np.int64) & ~_POSITION_BITS
-        entry = reinterpret(sum_bits | (first_position + lane), np.float64)
-        store(displaced, count, maximum(entry, last_lane(run)))
-        run = _with_entry(run, entry)
-        count += 1
-    store(shortlist, 0, run)
-    for start in range(_RUN, len(shortlist), _RUN):
-        run = load(shortlist, start, _RUN)
-        for at in range(count):
-            entry = load_scalar(displaced, at)
-            store(displaced, at, maximum(entry, last_lane(run)))
-            run = _with_entry(run, entry)
-        store(shortlist, start, run)
+def add_to_shortlist(shortlists: np.ndarray, slot: int, total: float, position: int) -> None:
+    """Insert a position by its sum. What falls off the end of one run goes into the next."""
+    sum_bits = reinterpret(maximum(total, _MIN_SUM), np.int64) & ~_POSITION_BITS
+    entry = reinterpret(sum_bits | position, np.float64)
+    start = slot * shortlists.shape[1]
+    stop = start + shortlists.shape[1]
+    while True:
+        run = load(shortlists, start, _RUN)
+        store(shortlists, start, _with_entry(run, entry))
+        start += _RUN
+        if start == stop:
+            break
+        entry = maximum(entry, last_lane(run))
