@@ -72,12 +72,17 @@ def _replace_by_heaviest(tree: _Branches, marker: int, last_of_equals: bool) -> 
     for node in range(len(tree.weight)):
         # Whether a node is a leaf cannot be predicted, so a leaf takes the same steps, on the root's weight.
         first = maximum(int64(tree.first_child[node]), 0)
-        last = maximum(int64(tree.n_children[node]) - 1, 0)
-        best = int64(0)
-        for branch in range(1, last):
-            best = _heavier(tree.weight, first, best, branch, last_of_equals)
-        best = _heavier(tree.weight, first, best, last, last_of_equals)
+        n_children = maximum(int64(tree.n_children[node]), 1)
+        best = heaviest_branch(tree.weight, first, n_children, last_of_equals)
         tree.missing_branch[node] += (best - marker) * (tree.missing_branch[node] == marker)
+
+
+@inline_subkernel
+def heaviest_branch(weight: np.ndarray, first_child: int, n_children: int, last_of_equals: bool) -> int:
+    best = int64(0)
+    for branch in range(1, n_children - 1):  # The last is apart, so that a binary tree runs no loop.
+        best = _heavier(weight, first_child, best, branch, last_of_equals)
+    return _heavier(weight, first_child, best, n_children - 1, last_of_equals)
 
 
 @inline_subkernel

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.vector import int64
+from ..topology import heaviest_branch
 from .chunks import Chunk
 from .packed_tree import PackedTree, next_node
 
@@ -84,11 +86,8 @@ def _fill_batch(
             taken = np.int64(next_node(tree, np.uint32(node), cell))
             if taken == node:  # The cell is missing.
                 total = 0.0
-                taken = first  # It becomes the heaviest child.
                 for child in range(first, first + n_children):
                     total += tree.weight[child]
-                    if tree.weight[child] > tree.weight[taken]:
-                        taken = child  # type: ignore[assignment]
                 if total > 0.0 and state.heaviest_only == 0:
                     for child in range(first + n_children - 1, first - 1, -1):  # The first comes off first.
                         if tree.weight[child] > 0.0:
@@ -96,6 +95,7 @@ def _fill_batch(
                             state.stack_share[n_waiting] = share * (tree.weight[child] / total)
                             n_waiting += 1
                     continue
+                taken = first + heaviest_branch(tree.weight, int64(first), int64(n_children), False)
             state.stack_node[n_waiting], state.stack_share[n_waiting] = taken, share
             n_waiting += 1
         n_done += 1

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._runtime import kernel
 from ..._runtime.jit.struct import Struct
+from ..counting_sort import counting_sort
 from .packed_tree import PackedTree, is_leaf, next_node
 
 _SAMPLED_CELLS = 2_000  # They only choose between two methods, so a rough mean will do.
@@ -20,7 +21,7 @@ _ROW_UNIT = 2**32  # More than any node's number.
 
 
 class ZeroPaths(Struct):
-    nodes_by_column: np.ndarray  # The inner nodes, ordered by the column that they test.
+    nodes_by_column: np.ndarray  # The inner nodes, ordered by the column that they test; then the leaves.
     # Where each column's nodes start, and where the last end. The last column has none, and stands for all
     # the columns beyond it.
     column_offsets: np.ndarray
@@ -37,14 +38,16 @@ class CsrRows(Struct):
 
 def find_zero_paths(tree: PackedTree) -> ZeroPaths:
     n_nodes = len(tree.tests)
+    column_offsets = np.empty(int(tree.tests["column"].max()) + 4, np.uint32)  # The leaves have the last.
     paths = ZeroPaths(
         nodes_by_column=np.empty(n_nodes, np.uint32),
-        column_offsets=np.zeros(int(tree.tests["column"].max()) + 3, np.uint32),
+        column_offsets=column_offsets[:-1],
         child_at_zero=np.empty(n_nodes, np.uint32),
         head=np.arange(n_nodes, dtype=np.uint32),
         leaf=np.arange(n_nodes, dtype=np.uint32),
     )
     _link_paths(tree, paths)
+    _order_by_column(tree, np.empty(n_nodes, np.uint32), column_offsets, paths.nodes_by_column)
     return paths
 
 
@@ -81,20 +84,19 @@ def traverse_sparse(tree: PackedTree, paths: ZeroPaths, rows: CsrRows) -> np.nda
 
 @kernel
 def _link_paths(tree: PackedTree, paths: ZeroPaths) -> None:
-    """Also order the nodes by column, with a counting sort: the offsets count down from the columns' ends."""
-    offsets = paths.column_offsets
     for node in range(len(paths.head)):
         child = next_node(tree, np.uint32(node), 0.0)
         paths.child_at_zero[node] = child
         paths.head[child] = paths.head[node]
-        offsets[tree.tests[node].column] += not is_leaf(tree, node)
-    for column in range(1, len(offsets)):
-        offsets[column] += offsets[column - 1]
     for node in range(len(paths.head) - 1, -1, -1):
         paths.leaf[node] = paths.leaf[paths.child_at_zero[node]]
-        if not is_leaf(tree, node):
-            offsets[tree.tests[node].column] -= 1
-            paths.nodes_by_column[offsets[tree.tests[node].column]] = node
+
+
+@kernel
+def _order_by_column(tree: PackedTree, groups: np.ndarray, offsets: np.ndarray, order: np.ndarray) -> None:
+    for node in range(len(groups)):  # A leaf's column is 0.
+        groups[node] = tree.tests[node].column + is_leaf(tree, node) * (len(offsets) - 2)
+    counting_sort(groups, offsets, order)
 
 
 @kernel

@@ -36,7 +36,8 @@ def _first_row(array: int) -> tuple[int, int, int]:
     """The type's letter, the first cell's address and the columns' stride of the 2-D array of this `id`.
 
     Taking the array itself would need a compilation for each dtype, layout and read-only flag, and asking
-    Python for its address would take longer than the traversal.
+    Python for its address would take longer than the traversal. Making a `MatrixView` takes four times as
+    long as the whole of `predict`.
     """
     letter = load_at(load_at(array + _DTYPE_OFFSET, np.int64) + _LETTER_OFFSET, np.uint8)
     strides = load_at(array + _STRIDES_OFFSET, np.int64)

@@ -44,8 +44,13 @@ def prune_pessimistically(nodes: Nodes, confidence: float) -> Nodes:
 def _cases_and_errors(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
     """Each node's training cases, and for each output those that it would get wrong as a leaf."""
     cases = nodes.weight / weight_per_case(nodes)
-    error_rate = (1 - reduce_values(nodes, lambda shares: shares.max(axis=2))).clip(min=0)
+    error_rate = (1 - reduce_values(nodes, _largest_share)).clip(min=0)
     return cases, cases[:, None] * error_rate
+
+
+def _largest_share(shares: np.ndarray) -> np.ndarray:
+    """Along the last axis. NumPy is ten times quicker along the first, if the classes are few."""
+    return np.moveaxis(shares, 2, 0).copy().max(axis=0)
 
 
 def _saved_by_split(nodes: Nodes, parent: np.ndarray, errors: np.ndarray) -> np.ndarray:
