@@ -46,7 +46,7 @@ def main(rows: int) -> Any:
         ended=("ended", "max"),
     )
     print(levels.round(1).to_string())
-    print(f"{ended - began:.1f} s, {model.get_n_leaves():,} leaves; workers sent {sent:,.0f} MB")
+    print(f"{ended - began:.1f} s, {model.get_n_leaves():,} leaves; {sent:,.0f} MB changed worker")
     print(f"Peak MB: workers {list(peaks.values())}; client {peak_megabytes()}, and {before} before the fit")
     return model
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._runtime import inline_subkernel, subkernel
+from .._runtime.simd.vector import int64
 
 
 @subkernel
@@ -38,15 +39,15 @@ def _sort_three_groups(groups: np.ndarray, offsets: np.ndarray, order: np.ndarra
     """
     n_second = n_third = 0
     for at in range(len(groups)):
-        n_second += np.int64(groups[at]) & 1
-        n_third += np.int64(groups[at]) >> 1
+        n_second += int64(groups[at]) & 1
+        n_third += int64(groups[at]) >> 1
     first = 0
     second = len(groups) - n_second - n_third
     third = len(groups) - n_third
     offsets[0], offsets[1], offsets[2], offsets[3] = first, second, third, len(groups)
     for at in range(len(groups)):
-        is_second = np.int64(groups[at]) & 1
-        is_third = np.int64(groups[at]) >> 1
+        is_second = int64(groups[at]) & 1
+        is_third = int64(groups[at]) >> 1
         place = first + (second - first) * is_second + (third - first) * is_third
         order[np.uint64(place)] = at
         first += 1 - is_second - is_third

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ class SpillFile:
         return _unpack, (self.fit_id, self.dtype, rows, self.extents[:, 1], self.metadata)
 
 
-def read_all(spill_files: list[SpillFile]) -> np.ndarray:
+def read_all(spill_files: Sequence[SpillFile]) -> np.ndarray:
     records = np.empty(sum(spilled.n_rows for spilled in spill_files), spill_files[0].dtype)
     start = 0
     for spilled in spill_files:
@@ -76,7 +76,7 @@ def read_all(spill_files: list[SpillFile]) -> np.ndarray:
     return records
 
 
-def blocks(spill_files: list[SpillFile]) -> Iterator[np.ndarray]:
+def blocks(spill_files: Sequence[SpillFile]) -> Iterator[np.ndarray]:
     """The rows, a few at a time. Each block overwrites the last."""
     buffer = np.empty(block_rows(spill_files), spill_files[0].dtype)
     for spilled in spill_files:
@@ -86,7 +86,7 @@ def blocks(spill_files: list[SpillFile]) -> Iterator[np.ndarray]:
                 yield replace(spilled, extents=np.array([[first + start, len(block)]])).read_into(block)
 
 
-def block_rows(spill_files: list[SpillFile]) -> int:
+def block_rows(spill_files: Sequence[SpillFile]) -> int:
     return max(
         1, min(max(spilled.n_rows for spilled in spill_files), _BLOCK_BYTES // spill_files[0].dtype.itemsize)
     )
@@ -142,7 +142,7 @@ def _link(fields: dict[str, Any]) -> SpillFile:
     """The receiver's own link keeps the rows, should the sender exit and remove its folder."""
     path = _new_path(fields["fit_id"])
     os.link(fields["file"], path)
-    return SpillFile(**fields | {"file": path})
+    return replace(SpillFile(**fields), file=path)
 
 
 def clear(fit_id: str) -> None:

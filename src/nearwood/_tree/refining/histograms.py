@@ -4,7 +4,7 @@ A *bin* is a row of floats: the grower's statistics, then the three fields below
 their node's fixed point, so the statistics are the same however the rows are partitioned.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -208,7 +208,7 @@ def _round_and_summarise(buffers: _Buffers, block: _Block, node: int, start: int
 
 
 @inline_subkernel
-def _round_row(buffers: _Buffers, at: np.uint64, fixed_point: np.void, y: float, weight: float) -> None:
+def _round_row(buffers: _Buffers, at: Any, fixed_point: np.void, y: float, weight: float) -> None:
     is_fractional = buffers.has_fractional_weights > 0
     if is_fractional:
         weight = round_weight(weight, fixed_point["weight_quantum"])
@@ -227,7 +227,7 @@ def _round_row(buffers: _Buffers, at: np.uint64, fixed_point: np.void, y: float,
 
 
 @inline_subkernel
-def _add_row(into: np.ndarray, buffers: _Buffers, at: np.uint64, cell: float) -> None:
+def _add_row(into: np.ndarray, buffers: _Buffers, at: Any, cell: float) -> None:
     addend = buffers.addends[at]
     if buffers.single_sum:
         store(into, 0, load(into, 0, _ADDEND_FIELDS) + load(addend, 0, _ADDEND_FIELDS))

@@ -52,12 +52,12 @@ def compute_dataset_stats(rows: PartitionedRows, settings: Settings) -> tuple[Gl
     return known, stats.sample
 
 
-def _stats_of_batch(batch: list[SpillFile], wanted: tuple[float, dict[int, int]]) -> _DatasetStats:
+def _stats_of_batch(wanted: tuple[float, dict[int, int]], *batch: SpillFile) -> _DatasetStats:
     sample_share, many_levels = wanted
     rng = np.random.default_rng(0)
     so_far: list[_DatasetStats] = []  # Empty, or one.
     for records in blocks(batch):
-        cells, y, weight = records["x"], records["y"], weights_in(records)
+        cells, y, weight = records["x"], records["y"].copy(), weights_in(records)
         weight = np.ones(len(y)) if weight is None else weight
         stats = _DatasetStats(
             sample=cells[rng.integers(len(y), size=int(sample_share * len(y)) + 1)],
@@ -89,5 +89,5 @@ def _merge(*parts: _DatasetStats) -> _DatasetStats:
     )
 
 
-def _whole_total(batch: list[SpillFile], scale: float) -> float:
+def _whole_total(scale: float, *batch: SpillFile) -> float:
     return sum(whole_total(records["w"], scale) for records in blocks(batch))

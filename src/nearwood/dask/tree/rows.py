@@ -42,12 +42,13 @@ class PartitionedRows(NamedTuple):
         sizes = [n_rows * self.dtype.itemsize for n_rows in self.lengths]
         return self.cluster.batches(self.spill_files, sizes, share)
 
-    def map_reduce(
-        self, task: Callable[[list[SpillFile], Any], Any], argument: Any, merge: Callable[..., Any]
-    ) -> Any:
-        """One pass: run the task on the files where they are, and merge what it returns."""
+    def map_reduce(self, task: Callable[..., Any], argument: Any, merge: Callable[..., Any]) -> Any:
+        """One pass: call `task(argument, *files)` where the files are, and merge what it returns.
+
+        The files are not one argument, because Dask takes milliseconds to optimise each list of tasks.
+        """
         shared = broadcast(argument)
-        parts = [delayed(task)(batch, shared) for batch in self.batches(_PASS_SHARE)]
+        parts = [delayed(task)(shared, *batch) for batch in self.batches(_PASS_SHARE)]
         return self.cluster.compute([reduce(merge, parts)])[0]
 
 

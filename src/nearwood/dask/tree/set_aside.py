@@ -4,7 +4,7 @@ Each worker sorts its own rows by node into new files. A small node's rows wait 
 leaf's are dropped. Later passes read only the rows of the nodes that are still to be split.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ class SortedFiles(NamedTuple):
     locations: list[str]
     n_small: int
 
-    def select(self, positions: Sequence[int] | np.ndarray) -> list[Delayed]:
+    def select(self, positions: np.ndarray) -> list[Delayed]:
         """The rows of the small nodes at these positions, so that a task fetches only those that it needs."""
         parts = []
         for file, location in zip(self.files, self.locations, strict=True):
@@ -38,17 +38,17 @@ class SortedFiles(NamedTuple):
 def sort_by_node(rows: PartitionedRows, top: Nodes, small: list[int], waiting: list[int]) -> SortedFiles:
     """`small` and `waiting` are leaves of `top`."""
     leaves = broadcast((top, small, waiting))
-    tasks = [delayed(_sort_batch)(batch, leaves) for batch in rows.batches(_SORTED_SHARE)]
+    tasks = [delayed(_sort_batch)(leaves, *batch) for batch in rows.batches(_SORTED_SHARE)]
     files = rows.cluster.persist(tasks)
     return SortedFiles(files, rows.cluster.locations(files), len(small))
 
 
 def waiting_rows(rows: PartitionedRows, files: SortedFiles) -> PartitionedRows:
     """Those of the rows that `sort_by_node` found in waiting nodes."""
-    return partitioned_rows(rows.cluster, files.select([files.n_small]), rows.merged, rows.dtype)
+    return partitioned_rows(rows.cluster, files.select(np.array([files.n_small])), rows.merged, rows.dtype)
 
 
-def _sort_batch(batch: list[SpillFile], leaves: tuple[Nodes, list[int], list[int]]) -> SpillFile:
+def _sort_batch(leaves: tuple[Nodes, list[int], list[int]], *batch: SpillFile) -> SpillFile:
     top, small, waiting = leaves
     sorter = RowSorter(top, np.array(small + waiting), block_rows(batch))
     as_bytes = np.dtype((np.void, batch[0].dtype.itemsize))  # NumPy copies these faster than records.

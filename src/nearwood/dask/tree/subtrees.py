@@ -62,7 +62,7 @@ def grow_subtrees(top: TopLevelGrower, small: list[SmallNodes], max_rows: int) -
     groups.sort(key=lambda group: -group[0][0].n_rows)  # The largest start first.
     plan = broadcast(_plan(top.rows, top.settings._replace(threads=1)))
     known = broadcast(top.known)
-    tasks = [delayed(_grow_group)(broadcast(nodes), parts, plan, known) for nodes, parts in groups]
+    tasks = [delayed(_grow_group)(broadcast(nodes), plan, known, *parts) for nodes, parts in groups]
     with Progress("Growing the subtrees", 1, top.settings.verbose and bool(tasks)):
         grown = top.rows.cluster.compute(tasks)
     return {number: subtree for of_task in grown for number, subtree in of_task.items()}
@@ -78,9 +78,7 @@ def _grow_whole_tree(files: list[SpillFile], plan: _Plan) -> Nodes:
     return grow(*_read_rows(files, plan), plan.settings)
 
 
-def _grow_group(
-    group: list[TopNode], files: list[SpillFile], plan: _Plan, known: GlobalStats
-) -> dict[int, Nodes]:
+def _grow_group(group: list[TopNode], plan: _Plan, known: GlobalStats, *files: SpillFile) -> dict[int, Nodes]:
     subtrees = {}
     for at, node in enumerate(group):
         own = [file.select_extents([at], len(group)) for file in files]

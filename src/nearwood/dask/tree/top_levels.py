@@ -282,7 +282,7 @@ class TopLevelGrower:
         return nodes
 
 
-def _build_histograms(batch: list[SpillFile], request: HistogramRequest) -> Histograms:
+def _build_histograms(request: HistogramRequest, *batch: SpillFile) -> Histograms:
     """A worker's task in a pass."""
     builder = HistogramAccumulator(request, block_rows(batch))
     for records in blocks(batch):
