@@ -13,6 +13,7 @@ from . import (
     neighbor_tools,
     neighbors,
     optimal,
+    pruning,
     service,
     trees,
 )
@@ -21,5 +22,6 @@ GROUPS = (
     headline.GROUPS | trees.GROUPS | neighbors.GROUPS | service.GROUPS | deployed.GROUPS | explaining.GROUPS
 )
 GROUPS |= optimal.GROUPS | neighbor_tools.GROUPS | forests.GROUPS | forest_serving.GROUPS
+GROUPS |= pruning.GROUPS
 ON_REQUEST = {"large", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
