@@ -63,7 +63,7 @@ def prune_by_cross_validation(
         for batch in _share_threads([None, *folds], n_at_once, threads):
             results += parallel_map(grow_and_score, batch, n_at_once)
     (tree, path), *fold_scores = results
-    return _choose_pruning(tree, path, fold_scores, y_exponent)
+    return _choose_pruning(tree, path, fold_scores, y_exponent, threads)
 
 
 def _bytes_for_a_tree(rows: LabelledRows) -> int:
@@ -87,7 +87,7 @@ def _share_threads(trees: list[Any], n_at_once: int, threads: int) -> list[list[
 
 
 def _choose_pruning(
-    tree: Tree, path: Path, folds: list[_FoldScores], y_exponent: int
+    tree: Tree, path: Path, folds: list[_FoldScores], y_exponent: int, threads: int
 ) -> tuple[Nodes, CrossValidation]:
     """Each pruning is optimal over a range of alphas, and is scored at the geometric middle of that range.
 
@@ -110,7 +110,7 @@ def _choose_pruning(
         lost = np.bincount(first_pruning_without, fold.gain, len(alphas))
         return fold.unpruned - np.cumsum(lost)
 
-    scores = np.array([score_each_pruning(fold) for fold in folds])
+    scores = np.array(parallel_map(score_each_pruning, folds, threads))
     mean = scores.mean(axis=0)
     std = np.hypot.reduce(scores - mean, axis=0, initial=0.0) / np.sqrt(len(folds))  # Squares could overflow.
     best = np.flatnonzero(mean >= mean.max() - _TIE * abs(mean.max()))[-1]
