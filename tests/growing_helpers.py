@@ -50,6 +50,22 @@ def assert_same_tree(
     assert_allclose(dense_values(one), dense_values(other), rtol=1e-9)
 
 
+def assert_identical(one, other):
+    for name in "feature", "threshold", "first_child", "missing_branch", "route_code", "route_branch":
+        assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
+    for name in "n_rows", "weight", "impurity":
+        assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
+
+
+def with_awkward_columns(X, rng):
+    """Constant, lost in float32, infinite, rarely not zero, and of many categories."""
+    rare = rng.random(len(X)) < 0.03
+    many = np.where(np.isnan(X[:, 1]), np.nan, rng.integers(60, size=len(X)))
+    rare = rare + 0.5 * (np.arange(len(X)) == len(X) - 1)  # Bytes, but for the last row.
+    more = np.zeros(len(X)), 1 + X[:, 0] * 1e-12, np.where(X[:, 0] > 1, np.inf, X[:, 1]), rare, many
+    return np.column_stack([X, *more]), np.array([*LEVELS, 0, 0, 0, 0, 60])
+
+
 def assert_best_splits(nodes, X, targets, nominal, criterion, min_leaf, min_weight=0.0, max_nodes=25):
     w = np.ones(len(X)) if targets.weight is None else targets.weight
     for node, rows in naive.walk(nodes, X, np.flatnonzero(w)):

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from ..._runtime import view_subkernel
+from ..._runtime import inline_subkernel, view_subkernel
 from ..._runtime.jit.struct import Struct
 from .data.binning import MAX_BINS
+from .data.subtree_ranks import MAX_SMALL_ROWS
 from .records import NODE_RECORD, unshared_zeros
 
 _BUFFER_WORDS = 2**16  # Half a megabyte of finished nodes, which is still in cache when it is copied out.
-_MIN_BUFFER_NODES = 64  # With thousands of classes, copying out fewer would be mostly Python's time.
+_MIN_BUFFER_NODES = (
+    4 * MAX_SMALL_ROWS
+)  # With thousands of classes, copying out fewer would be mostly Python's time.
 _WORDS_A_RECORD = NODE_RECORD.itemsize // 8
 _VECTOR_SLACK = 8  # Vector stores may write this far beyond what they keep.
 _USED = np.dtype([("n_records", "i8"), ("n_routes", "i8")], align=True)
@@ -115,6 +118,13 @@ class NodeBuffer(Struct):
     max_routes: int  # Of one node.
 
 
+@inline_subkernel
+def has_room(output: NodeBuffer, n_records: int, n_routes: int) -> bool:
+    used = output.used[0]
+    has_room_for_routes = used.n_routes + n_routes <= len(output.routes) or output.max_routes == 0
+    return used.n_records + n_records <= len(output.records) and has_room_for_routes
+
+
 def new_node_buffer(chunk: int, n_rows: int, n_values: int, max_routes: int) -> NodeBuffer:
     capacity = min(2 * n_rows, max(_BUFFER_WORDS // (_WORDS_A_RECORD + n_values), _MIN_BUFFER_NODES)) + 1
     return NodeBuffer(
@@ -122,6 +132,6 @@ def new_node_buffer(chunk: int, n_rows: int, n_values: int, max_routes: int) -> 
         used=unshared_zeros(1, _USED),
         records=np.empty(capacity, NODE_RECORD),
         values=np.empty((capacity, n_values)),
-        routes=np.empty((2 * (max_routes + capacity) if max_routes else 0, 2), np.int32),
+        routes=np.empty((2 * (max_routes + capacity + MAX_SMALL_ROWS**2) if max_routes else 0, 2), np.int32),
         max_routes=max_routes,
     )

@@ -12,19 +12,20 @@ from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, POISSON, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
 from .data.column_kinds import ORDERED, TARGET, kinds_among_rows
+from .data.columns import ColumnData
 from .data.entries import KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
 from .data.fixed_point import scale_for_squares
 from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
 from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
+from .data.subtree_ranks import MAX_LEVELS, MAX_SMALL_ROWS
 from .data.weights import Weights, scaled_weights, training_rows
 from .limits import Limits, new_limits
 from .node_stats import TargetData
 from .records import COLUMN_RANGE, NOT_BINNED, root_node
 from .splitting.idle_columns import NO_IDLE_COLUMNS, IdleIndex, new_idle_index
 from .splitting.multiway import MultiwayRules
-from .state import ColumnData
 
 _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads would be of use.
 # Gathering is the quicker way while a node searches at most this share of the columns.
@@ -33,6 +34,7 @@ _STATS_AT_NO_COST = 16  # A histogram of more statistics than this takes longer 
 _MAX_GATHERED_LEVELS = 2**16  # Each node looks through a byte for every level of a column of categories.
 _MAX_IDLE_DENSITY = 1 / 8  # In a denser table, a split touches nearly every column.
 _MIN_IDLE_DEPTH = 4  # A shallower tree is grown before idle columns have paid for their index.
+_MIN_SMALL_DENSITY = 1 / 4  # A sparser column has too few entries in a small node to be worth ranking.
 _NO_FLOATS, _NO_TARGETS = np.empty(0), np.empty((0, 0))
 
 
@@ -58,6 +60,7 @@ class Variant(NamedTuple):
     has_sampling: bool
     can_gather: bool
     can_idle: bool
+    has_small_nodes: bool
     is_absolute_error: bool
     is_multiway: bool
 
@@ -76,6 +79,7 @@ class FitState(NamedTuple):
     root: np.ndarray  # One PENDING_NODE,
     root_columns: np.ndarray  # and its COLUMN_RANGEs.
     max_groups: int  # Of a column of categories, with its missing cells; 0 without such a column.
+    max_small_rows: int  # As in `SmallNodes`.
     weight_scale: float  # The user's weights are the grower's times this,
     target_scale: float  # and so for the targets.
     threads: int
@@ -136,6 +140,7 @@ def new_fit_state(
         samples = np.arange(n_rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
         gathered = SharedColumns(
             matrix=data.column_major if settings.random_splits else matrix,
+            row_major=matrix,
             ranked=NOTHING_RANKED if settings.random_splits else data.ranked_columns(threads),
             kinds=kinds.astype(np.int64, copy=False),
             n_levels=n_levels,
@@ -159,6 +164,14 @@ def new_fit_state(
     root = root_node(n_rows, layout.is_classifier, weights.fractional)
     root["n_columns"], root["free_entry"] = len(root_columns), len(entries)
     root["density"] = density
+    columns = ColumnData(
+        matrix=matrix,
+        codes=binned.codes,
+        bin_value=binned.bin_value,
+        n_levels=n_levels,
+        are_gathered=int(gathers),
+        density=density,
+    )
     return FitState(
         settings=settings,
         layout=layout,
@@ -166,14 +179,7 @@ def new_fit_state(
         limits=new_limits(settings, algorithm.min_cases, total_weight, target_scale),
         rules=algorithm.multiway_rules(n_levels, n_rows) if algorithm.multiway_rules else None,
         targets=target_data,
-        columns=ColumnData(
-            matrix=matrix,
-            codes=binned.codes,
-            bin_value=binned.bin_value,
-            n_levels=n_levels,
-            are_gathered=int(gathers),
-            density=density,
-        ),
+        columns=columns,
         gathered=gathered,
         idle_index=new_idle_index(matrix, n_rows) if idles else NO_IDLE_COLUMNS,
         rows=new_rows(
@@ -189,6 +195,7 @@ def new_fit_state(
         root=root,
         root_columns=root_columns,
         max_groups=max_levels + 1 if max_levels else 0,
+        max_small_rows=_max_small_rows(settings, columns, max_levels) if variant.has_small_nodes else 0,
         weight_scale=weights.scale,
         target_scale=target_scale,
         threads=threads,
@@ -221,6 +228,18 @@ def _pays_to_idle(settings: Settings, layout: Layout, n_columns: int) -> bool:
         and not is_constrained
         and (settings.max_depth or math.inf) >= _MIN_IDLE_DEPTH
     )
+
+
+def _max_small_rows(settings: Settings, columns: ColumnData, max_levels: int) -> int:
+    """How many rows a node may have to be searched by all pairs (see splitting/small_node.py)."""
+    if settings.random_splits:
+        return 0
+    if columns.are_gathered:
+        is_suited = len(columns.matrix.indptr) == 0
+    else:
+        searches_all = (settings.max_features or math.inf) >= len(columns.n_levels)
+        is_suited = searches_all and columns.density >= _MIN_SMALL_DENSITY and max_levels <= MAX_LEVELS
+    return MAX_SMALL_ROWS if is_suited else 0
 
 
 def _has_repeats(rows: np.ndarray | None) -> bool:
@@ -266,6 +285,7 @@ def _variant(layout: Layout, settings: Settings, has_options: bool) -> Variant:
         has_sampling=has_options and not is_multiway,
         can_gather=has_options and _can_gather(settings),
         can_idle=has_options and _can_gather(settings) and not layout.is_general,
+        has_small_nodes=_can_gather(settings) and not layout.is_general,
         is_absolute_error=settings.criterion == "absolute_error",
         is_multiway=is_multiway,
     )

@@ -4,22 +4,30 @@ import numpy as np
 
 from ..._runtime import inline_subkernel, kernel, subkernel
 from ..nodes import LEAF
-from .buffers import NodeBuffer, NodeStack, histograms_of
+from .buffers import NodeBuffer, NodeStack, has_room, histograms_of
 from .criteria.gain import gain_scale
 from .criteria.statistics import WEIGHT
 from .data.column_kinds import ORDERED
 from .data.gathering import index_samples
 from .data.rows import sum_rows
-from .limits import allows_split
+from .data.subtree_ranks import rank_subtree
+from .limits import Limits, allows_split
 from .node_stats import class_node_stats, median_node_stats, regression_node_stats, update_weights
 from .partition.apply_gathered import apply_random_split, apply_rank_split, apply_subset_split
 from .partition.apply_split import apply_split
 from .partition.binary import partition_columns, partition_rows
 from .partition.multiway import partition_columns_multiway, partition_rows_multiway
+from .partition.small_node import (
+    apply_small_subset,
+    apply_small_threshold,
+    partition_few_rows,
+)
 from .randomness import node_hash
-from .records import UNDECIDED, USED_UP, Record, signed
+from .records import UNDECIDED, USED_UP, Record, signed, unsigned
 from .splitting.best_split import find_best_splits
+from .splitting.column_tiles import assign_lanes
 from .splitting.features import (
+    any_searched,
     drop_constant_columns,
     list_another_feature,
     list_features_to_gather,
@@ -28,6 +36,14 @@ from .splitting.features import (
 from .splitting.histograms import build_histograms, subtract_histograms
 from .splitting.idle_columns import exchange_columns, has_idle_columns, restore_rivals
 from .splitting.multiway import choose_feature
+from .splitting.small_node import (
+    begin_small_node,
+    has_subtree_ranks,
+    is_small,
+    mark_constant_lanes,
+    search_small_subsets,
+    search_tiles,
+)
 from .splitting.splitter import begin_column, begin_node, choose_best_feature
 from .state import GrowerState
 
@@ -39,6 +55,7 @@ GROW = BUILD_HISTOGRAMS | CHOOSE_FEATURES | SEARCH | SPLIT | PARTITION_COLUMNS
 # Why the kernel returned.
 DONE, OUTPUT_FULL, STACK_FULL, ROWS_FULL = range(4)
 COLUMN_OVERHEAD = 16  # Searching a column takes as long as this many more of its cells would.
+_SMALL_SUBTREE_LEVELS = 8  # Growing a small subtree is about as much work as searching its root so often.
 
 
 @kernel
@@ -52,7 +69,7 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
         at = 0 if steps == PARTITION_COLUMNS else stack.size[0] - 1
         node = stack.nodes[at]
         if steps & SPLIT:
-            if _is_full(grower.output):
+            if not has_room(grower.output, signed(1), grower.output.max_routes):
                 return OUTPUT_FULL
             if (
                 grower.is_multiway
@@ -60,6 +77,19 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
                 and at + max(grower.output.max_routes, 2) > len(stack.nodes)
             ):
                 return STACK_FULL
+        n_rows = node.stop - node.start
+        work += n_rows + 1 + signed(n_rows * node.density + COLUMN_OVERHEAD) * node.n_columns
+        if (
+            grower.has_small_nodes
+            and steps == GROW
+            and node.splittable
+            and is_small(grower.small, node, stack.totals[at])
+        ):
+            if not has_room(grower.output, 2 * n_rows, n_rows * n_rows):
+                return OUTPUT_FULL
+            _grow_small_subtree(grower, at)
+            work += _SMALL_SUBTREE_LEVELS * (n_rows + COLUMN_OVERHEAD) * stack.columns.shape[1]
+            continue
         if steps & ROOT_STATS:
             _compute_node_stats(grower, at, at)
         lacks_histograms = stack.histograms.shape[1] > 0 and (node.needs_histogram > 0 or grower.is_multiway)
@@ -71,8 +101,6 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
             _choose_features(grower, at)
         if steps & SEARCH and node.splittable:
             find_best_splits(grower, at, first, min(last, node.n_columns))
-        n_rows = node.stop - node.start
-        work += n_rows + 1 + signed(n_rows * node.density + COLUMN_OVERHEAD) * node.n_columns
         n_children = _split_node(grower, at) if steps & SPLIT else 2
         if n_children < 0:
             return ROWS_FULL
@@ -81,10 +109,59 @@ def grow_nodes(grower: GrowerState, steps: int, first: int, last: int, keep_goin
     return DONE
 
 
+@subkernel
+def _grow_small_subtree(grower: GrowerState, root: int) -> None:
+    """Grow all that lies below the top node, which is small. The kernel does not return in between."""
+    stack, rows, small, splitter = grower.stack, grower.rows, grower.small, grower.splitter
+    winner, columns = small.winner[0], stack.columns[root, : stack.nodes[root].n_columns]
+    if has_subtree_ranks(small):
+        rank_subtree(small.subtree, grower.columns, rows, stack.nodes[root], columns)
+        assign_lanes(small.tiles, small.ranked, columns)
+        stack.constants[root] = 0
+    while stack.size[0] > root:
+        at = stack.size[0] - 1
+        node = stack.nodes[at]
+        node.needs_histogram = 0
+        record = _record_leaf(grower.output, stack, grower.limits, at)
+        if node.splittable:
+            begin_node(splitter, node, stack.totals[at])
+            begin_small_node(small, splitter, rows, node)
+            _search_small_node(grower, node, columns, stack.constants[at])
+            if winner.position >= 0 and _gains_enough(grower, node, winner.gain, record):
+                column = columns[unsigned(winner.position)]
+                record.feature = column.feature
+                if grower.has_categories and column.kind != ORDERED:
+                    routes = grower.output.routes[grower.output.used[0].n_routes :]
+                    right = apply_small_subset(small, splitter, rows, column, winner.cut, record, routes)
+                else:
+                    right = apply_small_threshold(
+                        small, rows.sample_index[node.start : node.stop], winner.cut, record
+                    )
+                partition_few_rows(rows, small.subtree.slots, stack.nodes, at, right)
+                _hand_down_constants(stack, at)
+                _init_children(grower, at, record, winner.middle)
+        _finish_record(grower.output, stack, at, record)
+
+
 @inline_subkernel
-def _is_full(output: NodeBuffer) -> bool:
-    used = output.used[0]
-    return used.n_records == len(output.records) or used.n_routes + output.max_routes > len(output.routes)
+def _search_small_node(grower: GrowerState, node: Record, columns: np.ndarray, constants: np.ndarray) -> None:
+    small, splitter, sampler = grower.small, grower.splitter, grower.sampler
+    if grower.can_gather and grower.columns.are_gathered:
+        list_features_to_gather(sampler, grower.rank_bins.gatherer.shared.kinds, constants, node, columns)
+    while True:
+        if grower.can_gather and grower.columns.are_gathered:
+            assign_lanes(small.tiles, small.ranked, columns)
+        search_tiles(small, splitter, grower.rows, columns)
+        any_varies = False
+        if grower.has_categories and grower.output.max_routes:
+            any_varies = search_small_subsets(small, splitter, grower.rows, columns, constants)
+        if grower.can_gather and grower.columns.are_gathered:
+            any_varies |= mark_constant_lanes(small.tiles, columns, constants)
+            kinds = grower.rank_bins.gatherer.shared.kinds
+            if not any_varies and list_another_feature(sampler, kinds, constants, node, columns):
+                columns = columns[:1]
+                continue
+        return
 
 
 @subkernel
@@ -136,33 +213,37 @@ def _choose_features(grower: GrowerState, at: int) -> None:
 @subkernel
 def _split_node(grower: GrowerState, at: int) -> int:
     """Record the node and replace it by its children. Return how many, or -1 if their rows do not fit."""
-    stack, output = grower.stack, grower.output
-    node, used = stack.nodes[at], output.used[0]
-    record = output.records[used.n_records]
-    _record_leaf(output, stack, at)
-    if len(grower.limits.monotonic):
-        _clip_prediction(output.values[used.n_records], node)
-
+    stack, node = grower.stack, grower.stack.nodes[at]
     position = _choose_split(grower, at) if node.splittable else -1
     if grower.can_gather and grower.columns.are_gathered and node.splittable and position < 0:
         position = _search_further_features(grower, at)
     if grower.can_idle and has_idle_columns(grower.idle_index) and node.splittable:
         position = _search_idle_columns(grower, at, position)
-    if position >= 0:
-        split = stack.splits[position]
-        gain = split.gain * gain_scale(grower.splitter.criterion, node.weight_quantum, node.y_quantum)
-        priority = min(gain, node.priority)
-        if gain >= grower.limits.min_gain and priority >= grower.min_priority[0]:
-            node.priority = record.priority = priority
-            if not _partition_rows(grower, at, position, record):
-                return -1
-            _init_children(grower, at, record, split.middle)
-            if grower.can_idle and has_idle_columns(grower.idle_index) and node.n_columns:
-                exchange_columns(grower.idle_index, grower.splitter, grower.rows, stack, at, split.score)
-    used.n_records += 1
-    used.n_routes += record.n_routes
-    stack.size[0] = at + record.n_children
+    record = _record_leaf(grower.output, stack, grower.limits, at)
+    if position >= 0 and _gains_enough(grower, node, stack.splits[position].gain, record):
+        record.feature = stack.columns[at, position].feature
+        if not _partition_rows(grower, at, position, record):
+            return -1
+        _init_children(grower, at, record, stack.splits[position].middle)
+        if grower.can_idle and has_idle_columns(grower.idle_index) and node.n_columns:
+            exchange_columns(
+                grower.idle_index, grower.splitter, grower.rows, stack, at, stack.splits[position].score
+            )
+        if grower.has_small_nodes and node.stop - node.start <= grower.small.max_rows:
+            node.needs_histogram = stack.nodes[at + 1].needs_histogram = 1  # They will hardly need any.
+    _finish_record(grower.output, stack, at, record)
     return record.n_children
+
+
+@inline_subkernel
+def _gains_enough(grower: GrowerState, node: Record, gain: float, record: Record) -> bool:
+    """Whether a split of this gain is to be made. If so, note its priority."""
+    gain *= gain_scale(grower.splitter.criterion, node.weight_quantum, node.y_quantum)
+    priority = min(gain, node.priority)
+    if not (gain >= grower.limits.min_gain and priority >= grower.min_priority[0]):
+        return False
+    node.priority = record.priority = priority
+    return True
 
 
 @inline_subkernel
@@ -180,8 +261,9 @@ def _choose_split(grower: GrowerState, at: int) -> int:
 def _search_further_features(grower: GrowerState, at: int) -> int:
     """Only gathering a column shows that it is constant. If all were, the draw goes on until one is not."""
     stack, kinds = grower.stack, grower.rank_bins.gatherer.shared.kinds
-    while list_another_feature(
-        grower.sampler, kinds, stack.constants[at], stack.nodes[at], stack.columns[at]
+    node, columns = stack.nodes[at], stack.columns[at]
+    while not any_searched(columns) and list_another_feature(
+        grower.sampler, kinds, stack.constants[at], node, columns
     ):
         find_best_splits(grower, at, 0, 1)
     return _choose_split(grower, at)
@@ -200,7 +282,7 @@ def _search_idle_columns(grower: GrowerState, at: int, position: int) -> int:
 
 
 @inline_subkernel
-def _record_leaf(output: NodeBuffer, stack: NodeStack, at: int) -> None:
+def _record_leaf(output: NodeBuffer, stack: NodeStack, limits: Limits, at: int) -> Record:
     node, position = stack.nodes[at], output.used[0].n_records
     record = output.records[position]
     record.parent = node.parent
@@ -214,6 +296,17 @@ def _record_leaf(output: NodeBuffer, stack: NodeStack, at: int) -> None:
     record.n_children = record.missing_branch = record.n_routes = 0
     for k in range(output.values.shape[1]):
         output.values[position, k] = stack.values[at, k]
+    if len(limits.monotonic):
+        _clip_prediction(output.values[position], node)
+    return record
+
+
+@inline_subkernel
+def _finish_record(output: NodeBuffer, stack: NodeStack, at: int, record: Record) -> None:
+    """Keep the record, and leave the node's children in its place."""
+    output.used[0].n_records += 1
+    output.used[0].n_routes += record.n_routes
+    stack.size[0] = at + record.n_children
 
 
 @inline_subkernel
@@ -229,7 +322,6 @@ def _partition_rows(grower: GrowerState, at: int, position: int, record: Record)
     """Make the split of the column at this position. Return False if the children's rows do not fit."""
     stack, rows = grower.stack, grower.rows
     column, split = stack.columns[at, position], stack.splits[position]
-    record.feature = column.feature
     if grower.can_gather and grower.columns.are_gathered:
         _partition_gathered(grower, at, position, record)
         return True
@@ -256,13 +348,20 @@ def _partition_gathered(grower: GrowerState, at: int, position: int, record: Rec
         begin_node(splitter, node, stack.totals[at])
         begin_column(splitter.state[0], column)
         routes = grower.output.routes[grower.output.used[0].n_routes :]
-        apply_subset_split(splitter, grower.rank_bins, rows, node, split.cut, record, routes)
+        apply_subset_split(
+            splitter, grower.rank_bins, rows, node, position, column, split.cut, record, routes
+        )
     elif splitter.random_splits:
         apply_random_split(gatherer, rows, node, split, record)
     else:
         apply_rank_split(grower.rank_bins, rows, node, position, column, split.cut, record)
     partition_rows(rows, grower.scratch, stack.nodes, at)
     index_samples(gatherer, rows, node.start, stack.nodes[at + 1].stop)
+    _hand_down_constants(stack, at)
+
+
+@inline_subkernel
+def _hand_down_constants(stack: NodeStack, at: int) -> None:
     for word in range(stack.constants.shape[1]):
         stack.constants[at + 1, word] = stack.constants[at, word]
 

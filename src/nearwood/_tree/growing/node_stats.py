@@ -64,6 +64,10 @@ def class_node_stats(criterion: Criterion, node: Record, total: np.ndarray, valu
             else:
                 shares[k] = total[starts[output] + k] if starts[output] + k < starts[output + 1] else 0.0
             heaviest = max(heaviest, shares[k])
+        if heaviest == total[WEIGHT]:  # Most leaves are pure, and need no division.
+            for k in range(max_classes):
+                shares[k] = shares[k] == heaviest
+            continue
         node.impurity += class_impurity(criterion.kind, shares, total[WEIGHT]) / n_outputs
         varies |= total[WEIGHT] - heaviest >= WEIGHT_TOLERANCE
         for k in range(max_classes):

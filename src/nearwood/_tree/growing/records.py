@@ -97,12 +97,13 @@ NODE_RECORD = np.dtype(
         ("n_children", "i4"),
         ("missing_branch", "i4"),
         ("n_routes", "i4"),
-        ("sample_below", "i4"),  # A split of ranks leaves its threshold NaN for now. It lies between the
+        ("sample_below", "i4"),  # A split leaves its threshold NaN for now. It lies between the
         ("sample_above", "i4"),  # cells of these two rows of the table.
     ],
     align=True,
 )
 UNDECIDED = -2  # The `missing_branch` of a split at which no training row missed the cell.
+LEFT_OUT_ZERO = -1  # In place of a sample: any of those whose zeros a sorted column leaves out.
 
 _CACHE_LINE_BYTES = 128
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.matrix_view import MatrixView
 from ..._runtime.jit.struct import Struct
 from .buffers import NodeBuffer, NodeStack, Scratch
+from .data.columns import ColumnData
 from .data.rows import RowState
 from .limits import Limits
 from .node_stats import TargetData
@@ -14,18 +14,8 @@ from .splitting.histograms import HistogramBuilder
 from .splitting.idle_columns import IdleIndex
 from .splitting.multiway import MultiwayRules
 from .splitting.rank_bins import RankBins
+from .splitting.small_node import SmallNodes
 from .splitting.splitter import Splitter
-
-
-class ColumnData(Struct):
-    """What is known of the columns. It does not change during a fit."""
-
-    matrix: MatrixView
-    codes: np.ndarray  # As in `BinnedColumns`,
-    bin_value: np.ndarray  # and so is this.
-    n_levels: np.ndarray  # By feature; 0 unless it is split by category.
-    are_gathered: int  # See data/gathering.py. Otherwise they are sorted or binned.
-    density: float  # The share of the cells that are stored.
 
 
 class GrowerState(Struct):
@@ -39,6 +29,7 @@ class GrowerState(Struct):
     has_sampling: bool  # Random splits.
     can_gather: bool
     can_idle: bool
+    has_small_nodes: bool
     is_absolute_error: bool
     is_multiway: bool
     # Of the fit.
@@ -57,6 +48,7 @@ class GrowerState(Struct):
     histogram_builder: HistogramBuilder
     idle_index: IdleIndex
     rank_bins: RankBins
+    small: SmallNodes
     medians: MedianScratch
     scratch: Scratch
     output: NodeBuffer

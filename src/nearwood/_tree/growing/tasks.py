@@ -102,6 +102,7 @@ class SubtreeTask:
 def _new_stack(fit: FitState, capacity: int, n_columns: int) -> NodeStack:
     n_stats, (n_outputs, max_classes) = fit.layout.n_stats, fit.layout.value_shape
     is_multiway = fit.variant.is_multiway
+    marks_constants = fit.gathered or (fit.max_small_rows and fit.max_groups)
     return NodeStack(
         size=unshared_zeros(1, np.int64),
         nodes=np.empty(capacity, PENDING_NODE),
@@ -110,7 +111,9 @@ def _new_stack(fit: FitState, capacity: int, n_columns: int) -> NodeStack:
         columns=np.empty((capacity, n_columns), COLUMN_RANGE),
         idle=np.empty((capacity, 0 if fit.idle_index is NO_IDLE_COLUMNS else n_columns), IDLE_COLUMN),
         histograms=np.empty((1 if is_multiway else capacity, len(fit.columns.bin_value), n_stats)),
-        constants=np.zeros((capacity, len(fit.columns.n_levels) // 64 + 1 if fit.gathered else 0), np.int64),
+        constants=np.zeros(
+            (capacity, len(fit.columns.n_levels) // 64 + 1 if marks_constants else 0), np.int64
+        ),
         splits=np.empty(n_columns, SPLIT_INFO),
         plan=new_branch_plan(fit.max_groups, n_columns) if is_multiway else 0,
         keeps_histograms=int(not is_multiway),

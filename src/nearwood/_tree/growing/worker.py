@@ -10,11 +10,12 @@ from .assembly import NodeChunk, copy_chunk
 from .buffers import new_node_buffer, new_scratch
 from .fit_state import FitState
 from .grower import DONE, OUTPUT_FULL, STACK_FULL, grow_nodes
-from .partition.apply_gathered import read_thresholds
+from .partition.thresholds import read_thresholds
 from .splitting.absolute_error import new_median_scratch
 from .splitting.features import new_feature_sampler
 from .splitting.histograms import new_histogram_builder
 from .splitting.rank_bins import NO_RANK_BINS, new_rank_bins
+from .splitting.small_node import SmallNodes, new_small_nodes
 from .splitting.splitter import new_splitter
 from .state import GrowerState
 from .tasks import SubtreeTask
@@ -34,7 +35,7 @@ class Worker:
         self.shared = shared
         self.work_per_call = np.ones(1, np.int64)
         settings, layout, variant, n_rows = fit.settings, fit.layout, fit.variant, fit.n_rows
-        self._value_shape, self._gathered = layout.value_shape, fit.gathered
+        self._value_shape, self._matrix = layout.value_shape, fit.columns.matrix
         n_outputs = layout.value_shape[0]
         self.output = new_node_buffer(
             next(shared.chunk_numbers), n_rows, math.prod(layout.value_shape), fit.max_groups
@@ -42,6 +43,10 @@ class Worker:
         rank_bins = NO_RANK_BINS if variant.can_gather else 0
         if fit.gathered:
             rank_bins = new_rank_bins(fit.gathered, layout, n_rows, len(fit.root_columns), fit.max_groups)
+        small: SmallNodes | int = 0
+        if variant.has_small_nodes:
+            ranked = fit.gathered.ranked if fit.gathered else None
+            small = new_small_nodes(fit.max_small_rows, ranked, len(fit.root_columns), layout.n_stats)
         self._parts = variant._asdict() | {
             "limits": fit.limits,
             "rules": fit.rules or 0,
@@ -56,6 +61,7 @@ class Worker:
             "histogram_builder": new_histogram_builder(fit.columns.codes, layout.n_stats),
             "idle_index": fit.idle_index.for_another_thread() if variant.can_idle else 0,
             "rank_bins": rank_bins,
+            "small": small,
             "medians": new_median_scratch(n_rows, n_outputs) if variant.is_absolute_error else 0,
             "scratch": new_scratch(n_rows, n_outputs, fit.max_groups, variant.is_multiway),
         }
@@ -81,8 +87,7 @@ class Worker:
 
     def flush_nodes(self, is_last: bool = False) -> None:
         """Copy the finished nodes out as a chunk, and start the next."""
-        if self._gathered:
-            read_thresholds(self._gathered.matrix, self.finished_nodes)
+        read_thresholds(self._matrix, self.finished_nodes)
         self.shared.chunks[self.output.chunk] = copy_chunk(self.output, self._value_shape)
         if not is_last:
             self.output.used.fill(0)

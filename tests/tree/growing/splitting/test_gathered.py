@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import stress
-from growing_helpers import LEVELS, TASKS, fit, make
-from numpy.testing import assert_array_equal
+from growing_helpers import LEVELS, TASKS, assert_identical, fit, make, with_awkward_columns
 from scipy import sparse
 
 from nearwood import RandomForestClassifier
@@ -21,22 +20,6 @@ WITH_BOUNDS = [task for task in TASKS if task[0] != "absolute_error"]
 def grown(monkeypatch, gathers, *given, **settings):
     monkeypatch.setattr(fit_state, "pays_to_gather", lambda *_: gathers)
     return fit(*given, **settings)
-
-
-def assert_identical(one, other):
-    for name in "feature", "threshold", "first_child", "missing_branch", "route_code", "route_branch":
-        assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
-    for name in "n_rows", "weight", "impurity":
-        assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
-
-
-def with_awkward_columns(X, rng):
-    """Constant, lost in float32, infinite, rarely not zero, and of many categories."""
-    rare = rng.random(len(X)) < 0.03
-    many = np.where(np.isnan(X[:, 1]), np.nan, rng.integers(60, size=len(X)))
-    rare = rare + 0.5 * (np.arange(len(X)) == len(X) - 1)  # Bytes, but for the last row.
-    more = np.zeros(len(X)), 1 + X[:, 0] * 1e-12, np.where(X[:, 0] > 1, np.inf, X[:, 1]), rare, many
-    return np.column_stack([X, *more]), np.array([*LEVELS, 0, 0, 0, 0, 60])
 
 
 @pytest.mark.parametrize(("criterion", "n_classes", "n_outputs"), WITH_BOUNDS)
@@ -65,14 +48,15 @@ def test_gathered_columns_give_the_tree_of_sorted_ones(criterion, n_classes, n_o
     assert_identical(expected, grown(monkeypatch, True, sparse.csr_array(X), targets, n_levels, **settings))
 
     # Many levels of coarse bins, a batch for each column, and threads that share nodes.
-    for name, value in ("MAX_BINS", 16), ("MAX_PAIRED", 8), ("_BATCH_CELLS", 1):
+    for name, value in ("MAX_BINS", 16), ("MAX_PAIRED", 8), ("_BATCH_CELLS", 1), ("_MIN_LISTS", 1):
         monkeypatch.setattr(rank_bins, name, value)
+    monkeypatch.setattr(fit_state, "MAX_SMALL_ROWS", 0)
     stress.share_small_fits(monkeypatch)
     cells = sparse.csc_array(X) if rng.random() < 0.3 else X
     assert_identical(expected, grown(monkeypatch, True, cells, targets, n_levels, threads=3, **settings))
 
 
-def test_ranks_of_four_bytes_and_cuts_that_all_tie(monkeypatch, rng):
+def test_ranks_of_three_bytes_and_cuts_that_all_tie(monkeypatch, rng):
     """Each value has a row of each class, so no bound rules out any bin of the first column."""
     values = np.repeat(rng.permutation(70_000), 2)
     X = np.column_stack([values, values % 300, values * 0]).astype(np.float32)
@@ -93,11 +77,11 @@ def test_some_rows_of_shared_ranks_give_the_tree_of_those_rows(form, rng, monkey
         assert_identical(expected, grow(data, targets, Settings(**settings), rows))
 
 
-def test_ranks_are_as_narrow_as_the_values_allow():
-    X = np.arange(70_000)[:, None] % np.array([256, 257, 65_536, 65_537]) - 1
-    ranked = ranks.rank_columns(matrix_view(Table(X)), len(X), 2)
-    assert ranked.columns["log_width"].tolist() == [0, 1, 1, 2]
-    assert len(ranked.data) <= 9 * len(X) + 4
+def test_a_row_of_ranks_has_a_bit_for_each_binary_column():
+    X = np.arange(70_000)[:, None] % np.array([2, 256, 257, *[2] * 8])
+    ranked = ranks.rank_columns(matrix_view(Table(X)), len(X), np.zeros(X.shape[1], int), 2)
+    assert ranked.columns["mask"].tolist() == [1, 255, 2**24 - 1, *[1] * 8]
+    assert len(ranked.data) == (1 + 3 + 2) * len(X) + ranks.WORD
 
 
 def test_a_forest_ranks_its_columns_once(monkeypatch):

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...._runtime import inline_subkernel
 from ..criteria.statistics import SUMS, Layout
+from ..records import signed
 
 KEY_SHIFT, PAYLOAD_MASK = np.uint64(32), np.uint64(0xFFFFFFFF)
 MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
@@ -45,6 +46,12 @@ def entry_payloads(layout: Layout, y: np.ndarray) -> Payloads:
 @inline_subkernel
 def key_of(entry: np.uint64) -> np.uint64:
     return entry >> KEY_SHIFT
+
+
+@inline_subkernel
+def level_of_key(key: np.uint64) -> int:
+    """A category's key is the float32 of its level, with the sign flipped."""
+    return signed(np.uint32(key ^ ZERO_KEY).view(np.float32))
 
 
 @inline_subkernel

@@ -14,7 +14,7 @@ from ...._data import Table
 from ...._data.matrix_view import MatrixView, matrix_view, read_rows, stored_cell
 from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
-from ...._runtime.simd.memory import prefetch, prefetch_at
+from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.shuffle import concatenate, vec4
 from ...._runtime.simd.vector import (
     count_trailing_zeros,
@@ -26,35 +26,42 @@ from ...._runtime.simd.vector import (
     reduce_min,
     splat,
     store,
+    where,
 )
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..records import signed, unshared_zeros, unsigned
 from .entries import MAX_ROWS
-from .ranks import NOTHING_RANKED, RankedColumns, rank_mask, word_at
+from .ranks import NOTHING_RANKED, RankedColumns, word_at
 from .rows import RowState, add_row, weight_of
 
 SELECTED = 0
 ABOVE_ALL_RANKS = MAX_ROWS + 1
 SLACK = 32  # Vector loads and stores may reach this far beyond a list.
+MAX_LISTS = 32
+_BLOCK_ROWS = 128  # Few enough that their ranks stay in the first-level cache.
 _PREFETCHED_LINES, _INDICES_A_LINE = 3, 16
-_MIN_UNCACHED_CELLS = 2**19  # Of a table that the second-level cache cannot hold,
-_MIN_PREFETCHED_CELLS = 2**9  # and of a node whose ancestors have not fetched most of them.
-_ROWS_IN_SEQUENCE = 8  # A node with one in so many rows reads nearly every cache line of a column.
+_ROWS_IN_SEQUENCE = 32  # A node with one in so many rows reads much of each cache line of a column.
 _LOOKUP_COST = 32  # A binary search for a sparse cell takes as long as reading so many stored values.
+_LIST = np.dtype(
+    [("position", "i8"), ("feature", "i8"), ("start", "i8"), ("low", "i8"), ("high", "i8")], align=True
+)
 
 
 class SharedColumns(Struct):
     """What the threads of one fit gather from. Its samples are the rows of the whole table."""
 
-    matrix: MatrixView
+    matrix: MatrixView  # For large nodes, column-major if possible,
+    row_major: MatrixView  # and the same cells for the others.
     ranked: RankedColumns  # Nothing is ranked for random splits, which read values.
     kinds: np.ndarray  # By feature,
     n_levels: np.ndarray  # and so is this.
     row_of_sample: np.ndarray  # int32: the inverse of `sample_index`, or -1. Empty if X is dense.
 
 
+_NO_CELLS = matrix_view(Table(np.empty((0, 0))))
 NOTHING_SHARED = SharedColumns(
-    matrix=matrix_view(Table(np.empty((0, 0)))),
+    matrix=_NO_CELLS,
+    row_major=_NO_CELLS,
     ranked=NOTHING_RANKED,
     kinds=np.empty(0, np.int64),
     n_levels=np.empty(0, np.int64),
@@ -67,8 +74,9 @@ class Gatherer(Struct):
 
     shared: SharedColumns
     ranks: np.ndarray  # int32
+    lists: np.ndarray  # Those that are gathered together.
+    offsets: np.ndarray  # Of a block of rows in the ranks.
     first_list: int  # Where the room for lists other than SELECTED starts.
-    upcoming: np.ndarray  # One int: the feature whose cells to prefetch while gathering, or -1.
     selected: np.ndarray  # int32: rows, counted from the first of the node.
     values: np.ndarray  # One column's cells themselves, for random splits and categories.
     has_level: np.ndarray  # uint8 for each category, and then for missing cells. All zero between uses.
@@ -82,8 +90,9 @@ def new_gatherer(shared: SharedColumns, n_rows: int, n_listed: int, max_groups: 
     return Gatherer(
         shared=shared,
         ranks=np.empty(first_list + n_listed + SLACK, np.int32),
+        lists=unshared_zeros(MAX_LISTS, _LIST),
+        offsets=unshared_zeros(_BLOCK_ROWS + 8, np.int64),
         first_list=first_list,
-        upcoming=unshared_zeros(1, np.int64),
         selected=np.empty(n_rows + 1, np.int32),
         values=np.empty(n_rows + SLACK if reads_values else 0),
         has_level=np.zeros(max_groups + SLACK, np.uint8),
@@ -151,60 +160,82 @@ def prefetch_sparse(shared: SharedColumns, soon: int, later: int) -> None:
 
 
 @inline_subkernel
-def pays_to_prefetch(gatherer: Gatherer, n_rows: int) -> bool:
-    """A large node reads its cells nearly in sequence, and a small one finds them in the cache."""
-    n_cells = len(gatherer.selected) * len(gatherer.shared.kinds)
-    return (
-        n_cells >= _MIN_UNCACHED_CELLS
-        and n_rows * len(gatherer.shared.kinds) >= _MIN_PREFETCHED_CELLS
-        and n_rows * _ROWS_IN_SEQUENCE < len(gatherer.selected)
-    )
-
-
-@inline_subkernel
-def _take_upcoming(gatherer: Gatherer) -> int:
-    feature = gatherer.upcoming[0]
-    gatherer.upcoming[0] = -1
-    return feature
-
-
-@inline_subkernel
-def _four_words(
-    ranked: RankedColumns, offset: int, log_width: int, indices: np.ndarray, at: int, last: int
-) -> Any:
+def _four_words(ranked: RankedColumns, start: int, offsets: np.ndarray, at: int) -> Any:
     return vec4(
-        word_at(ranked, offset + (indices[unsigned(min(at, last))] << log_width)),
-        word_at(ranked, offset + (indices[unsigned(min(at + 1, last))] << log_width)),
-        word_at(ranked, offset + (indices[unsigned(min(at + 2, last))] << log_width)),
-        word_at(ranked, offset + (indices[unsigned(min(at + 3, last))] << log_width)),
+        word_at(ranked, start + offsets[unsigned(at)]),
+        word_at(ranked, start + offsets[unsigned(at + 1)]),
+        word_at(ranked, start + offsets[unsigned(at + 2)]),
+        word_at(ranked, start + offsets[unsigned(at + 3)]),
     )
+
+
+@inline_subkernel
+def gather_block(
+    ranked: RankedColumns, feature: int, offsets: np.ndarray, n_cells: int, out: np.ndarray, start: int
+) -> tuple[int, int]:
+    """List a column's ranks at these offsets, from `out[start]` on. Return the lowest and the highest.
+
+    The last offset must be repeated up to a multiple of eight, and so is the last rank.
+    """
+    column = ranked.columns[unsigned(feature)]
+    first, shift, mask = column.offset, column.shift, column.mask
+    lows, highs = splat(np.int32(ABOVE_ALL_RANKS), 8), splat(np.int32(0), 8)
+    for at in range(0, n_cells, 8):
+        words = concatenate(
+            _four_words(ranked, first, offsets, at), _four_words(ranked, first, offsets, at + 4)
+        )
+        ranks = (words >> shift) & mask
+        store(out, start + at, ranks)
+        lows, highs = minimum(lows, ranks), maximum(highs, ranks)
+    return signed(reduce_min(lows)), signed(reduce_max(highs))
+
+
+@inline_subkernel
+def _set_offsets(offsets: np.ndarray, indices: np.ndarray, stride: int) -> None:
+    for i in range(len(indices)):
+        offsets[i] = indices[i] * stride
+    store(offsets, len(indices), splat(indices[-1] * stride, 8))
 
 
 @subkernel
+def gather_lists(gatherer: Gatherer, n_lists: int, indices: np.ndarray) -> None:
+    """Fill the first `lists` with their columns' ranks at these indices, and note their extremes.
+
+    A block of rows gives its cells to all the lists while it is in the cache.
+    """
+    ranked, lists = gatherer.shared.ranked, gatherer.lists
+    stride = ranked.columns[lists[0].feature].stride
+    for j in range(n_lists):
+        lists[j].low, lists[j].high = ABOVE_ALL_RANKS, 0
+    for at in range(0, len(indices), _BLOCK_ROWS):
+        block = indices[at : at + _BLOCK_ROWS]
+        _set_offsets(gatherer.offsets, block, stride)
+        for j in range(n_lists):
+            listed = lists[j]
+            low, high = gather_block(
+                ranked, listed.feature, gatherer.offsets, len(block), gatherer.ranks, listed.start + at
+            )
+            listed.low, listed.high = min(listed.low, low), max(listed.high, high)
+
+
+@inline_subkernel
 def gather_ranks(gatherer: Gatherer, feature: int, indices: np.ndarray, start: int) -> tuple[int, int]:
-    """List a column's ranks at these indices, from `start` on. Return the lowest and the highest."""
-    ranked = gatherer.shared.ranked
-    column = ranked.columns[unsigned(feature)]
-    offset, log_width, mask = column.offset, signed(column.log_width), rank_mask(column)
-    lows, highs = splat(np.int32(ABOVE_ALL_RANKS), 8), splat(np.int32(0), 8)
-    at, last, upcoming = 0, len(indices) - 1, _take_upcoming(gatherer)
-    ahead = ranked.columns[max(upcoming, 0)]
-    ahead_offset, ahead_log_width = ahead.offset, signed(ahead.log_width)
-    while at + 7 < last:
-        if upcoming >= 0:
-            for lane in range(8):
-                prefetch(ranked.data, ahead_offset + (indices[unsigned(at + lane)] << ahead_log_width))
-        first_four = _four_words(ranked, offset, log_width, indices, at, at + 7)
-        ranks = (
-            concatenate(first_four, _four_words(ranked, offset, log_width, indices, at + 4, at + 7)) & mask
-        )
-        store(gatherer.ranks, start + at, ranks)
-        lows, highs = minimum(lows, ranks), maximum(highs, ranks)
-        at += 8
-    first_four = _four_words(ranked, offset, log_width, indices, at, last)  # The last cell fills spare lanes.
-    ranks = concatenate(first_four, _four_words(ranked, offset, log_width, indices, at + 4, last)) & mask
-    store(gatherer.ranks, start + at, ranks)
-    return signed(reduce_min(minimum(lows, ranks))), signed(reduce_max(maximum(highs, ranks)))
+    """`gather_lists` for one column, with the first of `lists`. Return its lowest and its highest rank."""
+    listed = gatherer.lists[0]
+    listed.feature, listed.start = feature, start
+    gather_lists(gatherer, signed(1), indices)
+    return listed.low, listed.high
+
+
+@subkernel
+def rank_by_pairs(ranks: np.ndarray, start: int, n_cells: int, out: int) -> None:
+    """Rank a short list anew: a cell's new rank is the number of cells below it. A lane counts for a cell."""
+    for at in range(0, n_cells, 16):
+        own = load(ranks, start + at, 16)
+        n_below = splat(np.int32(0), 16)
+        for other in range(start, start + n_cells):
+            n_below += where(own > ranks[unsigned(other)], np.int32(1), 0)
+        store(ranks, out + at, n_below)
 
 
 @subkernel
@@ -231,12 +262,12 @@ def select_ranks(gatherer: Gatherer, start: int, n_cells: int, low: int, high: i
     return signed(n_selected), lowest, highest
 
 
-@subkernel
-def find_rank(gatherer: Gatherer, start: int, rank: int) -> int:
+@inline_subkernel
+def find_rank(ranks: np.ndarray, start: int, rank: int) -> int:
     """The first place of this rank in a list that holds it."""
     at = 0
     while True:
-        bits = movemask(load(gatherer.ranks, start + at, SLACK) == rank)
+        bits = movemask(load(ranks, start + at, SLACK) == rank)
         if bits:
             return at + count_trailing_zeros(bits)
         at += SLACK
@@ -260,15 +291,10 @@ def gather_stored_values(gatherer: Gatherer, feature: int, samples: np.ndarray, 
     """Fill `values` with a dense column's cells, or a sparse column's selected ones. Return how many."""
     if is_sparse(gatherer):
         samples = gatherer.ranks[: select_stored(gatherer, feature, samples, first_row)]
-    matrix, upcoming = gatherer.shared.matrix, _take_upcoming(gatherer)
-    step = max(len(samples), 1) if upcoming < 0 else 16
-    for at in range(0, len(samples), step):
-        block = samples[at : at + step]
-        if upcoming >= 0:
-            address, stride = matrix.address[upcoming], matrix.stride[upcoming]
-            for i in range(len(block)):
-                prefetch_at(address + block[i] * stride)
-        read_rows(matrix, feature, block, gatherer.values[at:])
+    is_crowded = len(samples) * _ROWS_IN_SEQUENCE >= len(gatherer.selected)
+    read_rows(
+        gatherer.shared.matrix if is_crowded else gatherer.shared.row_major, feature, samples, gatherer.values
+    )
     return len(samples)
 
 

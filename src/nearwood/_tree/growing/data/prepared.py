@@ -76,7 +76,9 @@ class PreparedData:
     def ranked_columns(self, threads: int) -> RankedColumns:
         with self._lock:
             threads = max(threads, self._threads)
-            self._ranked = self._ranked or rank_columns(self.matrix, self.table.n_rows, threads)
+            self._ranked = self._ranked or rank_columns(
+                self.matrix, self.table.n_rows, self.n_levels, threads
+            )
             return self._ranked
 
     def shared_columns(self, max_bins: int, threads: int) -> PreparedColumns:

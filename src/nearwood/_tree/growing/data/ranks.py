@@ -1,33 +1,38 @@
 """Rank each column once: a cell's *rank* is the number of distinct values below it in its column.
 
-Ranks order as the values do, and take 1, 2 or 4 bytes. Nothing changes them, so all trees and threads share
-them. Missing cells rank highest. A sparse column has a rank for each stored value.
+Ranks order as the values do, and missing cells rank highest. Categories, and whole numbers up to 255, are
+their own ranks. Nothing changes them, so all trees and threads share them.
+
+A dense table's ranks are stored row by row, so that a small node's cells lie in few cache lines. A column of
+zeros and ones takes a bit of each row, and any other whole bytes. A sparse column ranks its stored values.
 """
 
 import math
-import threading
 
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, read_cells
 from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ...._runtime.jit.struct import Struct
-from ...._runtime.simd.vector import last_lane, load, maximum, minimum, reinterpret, splat, store
-from ..records import Record, signed, unsigned
-from .entries import MISSING_KEY, PAYLOAD_MASK, ZERO_KEY, key_of, row_payloads
+from ...._runtime.simd.vector import last_lane, load, maximum, minimum, reinterpret
+from ..records import Record, unsigned
+from .entries import MISSING_KEY, PAYLOAD_MASK, ZERO_KEY, key_of, level_of_key, row_payloads
 from .presort import TILE_ROWS, SortedColumns, sort_columns
 
+WORD = 4  # Bytes. A rank of any width is read as a whole word.
 _GROUP_CELLS = 2**19  # A thread sorts so many at a time, which is 4 MB,
 _MIN_GROUP_COLUMNS = 4  # or so many columns, as each group takes a pass over a row-major table.
-_WORD = 4  # Bytes. A rank of any width is read and written as a whole word.
 
-_RANKED_COLUMN = np.dtype(
+# Rank i of a column is (the word at offset + i * stride) >> shift & mask.
+RANKED_COLUMN = np.dtype(
     [
-        ("offset", "i8"),  # Of its first rank in `RankedColumns.data`.
-        ("log_width", "i4"),  # A rank takes 2 to this power of bytes.
-        ("holds_values", "i4"),  # Whether the cells are their own ranks, which may then have gaps.
+        ("offset", "i8"),
+        ("stride", "i8"),
+        ("shift", "i4"),
+        ("mask", "i4"),
         ("zero_rank", "i4"),  # Of the zeros that a sparse column leaves out.
         ("missing_rank", "i4"),
+        ("has_missing", "i4"),
     ],
     align=True,
 )
@@ -38,57 +43,78 @@ class RankedColumns(Struct):
     data: np.ndarray  # uint8
 
 
-NOTHING_RANKED = RankedColumns(columns=np.empty(0, _RANKED_COLUMN), data=np.empty(0, np.uint8))
+NOTHING_RANKED = RankedColumns(columns=np.empty(0, RANKED_COLUMN), data=np.empty(0, np.uint8))
 
 
-def rank_columns(matrix: MatrixView, n_rows: int, threads: int) -> RankedColumns:
+def rank_columns(matrix: MatrixView, n_rows: int, n_levels: np.ndarray, threads: int) -> RankedColumns:
     n_columns, is_sparse = len(matrix.address), len(matrix.indptr) > 0
-    n_cells = len(matrix.indices) if is_sparse else n_rows * n_columns
-    columns = np.empty(n_columns, _RANKED_COLUMN)
-    data = np.empty((_WORD + 1) * n_cells + _WORD, np.uint8)  # What is not needed is never touched.
-    payloads, lock, n_used = row_payloads(n_rows), threading.Lock(), 0
-    to_sort = np.arange(n_columns)
-    if not is_sparse:
-        copied, n_used = _copy_byte_columns(matrix, n_rows, columns, data, threads)
-        to_sort = np.delete(to_sort, copied)
+    n_cells = np.diff(matrix.indptr) if is_sparse else np.full(n_columns, n_rows)
+    highest = np.maximum(n_cells, n_levels)
+    n_bits = 8 * (1 + (highest >= 2**8) + (highest >= 2**16) + (highest >= 2**24))
+    if is_sparse:
+        ranked, to_sort = _lay_out_by_column(n_bits, n_cells), np.arange(n_columns)
+    else:
+        ranked, to_sort = _rank_byte_columns(matrix, n_rows, n_bits, threads)
+    payloads, n_levels = row_payloads(n_rows), n_levels.astype(np.int64)
 
     def rank_group(group: tuple[int, int]) -> None:
-        nonlocal n_used
-        features = to_sort[slice(*group)]
-        presorted = sort_columns(matrix, features, payloads, 0, 1)
-        ranks = presorted.entries.view(np.uint8)
-        n_bytes = _replace_by_ranks(matrix, presorted, columns, np.empty(n_rows, np.int32), ranks)
-        with lock:
-            offset = n_used
-            n_used += n_bytes
-        data[offset : offset + n_bytes] = ranks[:n_bytes]
-        columns["offset"][features] += offset
+        presorted = sort_columns(matrix, to_sort[slice(*group)], payloads, 0, 1)
+        _write_ranks(matrix, presorted, n_levels, np.empty(n_rows, np.int32), ranked)
 
-    group_size = max(_GROUP_CELLS * n_columns // max(n_cells, 1), _MIN_GROUP_COLUMNS)
+    group_size = max(_GROUP_CELLS * n_columns // max(int(n_cells.sum()), 1), _MIN_GROUP_COLUMNS)
     group_size = min(group_size, math.ceil(len(to_sort) / threads))
     parallel_map(rank_group, chunk_ranges(len(to_sort), group_size), threads)
-    data.resize(n_used + _WORD, refcheck=False)
-    return RankedColumns(columns=columns, data=data)
+    return ranked
 
 
-def _copy_byte_columns(
-    matrix: MatrixView, n_rows: int, columns: np.ndarray, data: np.ndarray, threads: int
-) -> tuple[np.ndarray, int]:
-    """Whole numbers from 0 to 255 serve as their own ranks. Return such features, and the bytes used."""
+def _new_columns(n_bits: np.ndarray) -> np.ndarray:
+    columns = np.zeros(len(n_bits), RANKED_COLUMN)
+    columns["mask"] = (1 << np.minimum(n_bits, 31)) - 1
+    return columns
 
-    def copy(features: np.ndarray, out: np.ndarray) -> np.ndarray:
-        fits = np.ones(len(features), np.bool_)
-        bands = chunk_ranges(out.shape[1], max(_GROUP_CELLS // max(len(features), 1), TILE_ROWS))
+
+def _lay_out_by_column(n_bits: np.ndarray, n_cells: np.ndarray) -> RankedColumns:
+    columns, sizes = _new_columns(n_bits), n_bits // 8 * n_cells
+    columns["offset"], columns["stride"] = sizes.cumsum() - sizes, n_bits // 8
+    return RankedColumns(columns=columns, data=np.empty(sizes.sum() + WORD, np.uint8))
+
+
+def _lay_out_by_row(n_bits: np.ndarray, n_rows: int) -> RankedColumns:
+    """The single bits come last, so that threads can write the other columns without sharing a byte."""
+    columns, order = _new_columns(n_bits), np.argsort(n_bits == 1, kind="stable")
+    first_bit = n_bits[order].cumsum() - n_bits[order]
+    columns["offset"][order], columns["shift"][order] = divmod(first_bit, 8)
+    columns["stride"] = stride = math.ceil(n_bits.sum() / 8)
+    return RankedColumns(columns=columns, data=np.zeros(n_rows * stride + WORD, np.uint8))
+
+
+def _rank_byte_columns(
+    matrix: MatrixView, n_rows: int, n_bits: np.ndarray, threads: int
+) -> tuple[RankedColumns, np.ndarray]:
+    """Make a dense table's ranks, with the columns that need no sort filled in. Return the other features."""
+
+    def bands(n_columns: int, n_rows: int) -> list[tuple[int, int]]:
+        return chunk_ranges(n_rows, max(_GROUP_CELLS // max(n_columns, 1), TILE_ROWS))
+
+    def copy(features: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        cells, fits = np.empty((len(features), n_rows), np.uint8), np.ones(len(features), np.bool_)
         parallel_map(
-            lambda band: _copy_bytes(matrix, features, out, fits, np.empty(TILE_ROWS), *band), bands, threads
+            lambda band: _copy_bytes(matrix, features, cells, fits, np.empty(TILE_ROWS), *band),
+            bands(*cells.shape),
+            threads,
         )
-        return np.flatnonzero(fits)
+        return cells, np.flatnonzero(fits)
 
-    likely = copy(np.arange(len(columns)), np.empty((len(columns), min(n_rows, TILE_ROWS)), np.uint8))
-    places = copy(likely, data[: len(likely) * n_rows].reshape(len(likely), n_rows))
-    columns[likely[places]] = 0, 0, True, 0, 256
-    columns["offset"][likely[places]] = places * n_rows
-    return likely[places], len(likely) * n_rows
+    _, likely = copy(np.arange(len(n_bits)), min(n_rows, TILE_ROWS))
+    cells, places = copy(likely, n_rows)
+    features = likely[places]
+    n_bits[features] = np.where(cells.max(axis=1)[places] <= 1, 1, 8)
+    ranked = _lay_out_by_row(n_bits, n_rows)
+    ranked.columns["missing_rank"][features] = 256
+    parallel_map(
+        lambda band: _pack_bytes(cells, places, features, ranked, *band), bands(*cells.shape), threads
+    )
+    return ranked, np.delete(np.arange(len(n_bits)), features)
 
 
 @kernel
@@ -110,58 +136,81 @@ def _copy_bytes(
                     fits[j] = False
 
 
+@kernel
+def _pack_bytes(
+    cells: np.ndarray, places: np.ndarray, features: np.ndarray, ranked: RankedColumns, start: int, stop: int
+) -> None:
+    """Rows start:stop of `cells[places[j]]` become the ranks of `features[j]`."""
+    for first_row in range(start, stop, TILE_ROWS):
+        for j in range(len(features)):
+            column, own = ranked.columns[features[j]], cells[places[j]]
+            offset, stride, shift = column.offset, column.stride, column.shift
+            for row in range(first_row, min(first_row + TILE_ROWS, stop)):
+                ranked.data[unsigned(offset + row * stride)] |= own[unsigned(row)] << shift
+
+
 @inline_subkernel
 def word_at(ranked: RankedColumns, offset: int) -> np.int32:
-    """The rank at this offset in its low bytes, and whatever follows it in the others."""
-    return last_lane(reinterpret(load(ranked.data, offset, _WORD), np.int32))
-
-
-@inline_subkernel
-def rank_mask(column: Record) -> int:
-    """Takes a rank out of its word."""
-    return (1 << (8 << column.log_width)) - 1
+    return last_lane(reinterpret(load(ranked.data, offset, WORD), np.int32))
 
 
 @kernel
-def _replace_by_ranks(
-    matrix: MatrixView, presorted: SortedColumns, columns: np.ndarray, by_row: np.ndarray, out: np.ndarray
-) -> int:
-    """Write one column's ranks after another, and return their bytes. `out` may be the entries' memory."""
+def _write_ranks(
+    matrix: MatrixView,
+    presorted: SortedColumns,
+    n_levels: np.ndarray,
+    by_row: np.ndarray,
+    ranked: RankedColumns,
+) -> None:
     is_sparse = len(matrix.indptr) > 0
-    offset = 0
     for j in range(len(presorted.features)):
         feature = presorted.features[j]
-        column, entries = columns[feature], presorted.entries[presorted.starts[j] : presorted.stops[j]]
-        highest = _rank_rows(entries, column, by_row, not is_sparse)
-        log_width = signed(highest >= 2**8) + signed(highest >= 2**16)
-        column.offset, column.log_width, column.holds_values = offset, log_width, 0
+        column, entries = ranked.columns[feature], presorted.entries[presorted.starts[j] : presorted.stops[j]]
+        has_zeros = len(entries) < len(by_row)
+        column.zero_rank = count_negative_values(entries) if has_zeros else 0
+        if has_zeros and not is_sparse:
+            by_row[:] = column.zero_rank
+        rank_entries(entries, PAYLOAD_MASK, has_zeros, n_levels[feature], column, by_row)
+        offset, stride, mask = column.offset, column.stride, column.mask
         for i in range(len(entries) if is_sparse else len(by_row)):
-            row = matrix.indices[matrix.indptr[feature] + i] if is_sparse else i
-            store(out, offset, reinterpret(splat(by_row[unsigned(row)], 1), np.uint8))
-            offset += 1 << log_width
-    return offset
+            rank = by_row[unsigned(matrix.indices[matrix.indptr[feature] + i] if is_sparse else i)]
+            for byte in range(WORD):
+                if mask >> (8 * byte):
+                    ranked.data[unsigned(offset + i * stride + byte)] = rank >> (8 * byte)
 
 
 @inline_subkernel
-def _rank_rows(entries: np.ndarray, column: Record, by_row: np.ndarray, ranks_zeros: bool) -> int:
-    """Set the rank of each row that has an entry, and if `ranks_zeros` of all others. Return the highest."""
-    has_zeros = len(entries) < len(by_row)
-    column.zero_rank = 0
-    if has_zeros:
+def count_negative_values(entries: np.ndarray) -> int:
+    """Distinct ones, which is the rank of zero."""
+    n_values = 0
+    for i in range(len(entries)):
+        if key_of(entries[i]) >= ZERO_KEY:
+            break
+        n_values += i == 0 or key_of(entries[i]) != key_of(entries[i - 1])
+    return n_values
+
+
+@inline_subkernel
+def rank_entries(
+    entries: np.ndarray,
+    row_mask: np.uint64,
+    has_zeros: bool,
+    n_levels: int,
+    column: Record,
+    by_row: np.ndarray,
+) -> None:
+    """Set the rank of each row that has an entry, and note the column's missing cells."""
+    column.has_missing = len(entries) > 0 and key_of(entries[-1]) == MISSING_KEY
+    if n_levels:
         for i in range(len(entries)):
             key = key_of(entries[i])
-            if key >= ZERO_KEY:
-                break
-            column.zero_rank += i == 0 or key != key_of(entries[i - 1])
-        zero_rank = column.zero_rank
-        for row in range(len(by_row) if ranks_zeros else 0):
-            by_row[row] = zero_rank
+            by_row[entries[i] & row_mask] = n_levels if key == MISSING_KEY else level_of_key(key)
+        column.missing_rank = n_levels
+        return
     n_values, previous_key = 0, ~unsigned(0)
     for i in range(len(entries)):
         key = key_of(entries[i])
         n_values += key != previous_key
         previous_key = key
-        by_row[entries[i] & PAYLOAD_MASK] = n_values - 1 + (has_zeros & (key >= ZERO_KEY))
-    highest = n_values - 1 + has_zeros
-    column.missing_rank = highest if previous_key == MISSING_KEY else highest + 1
-    return highest
+        by_row[entries[i] & row_mask] = n_values - 1 + (has_zeros & (key >= ZERO_KEY))
+    column.missing_rank = n_values + has_zeros - column.has_missing

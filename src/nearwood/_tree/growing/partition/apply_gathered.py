@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...._data.matrix_view import MatrixView, cell
-from ...._runtime import inline_subkernel, kernel, subkernel
+from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import iota, load, maximum, minimum, reduce_max, reduce_min, splat, store, where
 from ..data.gathering import (
     ABOVE_ALL_RANKS,
@@ -15,11 +14,20 @@ from ..data.gathering import (
     list_sparse_ranks,
 )
 from ..data.rows import RowState
-from ..records import Record, signed
-from ..splitting.gathered_groups import LEVELS, gather_groups
+from ..records import Record, signed, unsigned
+from ..splitting.gathered_groups import groups_of_list, list_levels
 from ..splitting.rank_bins import RankBins
 from ..splitting.splitter import Splitter
-from .routing import midpoint, set_subset_test, set_threshold_test
+from .routing import set_subset_test, set_threshold_test
+
+
+@inline_subkernel
+def _take_listed(histograms: RankBins, node: Record, position: int) -> bool:
+    """Whether this thread's search has left the column's list in place. The split then outdates all lists."""
+    batch = histograms.batch[0]
+    is_listed = batch.start == node.start and batch.stop == node.stop and batch.first <= position < batch.last
+    batch.stop = 0
+    return is_listed
 
 
 @subkernel
@@ -32,15 +40,14 @@ def apply_rank_split(
     cut: int,
     record: Record,
 ) -> None:
-    gatherer, feature, batch = histograms.gatherer, signed(column.feature), histograms.batch[0]
+    gatherer, feature = histograms.gatherer, signed(column.feature)
     samples, start = rows.sample_index[node.start : node.stop], gatherer.first_list
     if is_sparse(gatherer):
         list_sparse_ranks(gatherer, feature, samples, node.start)
-    elif batch.start == node.start and batch.stop == node.stop and batch.first <= position < batch.last:
+    elif _take_listed(histograms, node, position):
         start = column.start
     else:
         gather_ranks(gatherer, feature, samples, start)
-    batch.stop = 0
     missing_rank = gatherer.shared.ranked.columns[feature].missing_rank
     last_right = missing_rank - (cut & 1)
     branches = rows.destination[node.start : node.stop]
@@ -48,20 +55,9 @@ def apply_rank_split(
     threshold = np.inf
     if above < missing_rank:
         threshold = np.nan
-        record.sample_below = samples[find_rank(gatherer, start, below)]
-        record.sample_above = samples[find_rank(gatherer, start, above)]
+        record.sample_below = samples[find_rank(gatherer.ranks, start, below)]
+        record.sample_above = samples[find_rank(gatherer.ranks, start, above)]
     set_threshold_test(record, threshold, cut, highest == missing_rank)
-
-
-@kernel
-def read_thresholds(matrix: MatrixView, records: np.ndarray) -> None:
-    """Complete the records of `apply_rank_split`. Read all together, the cells' cache misses overlap."""
-    for i in range(len(records)):
-        record = records[i]
-        if record.n_children and record.n_routes == 0 and np.isnan(record.threshold):
-            feature = signed(record.feature)
-            below = cell(matrix, feature, signed(record.sample_below))
-            record.threshold = midpoint(below, cell(matrix, feature, signed(record.sample_above)))
 
 
 @inline_subkernel
@@ -101,12 +97,15 @@ def apply_random_split(
 
 @subkernel
 def apply_subset_split(
-    splitter: Splitter, histograms: RankBins, rows: RowState, node: Record, cut: int, record: Record,
-    routes: np.ndarray,
+    splitter: Splitter, histograms: RankBins, rows: RowState, node: Record, position: int, column: Record,
+    cut: int, record: Record, routes: np.ndarray,
 ) -> None:  # fmt: skip
     """The splitter must have begun the node and the column."""
-    n_groups = gather_groups(splitter, rows, histograms, rows.sample_index[node.start : node.stop])
-    set_subset_test(splitter, record, routes, n_groups, cut)
-    branches, gatherer = rows.destination[node.start : node.stop], histograms.gatherer
+    gatherer, start = histograms.gatherer, column.start
+    if not _take_listed(histograms, node, position):
+        start = list_levels(gatherer, splitter.state[0], rows.sample_index[node.start : node.stop])
+    set_subset_test(splitter, record, routes, groups_of_list(splitter, rows, histograms, start), cut)
+    branches = rows.destination[node.start : node.stop]
     for i in range(len(branches)):
-        branches[i] = splitter.group_branch[gatherer.group_of_level[np.uint32(gatherer.ranks[LEVELS + i])]]
+        level = np.uint32(gatherer.ranks[unsigned(start + i)])
+        branches[i] = splitter.group_branch[gatherer.group_of_level[level]]

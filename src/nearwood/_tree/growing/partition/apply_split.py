@@ -5,17 +5,17 @@ A row that is to go down every branch is marked with one more than the last.
 
 import numpy as np
 
-from ...._data.matrix_view import MatrixView
 from ...._runtime import inline_subkernel, subkernel
 from ..buffers import histograms_of
 from ..data.column_kinds import ORDERED
+from ..data.columns import ColumnData
 from ..data.rows import RowState, row_of
 from ..records import NOT_BINNED, Record, signed, unsigned
 from ..splitting.groups import collect_groups, read_codes_from_bins, read_codes_from_entries
-from ..splitting.sorted_column import right_is_quicker, value_at, zero_and_missing_offsets
+from ..splitting.sorted_column import right_is_quicker, sample_at, zero_and_missing_offsets
 from ..splitting.splitter import Splitter, begin_column, begin_node
-from ..state import ColumnData, GrowerState
-from .routing import midpoint, set_histogram_test, set_multiway_test, set_subset_test, set_threshold_test
+from ..state import GrowerState
+from .routing import set_histogram_test, set_multiway_test, set_subset_test, set_threshold_test
 
 
 @subkernel
@@ -43,7 +43,7 @@ def apply_split(grower: GrowerState, at: int, column: Record, split: Record, rec
         set_histogram_test(record, split.cut, bins, column, data.bin_value, data.bin_value)
         _divide_bins(column, split.cut, _mark_for_missing(rows, record), bin_branch)
     else:
-        _apply_sorted_threshold(data.matrix, rows, node, column, split, record)
+        _apply_sorted_threshold(rows, node, column, split, record)
     if is_binned:
         _mark_by_bin(rows, node, data.codes, column, bin_branch)
 
@@ -81,16 +81,16 @@ def _divide_bins(column: Record, cut: int, missing_branch: int, bin_branch: np.n
 
 @inline_subkernel
 def _apply_sorted_threshold(
-    matrix: MatrixView, rows: RowState, node: Record, column: Record, split: Record, record: Record
+    rows: RowState, node: Record, column: Record, split: Record, record: Record
 ) -> None:
     place = split.cut >> 1
     zeros_at, missing_start, has_zeros = zero_and_missing_offsets(rows, column, node.stop - node.start)
     if not np.isnan(split.threshold):
         threshold = split.threshold
     elif place < missing_start + has_zeros:
-        below = value_at(matrix, rows, node, column, place - 1)
-        above = value_at(matrix, rows, node, column, place)
-        threshold = midpoint(below, above)
+        threshold = np.nan  # See thresholds.py.
+        record.sample_below = sample_at(rows, node, column, place - 1)
+        record.sample_above = sample_at(rows, node, column, place)
     else:
         threshold = np.inf
     set_threshold_test(record, threshold, split.cut, missing_start < column.stop)

@@ -27,8 +27,7 @@ _REVERSED = 0b1111  # `partition` reverses the lanes whose bits are set.
 @subkernel
 def partition_rows(rows: RowState, scratch: Scratch, nodes: np.ndarray, at: int) -> None:
     """Replace nodes[at] by its larger child, and put the smaller next. `destination` then holds changes."""
-    larger, smaller = nodes[at], nodes[at + 1]
-    start, stop = larger.start, larger.stop
+    start, stop = nodes[at].start, nodes[at].stop
     changes = rows.destination[start:stop]
     n_right = 0
     for i in range(len(changes)):
@@ -46,8 +45,14 @@ def partition_rows(rows: RowState, scratch: Scratch, nodes: np.ndarray, at: int)
     for output in range(len(rows.weighted_y)):
         stable_partition(rows.weighted_y[output][start:stop], changes, scratch.spare_floats)
 
+    make_two_children(nodes, at, larger_branch, n_leaving)
+
+
+@inline_subkernel
+def make_two_children(nodes: np.ndarray, at: int, larger_branch: int, n_leaving: int) -> None:
+    larger, smaller = nodes[at], nodes[at + 1]
     copy_node(nodes, at + 1, at)
-    larger.stop = smaller.start = stop - n_leaving
+    larger.stop = smaller.start = larger.stop - n_leaving
     larger.branch = larger_branch
     smaller.branch = 1 - larger_branch
 

@@ -97,7 +97,7 @@ def _begin_round(sampler: FeatureSampler) -> None:
     sampler.state[0].n_draws = sampler.state[0].n_drawn = 0
 
 
-@subkernel
+@inline_subkernel
 def _draw_feature(sampler: FeatureSampler, path: np.uint64) -> int:
     """Any feature that this round has not drawn yet."""
     state, drawn_in = sampler.state[0], sampler.drawn_in
@@ -132,13 +132,13 @@ def sample_features(sampler: FeatureSampler, path: np.uint64, columns: np.ndarra
 
 
 @inline_subkernel
-def mark_constant(constants: np.ndarray, feature: int) -> None:
+def mark_constant(constants: np.ndarray, feature: int, is_constant: bool) -> None:
     """Threads that share a node may undo each other's marks. That costs only a needless look later."""
-    constants[unsigned(feature >> 6)] |= 1 << (feature & 63)
+    constants[unsigned(feature >> 6)] |= signed(is_constant) << (feature & 63)
 
 
 @inline_subkernel
-def _is_marked_constant(constants: np.ndarray, feature: int) -> int:
+def is_marked_constant(constants: np.ndarray, feature: int) -> int:
     return (constants[unsigned(feature >> 6)] >> (feature & 63)) & 1
 
 
@@ -148,38 +148,38 @@ def list_features_to_gather(
 ) -> None:
     """Make the same draw for a tree that keeps no columns. The node's list has room for `max_features`.
 
-    It leaves out the features that are marked constant. The search will find if any others are.
+    It skips the features that are marked constant. The search will find if any others are.
     """
     _begin_round(sampler)
-    n_listed = 0
-    for n_drawn in range(sampler.max_features):
-        feature = _draw_feature(sampler, node.path) if len(sampler.drawn_in) else n_drawn
-        column = columns[unsigned(n_listed)]
-        column.feature, column.kind, column.status = feature, kinds[unsigned(feature)], SEARCHED
-        column.bin_column = NOT_BINNED
-        n_listed += 1 - _is_marked_constant(constants, feature)
-    for position in range(n_listed, sampler.max_features):
+    for position in range(sampler.max_features):
+        feature = _draw_feature(sampler, node.path) if len(sampler.drawn_in) else position
         column = columns[position]
-        column.feature, column.bin_column, column.status = 0, NOT_BINNED, SKIPPED
+        column.feature, column.kind, column.bin_column = feature, kinds[unsigned(feature)], NOT_BINNED
+        column.status = SKIPPED if is_marked_constant(constants, feature) else SEARCHED
     state = sampler.state[0]
     state.start, state.stop = node.start, node.stop
+
+
+@inline_subkernel
+def any_searched(columns: np.ndarray) -> bool:
+    for position in range(len(columns)):  # noqa: SIM110  (Numba has no generators.)
+        if columns[position].status == SEARCHED:
+            return True
+    return False
 
 
 @subkernel
 def list_another_feature(
     sampler: FeatureSampler, kinds: np.ndarray, constants: np.ndarray, node: Record, columns: np.ndarray
 ) -> bool:
-    """If all the searched columns were constant, make the next draw its first. Say if there is one."""
-    for position in range(node.n_columns):
-        if columns[position].status == SEARCHED:
-            return False
+    """Make the next draw the node's first column, as all so far were constant. Say if there is one."""
     state = sampler.state[0]
     if state.start != node.start or state.stop != node.stop:  # Another thread began the draw.
         _begin_round(sampler)
         state.start, state.stop = node.start, node.stop
     while state.n_drawn < len(sampler.drawn_in):
         feature = _draw_feature(sampler, node.path)
-        if not _is_marked_constant(constants, feature):
+        if not is_marked_constant(constants, feature):
             columns[0].feature, columns[0].kind, columns[0].status = feature, kinds[feature], SEARCHED
             return True
     return False

@@ -8,9 +8,9 @@ from ..criteria.criterion import clear_stats
 from ..data.column_kinds import ORDERED
 from ..data.gathering import (
     SELECTED,
+    gather_lists,
     gather_ranks,
     is_sparse,
-    pays_to_prefetch,
     prefetch_sparse,
     select_stored,
 )
@@ -18,9 +18,9 @@ from ..data.rows import RowState
 from ..records import SEARCHED, SKIPPED, Record, signed, unsigned
 from .categorical import charge_for_levels, search_subsets
 from .features import mark_constant
-from .gathered_groups import gather_groups
+from .gathered_groups import groups_of_list, list_levels
 from .random_split import try_random_threshold
-from .rank_bins import MAX_BATCH, RankBins, fill_bins, is_paired, plan_bins
+from .rank_bins import MAX_BATCH, RankBins, fill_bins, plan_bins
 from .rank_bounds import bound_bins
 from .rank_search import search_bins, search_in_parts, search_two_ranks
 from .splitter import Splitter, begin_column, end_column
@@ -36,8 +36,17 @@ def search_gathered_columns(
     then need no more than that.
     """
     criterion, search, columns = splitter.criterion, splitter.state[0], stack.columns[at]
-    while first < last:
-        first, n_planned = _gather_batch(splitter, rows, histograms, stack, at, first, last)
+    gatherer, node = histograms.gatherer, stack.nodes[at]
+    samples = rows.sample_index[node.start : node.stop]
+    if splitter.random_splits or is_sparse(gatherer):
+        _search_one_by_one(splitter, rows, histograms, stack, at, first, last)
+        return
+    batch, n_lists, n_used = histograms.batch[0], signed(0), signed(0)
+    batch.start, batch.stop, batch.last = node.start, node.stop, first
+    while n_used < n_lists or batch.last < last:
+        if n_used == n_lists:
+            n_used, n_lists = signed(0), _gather_batch(histograms, columns, stack.splits, samples, last)
+        n_used, n_planned = _plan_batch(splitter, rows, histograms, stack, at, n_used, n_lists)
         for number in range(n_planned):
             fill_bins(
                 histograms,
@@ -64,64 +73,105 @@ def search_gathered_columns(
 
 
 @inline_subkernel
+def _list_size(n_rows: int) -> int:
+    return (n_rows + 15) // 16 * 16
+
+
+@inline_subkernel
 def _gather_batch(
+    histograms: RankBins, columns: np.ndarray, splits: np.ndarray, samples: np.ndarray, last: int
+) -> int:
+    """Gather the next columns, as many as there is room for. Return the number of lists.
+
+    A column's `start` becomes that of its list. A short list is followed by room for its new ranks.
+    """
+    gatherer, batch = histograms.gatherer, histograms.batch[0]
+    room = (2 if len(samples) <= histograms.max_paired else 1) * _list_size(len(samples))
+    start, n_lists, position = gatherer.first_list, signed(0), batch.last
+    while position < last and n_lists < MAX_BATCH and start + room <= histograms.batch_stop:
+        column, best = columns[unsigned(position)], splits[unsigned(position)]
+        best.gain = best.score = -np.inf
+        if column.status == SEARCHED:
+            listed = gatherer.lists[unsigned(n_lists)]
+            listed.position, listed.feature = position, column.feature
+            listed.start = column.start = start
+            start += room
+            n_lists += 1
+        position += 1
+    batch.first, batch.last = batch.last, position
+    if n_lists:
+        gather_lists(gatherer, n_lists, samples)
+    return n_lists
+
+
+@inline_subkernel
+def _plan_batch(
     splitter: Splitter, rows: RowState, histograms: RankBins, stack: NodeStack, at: int, first: int, last: int
 ) -> tuple[int, int]:
-    """Gather columns while there is room. Plan a histogram for each plain one, and search any other at once.
+    """Plan a histogram for each plain one of lists first:last while there is room. Search any other at once.
 
-    Return the next position, and the number of histograms. A dense column's `start` becomes that of its list.
+    Return the next list, and the number of histograms.
     """
-    gatherer, search, node = histograms.gatherer, splitter.state[0], stack.nodes[at]
+    gatherer, search = histograms.gatherer, splitter.state[0]
+    n_rows, free_sum, n_planned = search.n_rows, signed(0), signed(0)
+    while first < last and free_sum + histograms.table_size <= histograms.batch_sums:
+        listed = gatherer.lists[unsigned(first)]
+        column, low, high = stack.columns[at, unsigned(listed.position)], listed.low, listed.high
+        first += 1
+        if low == high:
+            column.status = SKIPPED
+            mark_constant(stack.constants[at], listed.feature, True)
+            continue
+        has_missing = high == gatherer.shared.ranked.columns[unsigned(listed.feature)].missing_rank
+        if column.kind != ORDERED or has_missing or (high == low + 1 and n_rows > histograms.max_paired):
+            begin_column(search, column)
+            if column.kind != ORDERED:
+                _search_levels(splitter, rows, histograms, column, listed.start)
+            elif has_missing:
+                search_in_parts(splitter, rows, histograms, listed.start, n_rows, low, high)
+            else:
+                search_two_ranks(splitter, rows, histograms, listed.start, low)
+            end_column(splitter, stack.splits[unsigned(listed.position)])
+        else:
+            bins = histograms.bins[unsigned(n_planned)]
+            n_planned += 1
+            bins.position, bins.start, bins.n_cells = listed.position, listed.start, n_rows
+            free_sum = plan_bins(histograms, bins, low, high, free_sum, listed.start + _list_size(n_rows))
+    return first, n_planned
+
+
+@subkernel
+def _search_levels(
+    splitter: Splitter, rows: RowState, histograms: RankBins, column: Record, start: int
+) -> bool:
+    """Search a listed column of categories. Return whether it varies."""
+    n_groups = groups_of_list(splitter, rows, histograms, start)
+    if n_groups > 1:
+        charge_for_levels(splitter, column, n_groups)
+        search_subsets(splitter, n_groups)
+    return n_groups > 1
+
+
+@inline_subkernel
+def _search_one_by_one(
+    splitter: Splitter, rows: RowState, histograms: RankBins, stack: NodeStack, at: int, first: int, last: int
+) -> None:
+    """Sparse columns, and random splits."""
+    gatherer, node, columns = histograms.gatherer, stack.nodes[at], stack.columns[at]
     samples = rows.sample_index[node.start : node.stop]
-    prefetches = pays_to_prefetch(gatherer, len(samples))
-    list_size = (len(samples) + 15) // 16 * 16
-    last_list = histograms.batch_stop - (2 if len(samples) <= histograms.max_paired else 1) * list_size
-    last_table = histograms.batch_sums - histograms.table_size
-    free_cell, free_sum, n_planned, position = gatherer.first_list, 0, 0, first
-    while position < last and n_planned < MAX_BATCH and free_cell <= last_list and free_sum <= last_table:
-        column, best = stack.columns[at, unsigned(position)], stack.splits[unsigned(position)]
+    for position in range(first, last):
+        column, best = columns[unsigned(position)], stack.splits[unsigned(position)]
         best.gain = best.score = -np.inf
-        position += 1
         if column.status != SEARCHED:
             continue
         if is_sparse(gatherer):
-            soon, later = (
-                stack.columns[at, min(position + 2, last - 1)],
-                stack.columns[at, min(position + 6, last - 1)],
-            )
+            soon, later = columns[min(position + 3, last - 1)], columns[min(position + 7, last - 1)]
             prefetch_sparse(gatherer.shared, signed(soon.feature), signed(later.feature))
-        elif prefetches and position < last and stack.columns[at, position].status == SEARCHED:
-            gatherer.upcoming[0] = stack.columns[at, position].feature
-        if column.kind != ORDERED or splitter.random_splits or is_sparse(gatherer):
-            begin_column(search, column)
-            varies = _search_alone(splitter, rows, histograms, column, samples)
-            end_column(splitter, best)
-        else:
-            low, high = gather_ranks(gatherer, signed(column.feature), samples, free_cell)
-            varies = low < high
-            if varies:
-                column.start = free_cell
-                free_cell += list_size
-                has_missing = high == gatherer.shared.ranked.columns[unsigned(column.feature)].missing_rank
-                if has_missing or (high == low + 1 and len(samples) > histograms.max_paired):
-                    begin_column(search, column)
-                    if has_missing:
-                        search_in_parts(splitter, rows, histograms, column.start, len(samples), low, high)
-                    else:
-                        search_two_ranks(splitter, rows, histograms, column.start, low)
-                    end_column(splitter, best)
-                else:
-                    bins = histograms.bins[unsigned(n_planned)]
-                    n_planned += 1
-                    bins.position, bins.start, bins.n_cells = position - 1, column.start, len(samples)
-                    free_sum = plan_bins(histograms, bins, low, high, free_sum, free_cell)
-                    free_cell += list_size * is_paired(bins)
-        if not varies:
+        begin_column(splitter.state[0], column)
+        if not _search_alone(splitter, rows, histograms, column, samples):
             column.status = SKIPPED
-            mark_constant(stack.constants[at], signed(column.feature))
-    batch = histograms.batch[0]
-    batch.start, batch.stop, batch.first, batch.last = node.start, node.stop, first, position
-    return position, n_planned
+            mark_constant(stack.constants[at], signed(column.feature), True)
+        end_column(splitter, best)
 
 
 @subkernel
@@ -131,11 +181,9 @@ def _search_alone(
     """Search a column of categories, a random split or a sparse column. Return whether the column varies."""
     gatherer, feature = histograms.gatherer, signed(column.feature)
     if column.kind != ORDERED:
-        n_groups = gather_groups(splitter, rows, histograms, samples)
-        if n_groups > 1:
-            charge_for_levels(splitter, column, n_groups)
-            search_subsets(splitter, n_groups)
-        return n_groups > 1
+        return _search_levels(
+            splitter, rows, histograms, column, list_levels(gatherer, splitter.state[0], samples)
+        )
     if splitter.random_splits:
         return try_random_threshold(splitter, rows, gatherer, samples)
     n_stored = select_stored(gatherer, feature, samples, signed(splitter.state[0].first_row))

@@ -6,53 +6,49 @@ from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import count_trailing_zeros, load, minimum, movemask
 from ..criteria.criterion import active_stat, clear_stats, n_active_stats
 from ..criteria.statistics import COUNT, WEIGHT
-from ..data.gathering import SELECTED, SLACK, Gatherer, gather_ranks, gather_values
+from ..data.gathering import SELECTED, SLACK, Gatherer, gather_values
 from ..data.rows import RowState, add_row
-from ..records import signed, unsigned
+from ..records import Record, signed, unsigned
 from .rank_bins import MAX_BATCH, RankBins, accumulate_bins, fill_bins, plan_bins, row_start
 from .splitter import Splitter
 
-LEVELS = SELECTED + 8  # The list of the rows' levels. It borrows the room of SELECTED, but is not that list.
+_LEVELS = SELECTED + 8  # A list of levels borrows the room of SELECTED, but is not that list.
 
 
 @subkernel
-def gather_groups(splitter: Splitter, rows: RowState, histograms: RankBins, samples: np.ndarray) -> int:
-    """Gather the column in hand, and return the number of groups. This fills `group_code` too.
+def list_levels(gatherer: Gatherer, search: Record, samples: np.ndarray) -> int:
+    """List the levels of the column in hand from the table's own cells. Return where that list starts."""
+    gather_values(gatherer, search.feature, samples, signed(search.first_row))
+    levels, missing_level = gatherer.ranks[_LEVELS:], gatherer.shared.n_levels[search.feature]
+    for i in range(len(samples)):
+        levels[i] = np.int32(minimum(gatherer.values[i], missing_level))
+    return _LEVELS
 
-    Row i of the node is then in group `group_of_level[ranks[LEVELS + i]]` of the gatherer.
+
+@subkernel
+def groups_of_list(splitter: Splitter, rows: RowState, histograms: RankBins, start: int) -> int:
+    """Add up the listed column in hand, and return the number of groups. This fills `group_code` too.
+
+    A row is then in group `group_of_level[its level]` of the gatherer.
     """
     search, gatherer = splitter.state[0], histograms.gatherer
     missing_level = gatherer.shared.n_levels[search.feature]
-    _list_levels(gatherer, search.feature, samples, signed(search.first_row), missing_level)
-    if missing_level < min(len(samples), histograms.max_bins):
-        n_groups = _groups_from_bins(splitter, rows, histograms, len(samples), missing_level)
+    if missing_level < min(search.n_rows, histograms.max_bins):
+        n_groups = _groups_from_bins(splitter, rows, histograms, start, missing_level)
     else:
-        n_groups = _groups_of_many_levels(splitter, rows, gatherer, len(samples), missing_level)
+        levels = gatherer.ranks[start : start + search.n_rows]
+        n_groups = _groups_of_many_levels(splitter, rows, gatherer, levels, missing_level)
     search.has_missing_group = splitter.group_code[n_groups - 1] == missing_level
     return n_groups
 
 
 @inline_subkernel
-def _list_levels(
-    gatherer: Gatherer, feature: int, samples: np.ndarray, first_row: int, missing_level: int
-) -> None:
-    ranked = gatherer.shared.ranked
-    if len(ranked.columns) and ranked.columns[feature].holds_values:
-        gather_ranks(gatherer, feature, samples, LEVELS)
-        return
-    gather_values(gatherer, feature, samples, first_row)
-    levels = gatherer.ranks[LEVELS:]
-    for i in range(len(samples)):
-        levels[i] = np.int32(minimum(gatherer.values[i], missing_level))
-
-
-@inline_subkernel
 def _groups_from_bins(
-    splitter: Splitter, rows: RowState, histograms: RankBins, n_rows: int, missing_level: int
+    splitter: Splitter, rows: RowState, histograms: RankBins, start: int, missing_level: int
 ) -> int:
     criterion, tables, bins = splitter.criterion, histograms.tables, histograms.bins[MAX_BATCH]
     counts_rows = splitter.limits.min_leaf > 1
-    bins.start, bins.n_cells = LEVELS, n_rows
+    bins.start, bins.n_cells = start, splitter.state[0].n_rows
     plan_bins(histograms, bins, signed(0), missing_level, histograms.batch_sums, histograms.batch_stop)
     fill_bins(histograms, bins, criterion, rows, splitter.state[0].first_row, counts_rows)
     clear_stats(criterion, splitter.before)
@@ -74,11 +70,11 @@ def _groups_from_bins(
 
 @inline_subkernel
 def _groups_of_many_levels(
-    splitter: Splitter, rows: RowState, gatherer: Gatherer, n_rows: int, missing_level: int
+    splitter: Splitter, rows: RowState, gatherer: Gatherer, levels: np.ndarray, missing_level: int
 ) -> int:
     """Find the levels that are present first, so that the others cost only a byte each."""
-    levels, has_level = gatherer.ranks[LEVELS:], gatherer.has_level
-    for i in range(n_rows):
+    has_level = gatherer.has_level
+    for i in range(len(levels)):
         has_level[np.uint32(levels[i])] = 1
     n_groups = 0
     for at in range(0, missing_level + 1, SLACK):
@@ -91,7 +87,7 @@ def _groups_of_many_levels(
             splitter.group_code[n_groups] = level
             clear_stats(splitter.criterion, splitter.groups[n_groups])
             n_groups += 1
-    for i in range(n_rows):
+    for i in range(len(levels)):
         group = gatherer.group_of_level[np.uint32(levels[i])]
         add_row(rows, splitter.groups[group], splitter.state[0].first_row + unsigned(i))
     return n_groups

@@ -17,33 +17,42 @@ from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.aligned import CACHE_LINE
 from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.vector import (
-    absolute,
-    convert,
     iota,
     last_lane,
     load,
     reduce_add,
     shift_in,
     splat,
+    stack_array,
     store,
     where,
 )
 from ..criteria.criterion import Criterion, active_stat, n_active_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT, Layout, new_layout
-from ..data.gathering import NOTHING_SHARED, SELECTED, SLACK, Gatherer, SharedColumns, new_gatherer
+from ..data.gathering import (
+    MAX_LISTS,
+    NOTHING_SHARED,
+    SELECTED,
+    SLACK,
+    Gatherer,
+    SharedColumns,
+    new_gatherer,
+    rank_by_pairs,
+)
 from ..data.rows import RowState, weight_of
 from ..records import Record, signed, unshared_zeros, unsigned
 
 LANES = 4
-MAX_BATCH = 32  # Columns that are bounded together, before any of them is searched.
+MAX_BATCH = MAX_LISTS  # Columns that are bounded together, before any of them is searched.
 MAX_LEVELS = 24  # Each look inside coarse bins narrows the ranks at least threefold.
 MAX_BINS = 1024
 MAX_PAIRED = 64  # Cells. Beyond, coarse bins are quicker than all pairs.
 BINS_A_ROOT = 6.0  # Chance deviations grow as the root of the cells, and a bin must hold fewer to be skipped.
-_BATCH_CELLS = 2**18  # 1 MB of ranks, and
-_BATCH_SUMS = 2**15  # a quarter of that in tables, stay in the cache between the passes of a batch.
-_PAIR_LANES = 16
+_BATCH_CELLS = 2**19  # Lists have room for 2 MB of ranks,
+_MIN_LISTS = 4  # or for so many columns, as each batch takes a pass over the node's rows.
+_BATCH_SUMS = 2**15  # Tables of this size stay in the cache between the passes of a batch.
 _MIN_CELLS_A_COPY = 4  # Of a bin. With fewer, merging the copies costs more than they save.
+_BLOCK_CELLS = 256
 
 # Rows of a table that precede the statistics: the upper bounds on the gain at each edge, and inside each bin.
 # After the statistics comes a row for each numeric target, with the sum of its absolute deviations.
@@ -95,7 +104,7 @@ def new_rank_bins(
     table_size = table_rows * (max_bins + 2 * LANES) // LANES * LANES
     batch_sums = max(min(_BATCH_SUMS, n_columns * table_size), table_size)
     longest = n_rows + MAX_PAIRED + 2 * SLACK
-    n_listed = max(min(_BATCH_CELLS, n_columns * longest), longest)
+    n_listed = min(max(_BATCH_CELLS, _MIN_LISTS * longest), n_columns * longest) + MAX_PAIRED
     gatherer = new_gatherer(shared, n_rows, n_listed + MAX_PAIRED + SLACK, max_groups)
     tables = np.empty(batch_sums + MAX_LEVELS * table_size + CACHE_LINE)
     return RankBins(
@@ -159,17 +168,6 @@ def _bit_length(number: float) -> int:
     return max(signed(np.float64(number).view(np.int64) >> 52) - 1022, 0)
 
 
-@inline_subkernel
-def _rank_by_pairs(ranks: np.ndarray, start: int, n_cells: int, out: int) -> None:
-    """A cell's new rank is the number of cells below it. Each lane counts for one cell."""
-    for at in range(0, n_cells, _PAIR_LANES):
-        own = load(ranks, start + at, _PAIR_LANES)
-        n_below = splat(np.int32(0), _PAIR_LANES)
-        for other in range(start, start + n_cells):
-            n_below += where(own > ranks[unsigned(other)], np.int32(1), 0)
-        store(ranks, out + at, n_below)
-
-
 @subkernel
 def fill_bins(
     histograms: RankBins,
@@ -183,7 +181,7 @@ def fill_bins(
     tables, gatherer = histograms.tables, histograms.gatherer
     offset, stride, n_cells = bins.offset, bins.stride, bins.n_cells
     if is_paired(bins):
-        _rank_by_pairs(gatherer.ranks, bins.start, n_cells, bins.keys)
+        rank_by_pairs(gatherer.ranks, bins.start, n_cells, bins.keys)
     zeros = splat(0.0, LANES)
     for at in range(offset, offset + bins.n_bins * bins.n_copies, LANES):
         for j in range(n_active_stats(criterion)):
@@ -211,26 +209,16 @@ def _add_cells(
     low, shift, stride, offset = bins.low, bins.shift, bins.stride, bins.offset
     is_selected, done = bins.start == SELECTED, 0
     mean = criterion.mean[SUMS]
-    # The commonest case. Loads wait for the addresses of earlier stores, so four cells are read at once.
-    if not rows.is_general and not is_selected:
-        n_copies = bins.n_copies
-        copies = convert(iota(4), np.int64) * signed(n_copies > 1) + offset
-        while done + 4 <= len(keys):
-            row = signed(first_row) + done
-            places = convert(((load(keys, done, 4) - low) >> shift) * n_copies, np.int64) + copies
-            weights = load(rows.weight, row, 4) if rows.weight_mask else splat(1.0, 4)
-            if not rows.is_classifier:
-                weighted_y = load(rows.weighted_y, row, 4)
-                _add_four(tables, places + WEIGHT * stride, weights)
-                _add_four(tables, places + SUMS * stride, weighted_y)
-                if shift:
-                    _add_four(tables, places + (SUMS + 1) * stride, absolute(weighted_y - weights * mean))
-            elif rows.single_sum:
-                is_class_1 = load(rows.weighted_y, row, 4) > 0.0
-                _add_four(tables, places + where(is_class_1, SUMS * stride, WEIGHT * stride), weights)
-            else:
-                _add_four(tables, places + convert(load(rows.class_slot, row, 4) * stride, np.int64), weights)
-            done += 4
+    if not rows.is_general and not is_selected:  # The commonest case works out its places in vector lanes.
+        n_copies, places = bins.n_copies, stack_array(np.int32, _BLOCK_CELLS)
+        copies = (iota(8) & (n_copies - 1)) + offset
+        while done + 8 <= len(keys):
+            row, size = signed(first_row) + done, min(len(keys) - done, _BLOCK_CELLS) // 8 * 8
+            for i in range(0, size, 8):
+                bin_places = ((load(keys, done + i, 8) - low) >> shift) * n_copies + copies
+                store(places, i, bin_places + _weight_slots(rows, row + i) * stride)
+            _add_rows(tables, places[:size], stride, rows, row, mean)
+            done += size
         if n_copies > 1:
             for j in range(WEIGHT, n_active_stats(criterion)):
                 _merge_copies(tables, row_start(bins, active_stat(criterion, j)), bins.n_bins)
@@ -250,10 +238,28 @@ def _merge_copies(tables: np.ndarray, start: int, n_bins: int) -> None:
 
 
 @inline_subkernel
-def _add_four(table: np.ndarray, places: Any, amounts: Any) -> None:
-    for _ in range(4):
-        table[unsigned(last_lane(places))] += last_lane(amounts)
-        places, amounts = shift_in(0, places), shift_in(0.0, amounts)
+def _weight_slots(rows: RowState, row: int) -> Any:
+    """The statistic to which each of eight rows adds its weight (see `_add_cell`)."""
+    if not rows.is_classifier:
+        return splat(np.int32(WEIGHT), 8)
+    if rows.single_sum:
+        return where(load(rows.weighted_y, row, 8) > 0.0, np.int32(SUMS), WEIGHT)
+    return load(rows.class_slot, row, 8)
+
+
+@inline_subkernel
+def _add_rows(
+    tables: np.ndarray, places: np.ndarray, stride: int, rows: RowState, first_row: int, mean: float
+) -> None:
+    """Add each row's weight at its place, and a numeric target's sum and absolute deviation below that."""
+    weights, mask = rows.weight[first_row & rows.weight_mask :], unsigned(rows.weight_mask)
+    for i in range(len(places)):
+        place, weight = unsigned(np.uint32(places[i])), weights[unsigned(i) & mask]
+        tables[place] += weight
+        if not rows.is_classifier:
+            weighted_y = rows.weighted_y[0, unsigned(first_row + i)]
+            tables[place + unsigned(stride)] += weighted_y
+            tables[place + unsigned(2 * stride)] += abs(weighted_y - weight * mean)
 
 
 @inline_subkernel

@@ -182,7 +182,7 @@ def _edge_rank(histograms: RankBins, bins: Record, b: int) -> int:
     """A rank that divides the cells as the upper edge of bin b does."""
     ranks = histograms.gatherer.ranks
     if is_paired(bins):
-        return ranks[unsigned(bins.start + find_rank(histograms.gatherer, bins.keys, b))]
+        return ranks[unsigned(bins.start + find_rank(ranks, bins.keys, b))]
     edge = bins.low + ((b + 1) << bins.shift) - 1
     if bins.shift == 0 or bins.start != SELECTED:
         return edge

@@ -12,7 +12,7 @@ from ..criteria.criterion import clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.entries import CLASS_MASK, MAX_ROWS, MISSING_KEY, ROW_BITS_BESIDE_CLASS, ZERO_KEY, key_of
 from ..data.rows import RowState, add_row, row_of, weight_of
-from ..records import Record, signed, unsigned
+from ..records import LEFT_OUT_ZERO, Record, signed, unsigned
 from .splitter import Splitter
 
 
@@ -86,12 +86,22 @@ def right_is_quicker(column: Record, place: int, zeros_at: int, missing_start: i
     return place > (zeros_at if has_zeros else (column.start + missing_start) >> 1)
 
 
-@subkernel
-def value_at(matrix: MatrixView, rows: RowState, node: Record, column: Record, place: int) -> float:
+@inline_subkernel
+def sample_at(rows: RowState, node: Record, column: Record, place: int) -> int:
+    """The row of the table that has the value at this place, or LEFT_OUT_ZERO."""
     zeros_at, _, has_zeros = zero_and_missing_offsets(rows, column, node.stop - node.start)
     if has_zeros and place >= zeros_at:
         if place == zeros_at:
-            return 0.0
+            return LEFT_OUT_ZERO
         place -= 1
-    row = node.start + signed(row_of(rows, rows.entries[place]))
-    return cell(matrix, signed(column.feature), signed(rows.sample_index[row]))
+    return signed(rows.sample_index[unsigned(node.start) + row_of(rows, rows.entries[unsigned(place)])])
+
+
+@subkernel
+def value_of_sample(matrix: MatrixView, feature: int, sample: int) -> float:
+    return 0.0 if sample == LEFT_OUT_ZERO else cell(matrix, feature, sample)
+
+
+@subkernel
+def value_at(matrix: MatrixView, rows: RowState, node: Record, column: Record, place: int) -> float:
+    return value_of_sample(matrix, signed(column.feature), sample_at(rows, node, column, place))

@@ -251,15 +251,22 @@ def evaluate_split(splitter: Splitter, cut: int) -> None:
     update_best_split(search, gain, cut, left[WEIGHT], middle)
 
 
+@inline_subkernel
+def tie_breaker(path: np.uint64, feature: int, tie_seed: int) -> np.uint64:
+    """Of columns with equal scores the highest wins. It is a hash, to favour no column."""
+    return node_hash(
+        path, feature + 2, tie_seed
+    )  # The numbers 0 and 1 make the paths of the node's children.
+
+
 @subkernel
 def choose_best_feature(splits: np.ndarray, columns: np.ndarray, node: Record, tie_seed: int) -> int:
-    """CART's choice: the position of the best score, or -1. A hash breaks ties, to favour no column."""
+    """CART's choice: the position of the best score, or -1."""
     winner, best_score, best_hash = -1, -np.inf, np.uint64(0)
     for position in range(node.n_columns):
         score = splits[position].score
         if score >= best_score and score > -np.inf:
-            # The numbers 0 and 1 make the paths of the node's children.
-            its_hash = node_hash(node.path, columns[position].feature + 2, tie_seed)
+            its_hash = tie_breaker(node.path, signed(columns[position].feature), tie_seed)
             if score > best_score or its_hash > best_hash:
                 winner, best_score, best_hash = position, score, its_hash
     return winner
