@@ -194,6 +194,13 @@ def tour_searches(rng):
         yield np.concatenate(model.radius_neighbors(cells[:n_queries], np.median(distances[:, -1]))[1])
 
 
+def tour_large_searches(rng):
+    X = rng.normal(size=(20_000, 24))
+    wide = X[:12_000] @ rng.normal(size=(24, 400))  # It is screened in its principal directions.
+    yield nearwood.NearestNeighbors(algorithm="brute").fit(X).kneighbors(return_distance=False)
+    yield nearwood.NearestNeighbors(algorithm="brute").fit(wide).kneighbors(wide[:2000])[1]
+
+
 def tour_neighbor_inputs(rng):
     X, signal = table(rng, 2_000)
     for cells, algorithm in itertools.product(forms(X), ALGORITHMS):
@@ -251,6 +258,7 @@ TOURS = [
     tour_exports,
     tour_explanations,
     tour_searches,
+    tour_large_searches,
     tour_neighbor_inputs,
     tour_changing_index,
     tour_neighbor_tools,

@@ -32,14 +32,14 @@ each_filter = pytest.mark.parametrize(("parameters", "dtype"), FILTERS, ids=str)
 
 
 @kernel
-def run_filter(transform, metric, points, limits, passes):
-    """`points` is (column, row). Each row serves as a query, with a limit of its own for every other."""
+def run_filter(transform, metric, points, queries, limits, passes):
+    """`points` is (column, row), and `queries` its transpose. Each pair has a limit of its own."""
     for query in range(ROWS):
         sums = splat(convert(0.0, points), ROWS)
         for column in range(len(points)):
             differences = load(points, column * ROWS, ROWS) - points[column, query]
             sums = accumulate_bound(transform.term, sums, differences, transform, column)
-        margins = error_margins(transform, points, query, ROWS)
+        margins = error_margins(transform, queries, query * len(points))
         for row in range(ROWS):
             mask = movemask(sums <= max_bound_sum(transform, metric, limits[query, row], margins))
             passes[query, row] = (mask >> row) & 1
@@ -55,7 +55,7 @@ def passing(X, parameters, dtype, share, columns=None):
     with np.errstate(all="ignore"):
         limits = np.maximum(textbook_distances(X, X, **parameters), 0) * share
     passes = np.zeros((ROWS, ROWS), np.int64)
-    run_filter(transform, metric, points, limits, passes)
+    run_filter(transform, metric, points, points.T.copy(), limits, passes)
     return passes
 
 

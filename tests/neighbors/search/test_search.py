@@ -69,7 +69,7 @@ def test_queries_come_in_blocks(rng, monkeypatch):
 def test_long_searches_are_cut_into_short_tasks(rng, monkeypatch):
     X, queries = np.split(rng.normal(size=(5400, 4)), [5000])
     expected = full_sort(all_distances(X, queries), 5)
-    monkeypatch.setattr(engine, "_MAX_TASK_COST", 2e4)
+    monkeypatch.setattr(engine, "MAX_TASK_COST", 2e4)
     for algorithm in "exhaustive", *ALGORITHMS:
         assert_same(fitted(X, algorithm, n_jobs=2).kneighbors(queries), expected)
 

@@ -104,8 +104,8 @@ def _sums_squares(transform: FilterTransform) -> bool:
 
 
 @subkernel
-def error_margins(transform: FilterTransform, coordinates: np.ndarray, at: int, step: int) -> Margins:
-    """The margins for the query whose coordinates are at the flat positions `at`, `at + step`, ...
+def error_margins(transform: FilterTransform, coordinates: np.ndarray, at: int) -> Margins:
+    """The margins for the query whose coordinates start at the flat position `at`.
 
     A row near the query is about as far from the centre, so the query's own size bounds the rounding of both.
     """
@@ -118,7 +118,7 @@ def error_margins(transform: FilterTransform, coordinates: np.ndarray, at: int, 
 
     sum_of_squares = sum_of_sizes = n_known = 0.0
     for column in range(n_columns):
-        value = np.float64(load_scalar(coordinates, at + column * step))
+        value = np.float64(load_scalar(coordinates, at + column))
         if value == value:
             sum_of_squares += value * value
             sum_of_sizes += abs(value)

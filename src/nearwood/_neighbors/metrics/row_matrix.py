@@ -123,6 +123,14 @@ def row_scale(rows: RowMatrix, row: int) -> float:
 
 
 @inline_subkernel
+def prefetch_cells(rows: RowMatrix, row: int, column: int) -> None:
+    """Start to load `LANES` cells of a dense row. Spread over a loop, such requests are seldom dropped."""
+    byte = (row * rows.n_columns + column) * rows.itemsize
+    prefetch(rows.cell_bytes, byte)
+    prefetch(rows.cell_bytes, byte + LANES * rows.itemsize // 2)
+
+
+@inline_subkernel
 def prefetch_row(rows: RowMatrix, row: int) -> None:
     """Start to load a dense row into the cache."""
     if len(rows.inverse_norms):

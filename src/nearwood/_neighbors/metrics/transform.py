@@ -88,6 +88,22 @@ def fit_filter_transform(
     )
 
 
+def identity_transform(n_columns: int) -> FilterTransform:
+    """The float32 transform that only clips, for cells that are coordinates already."""
+    return FilterTransform(
+        is_int16=False,
+        columns=np.arange(n_columns),
+        half_centres=np.zeros(n_columns),
+        multipliers=np.full(n_columns, 2.0),
+        max_coordinate=_MAX_COORDINATE,
+        term=SQUARES,
+        p=2.0,
+        caps=np.full(n_columns, np.inf),
+        unit=1.0,
+        **_rounding(np.float32, n_columns, SQUARES),
+    )
+
+
 def _rounding(dtype: type, n_columns: int, term: int) -> dict[str, float]:
     """Each column's addition rounds once, and 32 more roundings cover the few steps before and after."""
     epsilon = float(np.finfo(dtype).eps)

@@ -6,7 +6,7 @@ Entries lie in two parallel arrays, so each function takes `distances` and `rows
 import numpy as np
 
 from ..._runtime import inline_subkernel, kernel, subkernel
-from ..._runtime.simd.vector import load_scalar, maximum, minimum, reinterpret, store
+from ..._runtime.simd.vector import int64, load_scalar, maximum, minimum, reinterpret, store
 from .neighbors import Neighbors
 
 _MAX_INSERTION_SORT = 24  # Entries. Longer runs are first put nearly in order by a radix sort.
@@ -41,25 +41,33 @@ def insertion_step(
 
 
 @inline_subkernel
+def _is_later(distances: np.ndarray, rows: np.ndarray, at: int, distance: float, row: int) -> bool:
+    if load_scalar(distances, at) == distance:
+        return load_scalar(rows, at) > row
+    return load_scalar(distances, at) > distance
+
+
+@inline_subkernel
 def sift_down(
     distances: np.ndarray, rows: np.ndarray, root: int, hole: int, size: int, distance: float, row: int
 ) -> None:
-    """Put an entry at or below place `hole` of the max-heap that lies at `root:root + size`."""
-    while 2 * hole + 1 < size:
-        left = root + 2 * hole + 1
-        right = min(left + 1, root + size - 1)
-        right_is_later = is_after(
-            load_scalar(distances, right),
-            load_scalar(rows, right),
-            load_scalar(distances, left),
-            load_scalar(rows, left),
+    """Put an entry at or below place `hole` of the max-heap that lies at `root:root + size`.
+
+    Nearly every entry sinks to the last levels, but the CPU cannot guess to which. So this always takes a
+    step for each level, and a hole that has arrived stays where it is.
+    """
+    leftmost = hole
+    while 2 * leftmost + 1 < size:
+        leftmost = 2 * leftmost + 1
+        left = root + min(2 * hole + 1, size - 1)
+        right = root + min(2 * hole + 2, size - 1)
+        child = left + _is_later(
+            distances, rows, right, load_scalar(distances, left), load_scalar(rows, left)
         )
-        child = left + right_is_later
+        sinks = (2 * hole + 1 < size) & _is_later(distances, rows, child, distance, row)
         child_distance, child_row = load_scalar(distances, child), load_scalar(rows, child)
-        if not is_after(child_distance, child_row, distance, row):
-            break
-        put(distances, rows, root + hole, child_distance, child_row)
-        hole = child - root
+        put(distances, rows, root + hole, child_distance, child_row)  # If it stays, this is overwritten.
+        hole += (child - root - hole) & -int64(sinks)
     put(distances, rows, root + hole, distance, row)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.memory import prefetch
 from ..._runtime.simd.vector import load_scalar, store
 from .sorting import insertion_step, is_after, put, sift_down, sort_entries, sorting_scratch
 from .status import DONE, UNANSWERED
@@ -54,6 +55,14 @@ def heap_push(top_k: TopK, query: int, distance: float, row: int) -> bool:
     put(distances, rows, root + hole, distance, row)
     store(top_k.heap_sizes, query, size + 1)
     return size + 1 == capacity
+
+
+@inline_subkernel
+def prefetch_heap(top_k: TopK, query: int) -> None:
+    """Its upper levels."""
+    for place in 0, 7:
+        prefetch(top_k.distances, query * top_k.k + place)
+        prefetch(top_k.rows, query * top_k.k + place)
 
 
 @inline_subkernel

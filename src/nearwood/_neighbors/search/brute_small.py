@@ -29,7 +29,8 @@ from ..metrics.row_matrix import RowMatrix, prefetch_row
 from ..results.collector import Collector
 from ..results.status import FILTER_TOO_LOOSE
 from ..results.topk import SORTED, TopK, sorted_kth_distance
-from .brute import FilteredBruteForce, PackedPoints, QueryBlock, set_limit
+from .brute import FilteredBruteForce
+from .brute_scan import PackedPoints, QueryBlock, set_limit
 from .costs import SCORE_COST, exact_cost
 from .dataset import SearchDataset, insert_candidate, masked_out_positions
 from .engine import Span
@@ -65,7 +66,16 @@ def _store_dot_products(
     stride = out.shape[1]
     for panel in range(stride // POINTS):
         for query in range(start, stop, QUERIES):
-            a, b, c, d, e, f = dot_products(packed.dot, packed.points, panel, block.points, query // QUERIES)
+            last = stop - 1  # It fills up the last tile.
+            six = (
+                query,
+                min(query + 1, last),
+                min(query + 2, last),
+                min(query + 3, last),
+                min(query + 4, last),
+                min(query + 5, last),
+            )
+            a, b, c, d, e, f = dot_products(packed.dot, packed.points, panel, block.points, six)
             at = (query - start) * stride + panel * POINTS
             store(out, at, a)
             store(out, at + stride, b)
@@ -204,7 +214,5 @@ class SmallTableBruteForce(FilteredBruteForce):
             distances=np.empty(self.n_positions),
             skipped=skipped,
         )
-        n_answered = _search(
-            self.packed, self._pack_queries(queries, top_k.k), buffers, dataset, queries, top_k
-        )
+        n_answered = _search(self.packed, self._pack_queries(queries), buffers, dataset, queries, top_k)
         collector.status[n_answered:] = FILTER_TOO_LOOSE

@@ -63,6 +63,11 @@ def packing_cost(n_rows: int, n_columns: int) -> float:
     return SETUP_COST + n_rows * (40 + 1.8 * n_columns)
 
 
+def screening_cost(n_rows: int, n_columns: int) -> float:
+    """Learning a screen, and projecting, ordering and coding the rows for it."""
+    return 4 * SETUP_COST + 6e3 * n_columns + n_rows * (250 + 0.6 * n_columns)
+
+
 def visit_cost(n_columns: int) -> float:
     """One node or leaf of the k-d tree. Wide ones cost extra for each column."""
     return 22 + 2.2 * n_columns + 2.5 * max(n_columns - 40, 0)

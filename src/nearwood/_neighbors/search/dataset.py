@@ -76,17 +76,17 @@ def masked_out_positions(dataset: SearchDataset, order: np.ndarray) -> np.ndarra
     return np.flatnonzero(is_out)
 
 
-@subkernel
-def rerank_candidate(
-    dataset: SearchDataset, row: int, queries: RowMatrix, query: int, collector: Collector
-) -> int:
-    """Measure a row exactly, and offer it and its duplicates to the collector. Return what became of it."""
-    if is_masked_out(dataset, row):
-        return MASKED
-    exact = distance(dataset.metric, dataset.rows, row, queries, query)
-    max_distance = load_scalar(collector.max_distance, query)
-    if exact > max_distance:
-        return TOO_FAR if exact - max_distance > abs(exact) * _TIE_MARGIN or exact == np.inf else LOST_TIE
+@inline_subkernel
+def is_too_far(exact: float, max_distance: float) -> bool:
+    """Whether a distance is beyond the limit by so much that a filter could have told."""
+    return (exact > max_distance) & ((exact - max_distance > abs(exact) * _TIE_MARGIN) | (exact == np.inf))
+
+
+@inline_subkernel
+def offer_candidate(dataset: SearchDataset, row: int, exact: float, query: int, collector: Collector) -> int:
+    """Offer a measured row and its duplicates to the collector. Return what became of it."""
+    if is_too_far(exact, load_scalar(collector.max_distance, query)):
+        return TOO_FAR
     outcome = LOST_TIE
     while row != NO_ROW:
         if is_allowed(dataset, row):
@@ -95,6 +95,17 @@ def rerank_candidate(
             outcome = KEPT
         row = _next_duplicate(dataset, row)
     return outcome
+
+
+@subkernel
+def rerank_candidate(
+    dataset: SearchDataset, row: int, queries: RowMatrix, query: int, collector: Collector
+) -> int:
+    """Measure a row exactly, and offer it. Return what became of it."""
+    if is_masked_out(dataset, row):
+        return MASKED
+    exact = distance(dataset.metric, dataset.rows, row, queries, query)
+    return offer_candidate(dataset, row, exact, query, collector)
 
 
 @inline_subkernel

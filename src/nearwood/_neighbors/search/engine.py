@@ -27,7 +27,7 @@ PlanStep = tuple[
 
 QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the rows stream past.
 MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
-_MAX_TASK_COST = 2e8  # Nanoseconds. Ctrl-C takes effect between tasks.
+MAX_TASK_COST = 2e8  # Nanoseconds. Ctrl-C takes effect between tasks.
 _MIN_THREAD_COST = 1.5e5  # Nanoseconds of work that are worth waking a thread for.
 _MAX_TASK_RESULTS = 1 << 18  # So many stay in the cache.
 _RADIUS_HEADROOM = 8  # A task has room for this many times the pairs that it is planned for.
@@ -70,7 +70,7 @@ class Engine:
         min_span = _MIN_SPAN_ROWS + _SPAN_ROWS_PER_NEIGHBOR * k
         max_spans = max(1, self.n_positions // min_span) if split_rows else 1
 
-        in_time = int(_MAX_TASK_COST * max_spans / query_cost)
+        in_time = int(MAX_TASK_COST * max_spans / query_cost)
         in_cache = _MAX_TASK_RESULTS // (k + 1)
         n_blocks = ceil_div(n_queries, max(1, min(self.max_block_queries, in_time, in_cache)))
         if n_queries >= _MIN_BLOCK_QUERIES * threads or max_spans < threads:
@@ -79,7 +79,7 @@ class Engine:
         blocks = chunk_ranges(n_queries, block_size)
 
         for_threads = threads // len(blocks)
-        for_time = int(query_cost * block_size / _MAX_TASK_COST) + 1
+        for_time = int(query_cost * block_size / MAX_TASK_COST) + 1
         n_spans = min(max_spans, max(for_threads, for_time))
         starts = [self.n_positions * span // n_spans for span in range(n_spans)]
         edges = [start - start % self.span_step for start in starts] + [self.n_positions]

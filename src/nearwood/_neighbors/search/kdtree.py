@@ -101,7 +101,7 @@ def _search_batch(
         store(slots, slot, slot)
     for slot in range(size):
         cursor = batch.cursors[slot]
-        cursor.stretch, cursor.slack = error_margins(tree.transform, batch.points, slot * n_columns, int64(1))
+        cursor.stretch, cursor.slack = error_margins(tree.transform, batch.points, slot * n_columns)
 
     use_shortlist = batch.shortlists.shape[1] > 0
     n_open, n_visits = size, 0

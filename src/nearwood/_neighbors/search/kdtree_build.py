@@ -165,7 +165,9 @@ def build_tree(
 ) -> tuple[KDTreeArrays, BucketCuts | None]:
     """The tree of the chosen rows, which ascend if they are all; and if it is large, the cuts of its top."""
     # Leaves are read at full size, so something must follow the last.
-    leaf_cells = np.empty(len(chosen) * len(transform.columns) + LEAF_SIZE, coordinate_type(transform))
+    leaf_cells: np.ndarray = np.empty(
+        len(chosen) * len(transform.columns) + LEAF_SIZE, coordinate_type(transform)
+    )
     leaf_cells[-LEAF_SIZE:] = 0
     if len(chosen) >= _MIN_BUCKETED_ROWS:
         return _build_in_buckets(transform, rows, np.ascontiguousarray(chosen), leaf_cells, threads)

@@ -15,11 +15,13 @@ import numpy as np
 from ..._runtime.lazy import cached_property
 from ..._runtime.simd.int_dot import DOTS, available_dots
 from ..metrics.lower_bounds import BOUNDED_TERMS, DOT_TERMS, TIGHT_TERMS
-from ..metrics.metric import ABSOLUTE
+from ..metrics.metric import ABSOLUTE, NEGATED_DOT
+from ..metrics.projection import WIDTH
 from ..metrics.transform import FilterTransform, fit_filter_transform, with_columns, with_precision
 from ..results.status import FILTER_TOO_LOOSE, NOT_DONE, TOO_MANY_TIES, UNANSWERED
 from . import costs
-from .brute import FilteredBruteForce, PackedPoints, pack_points
+from .brute import FilteredBruteForce, pack_points, shuffled
+from .brute_scan import PackedPoints
 from .brute_small import SmallTableBruteForce, suits_small_table
 from .dataset import SearchDataset, new_dataset
 from .duplicates import group_duplicates
@@ -28,9 +30,12 @@ from .exhaustive import ExhaustiveSearch, FullSort
 from .kdtree import KDTreeSearch
 from .kdtree_build import build_tree
 from .kdtree_trials import N_PROBES, columns_that_matter, extrapolate_query_cost, probe_query_cost
+from .own_graph import OwnGraphBruteForce
+from .screening import Screen, ScreenedBruteForce, ScreenedPoints, pack_with_screen, try_screen
 from .tiles import QUERIES
 
 _MAX_INT16_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each difference.
+_MIN_SCREENED_ROWS, _MIN_SCREENED_COLUMNS = 4096, 3 * WIDTH
 _MIN_FULL_SORT_K = 25  # Below this a heap is cheap however few the rows.
 _FULL_SORT_SHARE = 8  # A full sort wins if k is more than one row in so many.
 _USUAL_CANDIDATES = 150  # Rows that pass the tile for a query, as its limit tightens.
@@ -100,9 +105,11 @@ class Planner:
         for tile, finer in itertools.zip_longest(tiles, tiles[1:]):
             if tile.dot and self._suits_small_table(k):
                 yield NOT_DONE, functools.partial(self._small_table_search, threads, tile, finer)
-            else:
-                yield NOT_DONE, functools.partial(self._brute_search, threads, tile, finer, False)
-                yield UNANSWERED, functools.partial(self._brute_search, threads, tile, finer, True)
+                continue
+            is_screened = tile == tiles[0] and self._screen_saving(n_queries_left, k, threads) > 0
+            search = self._screened_search if is_screened else self._brute_search
+            yield NOT_DONE, functools.partial(search, threads, tile, finer, False)
+            yield UNANSWERED, functools.partial(search, threads, tile, finer, True)
         yield NOT_DONE | TOO_MANY_TIES, lambda: self.exhaustive
 
     # Searching only some of the rows
@@ -179,12 +186,14 @@ class Planner:
 
         n_expected = max(self.n_queries_seen, n_queries)
         has_tree = ("_tree_search", np.float32) in self.built
-        is_packed = ("_packed_points", self._useful_tiles(threads, k)[0]) in self.built
+        tile = self._useful_tiles(threads, k)[0]
+        is_packed = ("_packed_points", tile) in self.built or ("_screened_points", tile) in self.built
         packing_cost = 0.0 if is_packed else costs.packing_cost(self.n_rows, self.n_columns)
         if not has_tree and n_expected * exhaustive_cost < packing_cost:
             return "exhaustive"
 
         brute_cost = packing_cost + n_expected * self._brute_query_cost(threads, k)
+        brute_cost -= self._screen_saving(n_queries, k, threads)
         trial_k = _trial_k(k)
         if not has_tree and not self._tree_may_pay(n_expected, brute_cost, trial_k, threads):
             return "brute"
@@ -289,7 +298,50 @@ class Planner:
             extra_cost = tile_cost / 4 if tile.dtype is np.int16 else tile_cost
         return extra_cost / costs.exact_cost(self.n_columns)
 
+    def _screen_saving(self, n_queries_left: int, k: int, threads: int) -> float:
+        """By how much a screen before the first tile makes the job cheaper, building it included; or 0."""
+        tile = self._useful_tiles(threads, k)[0]
+        if not tile.dot or self.term == NEGATED_DOT or self.n_columns < _MIN_SCREENED_COLUMNS:
+            return 0.0
+        if self.n_rows < _MIN_SCREENED_ROWS or self._suits_small_table(k):
+            return 0.0
+        n_queries = max(self.n_queries_seen, n_queries_left)
+        n_unique = len(self._unique_rows(threads)[1])
+        full_cost, screen_cost = (
+            n_queries * n_unique * costs.tile_cost(width, self.term, tile.dot)
+            for width in (self.n_columns, WIDTH)
+        )
+        build_cost = 0.0
+        if ("_screened_points", tile) not in self.built:
+            build_cost = costs.screening_cost(n_unique + n_queries, self.n_columns)
+            if ("_packed_points", tile) in self.built:  # The codes must be made again, in another order.
+                build_cost += costs.packing_cost(n_unique, self.n_columns)
+        if n_unique < _MIN_SCREENED_ROWS or full_cost / 2 < screen_cost + build_cost:
+            return 0.0
+        screen = self._screen(threads)
+        if screen is None:
+            return 0.0
+        return max(full_cost * (1 - screen.panel_share) - screen_cost - build_cost, 0.0)
+
     # Building
+
+    @memoized
+    def _screen(self, threads: int) -> Screen | None:
+        return try_screen(self._transform(threads, 1), self.dataset.rows, self._unique_rows(threads)[1], 10)
+
+    @memoized
+    def _screened_points(self, threads: int, tile: Tile) -> ScreenedPoints:
+        unique, basis = self._unique_rows(threads)[1], self._screen(threads).basis
+        return pack_with_screen(
+            self._tile_transform(threads, tile), self.dataset.rows, unique, basis, str(tile.dot), threads
+        )
+
+    @memoized
+    def _screened_search(self, threads: int, tile: Tile, finer: Tile | None, is_retry: bool) -> Engine:
+        dataset, points = self._unique_rows(threads)[0], self._screened_points(threads, tile)
+        return ScreenedBruteForce(
+            dataset, points, str(tile.dot), self._max_false_positives(tile, finer), is_retry
+        )
 
     @memoized
     def _unique_rows(self, threads: int) -> tuple[SearchDataset, np.ndarray]:
@@ -302,20 +354,25 @@ class Planner:
             dataset.metric, self.matrix, inverse_norms, dataset.members, sample_factor
         )
 
-    @memoized
-    def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
+    def _tile_transform(self, threads: int, tile: Tile) -> FilterTransform:
         # The error of quantizing grows with a query's distance from the centre, so find a better one.
         is_second_attempt = tile.dot and tile != self._tiles[0]
-        transform = self._transform(threads, _CAREFUL_SAMPLE if is_second_attempt else 1)
-        unique = self._unique_rows(threads)[1]
-        return pack_points(
-            with_precision(transform, tile.dtype), self.dataset.rows, unique, tile.dot, threads
+        return with_precision(
+            self._transform(threads, _CAREFUL_SAMPLE if is_second_attempt else 1), tile.dtype
         )
+
+    @memoized
+    def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
+        order = shuffled(self._unique_rows(threads)[1])
+        return pack_points(self._tile_transform(threads, tile), self.dataset.rows, order, tile.dot, threads)
 
     @memoized
     def _brute_search(self, threads: int, tile: Tile, finer: Tile | None, is_retry: bool) -> Engine:
         dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
-        return FilteredBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer), is_retry)
+        max_false_positives = self._max_false_positives(tile, finer)
+        if tile.dot and not is_retry:
+            return OwnGraphBruteForce(dataset, packed, tile.dot, max_false_positives, self.matrix)
+        return FilteredBruteForce(dataset, packed, tile.dot, max_false_positives, is_retry)
 
     @memoized
     def _small_table_search(self, threads: int, tile: Tile, finer: Tile | None) -> Engine:

@@ -1,8 +1,7 @@
 """The innermost loops of brute force, shaped like those of a matrix product.
 
-A tile tests a panel of `POINTS` rows against a group of six queries, with all sums in registers. These are
-the six vectors `a` to `f`, which are spelled out because an array of them would live in memory. A tile
-returns whether any pair passed, and if so writes each query's mask of the points that did.
+A tile tests a panel of `POINTS` rows against any six queries, with all sums in registers. These are the six
+vectors `a` to `f`, which are spelled out because an array of them would live in memory.
 """
 
 from typing import Any
@@ -12,37 +11,60 @@ import numpy as np
 from ..._runtime import inline_subkernel
 from ..._runtime.jit.levels import cpu_features
 from ..._runtime.simd.int_dot import Instruction, code_dot, widen
-from ..._runtime.simd.vector import convert, int64, load, load_scalar, movemask, multiply_add, splat
+from ..._runtime.simd.vector import (
+    convert,
+    int64,
+    load,
+    load_scalar,
+    maximum,
+    movemask,
+    multiply_add,
+    splat,
+    store,
+)
 from ..metrics.lower_bounds import accumulate_bound
 from ..metrics.metric import ABSOLUTE, CAPPED, DIFFERENT, KNOWN_SQUARES, LARGEST, POWER, SQUARES
 from ..metrics.transform import FilterTransform
-from .quantize import BIAS, ERROR, SCALE, QuantizedRows
+from .quantize import BIAS, ERROR, MINUS_OWN_BIAS, OWN_ERROR, RADIUS, SCALE, A, B, C, QuantizedRows
 
 # Twelve sums in the CPU's widest registers keep its multipliers busy and leave room for the operands.
 POINTS = 32 if "avx512f" in cpu_features() else 16
 QUERIES = 6
+Six = tuple[int, int, int, int, int, int]  # The numbers of a tile's queries.
 
 
 @inline_subkernel
-def _write_masks(passed: Any, masks: np.ndarray) -> bool:
-    a, b, c, d, e, f = passed
-    if not movemask(a | b | c | d | e | f):
-        return False
-    masks[0], masks[1], masks[2] = movemask(a), movemask(b), movemask(c)
-    masks[3], masks[4], masks[5] = movemask(d), movemask(e), movemask(f)
-    return True
+def write_masks(passed: Any, masks: np.ndarray, at: int) -> None:
+    store(masks, at, movemask(passed[0]))
+    store(masks, at + 1, movemask(passed[1]))
+    store(masks, at + 2, movemask(passed[2]))
+    store(masks, at + 3, movemask(passed[3]))
+    store(masks, at + 4, movemask(passed[4]))
+    store(masks, at + 5, movemask(passed[5]))
 
 
 @inline_subkernel
-def _splat_six(array: np.ndarray, at: int) -> Any:
-    """Six consecutive items, each repeated over a vector."""
+def six_queries(numbers: np.ndarray, at: int) -> Six:
     return (
-        splat(load_scalar(array, at), POINTS),
-        splat(load_scalar(array, at + 1), POINTS),
-        splat(load_scalar(array, at + 2), POINTS),
-        splat(load_scalar(array, at + 3), POINTS),
-        splat(load_scalar(array, at + 4), POINTS),
-        splat(load_scalar(array, at + 5), POINTS),
+        int64(load_scalar(numbers, at)),
+        int64(load_scalar(numbers, at + 1)),
+        int64(load_scalar(numbers, at + 2)),
+        int64(load_scalar(numbers, at + 3)),
+        int64(load_scalar(numbers, at + 4)),
+        int64(load_scalar(numbers, at + 5)),
+    )
+
+
+@inline_subkernel
+def _splat_six(array: np.ndarray, lines: Six, line_length: int, at: int) -> Any:
+    """One item of each of six lines, each repeated over a vector."""
+    return (
+        splat(load_scalar(array, lines[0] * line_length + at), POINTS),
+        splat(load_scalar(array, lines[1] * line_length + at), POINTS),
+        splat(load_scalar(array, lines[2] * line_length + at), POINTS),
+        splat(load_scalar(array, lines[3] * line_length + at), POINTS),
+        splat(load_scalar(array, lines[4] * line_length + at), POINTS),
+        splat(load_scalar(array, lines[5] * line_length + at), POINTS),
     )
 
 
@@ -53,23 +75,20 @@ def _as_float32(dot: Instruction, sums: Any) -> Any:
 
 @inline_subkernel
 def _segment_dots(
-    dot: Instruction, points: QuantizedRows, panel: int, queries: QuantizedRows, group: int, segment: int
+    dot: Instruction, points: QuantizedRows, panel: int, queries: QuantizedRows, six: Six, segment: int
 ) -> Any:
     """The dot products over as many words as an integer sum can take."""
     n_words, n_segments = points.words.shape[1], queries.initial_sums.shape[1]
-    first_word = segment * points.segment_words
-    x_at = (panel * n_words + first_word) * POINTS
-    y_at = (group * n_words + first_word) * QUERIES
-    x_stop = x_at + min(points.segment_words, n_words - first_word) * POINTS
-    a, b, c, d, e, f = _splat_six(queries.initial_sums, (group * n_segments + segment) * QUERIES)
+    word = segment * points.segment_words
+    stop = min(word + points.segment_words, n_words)
+    a, b, c, d, e, f = _splat_six(queries.initial_sums, six, n_segments, segment)
     while True:
-        x = load(points.words, x_at, POINTS)
-        y = _splat_six(queries.words, y_at)
+        x = load(points.words, (panel * n_words + word) * POINTS, POINTS)
+        y = _splat_six(queries.words, six, n_words, word)
         a, b, c = code_dot(dot, a, x, y[0]), code_dot(dot, b, x, y[1]), code_dot(dot, c, x, y[2])
         d, e, f = code_dot(dot, d, x, y[3]), code_dot(dot, e, x, y[4]), code_dot(dot, f, x, y[5])
-        x_at += POINTS
-        y_at += QUERIES
-        if x_at >= x_stop:
+        word += 1
+        if word >= stop:
             break
     return (
         _as_float32(dot, a),
@@ -83,12 +102,12 @@ def _segment_dots(
 
 @inline_subkernel
 def dot_products(
-    dot: Instruction, points: QuantizedRows, panel: int, queries: QuantizedRows, group: int
+    dot: Instruction, points: QuantizedRows, panel: int, queries: QuantizedRows, six: Six
 ) -> Any:
     """Of the codes of a panel with those of each of six queries."""
-    a, b, c, d, e, f = _segment_dots(dot, points, panel, queries, group, int64(0))
+    a, b, c, d, e, f = _segment_dots(dot, points, panel, queries, six, int64(0))
     for segment in range(1, queries.initial_sums.shape[1]):
-        more = _segment_dots(dot, points, panel, queries, group, segment)
+        more = _segment_dots(dot, points, panel, queries, six, segment)
         a, b, c, d, e, f = a + more[0], b + more[1], c + more[2], d + more[3], e + more[4], f + more[5]
     return a, b, c, d, e, f
 
@@ -99,19 +118,39 @@ def _coefficients(points: QuantizedRows, panel: int, which: int) -> Any:
 
 
 @inline_subkernel
-def _passes(dots: Any, points: QuantizedRows, panel: int, thresholds: np.ndarray, query: int) -> Any:
-    """The test of `quantize.py`, in the order that leaves the least to do once the dot products are there."""
-    a, b = load_scalar(thresholds, 3 * query), load_scalar(thresholds, 3 * query + 1)
-    rest = multiply_add(_coefficients(points, panel, ERROR), b, _coefficients(points, panel, BIAS))
-    scaled = dots * _coefficients(points, panel, SCALE)
-    return multiply_add(scaled, a, rest) >= load_scalar(thresholds, 3 * query + 2)
+def _threshold(thresholds: np.ndarray, line: int, query: int) -> Any:
+    return load_scalar(thresholds, line * thresholds.shape[1] + query)
+
+
+@inline_subkernel
+def _passes(
+    dots: Any, points: QuantizedRows, panel: int, thresholds: np.ndarray, query: int, is_mutual: bool
+) -> Any:
+    """The test of `quantize.py`, in the order that leaves the least to do once the dot products are there.
+
+    If `is_mutual`, the points are also the queries of the same numbers.
+    """
+    errors, biases = _coefficients(points, panel, ERROR), _coefficients(points, panel, BIAS)
+    scaled, a = dots * _coefficients(points, panel, SCALE), _threshold(thresholds, A, query)
+    if is_mutual:
+        radii = load(thresholds, RADIUS * thresholds.shape[1] + panel * POINTS, POINTS)
+        reach = (
+            maximum(radii, _threshold(thresholds, RADIUS, query))
+            + errors
+            + _threshold(thresholds, OWN_ERROR, query)
+        )
+        return multiply_add(scaled, a, multiply_add(reach, reach, biases)) >= _threshold(
+            thresholds, MINUS_OWN_BIAS, query
+        )
+    rest = multiply_add(errors, _threshold(thresholds, B, query), biases)
+    return multiply_add(scaled, a, rest) >= _threshold(thresholds, C, query)
 
 
 @inline_subkernel
 def similarity(dots: Any, points: QuantizedRows, panel: int, thresholds: np.ndarray, query: int) -> Any:
     """The first half of that test. It is roughly |query|² - distance², so larger is nearer."""
     scaled = dots * _coefficients(points, panel, SCALE)
-    return multiply_add(scaled, load_scalar(thresholds, 3 * query), _coefficients(points, panel, BIAS))
+    return multiply_add(scaled, _threshold(thresholds, A, query), _coefficients(points, panel, BIAS))
 
 
 @inline_subkernel
@@ -119,7 +158,7 @@ def similarity_passes(
     scores: Any, points: QuantizedRows, panel: int, thresholds: np.ndarray, query: int
 ) -> Any:
     """The second half: whether a `similarity` may be within the query's limit."""
-    b, c = load_scalar(thresholds, 3 * query + 1), load_scalar(thresholds, 3 * query + 2)
+    b, c = _threshold(thresholds, B, query), _threshold(thresholds, C, query)
     return multiply_add(_coefficients(points, panel, ERROR), b, scores) >= c
 
 
@@ -129,33 +168,31 @@ def quantized_tile(
     points: QuantizedRows,
     panel: int,
     queries: QuantizedRows,
-    group: int,
+    six: Six,
     thresholds: np.ndarray,
-    masks: np.ndarray,
-) -> bool:
-    """By integer dot products. `thresholds` holds each query's (a, b, c)."""
-    a, b, c, d, e, f = dot_products(dot, points, panel, queries, group)
-    query = group * QUERIES
-    passed = (
-        _passes(a, points, panel, thresholds, query),
-        _passes(b, points, panel, thresholds, query + 1),
-        _passes(c, points, panel, thresholds, query + 2),
-        _passes(d, points, panel, thresholds, query + 3),
-        _passes(e, points, panel, thresholds, query + 4),
-        _passes(f, points, panel, thresholds, query + 5),
+    is_mutual: bool,
+) -> Any:
+    """Which points pass, by integer dot products. `is_mutual` is best a constant."""
+    a, b, c, d, e, f = dot_products(dot, points, panel, queries, six)
+    return (
+        _passes(a, points, panel, thresholds, six[0], is_mutual),
+        _passes(b, points, panel, thresholds, six[1], is_mutual),
+        _passes(c, points, panel, thresholds, six[2], is_mutual),
+        _passes(d, points, panel, thresholds, six[3], is_mutual),
+        _passes(e, points, panel, thresholds, six[4], is_mutual),
+        _passes(f, points, panel, thresholds, six[5], is_mutual),
     )
-    return _write_masks(passed, masks)
 
 
 @inline_subkernel
 def _bound_sums(
-    term: int, transform: FilterTransform, points: np.ndarray, panel: int, queries: np.ndarray, group: int
+    term: int, transform: FilterTransform, points: np.ndarray, panel: int, queries: np.ndarray, six: Six
 ) -> Any:
     n_columns = points.shape[1]
     a = b = c = d = e = f = splat(convert(0.0, points), POINTS)
     for column in range(n_columns):
         x = load(points, (panel * n_columns + column) * POINTS, POINTS)
-        y = _splat_six(queries, (group * n_columns + column) * QUERIES)
+        y = _splat_six(queries, six, n_columns, column)
         a = accumulate_bound(term, a, x - y[0], transform, column)
         b = accumulate_bound(term, b, x - y[1], transform, column)
         c = accumulate_bound(term, c, x - y[2], transform, column)
@@ -171,30 +208,28 @@ def difference_tile(
     points: np.ndarray,
     panel: int,
     queries: np.ndarray,
-    group: int,
+    six: Six,
     thresholds: np.ndarray,
-    masks: np.ndarray,
-) -> bool:
-    """For any metric and CPU, by sums of differences. `thresholds` holds each query's `max_bound_sum`."""
+) -> Any:
+    """The same for any metric and CPU, by sums of differences. A query's threshold is its `max_bound_sum`."""
     # A constant term gives each a loop of its own. Only float32 is used for all of them.
     term = transform.term
     if transform.is_int16:
-        sums = _bound_sums(ABSOLUTE, transform, points, panel, queries, group)
+        sums = _bound_sums(ABSOLUTE, transform, points, panel, queries, six)
     elif term == SQUARES:
-        sums = _bound_sums(SQUARES, transform, points, panel, queries, group)
+        sums = _bound_sums(SQUARES, transform, points, panel, queries, six)
     elif term == ABSOLUTE:
-        sums = _bound_sums(ABSOLUTE, transform, points, panel, queries, group)
+        sums = _bound_sums(ABSOLUTE, transform, points, panel, queries, six)
     elif term == LARGEST or points.itemsize == 8:
-        sums = _bound_sums(LARGEST, transform, points, panel, queries, group)
+        sums = _bound_sums(LARGEST, transform, points, panel, queries, six)
     elif term == KNOWN_SQUARES:
-        sums = _bound_sums(KNOWN_SQUARES, transform, points, panel, queries, group)
+        sums = _bound_sums(KNOWN_SQUARES, transform, points, panel, queries, six)
     elif term == DIFFERENT:
-        sums = _bound_sums(DIFFERENT, transform, points, panel, queries, group)
+        sums = _bound_sums(DIFFERENT, transform, points, panel, queries, six)
     elif term == CAPPED:
-        sums = _bound_sums(CAPPED, transform, points, panel, queries, group)
+        sums = _bound_sums(CAPPED, transform, points, panel, queries, six)
     else:
-        sums = _bound_sums(POWER, transform, points, panel, queries, group)
+        sums = _bound_sums(POWER, transform, points, panel, queries, six)
     a, b, c, d, e, f = sums
-    limit = _splat_six(thresholds, group * QUERIES)
-    passed = a <= limit[0], b <= limit[1], c <= limit[2], d <= limit[3], e <= limit[4], f <= limit[5]
-    return _write_masks(passed, masks)
+    limit = _splat_six(thresholds, six, int64(1), int64(0))
+    return a <= limit[0], b <= limit[1], c <= limit[2], d <= limit[3], e <= limit[4], f <= limit[5]
