@@ -116,3 +116,14 @@ def test_mistakes_are_named(grid):
         nearwood.dask.predict_proba(DecisionTreeRegressor().fit(X, y), cut(X))
     with pytest.raises(ValueError, match="n_neighbors=301"):
         nearwood.dask.kneighbors(nearwood.dask.fit(NearestNeighbors(), cut(X)), cut(X), 301)
+
+
+def test_squares_too_small_for_float64_are_handled_as_in_memory(rng):
+    X = rng.normal(size=(300, 2))
+    model = NearestNeighbors(n_neighbors=20, metric="sqeuclidean")
+    with pytest.raises(ValueError, match="products could underflow"):
+        nearwood.dask.fit(model, cut(X * 1e-200))
+    X[::7] *= 1e-200
+    found = nearwood.dask.kneighbors(nearwood.dask.fit(model, cut(X)), cut(X))
+    for part, wanted in zip(found, model.fit(X).kneighbors(X), strict=True):
+        assert_array_equal(part.compute(), wanted, strict=True)

@@ -76,9 +76,14 @@ class PartitionedNeighbors:
         space = broadcast(self.space)
         queries = [delayed(_encode)(space, partition) for partition in partitions]
         merge = partial(_merge_results, k)
-        return [
+        merged = [
             reduce(merge, [delayed(_search)(shard, some, k) for shard in self.shards]) for some in queries
         ]
+        return (
+            [delayed(_with_distances)(space, found) for found in merged]
+            if self.space.has_order_keys
+            else merged
+        )
 
 
 def fit_neighbors(
@@ -107,6 +112,8 @@ def fit_neighbors(
     if estimator.scale or name == "gower":
         space = MetricSpace(name, params, merged.schema, fit_scaling(np.concatenate(extremes), "range"))
         shared_space = broadcast(space)
+    else:
+        space.refuse_underflow(np.concatenate(extremes))
 
     first_rows = accumulate((own.n_rows for own in contents), initial=0)
     shards = [
@@ -171,7 +178,9 @@ def _search(shard: IndexShard, queries: np.ndarray, k: int) -> ShardResults:
     distances = np.empty((n_queries, k))
     rows = np.empty((n_queries, k), np.int64)
     for start, stop in index.blocks(n_queries, k, False):
-        distances[start:stop], rows[start:stop] = index.nearest(queries[start:stop], k, 1, n_queries - start)
+        distances[start:stop], rows[start:stop] = index.nearest_keys(
+            queries[start:stop], k, 1, n_queries - start
+        )
     return ShardResults(distances, rows + shard.first_row, shard.y[rows], shard.weight[rows])
 
 
@@ -180,6 +189,10 @@ def _merge_results(k: int, *parts: ShardResults) -> ShardResults:
     joined = [np.hstack(field) for field in zip(*parts, strict=True)]
     order = np.argsort(joined[0], axis=1, kind="stable")[:, :k]
     return ShardResults(*(np.take_along_axis(field, order, axis=1) for field in joined))
+
+
+def _with_distances(space: MetricSpace, found: ShardResults) -> ShardResults:
+    return found._replace(distances=space.distances_from_keys(found.distances.copy()))
 
 
 def vote(estimator: Any, method: str, found: ShardResults) -> np.ndarray:

@@ -83,3 +83,21 @@ def test_extreme_cells_are_taken_where_the_order_is_right(cells, scale):
     X = np.array(cells)[:, None]
     model = NearestNeighbors(n_neighbors=3, metric="sqeuclidean", scale=scale).fit(X)
     assert model.kneighbors(X[1:2])[1].tolist() == [[1, 3, 2]]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
+def test_squares_too_small_for_float64_keep_their_order(algorithm, layout, rng):
+    X = rng.normal(size=(300, 3))
+    X[:100] *= 10.0 ** rng.integers(-320, -150, size=(100, 1))
+    queries = np.vstack([np.zeros(3), X[:9]])
+    distances, rows = NearestNeighbors(n_neighbors=110).fit(X).kneighbors(queries[:1])
+    model = NearestNeighbors(n_neighbors=110, metric="sqeuclidean", algorithm=algorithm)
+    model.fit(layout(X[:200])).partial_fit(layout(X[200:]))
+    squares, found = model.kneighbors(queries)
+    assert found[0].tolist() == rows[0].tolist()
+    assert found[1:, 0].tolist() == list(range(9))
+    np.testing.assert_allclose(squares[0], distances[0] ** 2, rtol=1e-13, atol=1e-323)
+    for radius in 0.0, 1e-312:
+        within = model.radius_neighbors(queries[:1], radius)
+        assert within[1][0].tolist() == rows[0, squares[0] <= radius].tolist()

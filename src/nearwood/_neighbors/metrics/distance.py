@@ -50,6 +50,8 @@ _FOUR_BATCHES = 4 * BATCH
 # A sum of powers outside this range may have lost terms to underflow or overflow.
 MIN_SAFE_SUM, MAX_SAFE_SUM = 1e-290, 1e290
 RESCALE = 2.0**600  # It brings any such sum of squares back into range, and as a power of two loses no bits.
+_SMALLEST_NORMAL = 2.0**-1022
+_RESCALED_ZERO = 2.0**-1000  # It is below the rescaled square of any difference.
 _NEARLY_RIGHT_ANGLE = 1.98  # Rows of length 1 at a right angle have a sum of squares of 2.
 
 
@@ -78,6 +80,9 @@ def _apply_formula(
     total: float, metric: Metric, rows: RowMatrix, row: int, queries: RowMatrix, query: int
 ) -> float:
     formula = metric.formula
+    if formula == SQEUCLIDEAN and total < _SMALLEST_NORMAL:
+        rescaled = sum_terms(SQUARES, metric, rows, row, queries, query, RESCALE)
+        return -1 / maximum(rescaled, _RESCALED_ZERO)  # See `squares_from_keys`.
     if (
         (formula == MANHATTAN)
         | (formula == CHEBYSHEV)
@@ -120,6 +125,17 @@ def _apply_formula(
     if formula == HAVERSINE:  # From the chord to the arc.
         return 2 * np.arcsin(min(euclidean / 2, 1.0))
     return euclidean
+
+
+def squares_from_keys(keys: np.ndarray) -> np.ndarray:
+    """Squared Euclidean distances from what `distance` returns for them, in place.
+
+    Squares that are too small for float64 would tie. So each stands as a negative key, in the true order.
+    """
+    is_key = keys < 0
+    with np.errstate(under="ignore"):
+        keys[is_key] = -1 / keys[is_key] / RESCALE / RESCALE
+    return keys
 
 
 @subkernel

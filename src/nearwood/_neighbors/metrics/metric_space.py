@@ -9,6 +9,7 @@ import numpy as np
 from ..._data import Schema, Table
 from ..._data.column import OpenColumn
 from ..._runtime import chunk_ranges, parallel_map
+from .distance import squares_from_keys
 from .metric import COMPILED_METRICS, MINKOWSKI, Metric
 from .row_matrix import CELL_TYPES
 from .scaling import fit_scaling
@@ -104,6 +105,7 @@ class MetricSpace:
         if name == "gower":  # It skips a missing cell, but an unseen category differs from every other.
             self.query_schema = Schema(OpenColumn(**column.__getstate__()) for column in schema.columns)
         self.may_overflow = name in ("sqeuclidean", "minkowski")  # On cells far below the limit of float64.
+        self.has_order_keys = name == "sqeuclidean"
         self.metric = self._compiled_metric()
         self.scales_cells = scaling is not None and (self.metric is None or name in _BY_ANGLE)
 
@@ -193,6 +195,10 @@ class MetricSpace:
                 f"No column of X spans more than {widest:g}, so under metric={self.name!r} products could "
                 "underflow, and all rows would seem equally near. Multiply X by a constant."
             )
+
+    def distances_from_keys(self, keys: np.ndarray) -> np.ndarray:
+        """Searches order rows by keys, which are the distances unless `has_order_keys`. In place."""
+        return squares_from_keys(keys) if self.has_order_keys else keys
 
     def refuse_overflow(self, distances: np.ndarray) -> None:
         """Rows at an infinite distance tie, so those found are not the nearest but the first."""

@@ -5,7 +5,7 @@ segments, so threads that are searching are not disturbed. Added rows are a new 
 log-structured merge tree, small segments are merged as they pile up.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -144,6 +144,14 @@ class Index:
 
     def blocks(self, n_queries: int, k: int, are_sparse: bool) -> list[tuple[int, int]]:
         """Ranges of queries that keep memory bounded."""
+        may_be_own_rows = n_queries == self.n_present and not (are_sparse or self.is_sparse)
+        if (
+            may_be_own_rows
+            and self.space.metric is not None
+            and len(self.segments) == 1
+            and n_queries * k <= 2 * BLOCK_CELLS
+        ):
+            return [(0, n_queries)]  # Together, they need only half of the pairs.
         cells_per_query = 1 if are_sparse and self.is_sparse else self.n_columns
         return chunk_ranges(n_queries, BLOCK_CELLS // max(k * len(self.segments), cells_per_query))
 
@@ -151,6 +159,13 @@ class Index:
         self, queries: Any, k: int, threads: int, n_queries_left: int = 0, exclude: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as (query, k). There must be k rows to find, or with `exclude` one more."""
+        keys, rows = self.nearest_keys(queries, k, threads, n_queries_left, exclude)
+        return self.space.distances_from_keys(keys), rows
+
+    def nearest_keys(
+        self, queries: Any, k: int, threads: int, n_queries_left: int = 0, exclude: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same, for results that are still to be merged. See `MetricSpace.distances_from_keys`."""
         if self._is_graph(queries):
             return first_edges(_without(graph_edges(queries, self.active_rows), exclude), k)
         queries = self._like_rows(queries)
@@ -195,6 +210,8 @@ class Index:
         if len(segments) > 1:
             segments = self._segments_to_search(len(radii), n_queries_left, 0, threads)
         parts = _within_segments(segments, queries, radii, threads, n_queries_left)
+        if self.space.has_order_keys:
+            parts = list(_from_keys(self.space, parts, radii))
         if exclude is None:
             return parts
         excluded = np.split(exclude, np.cumsum([part.n_queries for part in parts], dtype=int))[:-1]
@@ -286,6 +303,14 @@ def _within_segments(
             return []
     found = [Neighbors.concatenate(first_queries(parts, n_answered)) for parts in by_segment]
     return [sort_results(Neighbors.side_by_side(found))]
+
+
+def _from_keys(space: MetricSpace, parts: list[Neighbors], radii: np.ndarray) -> Iterator[Neighbors]:
+    """A negative key is within any radius, but its distance need not be."""
+    for part in parts:
+        own_radii, radii = radii[: part.n_queries], radii[part.n_queries :]
+        is_within = space.distances_from_keys(part.distances) <= own_radii[part.query_index()]
+        yield part if is_within.all() else part.filter(is_within)
 
 
 def _without(neighbors: Neighbors, exclude: np.ndarray | None) -> Neighbors:
