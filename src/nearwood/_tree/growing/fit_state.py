@@ -11,9 +11,10 @@ from .algorithms import algorithm_of
 from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, POISSON, layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
+from .data.code_bits import NO_CODE_BITS, pack_codes
 from .data.column_kinds import ORDERED, TARGET, kinds_among_rows
 from .data.columns import ColumnData
-from .data.entries import KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
+from .data.entries import ENTRY_LANES, KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
 from .data.fixed_point import scale_for_squares
 from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
@@ -74,6 +75,7 @@ class FitState(NamedTuple):
     targets: TargetData
     columns: ColumnData
     gathered: SharedColumns | None  # None if the columns are sorted or binned.
+    code_bits: np.ndarray  # As in `HistogramBuilder`.
     idle_index: IdleIndex
     rows: RowState
     root: np.ndarray  # One PENDING_NODE,
@@ -153,7 +155,7 @@ def new_fit_state(
         needs_order = variant.is_absolute_error or settings.random_splits
         max_bins = 0 if needs_order else max_bins_for(layout.n_stats)
         prepared = data.columns_for_fit(
-            matrix, rows, ColumnRequest(max_bins, payloads, sorted_targets.size, threads)
+            matrix, rows, ColumnRequest(max_bins, payloads, sorted_targets.size + ENTRY_LANES, threads)
         )
         binned, entries = prepared.binned, prepared.sorted.entries
         root_columns = _root_columns(prepared, kinds, sorted_targets)
@@ -161,6 +163,7 @@ def new_fit_state(
     has_fractional_rows = algorithm.has_fractional_rows and _has_missing_cells(root_columns, entries)
     if has_fractional_rows and weights.values is None:
         weights = Weights(np.ones(n_rows))
+    only_counts = layout.is_classifier and not layout.is_general and weights.values is None
     root = root_node(n_rows, layout.is_classifier, weights.fractional)
     root["n_columns"], root["free_entry"] = len(root_columns), len(entries)
     root["density"] = density
@@ -181,6 +184,7 @@ def new_fit_state(
         targets=target_data,
         columns=columns,
         gathered=gathered,
+        code_bits=pack_codes(binned, threads) if only_counts else NO_CODE_BITS,
         idle_index=new_idle_index(matrix, n_rows) if idles else NO_IDLE_COLUMNS,
         rows=new_rows(
             layout,

@@ -58,7 +58,7 @@ class Worker:
             "sampler": new_feature_sampler(
                 settings.max_features, len(fit.columns.n_levels), settings.draw_seed
             ),
-            "histogram_builder": new_histogram_builder(fit.columns.codes, layout.n_stats),
+            "histogram_builder": new_histogram_builder(fit.columns.codes, fit.code_bits, layout.n_stats),
             "idle_index": fit.idle_index.for_another_thread() if variant.can_idle else 0,
             "rank_bins": rank_bins,
             "small": small,

@@ -20,6 +20,9 @@ MISSING_KEY, ZERO_KEY = np.uint64(0xFFFFFFFF), np.uint64(0x80000000)
 ROW_BITS, ROW_BITS_BESIDE_CLASS = 30, 26
 MAX_ROWS = (1 << ROW_BITS) - 1
 CLASS_MASK = 31
+SHORT_ROW_MASK = 0xFFFF  # It serves a node of no more rows. Masking by this constant is part of the load.
+STREAM_ENTRIES = 256  # A pass over a column prefetches this far ahead.
+ENTRY_LANES = 32  # A scan reads this many entries at once, so a fit's entries end with as many spare ones.
 
 
 class Payloads(NamedTuple):

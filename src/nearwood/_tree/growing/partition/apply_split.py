@@ -6,12 +6,15 @@ A row that is to go down every branch is marked with one more than the last.
 import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.simd.vector import load_scalar
 from ..buffers import histograms_of
+from ..data.code_bits import WORD_BITS, bit_of, is_narrow
 from ..data.column_kinds import ORDERED
 from ..data.columns import ColumnData
 from ..data.rows import RowState, row_of
 from ..records import NOT_BINNED, Record, signed, unsigned
 from ..splitting.groups import collect_groups, read_codes_from_bins, read_codes_from_entries
+from ..splitting.histograms import HistogramBuilder
 from ..splitting.sorted_column import right_is_quicker, sample_at, zero_and_missing_offsets
 from ..splitting.splitter import Splitter, begin_column, begin_node
 from ..state import GrowerState
@@ -45,7 +48,7 @@ def apply_split(grower: GrowerState, at: int, column: Record, split: Record, rec
     else:
         _apply_sorted_threshold(rows, node, column, split, record)
     if is_binned:
-        _mark_by_bin(rows, node, data.codes, column, bin_branch)
+        _mark_by_bin(rows, node, grower.histogram_builder, column, bin_branch)
 
 
 @inline_subkernel
@@ -124,9 +127,18 @@ def _mark_entries(rows: RowState, node: Record, start: int, stop: int, branch: i
 
 @subkernel
 def _mark_by_bin(
-    rows: RowState, node: Record, codes: np.ndarray, column: Record, bin_branch: np.ndarray
+    rows: RowState, node: Record, builder: HistogramBuilder, column: Record, bin_branch: np.ndarray
 ) -> None:
-    bin_column = unsigned(column.bin_column)
+    bits, n_bins = builder.code_bits, column.stop - column.start
+    if n_bins == 2 and is_narrow(bits, n_bins):  # Its bit is its code, and takes less memory to reach.
+        word, shift = divmod(bit_of(bits, signed(column.bin_column), 1), WORD_BITS)
+        for i in range(node.start, node.stop):
+            row_bits = load_scalar(
+                bits, rows.sample_index[unsigned(i)] * bits.shape[1] * bits.shape[2] + word
+            )
+            rows.destination[unsigned(i)] = bin_branch[(row_bits >> shift) & 1]
+        return
+    codes, bin_column = builder.codes, unsigned(column.bin_column)
     for i in range(node.start, node.stop):
         sample = np.uint32(rows.sample_index[unsigned(i)])
         rows.destination[unsigned(i)] = bin_branch[codes[sample, bin_column]]

@@ -14,6 +14,7 @@ from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.shuffle import HAS_PARTITION, partition, popcount, vec4
 from ...._runtime.simd.vector import convert, iota, load, movemask, reinterpret, store, where
 from ..buffers import NodeStack, Scratch
+from ..data.entries import SHORT_ROW_MASK, STREAM_ENTRIES
 from ..data.rows import RowState
 from ..records import NOT_BINNED, copy_column, copy_node, signed, unsigned
 
@@ -157,27 +158,41 @@ def _renumber_four(entries: np.ndarray, changes: np.ndarray, row_mask: np.uint64
 
 
 @inline_subkernel
+def _partition_by_sixteen(
+    entries: np.ndarray, changes: np.ndarray, spare: np.ndarray, row_mask: np.uint64
+) -> tuple[tuple[int, int], int]:
+    """Loads wait for the addresses of earlier stores, so sixteen entries are read before any is written."""
+    ends, done = (signed(0), len(spare)), signed(0)
+    while done + 16 <= len(entries):
+        prefetch(entries, done + STREAM_ENTRIES)
+        prefetch(entries, done + STREAM_ENTRIES + 8)
+        ahead = done + _PREFETCH_ENTRIES
+        if len(changes) > _MAX_CACHED_ROWS and ahead + 16 <= len(entries):
+            for i in range(ahead, ahead + 16):
+                prefetch(changes, signed(entries[unsigned(i)] & row_mask))
+        first, first_bits = _renumber_four(entries, changes, row_mask, done)
+        second, second_bits = _renumber_four(entries, changes, row_mask, done + 4)
+        third, third_bits = _renumber_four(entries, changes, row_mask, done + 8)
+        fourth, fourth_bits = _renumber_four(entries, changes, row_mask, done + 12)
+        ends = _append_four(entries, spare, first, first_bits, ends)
+        ends = _append_four(entries, spare, second, second_bits, ends)
+        ends = _append_four(entries, spare, third, third_bits, ends)
+        ends = _append_four(entries, spare, fourth, fourth_bits, ends)
+        done += 16
+    return ends, done
+
+
+@inline_subkernel
 def _partition_entries(
     entries: np.ndarray, changes: np.ndarray, spare: np.ndarray, row_mask: np.uint64
 ) -> int:
     """As `stable_partition`, but it renumbers the rows, and copies none back. Return how many stay."""
     ends, done = (signed(0), len(spare)), signed(0)
     if HAS_PARTITION:
-        # Loads wait for the addresses of earlier stores, so sixteen entries are read before any is written.
-        while done + 16 <= len(entries):
-            ahead = done + _PREFETCH_ENTRIES
-            if len(changes) > _MAX_CACHED_ROWS and ahead + 16 <= len(entries):
-                for i in range(ahead, ahead + 16):
-                    prefetch(changes, signed(entries[unsigned(i)] & row_mask))
-            first, first_bits = _renumber_four(entries, changes, row_mask, done)
-            second, second_bits = _renumber_four(entries, changes, row_mask, done + 4)
-            third, third_bits = _renumber_four(entries, changes, row_mask, done + 8)
-            fourth, fourth_bits = _renumber_four(entries, changes, row_mask, done + 12)
-            ends = _append_four(entries, spare, first, first_bits, ends)
-            ends = _append_four(entries, spare, second, second_bits, ends)
-            ends = _append_four(entries, spare, third, third_bits, ends)
-            ends = _append_four(entries, spare, fourth, fourth_bits, ends)
-            done += 16
+        if len(changes) <= SHORT_ROW_MASK:
+            ends, done = _partition_by_sixteen(entries, changes, spare, unsigned(SHORT_ROW_MASK))
+        else:
+            ends, done = _partition_by_sixteen(entries, changes, spare, row_mask)
         while done + 4 <= len(entries):
             four, leaving_bits = _renumber_four(entries, changes, row_mask, done)
             ends = _append_four(entries, spare, four, leaving_bits, ends)

@@ -15,6 +15,7 @@ from ..criteria.entropy_poisson import TINY
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.rows import RowState, add_row, row_of, weight_of
 from ..records import Record, signed, unsigned
+from .counted_cuts import can_count_cuts, try_counted_cuts
 from .sorted_column import class_slot_of, keys_differ
 from .splitter import Splitter, evaluate_split, threshold_cut
 
@@ -30,7 +31,9 @@ def try_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offs
     `cut_offset` is what the left-out zeros and the missing cells add to a cut, if they are on the left.
     """
     criterion = splitter.criterion
-    if splitter.single_sum:
+    if splitter.is_classifier and not splitter.is_general and can_count_cuts(criterion, rows):
+        try_counted_cuts(splitter, rows, start, stop, cut_offset)
+    elif splitter.single_sum:
         _try_single_sum_cuts(splitter, rows, start, stop, cut_offset)
     elif splitter.is_general:
         first_row = splitter.state[0].first_row
@@ -67,8 +70,9 @@ def _try_single_sum_cuts(splitter: Splitter, rows: RowState, start: int, stop: i
         weight += weight_of(rows, row)
         y_sum += rows.weighted_y[0, row]
         deviation = abs(y_sum - mean * weight) + rounding
-        may_win = deviation * deviation >= needed * (weight * (total_weight - weight))
-        if may_win & (i >= first_allowed) & keys_differ(rows, i, i + 1):  # One branch, which is rarely taken.
+        if deviation * deviation < needed * (weight * (total_weight - weight)):
+            continue  # Nearly always. Whether keys differ is harder to predict, so that comes second.
+        if i >= first_allowed and keys_differ(rows, i, i + 1):
             left[COUNT], left[WEIGHT], left[SUMS] = count_offset + i + 1, weight, y_sum
             evaluate_split(splitter, threshold_cut(i + 1, cut_offset))
             needed = min_deviation_sq(search)

@@ -8,19 +8,19 @@ import numpy as np
 from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.memory import prefetch
-from ...._runtime.simd.vector import convert, load, shift_in, splat, store, where
+from ...._runtime.simd.shuffle import mask_of_bits
+from ...._runtime.simd.vector import load, load_scalar, shift_in, splat, store, where
 from ..buffers import NodeStack, histograms_of
 from ..criteria.criterion import add_stats, set_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
-from ..data.binning import CODE_LANES
+from ..data.code_bits import WORD_BITS, bit_of, is_narrow
 from ..data.rows import RowState, add_row, weight_of
 from ..records import NOT_BINNED, Record, signed, unsigned
 from .splitter import Splitter, evaluate_split, threshold_cut
 
-_MAX_NARROW_BINS = (
-    4  # Up to here, a vector comparison for each bin is quicker than an addition for each cell.
-)
+_MAX_BYTE_COUNT = 255
 _PREFETCH_ROWS = 12  # About as many as are added in the time that a cache miss takes.
+_SPARE_LISTED = 16  # So that two threads' lists share no cache line.
 _LISTED = np.dtype([("bin_column", "u8"), ("start", "u8"), ("stop", "u8")], align=True)
 
 
@@ -28,16 +28,16 @@ class HistogramBuilder(Struct):
     """One thread's."""
 
     codes: np.ndarray  # As in `BinnedColumns`.
+    code_bits: np.ndarray  # See data/code_bits.py. Empty unless each row only counts 1 for its class.
     wide: np.ndarray  # The columns that are being added up one at a time,
     narrow: np.ndarray  # and those of so few bins that they are counted side by side.
-    narrow_counts: np.ndarray  # uint32 (statistics, code - 1, bin columns). All other rows have code 0.
+    bit_counts: np.ndarray  # uint8 (statistics, bits of a row).
 
 
-def new_histogram_builder(codes: np.ndarray, n_stats: int) -> HistogramBuilder:
-    n_columns = codes.shape[1] + CODE_LANES
-    wide, narrow = np.empty((2, n_columns), _LISTED)
-    narrow_counts = np.empty((n_stats, _MAX_NARROW_BINS - 1, n_columns), np.uint32)
-    return HistogramBuilder(codes=codes, wide=wide, narrow=narrow, narrow_counts=narrow_counts)
+def new_histogram_builder(codes: np.ndarray, code_bits: np.ndarray, n_stats: int) -> HistogramBuilder:
+    wide, narrow = np.empty((2, codes.shape[1] + _SPARE_LISTED), _LISTED)
+    bit_counts = np.empty((n_stats, code_bits[:1].size * WORD_BITS), np.uint8)
+    return HistogramBuilder(codes=codes, code_bits=code_bits, wide=wide, narrow=narrow, bit_counts=bit_counts)
 
 
 @subkernel
@@ -68,7 +68,7 @@ def build_histograms(
         column = stack.columns[at, position]
         if column.bin_column == NOT_BINNED:
             continue
-        if only_counts and column.stop - column.start <= _MAX_NARROW_BINS:
+        if only_counts and is_narrow(builder.code_bits, column.stop - column.start):
             listed = builder.narrow[n_narrow]
             n_narrow += 1
         else:
@@ -79,7 +79,11 @@ def build_histograms(
             for k in range(bins.shape[1]):
                 bins[unsigned(b), k] = 0.0
     if rows.is_classifier and not rows.is_general and only_counts and n_wide + n_narrow:
-        _count_classes(builder, rows, node, bins, n_wide, n_narrow)
+        if n_wide:
+            _count_wide(builder, rows, node, bins, n_wide)
+        for start in range(node.start, node.stop if n_narrow else node.start, _MAX_BYTE_COUNT):
+            _count_bits(builder, rows, start, min(start + _MAX_BYTE_COUNT, node.stop), n_narrow)
+            _add_bit_counts(builder, rows, stack.totals[at], bins, n_narrow)
         _complete_counts(builder, rows, stack.totals[at], bins, n_wide, n_narrow)
     elif n_wide:
         _add_rows(builder, rows, node, bins, n_wide)
@@ -138,58 +142,71 @@ def _add_rows(builder: HistogramBuilder, rows: RowState, node: Record, bins: np.
 
 
 @inline_subkernel
-def _narrow_offset(counts: np.ndarray, k: int, code: int) -> int:
-    return (k * (_MAX_NARROW_BINS - 1) + code - 1) * counts.shape[2]
+def _counted_slot(rows: RowState, i: int) -> np.uint32:
+    """An unweighted row only adds 1 to its class. Of two classes, class 0 is counted in WEIGHT for now."""
+    if rows.single_sum:
+        return np.uint32(WEIGHT + (rows.weighted_y[0, unsigned(i)] > 0))
+    return np.uint32(rows.class_slot[0, unsigned(i)])
+
+
+@inline_subkernel
+def _count_wide(
+    builder: HistogramBuilder, rows: RowState, node: Record, bins: np.ndarray, n_wide: int
+) -> None:
+    for i in range(node.start, node.stop):
+        sample, slot = _sample_of(builder.codes, rows, i, node.stop), _counted_slot(rows, i)
+        for j in range(n_wide):
+            bins[_bin_of(builder, sample, j), slot] += 1.0
 
 
 @subkernel
-def _count_classes(
-    builder: HistogramBuilder, rows: RowState, node: Record, bins: np.ndarray, n_wide: int, n_narrow: int
+def _count_bits(builder: HistogramBuilder, rows: RowState, start: int, stop: int, n_narrow: int) -> None:
+    """Set `bit_counts` for rows start:stop, in the words that hold the listed narrow columns."""
+    bits, counts = builder.code_bits, builder.bit_counts
+    n_words = bits.shape[1] * bits.shape[2]
+    first = bit_of(bits, signed(builder.narrow[0].bin_column), 1) // WORD_BITS
+    last = bit_of(bits, signed(builder.narrow[n_narrow - 1].bin_column), bits.shape[2]) // WORD_BITS
+    for k in range(len(counts)):
+        for word in range(first, last + 1):
+            store(counts, (k * n_words + word) * WORD_BITS, splat(np.uint8(0), WORD_BITS))
+    for i in range(start, stop):
+        later = rows.sample_index[unsigned(min(i + 2 * _PREFETCH_ROWS, len(rows.sample_index) - 1))]
+        prefetch(bits, later * n_words + first)
+        row_start, count_start = rows.sample_index[unsigned(i)] * n_words, _counted_slot(rows, i) * n_words
+        for word in range(first, last + 1):
+            ones = where(mask_of_bits(load_scalar(bits, row_start + word)), np.uint8(1), 0)
+            offset = (count_start + word) * WORD_BITS
+            store(counts, offset, load(counts, offset, WORD_BITS) + ones)
+
+
+@inline_subkernel
+def _add_bit_counts(
+    builder: HistogramBuilder, rows: RowState, total: np.ndarray, bins: np.ndarray, n_narrow: int
 ) -> None:
-    """An unweighted row only adds 1 to its class. Of two classes, class 0 is counted in WEIGHT for now."""
-    codes, narrow, counts = builder.codes, builder.narrow, builder.narrow_counts
-    low = high = n_codes = signed(0)  # The narrow columns lie in low:high of the codes.
-    if n_narrow:
-        low, high = signed(narrow[0].bin_column), signed(narrow[n_narrow - 1].bin_column) + 1
-        for j in range(n_narrow):
-            n_codes = max(n_codes, signed(narrow[j].stop - narrow[j].start))
-        for k in range(len(counts)):
-            for code in range(1, n_codes):
-                for lane in range(low, high, CODE_LANES):
-                    store(counts, _narrow_offset(counts, k, code) + lane, splat(np.uint32(0), CODE_LANES))
-    for i in range(node.start, node.stop):
-        sample = _sample_of(codes, rows, i, node.stop)
-        if rows.single_sum:
-            slot = np.uint32(WEIGHT + (rows.weighted_y[0, unsigned(i)] > 0))
-        else:
-            slot = np.uint32(rows.class_slot[0, unsigned(i)])
-        for j in range(n_wide):
-            bins[_bin_of(builder, sample, j), slot] += 1.0
-        for lane in range(low, high, CODE_LANES):
-            row_codes = convert(load(codes, signed(sample) * codes.shape[1] + lane, CODE_LANES), np.uint32)
-            for code in range(1, n_codes):
-                offset = _narrow_offset(counts, signed(slot), code) + lane
-                matches = where(row_codes == code, np.uint32(1), 0)
-                store(counts, offset, load(counts, offset, CODE_LANES) + matches)
+    for j in range(n_narrow):
+        listed = builder.narrow[j]
+        for code in range(1, signed(listed.stop - listed.start)):
+            bit = unsigned(bit_of(builder.code_bits, signed(listed.bin_column), code))
+            for k in range(WEIGHT if rows.single_sum else SUMS, len(total)):
+                bins[listed.start + unsigned(code), k] += builder.bit_counts[k, bit]
 
 
 @subkernel
 def _complete_counts(
     builder: HistogramBuilder, rows: RowState, total: np.ndarray, bins: np.ndarray, n_wide: int, n_narrow: int
 ) -> None:
-    """Copy the narrow columns' counts into their bins, and give every bin its COUNT and WEIGHT."""
-    counts = builder.narrow_counts
+    """Give each column's first bin the rows that the others leave, and every bin its COUNT and WEIGHT."""
     for j in range(n_wide + n_narrow):
         listed = builder.wide[j] if j < n_wide else builder.narrow[j - n_wide]
-        start, stop, bin_column = signed(listed.start), signed(listed.stop), listed.bin_column
+        start, stop = signed(listed.start), signed(listed.stop)
         for k in range(WEIGHT if rows.single_sum else SUMS, len(total)):
-            if j >= n_wide:
-                rest = total[WEIGHT] - total[SUMS] if k == WEIGHT else total[k]
-                for b in range(start + 1, stop):
-                    bins[unsigned(b), k] = counts[k, unsigned(b - start - 1), bin_column]
-                    rest -= bins[unsigned(b), k]
-                bins[unsigned(start), k] = rest
-            for b in range(start, stop):
+            rest = total[WEIGHT] - total[SUMS] if k == WEIGHT else total[k]
+            if rest == 0:
+                continue
+            for b in range(start + 1, stop):
+                rest -= bins[unsigned(b), k]
                 bins[unsigned(b), COUNT] += bins[unsigned(b), k]
+            bins[unsigned(start), k] = rest
+            bins[unsigned(start), COUNT] += rest
         for b in range(start, stop):
             bins[unsigned(b), WEIGHT] = bins[unsigned(b), COUNT]

@@ -9,16 +9,20 @@ import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
 from ..criteria.criterion import add_stats, clear_stats, n_active_stats, set_stats
+from ..data.entries import ENTRY_LANES
 from ..data.rows import RowState
 from ..records import NOT_BINNED, Record
-from .block_scan import BLOCK_ROWS, bound_blocks_multiclass, bound_blocks_single
+from .block_scan import bound_blocks_multiclass, bound_blocks_single
+from .counted_cuts import can_count_cuts
 from .cut_scan import try_cuts
 from .histograms import search_histogram
 from .sorted_column import sum_entries, zero_and_missing_offsets
-from .splitter import Splitter, evaluate_split, threshold_cut
+from .splitter import MAX_BLOCKS, Splitter, evaluate_split, threshold_cut
 
 # A block's bound is looser the larger its share of the column. Blocks double at each of these lengths.
-_LONG_COLUMN, _VERY_LONG_COLUMN = 2048, 16384
+_MIN_BLOCK_ROWS, _DOUBLING_LENGTHS = 16, (256, 2048, 16384)
+# Counted cuts cost so little that only long columns gain from blocks, and only from large ones.
+_COUNTED_BLOCK_ROWS, _MAX_COUNTED_WITHOUT_BLOCKS = 128, 512
 
 
 @inline_subkernel
@@ -70,13 +74,18 @@ def search_sorted_column(splitter: Splitter, rows: RowState, column: Record, n_s
 
 
 @inline_subkernel
-def _block_rows(splitter: Splitter, n_entries: int) -> int:
-    size = BLOCK_ROWS << (int(n_entries >= _LONG_COLUMN) + int(n_entries >= _VERY_LONG_COLUMN))
-    if splitter.single_sum:
-        return size
-    # A bound costs a step for each class, so a block needs about two rows a class to pay for it.
-    for_classes = 2 * n_active_stats(splitter.criterion) + BLOCK_ROWS // 2
-    return max(size, for_classes - for_classes % BLOCK_ROWS)
+def _block_rows(splitter: Splitter, rows: RowState, n_entries: int) -> int:
+    """0 if the column is too short for blocks to pay."""
+    if splitter.is_classifier and can_count_cuts(splitter.criterion, rows):
+        return _COUNTED_BLOCK_ROWS if n_entries > _MAX_COUNTED_WITHOUT_BLOCKS else 0
+    size = _MIN_BLOCK_ROWS
+    for length in _DOUBLING_LENGTHS:
+        size <<= n_entries >= length
+    if not splitter.single_sum:
+        # A bound costs a step for each class, so a block needs about two rows a class to pay for it.
+        for_classes = 2 * n_active_stats(splitter.criterion) + ENTRY_LANES // 2
+        size = max(size, for_classes - for_classes % ENTRY_LANES, ENTRY_LANES)
+    return size if n_entries > 2 * size else 0
 
 
 @subkernel
@@ -85,8 +94,8 @@ def _scan(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset:
     criterion, search, blocks = splitter.criterion, splitter.state[0], splitter.blocks
     at = start
     if not splitter.is_general:
-        size = _block_rows(splitter, stop - start)
-        while stop - start > 2 * size and at + size < stop:
+        size, n_blocks = _block_rows(splitter, rows, stop - start), MAX_BLOCKS
+        while size and n_blocks >= MAX_BLOCKS:
             if splitter.single_sum:
                 at, n_blocks = bound_blocks_single(splitter, rows, at, stop - 1, size)
             else:
@@ -99,6 +108,6 @@ def _scan(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset:
                 b = first if turn == 0 else turn - (turn <= first)  # If `first` is 2: 2, 0, 1, 3, 4, ...
                 if blocks[b].upper_bound >= search.gain_to_beat:
                     set_stats(criterion, splitter.left, splitter.before_block[b], 1.0)
-                    try_cuts(splitter, rows, blocks[b].start, blocks[b].start + size, cut_offset)
+                    try_cuts(splitter, rows, blocks[b].start, blocks[b].stop, cut_offset)
     set_stats(criterion, splitter.left, splitter.before, 1.0)
     try_cuts(splitter, rows, at, stop - 1, cut_offset)

@@ -28,6 +28,7 @@ from ..randomness import node_hash
 from ..records import Record, signed, unshared_zeros
 
 MAX_BLOCKS = 64  # Blocks of a sorted column that wait at a time. More would be bounded against a stale best.
+_SPARE_BLOCKS = 3  # Four may be listed at once.
 _SPARE_GROUPS = 18  # Two for the ends of the lists, and a cache line.
 
 SEARCH_STATE = np.dtype(
@@ -67,7 +68,9 @@ SEARCH_STATE = np.dtype(
     align=True,
 )
 # A block of a sorted column that may hold the best cut.
-_BLOCK = np.dtype([("start", "i8"), ("upper_bound", "f8"), ("visit_priority", "f8")], align=True)
+_BLOCK = np.dtype(
+    [("start", "i8"), ("stop", "i8"), ("upper_bound", "f8"), ("visit_priority", "f8")], align=True
+)
 
 
 class Splitter(Struct):
@@ -125,8 +128,8 @@ def new_splitter(
         before=before,
         part=part,
         log_terms=log_terms,
-        blocks=np.empty(MAX_BLOCKS, _BLOCK),
-        before_block=np.empty((MAX_BLOCKS, layout.n_stats)),
+        blocks=np.empty(MAX_BLOCKS + _SPARE_BLOCKS, _BLOCK),
+        before_block=np.empty((MAX_BLOCKS + _SPARE_BLOCKS, layout.n_stats)),
         groups=np.zeros((max_groups + 2, layout.n_stats)),
         group_start=group_start,
         group_order=group_order,
