@@ -166,7 +166,9 @@ class NeighborsBase(BaseEstimator):
             if table is None:
                 yield QueryChunk(start, n_queries - start, matrix[start:stop], numbers[start:stop])
             else:
-                yield QueryChunk(start, n_queries - start, index.space.queries(table, start, stop), None)
+                yield QueryChunk(
+                    start, n_queries - start, index.space.queries(table, start, stop, threads), None
+                )
 
 
 def _with_progress(spans: list[tuple[int, int]], threads: int) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """What "near" means for one model: the metric, its parameters, and each column's scale as learned at fit."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -30,8 +31,8 @@ _PARAMETERS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}}
 _MAX_PRODUCT_CELL = 1e140  # No sum of products of such cells overflows.
 _MIN_PRODUCT_RANGE = 1e-140  # Products of such numbers are still far from underflow.
 _SAMPLE_ROWS = 16
-_CELLS_PER_TASK = 1 << 21
-_CELLS_IN_CACHE = 1 << 16  # So many are copied at a time, and checked before they leave the cache.
+_CELLS_PER_THREAD = 1 << 19
+_CELLS_IN_CACHE = 1 << 17  # So many are copied at a time, and checked before they leave the cache.
 
 
 def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[Any, dict[str, Any]]:
@@ -76,6 +77,13 @@ def refuse_negative_distances(metric: Any, user: str) -> None:
 
 def _widest_range(matrix: Any) -> float:
     return float(fit_scaling(matrix, "range")[1].max())
+
+
+def _for_each_piece(action: Callable[[slice], None], shape: tuple[int, ...], threads: int) -> None:
+    """Call `action` on ranges of rows that are small enough to stay in the cache."""
+    n_rows, n_columns = shape
+    pieces = [slice(*span) for span in chunk_ranges(n_rows, _CELLS_IN_CACHE // n_columns)]
+    parallel_map(action, pieces, min(threads, n_rows * n_columns // _CELLS_PER_THREAD + 1))
 
 
 class MetricSpace:
@@ -254,23 +262,23 @@ class MetricSpace:
         else:
             matrix = np.empty(source.shape, source.dtype)
 
-        def copy(span: tuple[int, int]) -> None:
-            first, last = span
-            for start, stop in chunk_ranges(last - first, _CELLS_IN_CACHE // table.n_columns):
-                rows = slice(first + start, first + stop)
-                matrix[rows] = source[rows]
-                self.check(matrix[rows])
+        def copy(rows: slice) -> None:
+            matrix[rows] = source[rows]
+            self.check(matrix[rows])
 
-        parallel_map(copy, chunk_ranges(table.n_rows, _CELLS_PER_TASK // table.n_columns), threads)
+        _for_each_piece(copy, matrix.shape, threads)
         return matrix
 
-    def queries(self, table: Table, start: int, stop: int) -> Any:
+    def queries(self, table: Table, start: int, stop: int, threads: int = 1) -> Any:
         """Some rows of a table, checked, for `Index.nearest` and `Index.within`."""
         if table.is_sparse:
             matrix = table.csr_rows(start, stop)
         else:
             matrix = table.dense(start, stop) if table.matrix is None else table.matrix[start:stop]
-        self.check(matrix)
+        if table.is_sparse or matrix.size <= _CELLS_IN_CACHE:
+            self.check(matrix)
+        else:
+            _for_each_piece(lambda rows: self.check(matrix[rows]), matrix.shape, threads)
         return matrix
 
     def embed(self, matrix: Any) -> Any:

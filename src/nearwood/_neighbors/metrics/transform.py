@@ -137,15 +137,16 @@ def with_columns(transform: FilterTransform, columns: np.ndarray) -> FilterTrans
     return transform.replace(**{name: getattr(transform, name)[columns] for name in per_column})
 
 
-def strided_sample(total: int, count: int) -> np.ndarray:
+def strided_sample(total: int, count: int, skip: int = 0) -> np.ndarray:
     """Up to `count` of range(total), in an order of which every beginning is an even sample.
 
     Steps of the golden section spread most evenly: for a total of 10 they give 0, 7, 4, 1, 8, 5, 2, ...
+    The first `skip` are left out.
     """
     step = int(total * _GOLDEN_SECTION) | 1
     while math.gcd(step, total) > 1:
         step += 2
-    return (np.arange(min(count, total)) * step % total).astype(np.int32)
+    return (np.arange(skip, min(count, total)) * step % total).astype(np.int32)
 
 
 @inline_subkernel

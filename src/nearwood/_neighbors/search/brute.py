@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtime import chunk_ranges, parallel_map
 from ..._runtime.simd.int_dot import DOTS, instruction
 from ..bits import ceil_div
 from ..metrics.metric import NEGATED_DOT
@@ -14,7 +15,7 @@ from .brute_scan import PackedPoints, QueryBlock, filter_and_rerank, new_scan
 from .costs import CANDIDATE_COST, batched_break_even, distance_cost, tile_cost
 from .dataset import SearchDataset
 from .engine import QUERY_BLOCK_BYTES, Engine, Span
-from .guesses import guess_margin, sample_panels
+from .guesses import NO_SAMPLES, guess_margin, samples_for_guess
 from .inner_product import normalize_queries, without_centring
 from .quantize import N_THRESHOLDS, NO_CODES, quantize_points, quantize_queries
 from .tiles import POINTS, QUERIES
@@ -22,12 +23,19 @@ from .tiles import POINTS, QUERIES
 # Each panel is fetched from memory once for a block, so even wide queries must come this many at a time.
 _MIN_BLOCK_QUERIES, _MAX_BLOCK_QUERIES = 22 * QUERIES, 64 * QUERIES
 _MAX_RERANK_COST = 3e8  # Nanoseconds of exact distances in one task, after which Ctrl-C must have its chance.
+_SHUFFLED_PER_TASK = 1 << 16
 _NO_THRESHOLDS = np.empty((0, 0), np.float32)
 
 
-def shuffled(chosen: np.ndarray) -> np.ndarray:
+def shuffled(chosen: np.ndarray, threads: int) -> np.ndarray:
     """The usual order of the points. In sorted data, every row would be the best so far."""
-    return chosen[strided_sample(len(chosen), len(chosen))]
+    order = np.empty_like(chosen)
+
+    def fill(span: Span) -> None:
+        chosen.take(strided_sample(len(chosen), span[1], span[0]), out=order[slice(*span)], mode="clip")
+
+    parallel_map(fill, chunk_ranges(len(chosen), _SHUFFLED_PER_TASK), threads)
+    return order
 
 
 def pack_points(
@@ -113,8 +121,8 @@ class FilteredBruteForce(Engine):
     def scan(self, dataset: SearchDataset, queries: RowMatrix, collector: Collector, span: Span) -> None:
         k, panels = collector.top_k.k, self._panels_of(span)
         if self.guess and k:
-            n_sampled = 0 if len(dataset.mask) else sample_panels(len(panels), k)
-            scan = new_scan(panels, queries.n_rows, guess_margin=guess_margin(k), sample_panels=n_sampled)
+            samples = NO_SAMPLES if len(dataset.mask) else samples_for_guess(panels, len(panels), k)
+            scan = new_scan(panels, queries.n_rows, guess_margin=guess_margin(k), samples=samples)
         else:
             scan = new_scan(panels, queries.n_rows)
         block = self._pack_queries(queries)

@@ -28,7 +28,7 @@ from ..results.sorting import put
 from ..results.status import DONE, FILTER_TOO_LOOSE, TOO_MANY_TIES, UNANSWERED
 from ..results.topk import prefetch_heap
 from .dataset import LOST_TIE, SearchDataset, is_too_far, masked_out_lanes, offer_candidate
-from .guesses import N_SAMPLES, compiled_guess_capacity, find_likeliest
+from .guesses import NO_SAMPLES, compiled_guess_capacity, find_likeliest
 from .inner_product import least_product
 from .quantize import QuantizedRows, set_product_thresholds, set_radius, set_thresholds
 from .tiles import POINTS, QUERIES, difference_tile, quantized_tile, six_queries, write_masks
@@ -71,7 +71,7 @@ class PanelScan(Struct):
     first_query: int  # The number, in the block and the collector, of the first of the call's queries.
     is_mutual: int  # Query i is the row at position i, and each pair counts for both (`own_graph.py`).
     guess_margin: float  # For `guess_capacity`, in standard deviations. With 0 nothing is guessed.
-    sample_panels: int  # For the first guess. With 0 none is made.
+    samples: np.ndarray  # int32 (sample, panel), for the first limit. Without any it is infinite.
     leniency: float  # The share of the free misses that this call gets.
     # Scratch space. Lists of queries are followed by enough others to fill a tile.
     everyone: np.ndarray  # The call's queries,
@@ -86,7 +86,7 @@ def new_scan(
     first_query: int = 0,
     is_mutual: bool = False,
     guess_margin: float = 0.0,
-    sample_panels: int = 0,
+    samples: np.ndarray = NO_SAMPLES,
     leniency: float = 1.0,
 ) -> PanelScan:
     lists = np.empty((2, n_queries + QUERIES), np.int32)
@@ -96,7 +96,7 @@ def new_scan(
         first_query=first_query,
         is_mutual=int(is_mutual),
         guess_margin=guess_margin,
-        sample_panels=sample_panels,
+        samples=samples,
         leniency=leniency,
         everyone=lists[0],
         screened=lists[1],
@@ -309,13 +309,15 @@ def _guess_limits(
     queries: RowMatrix,
     collector: Collector,
 ) -> None:
-    """Lower each query's limit to the first guess of `guesses.py`."""
+    """Lower each query's limit to the distance of the farthest of the samples' likeliest rows."""
+    points, codes, thresholds = packed.points, block.points, block.thresholds
+    if len(packed.screen.words):
+        points, codes, thresholds = packed.screen, block.screen, block.screen_thresholds
     positions = stack_array(np.int64, QUERIES)
-    for sample in range(N_SAMPLES):
-        panels = scan.panels[sample * scan.sample_panels : (sample + 1) * scan.sample_panels]
+    for sample in range(len(scan.samples)):
         for first in range(0, queries.n_rows, QUERIES):
             six = six_queries(scan.everyone, first)
-            find_likeliest(packed.dot, packed.points, panels, block.points, six, block.thresholds, positions)
+            find_likeliest(packed.dot, points, scan.samples[sample], codes, six, thresholds, positions)
             for at in range(first, min(first + QUERIES, queries.n_rows)):
                 row = int64(load_scalar(packed.order, load_scalar(positions, at - first)))
                 exact = distance(dataset.metric, dataset.rows, row, queries, at)
@@ -341,7 +343,7 @@ def filter_and_rerank(
             margins = error_margins(packed.transform, block.points, query * queries.n_columns)
             block.margins[query, 0], block.margins[query, 1] = margins
     _set_limits(packed, block, scan, dataset.metric, scan.everyone[:n_queries], collector)
-    if packed.is_quantized and scan.sample_panels:
+    if packed.is_quantized and scan.samples.size:
         _guess_limits(packed, block, scan, dataset, queries, collector)
         _set_limits(packed, block, scan, dataset.metric, scan.everyone[:n_queries], collector)
 

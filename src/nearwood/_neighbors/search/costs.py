@@ -1,12 +1,15 @@
 """Rough costs in nanoseconds, by which engines are chosen and their work is divided.
 
 Each is a fixed part and a part for every column. Only their ratios matter, and only for speed: no answer
-depends on them. The "sweep" workloads of the benchmark show whether they lead to the right engine.
+depends on them. Those of tiles follow from the instructions that they run, and the width of their vectors.
+The "sweep" workloads of the benchmark show whether they lead to the right engine.
 """
 
 import numpy as np
 
+from ..._runtime.jit.levels import cpu_features
 from ..._runtime.simd.int_dot import DOTS
+from ..bits import ceil_div
 from ..metrics.metric import MAX_WHOLE_POWER, MONOTONIC_FORMULAS, POWER, SQUARES, Metric
 from ..metrics.row_matrix import LANES
 
@@ -16,6 +19,19 @@ CANDIDATE_COST = 15  # Fetching and offering a row that passed a filter, apart f
 SCORE_COST = 0.2  # What `SmallTableBruteForce` spends on each pair, beyond the tile.
 SETUP_COST = 5e5  # The Python around building any structure.
 CALL_COST = 2e4  # The Python around each search through a filter.
+
+# A tile is bound by the CPU's multipliers. A step is one instruction on them, whatever its width.
+_STEP_COST = 0.2
+_FLOAT_LANES = 16 if "avx512f" in cpu_features() else 8 if "avx2" in cpu_features() else 4
+_DOT_STEPS = {  # The 32-bit lanes of each instruction, and its steps for a word. An addition counts a little.
+    "avx512vnni": (16, 1.0),
+    "avxvnni": (8, 1.0),
+    "avx2": (8, 1.15),
+    "avx2_int16": (8, 1.15),
+    "dotprod": (4, 1.0),
+}
+_DIFFERENCE_STEPS, _POWER_STEPS = 1.3, 8  # For a column of floats.
+_TEST_STEPS = 8  # Comparing a vector of sums with the limit, and storing the mask.
 
 
 def exact_cost(n_columns: int) -> float:
@@ -54,8 +70,11 @@ def sparse_exact_cost(stored_per_row: float) -> float:
 def tile_cost(n_columns: int, term: int, dot: str | None) -> float:
     """One pair in a tile of brute force: an integer tile by the instruction `dot`, or else one of floats."""
     if dot:
-        return 0.2 + n_columns * 0.029 / DOTS[dot].columns
-    return 0.2 + n_columns * (0.2 if term == POWER else 0.032)
+        lanes, steps_per_word = _DOT_STEPS[dot]
+        steps = ceil_div(n_columns, DOTS[dot].columns) * steps_per_word / lanes
+    else:
+        steps = n_columns * (_POWER_STEPS if term == POWER else _DIFFERENCE_STEPS) / _FLOAT_LANES
+    return _STEP_COST * (steps + _TEST_STEPS / _FLOAT_LANES)
 
 
 def packing_cost(n_rows: int, n_columns: int) -> float:
@@ -69,12 +88,12 @@ def screening_cost(n_rows: int, n_columns: int) -> float:
 
 
 def visit_cost(n_columns: int) -> float:
-    """One node or leaf of the k-d tree. Wide ones cost extra for each column."""
-    return 22 + 2.2 * n_columns + 2.5 * max(n_columns - 40, 0)
+    """One node or leaf of the k-d tree."""
+    return 22 + 2.1 * n_columns
 
 
 def tree_build_cost(n_rows: int, n_columns: int) -> float:
-    return SETUP_COST + n_rows * (60 + 6 * n_columns)
+    return SETUP_COST + n_rows * (45 + 4 * n_columns)
 
 
 def subset_cost(n_rows: int, n_marked: int, row_bytes: int) -> float:

@@ -6,7 +6,7 @@ metric, and offers it to the collector. So an engine needs to know little of any
 
 import numpy as np
 
-from ..._runtime import inline_subkernel, subkernel
+from ..._runtime import chunk_ranges, inline_subkernel, parallel_map, subkernel
 from ..._runtime.jit.struct import Struct
 from ..._runtime.simd.vector import count_trailing_zeros, int64, load_scalar
 from ..metrics.distance import distance
@@ -19,6 +19,7 @@ NO_ROW = -1
 # What became of a candidate. Engines count the last two, to notice when their filter does badly.
 KEPT, MASKED, TOO_FAR, LOST_TIE = range(4)
 _TIE_MARGIN = 1e-14  # No filter could tell distances apart that differ by this share.
+_ROWS_PER_TASK, _ROWS_PER_THREAD = 1 << 16, 1 << 19
 _NO_MASK = np.empty(0, np.uint8)
 
 
@@ -30,9 +31,23 @@ class SearchDataset(Struct):
     next_duplicate: np.ndarray  # The next row with the same cells, or NO_ROW. Empty unless engines skip them.
 
 
-def new_dataset(metric: Metric, rows: RowMatrix, mask: np.ndarray | None = None) -> SearchDataset:
+def _all_rows(n_rows: int, threads: int) -> np.ndarray:
+    """`np.arange`, which for millions of rows would keep all other threads waiting."""
+    rows = np.empty(n_rows, np.int32)
+    first = np.arange(min(n_rows, _ROWS_PER_TASK), dtype=np.int32)
+    parallel_map(
+        lambda span: np.add(first[: span[1] - span[0]], span[0], out=rows[slice(*span)]),
+        chunk_ranges(n_rows, _ROWS_PER_TASK),
+        min(threads, n_rows // _ROWS_PER_THREAD + 1),
+    )
+    return rows
+
+
+def new_dataset(
+    metric: Metric, rows: RowMatrix, mask: np.ndarray | None = None, threads: int = 1
+) -> SearchDataset:
     """Of all rows, or of those that a boolean mask marks."""
-    members = np.arange(rows.n_rows, dtype=np.int32) if mask is None else mask.nonzero()[0].astype(np.int32)
+    members = _all_rows(rows.n_rows, threads) if mask is None else mask.nonzero()[0].astype(np.int32)
     return SearchDataset(metric=metric, rows=rows, members=members, mask=_NO_MASK, next_duplicate=NO_INDICES)
 
 

@@ -6,14 +6,15 @@ import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
 from ..._runtime.simd.vector import int64, reinterpret
-from ..metrics.row_matrix import RowMatrix, load_cell, row_extent
+from ..metrics.row_matrix import RowMatrix, load_cell, prefetch_row, row_extent
 from ..metrics.transform import strided_sample
 from .dataset import NO_ROW, SearchDataset
 
 _MIN_ROWS = 1024  # In a smaller table, duplicates cost less than looking for them.
 # If a row has one duplicate on average, a sample of 8 * sqrt(n) rows holds 32 pairs of equal ones.
 _SAMPLE_FACTOR, _MIN_EQUAL_PAIRS = 8, 32
-_CELLS_PER_TASK = 1 << 19
+_CELLS_PER_TASK, _CELLS_PER_SAMPLE_TASK = 1 << 19, 1 << 17
+_ROWS_AHEAD = 3
 
 
 @kernel
@@ -24,6 +25,8 @@ def _hash_rows(rows: RowMatrix, chosen: np.ndarray, multipliers: np.ndarray, has
     So each word is first folded onto its lower half by a shift and an XOR.
     """
     for at in range(len(chosen)):
+        if not rows.is_sparse:
+            prefetch_row(rows, int64(chosen[min(at + _ROWS_AHEAD, len(chosen) - 1)]))
         start, stop = row_extent(rows, int64(chosen[at]))
         total = np.uint64(0)
         for offset in range(start, stop):
@@ -76,10 +79,23 @@ def _multipliers(n_columns: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) | np.uint64(1)
 
 
-def _are_duplicates_common(rows: RowMatrix, members: np.ndarray) -> bool:
+def _hashes(rows: RowMatrix, chosen: np.ndarray, spans: list[tuple[int, int]], threads: int) -> np.ndarray:
+    multipliers = _multipliers(rows.n_columns)
+    hashes = np.empty(len(chosen), np.uint64)
+    parallel_map(
+        lambda span: _hash_rows(rows, chosen[slice(*span)], multipliers, hashes[slice(*span)]), spans, threads
+    )
+    return hashes
+
+
+def _are_duplicates_common(rows: RowMatrix, members: np.ndarray, cells_per_row: int, threads: int) -> bool:
     sample = members[strided_sample(len(members), int(_SAMPLE_FACTOR * len(members) ** 0.5))]
-    hashes = np.empty(len(sample), np.uint64)
-    _hash_rows(rows, sample, _multipliers(rows.n_columns), hashes)
+    hashes = _hashes(
+        rows, sample, chunk_ranges(len(sample), _CELLS_PER_SAMPLE_TASK // cells_per_row), threads
+    )
+    hashes.sort()
+    if not np.count_nonzero(hashes[1:] == hashes[:-1]):
+        return False
     counts = np.unique(hashes, return_counts=True)[1]
     return bool(counts @ (counts - 1) // 2 >= _MIN_EQUAL_PAIRS)
 
@@ -87,17 +103,11 @@ def _are_duplicates_common(rows: RowMatrix, members: np.ndarray) -> bool:
 def group_duplicates(dataset: SearchDataset, threads: int) -> tuple[SearchDataset, np.ndarray]:
     """The dataset with `next_duplicate` filled in if that pays, and the rows that an engine must hold."""
     rows, members = dataset.rows, dataset.members
-    if len(members) < _MIN_ROWS or not _are_duplicates_common(rows, members):
-        return dataset, members
     cells_per_row = len(rows.indices) // rows.n_rows + 1 if rows.is_sparse else rows.n_columns
+    if len(members) < _MIN_ROWS or not _are_duplicates_common(rows, members, cells_per_row, threads):
+        return dataset, members
     spans = chunk_ranges(len(members), _CELLS_PER_TASK // cells_per_row)
-    multipliers = _multipliers(rows.n_columns)
-    hashes = np.empty(len(members), np.uint64)
-    parallel_map(
-        lambda span: _hash_rows(rows, members[slice(*span)], multipliers, hashes[slice(*span)]),
-        spans,
-        threads,
-    )
+    hashes = _hashes(rows, members, spans, threads)
     n_slots = 1 << (2 * len(members) - 1).bit_length()  # The table stays at most half full.
     table = np.full(n_slots, NO_ROW, np.int32)
     dataset = dataset.replace(next_duplicate=np.empty(rows.n_rows, np.int32))

@@ -29,6 +29,7 @@ QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the 
 MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
 MAX_TASK_COST = 2e8  # Nanoseconds. Ctrl-C takes effect between tasks.
 _MIN_THREAD_COST = 1.5e5  # Nanoseconds of work that are worth waking a thread for.
+_TURNS_PER_THREAD, _MIN_TURN_COST = 8, 3e6
 _MAX_TASK_RESULTS = 1 << 18  # So many stay in the cache.
 _RADIUS_HEADROOM = 8  # A task has room for this many times the pairs that it is planned for.
 _MIN_BLOCK_QUERIES = 16  # With fewer for each thread, it is better to share out the rows.
@@ -46,6 +47,7 @@ class Engine:
     pair_cost: float  # Nanoseconds for one query and one position, roughly.
     max_block_queries = 1024
     block_step = 1  # A block of queries is best a multiple of this.
+    has_uneven_blocks = False  # Whether some take much longer than others, so that threads need more turns.
     can_split_rows = True  # Whether `scan` takes any span of positions,
     span_step = 1  # so long as it starts at a multiple of this.
     _usual_pairs = 0  # For each query of the last search by radius.
@@ -75,6 +77,9 @@ class Engine:
         n_blocks = ceil_div(n_queries, max(1, min(self.max_block_queries, in_time, in_cache)))
         if n_queries >= _MIN_BLOCK_QUERIES * threads or max_spans < threads:
             n_blocks = round_up(n_blocks, threads)
+        if self.has_uneven_blocks and threads > 1:
+            n_turns = min(_TURNS_PER_THREAD, int(total_cost / (threads * _MIN_TURN_COST)))
+            n_blocks = max(n_blocks, n_turns * threads)
         block_size = round_up(ceil_div(n_queries, n_blocks), self.block_step)
         blocks = chunk_ranges(n_queries, block_size)
 
@@ -102,6 +107,8 @@ class Engine:
         dataset = self._under_mask(mask)
         n_queries = queries.shape[0]
         blocks, spans, threads = self._plan(n_queries, k, threads, self.can_split_rows)
+        if len(spans) == 1 and (order := self.query_order(queries, threads)) is not None:
+            return self._nearest_in_order(dataset, queries, order, k, blocks, threads)
         if len(blocks) == len(spans) == 1:
             return self._top_k_task(dataset, queries, k, spans[0])
         if len(spans) > 1 and len(blocks) > 2 * threads:  # The results of all spans would pile up.
@@ -110,8 +117,6 @@ class Engine:
             distances, rows, status = map(np.concatenate, zip(*parts, strict=True))
             return distances, rows, status
 
-        if len(spans) == 1 and (order := self.query_order(queries, threads)) is not None:
-            return self._nearest_in_order(dataset, queries, order, k, blocks, threads)
         distances = np.empty((n_queries, len(spans), k))
         rows = np.empty((n_queries, len(spans), k), np.int64)
         status = np.empty((n_queries, len(spans)), np.int8)

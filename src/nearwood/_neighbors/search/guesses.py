@@ -26,17 +26,32 @@ from ..._runtime.simd.vector import (
 from .quantize import QuantizedRows
 from .tiles import POINTS, Six, dot_products, similarity
 
-# The first guess is the farthest of the best rows of a few samples. It is too low only if each holds one
-# of the k nearest. If each does so with a chance of one in ten, that happens to one query in a thousand.
-N_SAMPLES, _SAMPLES_IN_ONE_HIT = 3, 10
+# The first guess is the farthest of the best rows of a few samples. It is too low only if each holds one of
+# the k nearest. If each does so with a chance of one in ten, that happens to one query in a thousand.
+_N_SAMPLES, _SAMPLES_IN_ONE_HIT = 3, 10
 _MAX_SAMPLE_PANELS = 1024 // POINTS  # A power of two.
 _MIN_SAMPLE_PANELS = 64 // POINTS
+_MAX_SURE_SHARE = 8  # Of all panels, one in so many may be sampled for a sure limit.
+NO_SAMPLES = np.empty((0, 0), np.int32)
 
 
-def sample_panels(n_panels: int, k: int) -> int:
-    """How many of so many panels each sample takes, or 0 if it would be too small to pay."""
-    size = min(n_panels // (_SAMPLES_IN_ONE_HIT * k), _MAX_SAMPLE_PANELS)
-    return size if size >= _MIN_SAMPLE_PANELS else 0
+def _as_samples(panels: np.ndarray, n_samples: int, size: int) -> np.ndarray:
+    """Deal the first panels out in turn. None may hold padding."""
+    size = min(size, _MAX_SAMPLE_PANELS, len(panels) // n_samples)
+    if size < _MIN_SAMPLE_PANELS:
+        return NO_SAMPLES
+    return panels[: n_samples * size].reshape(size, n_samples).T.copy()
+
+
+def samples_for_guess(panels: np.ndarray, n_panels: int, k: int) -> np.ndarray:
+    """From these panels of shuffled rows, for a search of `n_panels` in all."""
+    return _as_samples(panels[:-1], _N_SAMPLES, n_panels // (_SAMPLES_IN_ONE_HIT * k))
+
+
+def samples_for_sure_limit(panels: np.ndarray, k: int) -> np.ndarray:
+    """From panels in any order. With k samples, k rows are within the limit."""
+    without_padding = panels[panels != panels.max()]
+    return _as_samples(without_padding, k, len(panels) // (_MAX_SURE_SHARE * k))
 
 
 @inline_subkernel

@@ -165,6 +165,7 @@ class KDTreeSearch(Engine):
     """`cuts` are those of the tree's top, if it has one."""
 
     can_split_rows = False
+    has_uneven_blocks = True
     max_block_queries = 1 << 14
 
     def __init__(

@@ -21,7 +21,7 @@ from .brute import FilteredBruteForce
 from .brute_scan import PackedPoints, QueryBlock, filter_and_rerank, new_scan
 from .dataset import SearchDataset
 from .engine import MAX_TASK_COST, QUERY_BLOCK_BYTES, Span, TopKResult
-from .guesses import N_SAMPLES, guess_capacity, guess_margin, sample_panels
+from .guesses import NO_SAMPLES, guess_capacity, guess_margin, samples_for_guess
 from .quantize import BIAS, ERROR, MINUS_OWN_BIAS, OWN_ERROR, quantize_queries
 from .tiles import POINTS, QUERIES
 
@@ -93,13 +93,12 @@ class OwnGraphBruteForce(FilteredBruteForce):
         max_queries = min(max(QUERY_BLOCK_BYTES // query_bytes, _MIN_CALL_QUERIES), _MAX_CALL_QUERIES)
         order, panels = self.packed.order[slice(*asking)], self._panels_of(asked)
         is_mutual = asking != asked
-        n_sampled = min(sample_panels(len(self.panels), collector.top_k.k), (len(panels) - 1) // N_SAMPLES)
-        n_sampled = 0 if is_mutual else n_sampled
+        samples = NO_SAMPLES if is_mutual else samples_for_guess(panels, len(self.panels), collector.top_k.k)
         size = round_up(ceil_div(len(order), len(order) // max_queries + 1), QUERIES)
         for start, stop in chunk_ranges(len(order), size):
             queries = prepare_queries(self.dataset.metric, gather_lines(self.matrix, order[start:stop]))
             scan = new_scan(
-                panels, stop - start, asking[0] + start, is_mutual, sample_panels=n_sampled, leniency=leniency
+                panels, stop - start, asking[0] + start, is_mutual, samples=samples, leniency=leniency
             )
             if status := filter_and_rerank(self.packed, block, scan, self.dataset, queries, collector):
                 return status

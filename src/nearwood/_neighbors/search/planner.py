@@ -42,7 +42,9 @@ _USUAL_CANDIDATES = 150  # Rows that pass the tile for a query, as its limit tig
 _CAREFUL_SAMPLE = 16  # Times the usual sample, for the centre of a second attempt at quantizing.
 _MAX_WASTE_RATIO = 2.0  # See `kdtree.Budget`.
 _ALWAYS_TREE_COLUMNS = 6  # Up to here a tree needs no trial.
+_SURE_TREE_COLUMNS, _SURE_TREE_ROWS = 4, 8192  # Such a tree, once built, is not even probed.
 _LIKELY_TREE_COLUMNS = 10  # Up to here it is the better guess for a job that is too small for a trial.
+_MIN_WIDE_COLUMNS, _WIDE_TREE_MARGIN = 256, 3  # So wide a tree is worth a trial only if it is cheap to build.
 _TRIAL_SHARE = 8  # A trial, or a tree that may prove useless, may cost one part in so many of the job.
 _TRIAL_ERROR = 2.5  # The factor by which a trial may overstate the tree's cost.
 # A search under a mask builds nothing, so one of the marked rows alone must be clearly cheaper to be chosen.
@@ -197,6 +199,9 @@ class Planner:
         trial_k = _trial_k(k)
         if not has_tree and not self._tree_may_pay(n_expected, brute_cost, trial_k, threads):
             return "brute"
+        is_narrow = self.n_columns <= _SURE_TREE_COLUMNS and self.term in TIGHT_TERMS
+        if is_narrow and self.n_rows >= _SURE_TREE_ROWS:
+            return "kd_tree"
         return "kd_tree" if n_expected * self._tree_query_cost(threads, trial_k) < brute_cost else "brute"
 
     def _suits_small_table(self, k: int) -> bool:
@@ -229,7 +234,7 @@ class Planner:
             return False  # It is not even worth finding out which columns the tree would use.
         n_columns = len(self._tree_transform(threads).columns)
         build_cost = costs.tree_build_cost(n_unique, n_columns)
-        if brute_cost < build_cost:
+        if brute_cost < build_cost * (_WIDE_TREE_MARGIN if n_columns >= _MIN_WIDE_COLUMNS else 1):
             return False
 
         affordable = (brute_cost / _TRIAL_SHARE - costs.SETUP_COST) / costs.trial_cost_per_row(n_columns)
@@ -363,7 +368,7 @@ class Planner:
 
     @memoized
     def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
-        order = shuffled(self._unique_rows(threads)[1])
+        order = shuffled(self._unique_rows(threads)[1], threads)
         return pack_points(self._tile_transform(threads, tile), self.dataset.rows, order, tile.dot, threads)
 
     @memoized

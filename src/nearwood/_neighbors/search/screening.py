@@ -28,6 +28,7 @@ from .brute import FilteredBruteForce, pack_points
 from .brute_scan import PackedPoints, filter_and_rerank, new_scan
 from .dataset import SearchDataset
 from .engine import Span
+from .guesses import NO_SAMPLES, samples_for_sure_limit
 from .kdtree_build import build_tree
 from .quantize import LENGTH, quantize_points, quantize_queries
 from .tiles import POINTS
@@ -35,6 +36,9 @@ from .tiles import POINTS
 _FIRST_LOOK_ROWS, _SAMPLE_ROWS = 128, 768
 # Rows that spread evenly over n directions have a mean squared cosine of 1 / n. No screen pays above this n.
 _MAX_EFFECTIVE_COLUMNS = 40
+# Few queries pass to each panel, so fetching it pays only for a large block.
+_MAX_BLOCK_QUERIES, _MAX_BLOCK_CELLS = 900, 1 << 20
+_MIN_SORTED_QUERIES = 64
 _AS_THEY_ARE = identity_transform(WIDTH)
 
 
@@ -112,11 +116,15 @@ class ScreenedBruteForce(FilteredBruteForce):
     ) -> None:
         super().__init__(dataset, points.packed, dot, max_false_positives, is_retry)
         self.basis, self.panel_middles = points.basis, points.panel_middles
+        in_memory = min(_MAX_BLOCK_CELLS // dataset.rows.n_columns, _MAX_BLOCK_QUERIES)
+        self.max_block_queries = max(self.max_block_queries, in_memory)
 
     def _project(self, queries: RowMatrix) -> np.ndarray:
         return project(self.packed.transform, queries, np.arange(queries.n_rows, dtype=np.int32), self.basis)
 
-    def query_order(self, queries: np.ndarray, threads: int) -> np.ndarray:
+    def query_order(self, queries: np.ndarray, threads: int) -> np.ndarray | None:
+        if len(queries) < _MIN_SORTED_QUERIES:
+            return None
         parts = parallel_map(
             lambda span: self._project(prepare_queries(self.dataset.metric, queries[slice(*span)])),
             chunk_ranges(len(queries), CELLS_PER_TASK // queries.shape[1]),
@@ -140,5 +148,7 @@ class ScreenedBruteForce(FilteredBruteForce):
         panels = self._panels_of(span)
         anchors = projected[strided_sample(len(projected), N_DIRECTIONS)]
         nearness = _squared_distances(anchors, self.panel_middles[panels[0] : panels[-1] + 1]).min(axis=0)
-        scan = new_scan(panels[np.argsort(nearness)], queries.n_rows)
+        panels, k = panels[np.argsort(nearness)], collector.top_k.k
+        samples = samples_for_sure_limit(panels, k) if k and not len(dataset.mask) else NO_SAMPLES
+        scan = new_scan(panels, queries.n_rows, samples=samples)
         collector.status[:] = filter_and_rerank(self.packed, block, scan, dataset, queries, collector)

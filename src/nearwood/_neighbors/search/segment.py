@@ -95,7 +95,7 @@ class Segment:
     def _new_searcher(self, threads: int) -> Planner | SparseSearch:
         metric, matrix = self.space.metric, self.space.embed(self.matrix)
         assert metric is not None
-        dataset = new_dataset(metric, prepare_rows(metric, matrix, threads))
+        dataset = new_dataset(metric, prepare_rows(metric, matrix, threads), threads=threads)
         if sparse.issparse(matrix) and metric.term in (*BOUNDED_TERMS, *DOT_TERMS):
             return SparseSearch(dataset, threads)
         return Planner(dataset, matrix, "kd_tree" if self.algorithm == "ball_tree" else self.algorithm)
