@@ -198,7 +198,7 @@ def tour_large_searches(rng):
     X = rng.normal(size=(20_000, 24))
     wide = X[:12_000] @ rng.normal(size=(24, 400))  # It is screened in its principal directions.
     yield nearwood.NearestNeighbors(algorithm="brute").fit(X).kneighbors(return_distance=False)
-    yield nearwood.NearestNeighbors(algorithm="brute").fit(wide).kneighbors(wide[:2000])[1]
+    yield nearwood.NearestNeighbors(algorithm="brute").fit(wide).kneighbors(wide[:5000])[1]
 
 
 def tour_neighbor_inputs(rng):

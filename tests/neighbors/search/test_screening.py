@@ -72,10 +72,10 @@ def test_projections_are_no_farther_apart_than_their_rows(width, rank, rng):
 
 
 @pytest.mark.parametrize(
-    ("rank", "n_queries", "expected"), [(24, 2000, True), (24, 20, False), (400, 2000, False)]
+    ("rank", "n_queries", "expected"), [(24, 5000, True), (24, 20, False), (400, 5000, False)]
 )
 def test_a_screen_is_built_only_where_it_pays(rank, n_queries, expected, rng):
-    both = nearly_flat(rng, 12_000, 400, rank).astype(np.float32)
+    both = nearly_flat(rng, 15_000, 400, rank).astype(np.float32)
     X, queries = both[:10_000], both[10_000:][:n_queries]
     model = NearestNeighbors(algorithm="brute", n_jobs=3).fit(X)
     found = model.kneighbors(queries)
