@@ -59,6 +59,19 @@ def assert_same_trees(ours, expected):
         assert_allclose(one.tree_.value, other.tree_.value, rtol=1e-12)
 
 
+@pytest.mark.parametrize("kind", [nw.RandomForestClassifier, nw.ExtraTreesClassifier])
+def test_a_member_is_the_lone_tree_on_ids_that_their_type_lists(kind, rng):
+    ids = rng.permutation(300)
+    X = pd.DataFrame({"id": pd.Categorical([f"n{each:03}" for each in ids]), "x": rng.random(300)})
+    y = X["x"] + ids / 300 > 1
+    forest = kind(2, bootstrap=True, random_state=0).fit(X, y)
+    for member, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert 0 in member.tree_.feature
+        assert_array_equal(
+            clone(member).fit(X, y, np.bincount(rows, minlength=300)).apply(X), member.apply(X)
+        )
+
+
 @pytest.mark.parametrize("kind", FORESTS)
 @pytest.mark.parametrize(
     "options",

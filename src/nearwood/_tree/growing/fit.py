@@ -63,19 +63,20 @@ def _grow(fit: FitState, progress: Progress) -> Nodes:
     scheduler, root = Scheduler(fit, progress), SubtreeTask.root(fit)
     scheduler.worker(0).run(root, ROOT_STATS)
     chunks = scheduler.grow(root.detach(0) if fit.rows.has_fractional_rows else root)
-    del scheduler, root
-    fit.rows.entries.resize(0, refcheck=False)  # Nothing reads them any more, and assembly needs the memory.
-    n_nodes = sum(len(chunk.records) for chunk in chunks)
+    settings, value_shape, threads = fit.settings, fit.layout.value_shape, fit.threads
+    matrix, n_rows, scales = fit.columns.matrix, fit.n_rows, (fit.weight_scale, fit.target_scale)
+    fit.rows.entries.resize(0, refcheck=False)  # A caller may still hold the state.
+    del scheduler, root, fit  # Assembly needs their memory.
     try:
-        nodes = assemble(chunks, fit.layout.value_shape, fit.threads)
+        nodes = assemble(chunks, value_shape, threads)
     except MemoryError:
-        raise NoRoomForNodes(n_nodes) from None
+        raise NoRoomForNodes(sum(len(chunk.records) for chunk in chunks)) from None
     del chunks
-    algorithm = algorithm_of(fit.settings)
+    algorithm = algorithm_of(settings)
     algorithm.route_missing(nodes)
     if algorithm.move_thresholds:
-        algorithm.move_thresholds(nodes, fit.columns.matrix, fit.n_rows, fit.threads)
-    restore_scales(nodes, fit.settings, fit.weight_scale, fit.target_scale)
+        algorithm.move_thresholds(nodes, matrix, n_rows, threads)
+    restore_scales(nodes, settings, *scales)
     return nodes
 
 
