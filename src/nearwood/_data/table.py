@@ -83,6 +83,9 @@ class Table:
         """The rows at these positions, or under this mask."""
         if self.matrix is None:
             return Table([column[rows] for column in self.columns])
+        is_row_major = not self.is_sparse and self.matrix.flags.c_contiguous
+        if is_row_major and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+            return Table(self.matrix.take(rows, axis=0))  # This is quicker than a subscript.
         return Table((self.csr() if self.is_sparse else self.matrix)[rows])
 
 

@@ -17,7 +17,7 @@ from .data.columns import ColumnData
 from .data.entries import ENTRY_LANES, KEY_SHIFT, MAX_ROWS, MISSING_KEY, entry_payloads
 from .data.fixed_point import scale_for_squares
 from .data.gathering import SharedColumns
-from .data.prepared import ColumnRequest, PreparedColumns, PreparedData
+from .data.prepared import ColumnRequest, PreparedColumns, PreparedData, has_repeats
 from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
 from .data.subtree_ranks import MAX_LEVELS, MAX_SMALL_ROWS
@@ -103,7 +103,7 @@ def new_fit_state(
     rows, y, weight = training_rows(targets, rows)
     n_rows, n_outputs = y.shape
     layout, table = layout_for(targets.n_classes, n_outputs, settings), data.table
-    gathers = pays_to_gather(data, settings, layout) and not (table.is_sparse and _has_repeats(rows))
+    gathers = pays_to_gather(data, settings, layout) and not (table.is_sparse and has_repeats(rows))
     matrix = data.matrix if gathers or rows is None else matrix_view(table, rows)
     n_cells = n_rows * table.n_columns
     if table.is_sparse:
@@ -244,10 +244,6 @@ def _max_small_rows(settings: Settings, columns: ColumnData, max_levels: int) ->
         searches_all = (settings.max_features or math.inf) >= len(columns.n_levels)
         is_suited = searches_all and columns.density >= _MIN_SMALL_DENSITY and max_levels <= MAX_LEVELS
     return MAX_SMALL_ROWS if is_suited else 0
-
-
-def _has_repeats(rows: np.ndarray | None) -> bool:
-    return rows is not None and np.bincount(rows).max() > 1
 
 
 def _by_table_row(targets: TargetData, rows: np.ndarray, n_table_rows: int) -> TargetData:

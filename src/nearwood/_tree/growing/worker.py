@@ -3,11 +3,14 @@
 import itertools
 import math
 import sys
+import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .assembly import NodeChunk, copy_chunk
 from .buffers import new_node_buffer, new_scratch
+from .data.ranks import NOTHING_RANKED
 from .fit_state import FitState
 from .grower import DONE, OUTPUT_FULL, STACK_FULL, grow_nodes
 from .partition.thresholds import read_thresholds
@@ -20,6 +23,9 @@ from .splitting.splitter import new_splitter
 from .state import GrowerState
 from .tasks import SubtreeTask
 
+_MAX_KEPT_COLUMNS = 256  # The working space for more is too large to keep from one tree to the next.
+_this_thread = threading.local()
+
 
 class SharedState:
     """What the workers of one fit all use or change."""
@@ -28,6 +34,20 @@ class SharedState:
         self.chunks: dict[int, NodeChunk] = {}  # The finished nodes.
         self.chunk_numbers = itertools.count()
         self.min_priority = np.zeros(1)
+
+
+class _SmallSpace(NamedTuple):
+    """The working space for small nodes. It is costly to set up, so a thread keeps it for its next tree."""
+
+    sizes: tuple[Any, ...]
+    nodes: SmallNodes
+
+
+def _take_small_space(fit: FitState) -> _SmallSpace:
+    ranked = NOTHING_RANKED if fit.gathered else None  # What is kept must not hold on to a table's ranks.
+    sizes = fit.max_small_rows, ranked, len(fit.root_columns), fit.layout.n_stats
+    kept = vars(_this_thread).pop("small_space", None)
+    return kept if kept and kept.sizes == sizes else _SmallSpace(sizes, new_small_nodes(*sizes))
 
 
 class Worker:
@@ -44,9 +64,14 @@ class Worker:
         if fit.gathered:
             rank_bins = new_rank_bins(fit.gathered, layout, n_rows, len(fit.root_columns), fit.max_groups)
         small: SmallNodes | int = 0
+        self._small_space: _SmallSpace | None = None
         if variant.has_small_nodes:
-            ranked = fit.gathered.ranked if fit.gathered else None
-            small = new_small_nodes(fit.max_small_rows, ranked, len(fit.root_columns), layout.n_stats)
+            self._small_space = _take_small_space(fit)
+            small = self._small_space.nodes
+            if fit.gathered:
+                small = small.replace(ranked=fit.gathered.ranked)
+        self._keeps_space = len(fit.root_columns) <= _MAX_KEPT_COLUMNS
+        self._grower: GrowerState | None = None  # That of the last call, while it still holds.
         self._parts = variant._asdict() | {
             "limits": fit.limits,
             "rules": fit.rules or 0,
@@ -71,7 +96,10 @@ class Worker:
     ) -> bool:
         """Call `grow_nodes`. Return False if the top node needs more room for its children's rows."""
         while True:
-            grower = GrowerState(rows=task.rows, stack=task.stack, output=self.output, **self._parts)
+            grower = self._grower
+            if not (grower and grower.stack is task.stack and grower.rows is task.rows):
+                grower = GrowerState(rows=task.rows, stack=task.stack, output=self.output, **self._parts)
+                self._grower = grower
             outcome = grow_nodes(grower, steps, first, last, keep_going)
             if outcome == OUTPUT_FULL:
                 self.flush_nodes()
@@ -83,12 +111,16 @@ class Worker:
     @property
     def finished_nodes(self) -> np.ndarray:
         """The records since the last flush."""
-        return self.output.records[: self.output.used[0]["n_records"]]
+        return self.output.records[: self.output.used.item(0)[0]]
 
     def flush_nodes(self, is_last: bool = False) -> None:
         """Copy the finished nodes out as a chunk, and start the next."""
         read_thresholds(self._matrix, self.finished_nodes)
         self.shared.chunks[self.output.chunk] = copy_chunk(self.output, self._value_shape)
-        if not is_last:
+        self._grower = None
+        if is_last:
+            if self._small_space and self._keeps_space:
+                _this_thread.small_space = self._small_space
+        else:
             self.output.used.fill(0)
             self.output = self.output.replace(chunk=next(self.shared.chunk_numbers))

@@ -95,7 +95,7 @@ class PreparedData:
         self, matrix: MatrixView, rows: np.ndarray | None, request: ColumnRequest
     ) -> PreparedColumns:
         """The columns of these rows or of all, which `matrix` shows. The fit may change the entries."""
-        if not self.reuse or (rows is not None and np.bincount(rows).max() > 1):
+        if not self.reuse or (has_repeats(rows)):
             return _bin_and_sort(matrix, request)
         binned, columns = self.shared_columns(request.max_bins, request.threads)
         n_rows = self.table.n_rows
@@ -105,6 +105,12 @@ class PreparedData:
             binned = binned.of_rows(rows)
         selected = select_rows(columns, n_rows, rows, request.payloads, request.n_spare, request.threads)
         return PreparedColumns(binned, selected)
+
+
+def has_repeats(rows: np.ndarray | None) -> bool:
+    if rows is None or (rows[1:] > rows[:-1]).all():  # Most ascend, which is quicker to see.
+        return False
+    return bool(np.bincount(rows).max() > 1)
 
 
 def _bin_and_sort(matrix: MatrixView, request: ColumnRequest) -> PreparedColumns:
