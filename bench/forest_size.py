@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 import nearwood
 
+from . import report
 from .datasets import Data, classes, coded, frame, friedman
 from .measure import watch_memory
 
@@ -79,30 +80,47 @@ def fitting_memory(title: str, trees: int) -> tuple[int | None, int]:
     return peak and peak - model, 5 * rows * columns + 60 * rows * THREADS
 
 
+def size_line(title: str, data: Any, as_numbers: Any, params: dict[str, Any]) -> dict[str, str]:
+    memory, pickled = our_sizes(data(), params)
+    their_memory, their_pickled = their_sizes((as_numbers or data)(), params)
+    return {
+        f"{params['n_estimators']} trees": title,
+        "Memory": f"{memory / 1e6:.1f} MB",
+        "Of scikit-learn's memory": f"{memory / their_memory:.0%}",
+        "Pickle": f"{pickled / 1e6:.1f} MB",
+        "Of its pickle": f"{pickled / their_pickled:.0%}",
+    }
+
+
+def memory_line(title: str, trees: int) -> dict[str, str]:
+    used, limit = fitting_memory(title, trees)
+    return {
+        f"{trees} trees": title,
+        "Fitting, beyond the model": f"{used / 1e6:.1f} MB" if used else "",
+        "5 B a cell + 60 a row and thread": f"{limit / 1e6:.1f} MB",
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.forest_size", description=__doc__)
     parser.add_argument("words", nargs="?", default="", help="only the tables with these in their title")
     parser.add_argument("--data", help="the folder of the public tables")
     parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--publish", action="store_true", help="also write the tables to the docs")
     options = parser.parse_args()
     if options.data:
         os.environ["NEARWOOD_BENCH_DATA"] = options.data
-    print("| Table | Memory | Of scikit-learn's | Pickle | Of scikit-learn's |\n|---|---|---|---|---|")
-    for title, data, as_numbers, params in CASES:
-        if options.words in title:
-            params = params | {"n_estimators": options.trees}
-            sizes = zip(our_sizes(data(), params), their_sizes((as_numbers or data)(), params), strict=True)
-            cells = " | ".join(f"{ours / 1e6:.1f} MB | {ours / theirs:.0%}" for ours, theirs in sizes)
-            print(f"| {title} | {cells} |", flush=True)
-    print("\n| Table | Fitting, beyond the model | 5 B a cell + 60 a row and thread |\n|---|---|---|")
+    sizes = [
+        size_line(title, data, as_numbers, params | {"n_estimators": options.trees})
+        for title, data, as_numbers, params in CASES
+        if options.words in title
+    ]
+    titles = [title for title in FITS if options.words in title]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as process:
-        for title in FITS:
-            if options.words in title:
-                used, limit = process.submit(fitting_memory, title, options.trees).result()
-                print(
-                    f"| {title} | {f'{used / 1e6:.1f} MB' if used else ''} | {limit / 1e6:.1f} MB |",
-                    flush=True,
-                )
+        peaks = [process.submit(memory_line, title, options.trees).result() for title in titles]
+    print(tables := f"{report.markdown(sizes)}\n\n{report.markdown(peaks)}")
+    if options.publish:
+        report.fill({"forest-size": tables})
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import platform
 import re
 import time
@@ -41,8 +42,16 @@ def timed(trial: Trial) -> tuple[float, Any]:
     return trial.clock(answer) if trial.clock else seconds, answer
 
 
-def measure(name: str, library: str, threads: int, tries: int) -> dict[str, Any]:
-    """The best time, in this many tries, of an answer that has passed its check."""
+def best_within(trial: Trial, seconds: float) -> float:
+    """The best time of the calls that start within so many seconds."""
+    best, deadline = math.inf, time.perf_counter() + seconds
+    while time.perf_counter() < deadline:
+        best = min(best, timed(trial)[0])
+    return best
+
+
+def measure(name: str, library: str, threads: int, n_tries: int, slow_seconds: float) -> dict[str, Any]:
+    """The time of each try, for an answer that has passed its check. A slow first try is the only one."""
     warnings.simplefilter("ignore")
     workload = WORKLOADS[name]
     config = RunConfig(workload.model, workload.params, threads, workload.data())
@@ -54,14 +63,13 @@ def measure(name: str, library: str, threads: int, tries: int) -> dict[str, Any]
     with task(library, config) as trial:
         gc.collect()
         risen = watch_memory()
-        best, answer = timed(trial)
+        first, answer = timed(trial)
         memory = risen()
         score = trial.check(answer)
         del answer
-        for _ in range(tries - 1):
-            deadline = time.perf_counter() + MIN_TRY_SECONDS
-            while time.perf_counter() < deadline:
-                best = min(best, timed(trial)[0])
+        tries = [min(first, best_within(trial, MIN_TRY_SECONDS - first))]
+        if tries[0] <= slow_seconds:
+            tries += [best_within(trial, MIN_TRY_SECONDS) for _ in range(n_tries - 1)]
     if workload.model == "bagging":  # joblib's idle workers would keep this process alive for five minutes.
         get_reusable_executor().shutdown()
-    return {"seconds": best, "score": score, "memory": memory if workload.warm_up else None}
+    return {"tries": tries, "score": score, "memory": memory if workload.warm_up else None}

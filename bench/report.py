@@ -1,17 +1,15 @@
-"""Results as lines for the terminal, and as the tables and the chart of docs/performance.md."""
+"""Results as lines for the terminal, and as tables for the docs."""
 
-import os
-import platform
 import re
-from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 
 from .libraries import LIBRARIES
-from .workloads import GROUPS
 
 Row = dict[str, dict[str, Any]]  # One workload's results, by library.
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "docs" / "benchmarks.md"]
+MARKED = re.compile(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
 SCORE_SLACK = 0.01  # Equally good trees differ by about this much on held-out rows.
 
 
@@ -33,18 +31,25 @@ def megabytes(result: dict[str, Any]) -> str:
 
 
 def describe(result: dict[str, Any]) -> str:
-    if "seconds" not in result:
+    if "tries" not in result:
         return ": ".join(*result.items())
     memory = megabytes(result) and f"{megabytes(result)} MB"
-    return f"{duration(result['seconds']):>10}{score(result):>8}{memory:>10}"
+    return f"{duration(min(result['tries'])):>10}{score(result):>8}{memory:>10}"
 
 
 def finished(row: Row) -> Row:
-    return {library: result for library, result in row.items() if "seconds" in result}
+    """The libraries that have a time, each with its best `seconds` of as many tries as all of them had."""
+    row = {library: result for library, result in row.items() if "tries" in result}
+    n_tries = min((len(result["tries"]) for result in row.values()), default=0)
+    return {
+        library: result | {"tries": result["tries"][:n_tries], "seconds": min(result["tries"][:n_tries])}
+        for library, result in row.items()
+    }
 
 
 def fastest_peer(row: Row) -> str | None:
-    peers = [library for library in finished(row) if not library.startswith("nearwood")]
+    """Among finished results."""
+    peers = [library for library in row if not library.startswith("nearwood")]
     return min(peers, key=lambda library: row[library]["seconds"], default=None)
 
 
@@ -52,29 +57,34 @@ def lead(row: Row, library: str) -> float:
     return row[library]["seconds"] / row["nearwood"]["seconds"]
 
 
-def weaknesses(row: Row) -> list[str]:
-    """Where we fail, are slower, are not twice as fast at a job that takes time, or score lower."""
+def lost_time(row: Row) -> str:
+    """Says so if we fail, are slower than a peer, or are not twice as fast at a job that takes time."""
     if "failed" in row.get("nearwood", {}):
-        return ["nearwood failed"]
-    row, peer = finished(row), fastest_peer(row)
-    if "nearwood" not in row or not peer:
-        return []
-    found, title = [], LIBRARIES[peer].title
-    if lead(row, peer) < 1:
-        found.append(f"**slower** than {title}: {times(lead(row, peer))} its speed")
-    elif lead(row, peer) < 2 and row[peer]["seconds"] > 0.1:
-        found.append(f"only {times(lead(row, peer))} the speed of {title}")
-    ours, check = row["nearwood"], "sklearn" if "sklearn" in row else peer
-    if score(ours) and score(row[check]) and ours["score"] < row[check]["score"] - SCORE_SLACK:
-        found.append(f"scores {score(ours)} against {score(row[check])} for {LIBRARIES[check].title}")
-    return found
+        return "**Failed**"
+    row = finished(row)
+    if "nearwood" not in row or not (peer := fastest_peer(row)):
+        return ""
+    ratio, title = lead(row, peer), LIBRARIES[peer].title
+    if ratio < 1:
+        return f"**Slower**: {times(ratio)} the speed of {title}"
+    return f"Only {times(ratio)} the speed of {title}" if ratio < 2 and row[peer]["seconds"] > 0.1 else ""
+
+
+def lost_score(row: Row) -> str:
+    """Says so if we score lower than scikit-learn or, where that did not run, than the fastest peer."""
+    row = finished(row)
+    peer = "sklearn" if "sklearn" in row else fastest_peer(row)
+    ours, theirs = row.get("nearwood", {}), row.get(peer, {})
+    if score(ours) and score(theirs) and ours["score"] < theirs["score"] - SCORE_SLACK:
+        return f"Scores {score(ours)} against {score(theirs)} for {LIBRARIES[peer].title}"
+    return ""
 
 
 def comparison(row: Row) -> str:
     row = finished(row)
     peers = [library for library in dict.fromkeys(["sklearn", fastest_peer(row)]) if library in row]
     leads = [f"{times(lead(row, library))} {library}" for library in peers if "nearwood" in row]
-    return "; ".join([*leads, *weaknesses(row)])
+    return "; ".join(filter(None, [*leads, lost_time(row), lost_score(row)]))
 
 
 def markdown(lines: list[dict[str, str]]) -> str:
@@ -88,7 +98,9 @@ def markdown(lines: list[dict[str, str]]) -> str:
 
 def table_line(name: str, about: str, row: Row) -> dict[str, str]:
     def time_of(library: str | None) -> str:
-        return duration(row[library]["seconds"]) if library in row else ""
+        if library not in row:
+            return ""
+        return duration(row[library]["seconds"]) + (" of CPU" if row[library].get("cpu") else "")
 
     def against(library: str | None) -> str:
         return time_of(library) and f"{time_of(library)} (**{times(lead(row, library))}**)"
@@ -105,67 +117,21 @@ def table_line(name: str, about: str, row: Row) -> dict[str, str]:
         "Fastest other": f"{LIBRARIES[other].title}: {against(other)}" if other else "",
         "Scores": " / ".join(filter(None, map(score, shown))),
         "Memory, MB": " / ".join(filter(None, map(megabytes, shown))),
+        "Tries": str(len(row["nearwood"]["tries"])),
     }
 
 
-def machine(results: dict[str, Row], threads: int) -> str:
-    from cpuinfo import get_cpu_info
-
-    cpu = get_cpu_info()
-    vectors = [
-        flag for flag in ("avx2", "avx_vnni", "avx512f", "avx512_vnni", "asimd") if flag in cpu["flags"]
-    ]
-    modules = {LIBRARIES[library].module for row in results.values() for library in finished(row)}
-    homes = packages_distributions()
-    packages = sorted(
-        {homes[name][0] for name in modules - {"nearwood"} | {"numba", "numpy"} if name in homes}
-    )
-    return (
-        f"{cpu['brand_raw']} ({', '.join(vectors)}), {os.cpu_count()} cores, {threads} threads, "
-        f"{platform.system()}, Python {platform.python_version()}; "
-        f"{', '.join(f'{name} {version(name)}' for name in packages)}."
-    )
-
-
-def draw(rows: dict[str, Row], file: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((9, 1 + 0.36 * len(rows)), layout="constrained")
-    panels = {
-        "scikit-learn": lambda row: "sklearn",
-        "the fastest peer, exact or not": fastest_peer,
-    }
-    for axes, (title, peer) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-        leads = [lead(row, peer(row)) for row in rows.values()]
-        bars = axes.barh(list(rows), leads, color=["#2e7d5b" if ratio >= 1 else "#c0392b" for ratio in leads])
-        axes.bar_label(bars, [times(ratio) for ratio in leads], padding=3)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_title(f"Speed against {title}", fontsize=10, loc="left")
-        axes.set(xticks=[], xlim=(0, max(leads) * 1.15), ylim=(len(rows) - 0.4, -0.6))
-        axes.tick_params(left=False)
-        axes.spines[:].set_visible(False)
-    figure.savefig(file, dpi=110)
+def markers() -> set[str]:
+    return {name for page in PAGES for name in MARKED.findall(page.read_text("utf-8"))}
 
 
 def fill(parts: dict[str, str]) -> None:
-    """Rewrite what stands between `<!-- NAME -->` and `<!-- end -->` on the page, for each of these names."""
-    marked = re.compile(r"<!-- ([\w-]+) -->\n(.*?)<!-- end -->", re.DOTALL)
-    text = marked.sub(
-        lambda at: f"<!-- {at[1]} -->\n{parts[at[1]]}\n<!-- end -->" if at[1] in parts else at[0],
-        PAGE.read_text("utf-8"),
-    )
-    PAGE.write_text(text, "utf-8")
+    """Rewrite what stands between `<!-- NAME -->` and `<!-- end -->` in the docs, for each of these names."""
+    if absent := parts.keys() - markers():
+        raise SystemExit(f"No page has a marker for: {', '.join(sorted(absent))}")
 
+    def filled(at: re.Match[str]) -> str:
+        return f"<!-- {at[1]} -->\n{parts[at[1]]}\n<!-- end -->" if at[1] in parts else at[0]
 
-def publish(results: dict[str, Row], threads: int) -> None:
-    ours = {name: finished(row) for name, row in results.items() if "nearwood" in finished(row)}
-    parts = {
-        group: markdown([table_line(job.name, job.about, ours[job.name]) for job in jobs if job.name in ours])
-        for group, jobs in GROUPS.items()
-    }
-    weak = [f"- `{name}`: {'; '.join(found)}." for name, row in results.items() if (found := weaknesses(row))]
-    fill(parts | {"machine": machine(results, threads), "losses": "\n".join(weak) or "None."})
-    if charted := {
-        job.name: ours[job.name] for job in GROUPS["headline"] if "sklearn" in ours.get(job.name, ())
-    }:
-        draw(charted, PAGE.parent / "images" / "performance.png")
+    for page in PAGES:
+        page.write_text(MARKED.sub(filled, page.read_text("utf-8")), "utf-8")

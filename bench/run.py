@@ -5,6 +5,7 @@ Results accumulate in a file, so a run can be made in parts and one library time
 
 import argparse
 import json
+import math
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,14 +17,18 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from . import report
+from . import publish, report
 from .datasets import Unavailable
 from .libraries import LIBRARIES
 from .measure import measure
-from .workloads import GROUPS, ON_REQUEST
+from .workloads import GROUPS, ON_REQUEST, WORKLOADS
 from .workloads.common import Workload
 
 THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"]
+USUAL_TRIES = 3
+SLOW_SECONDS = 1  # A workload at which any library takes longer gets one try, unless --tries is given.
+# Figures that take too long to measure in every run, as results by workload and library.
+RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text())
 
 
 class Processes:
@@ -32,13 +37,13 @@ class Processes:
     def __init__(self) -> None:
         self._processes: dict[Any, ProcessPoolExecutor] = {}
 
-    def run(self, workload: Workload, library: str, threads: int, tries: int) -> dict[str, Any]:
+    def run(self, workload: Workload, library: str, threads: int, tries: tuple[int, float]) -> dict[str, Any]:
         key = LIBRARIES[library].module, threads, workload.environment
         variables = dict.fromkeys(THREAD_VARIABLES, str(threads)) | dict(workload.environment)
         with patch.dict(os.environ, variables):  # A process starts with its first job.
             if key not in self._processes:
                 self._processes[key] = ProcessPoolExecutor(1, get_context("spawn"))
-            job = self._processes[key].submit(measure, workload.name, library, threads, tries)
+            job = self._processes[key].submit(measure, workload.name, library, threads, *tries)
         try:
             return job.result()
         except Unavailable as reason:
@@ -59,11 +64,17 @@ def parse() -> argparse.Namespace:
         "--data", type=Path, help="a folder of Parquet tables; without it, scikit-learn downloads what it can"
     )
     add("--threads", type=int, default=2)
-    add("--tries", type=int, default=3, help="for every library alike; the best one counts")
+    add(
+        "--tries",
+        type=int,
+        help=f"by default {USUAL_TRIES}, or 1 where a library takes over {SLOW_SECONDS} s",
+    )
+    add("--recorded", action="store_true", help="also time the slow jobs that bench/recorded.json holds")
     add("--results", type=Path, default=Path("build/bench.json"), help="the file that keeps the figures")
     add("--resume", action="store_true", help="time only what has no figure yet")
     add("--prepare", action="store_true", help="make the data, fill the kernel cache, check our answers")
-    add("--publish", action="store_true", help="then rewrite docs/performance.md from the results")
+    add("--publish", action="store_true", help="then rewrite the tables in the docs from the results")
+    add("--publish-only", action="store_true", help="do that without timing anything")
     add("--list", action="store_true", help="show the workloads and their libraries")
     options = parser.parse_args()
     for name in options.names:
@@ -96,11 +107,26 @@ def libraries_for(group: str, workload: Workload, options: argparse.Namespace) -
         expected = library in usual or (options.all_peers and library != "nearwood-1")
         return expected and (matches or ("peers" in patterns and not library.startswith("nearwood")))
 
-    return list(filter(wanted, dict.fromkeys(["nearwood", "nearwood-1", *usual, *workload.also.split()])))
+    known = dict.fromkeys(["nearwood", "nearwood-1", *usual, *workload.also.split()])
+    left_out = () if options.recorded else RECORDED.get(workload.name, ())
+    # Peers go first: a slow one settles the number of tries for the others.
+    libraries = [library for library in known if wanted(library) and library not in left_out]
+    return sorted(libraries, key=lambda library: library.startswith("nearwood"))
+
+
+def tries_for(row: report.Row, options: argparse.Namespace) -> tuple[int, float]:
+    """The next library's number of tries, and the seconds above which it stops after the first."""
+    if options.prepare or options.tries:
+        return 1 if options.prepare else options.tries, math.inf
+    is_slow = any(result["seconds"] > SLOW_SECONDS for result in report.finished(row).values())
+    return 1 if is_slow else USUAL_TRIES, SLOW_SECONDS
 
 
 def main() -> None:
     options = parse()
+    publishes = options.publish or options.publish_only
+    if publishes:
+        publish.require_markers()
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # They would slow the peers on a newer CPU.
         os.environ.pop(name, None)
     if options.data:
@@ -108,21 +134,22 @@ def main() -> None:
     stored = json.loads(options.results.read_text()) if options.results.exists() else {}
     results = stored.setdefault(str(options.threads), {})
     processes, began, faults = Processes(), time.monotonic(), []
-    for group, workload in chosen(options.names or ["*"] * options.list):
+    for group, workload in [] if options.publish_only else chosen(options.names or ["*"] * options.list):
         libraries, row = libraries_for(group, workload, options), results.setdefault(workload.name, {})
         if options.list:
-            print(f"{group:11}{workload.name:30}{workload.about:56}{' '.join(libraries)}")
+            print(f"{group:18}{workload.name:34}{workload.about:56} {' '.join(libraries)}")
             continue
         print(f"{workload.name}: {workload.about}  [{time.monotonic() - began:.0f} s]", flush=True)
         for library in libraries:
             module = LIBRARIES[library].module
-            if options.resume and "seconds" in row.get(library, {}):
+            if options.resume and "tries" in row.get(library, {}):
                 continue
             if module and not find_spec(module):
                 result = {"skipped": "not installed"}
             else:
                 threads = 1 if library == "nearwood-1" else options.threads
-                result = processes.run(workload, library, threads, 1 if options.prepare else options.tries)
+                others = {other: row[other] for other in row if other != library}
+                result = processes.run(workload, library, threads, tries_for(others, options))
             print(f"  {library:16}{report.describe(result)}", flush=True)
             if "failed" in result and module == "nearwood":
                 faults.append(workload.name)
@@ -130,10 +157,11 @@ def main() -> None:
                 row[library] = result
                 options.results.parent.mkdir(parents=True, exist_ok=True)
                 options.results.write_text(json.dumps(stored, indent=1))
-        if not options.prepare and (comparison := report.comparison(row)):
+        if not options.prepare and (comparison := report.comparison(RECORDED.get(workload.name, {}) | row)):
             print(f"  => {comparison}", flush=True)
-    if options.publish:
-        report.publish(results, options.threads)
+    if publishes:
+        with_recorded = {name: RECORDED.get(name, {}) | results.get(name, {}) for name in WORKLOADS}
+        publish.publish(with_recorded, options.threads)
     if faults:
         raise SystemExit(f"nearwood failed at: {', '.join(dict.fromkeys(faults))}")
 

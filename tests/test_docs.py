@@ -32,3 +32,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", FENCED.sub("", page.read_text("utf-8")))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", pages("]("))
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#([^)]+)", FENCED.sub("", page.read_text("utf-8")))
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
