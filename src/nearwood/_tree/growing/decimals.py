@@ -8,6 +8,8 @@ def cover_decimals(thresholds: np.ndarray, values: np.ndarray) -> np.ndarray:
 
     Each threshold is one of the sorted training `values`, and stays below the next larger one.
     """
+    if (thresholds == np.floor(thresholds)).all():
+        return thresholds
     decimals = np.array([float(f"{each:.7g}") for each in thresholds.tolist()])  # Float32 holds 7 digits.
     with np.errstate(over="ignore"):
         is_rounded = (decimals.astype(np.float32) == thresholds) & (thresholds != np.floor(thresholds))

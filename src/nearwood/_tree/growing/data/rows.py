@@ -1,15 +1,20 @@
 """The training rows of one fit. Every split reorders them, so that each node's rows lie side by side."""
 
+from typing import Any
+
 import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
+from ...._runtime.simd.vector import load, splat, store
 from ..criteria.statistics import COUNT, SUMS, WEIGHT, Layout
-from ..records import unsigned
+from ..records import signed, unsigned
 from .entries import MAX_ROWS
 from .weights import Weights
 
 _ONE_WEIGHT = np.ones(1)
+# The statistics of a row of either of two classes are its weight times one of these, plus the count.
+_PER_WEIGHT, _COUNT_ONLY = np.array([[0.0, 1, 1, 0], [0, 1, 0, 1]]), np.array([1.0, 0, 0, 0])
 
 
 class RowState(Struct):
@@ -87,6 +92,18 @@ def add_row(rows: RowState, stats: np.ndarray, row: np.uint64) -> None:
         stats[np.uint32(rows.class_slot[0, row])] += weight
 
 
+@inline_subkernel
+def fits_in_vector(n_stats: int) -> bool:
+    """With a sum for each of two classes, the statistics add up as one vector, in a register."""
+    return n_stats == SUMS + 2
+
+
+@inline_subkernel
+def row_vector(slot: int, weight: float) -> Any:
+    """The statistics of a row whose class has this slot, if they fit in a vector."""
+    return load(_PER_WEIGHT, 4 * (signed(slot) - SUMS), 4) * weight + load(_COUNT_ONLY, 0, 4)
+
+
 @subkernel
 def sum_rows(rows: RowState, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of rows start:stop. The common layouts have loops of their own."""
@@ -96,6 +113,12 @@ def sum_rows(rows: RowState, out: np.ndarray, start: int, stop: int) -> None:
             weight += weight_of(rows, unsigned(i))
             y_sum += rows.weighted_y[0, unsigned(i)]
         out[COUNT], out[WEIGHT], out[SUMS] = stop - start, weight, y_sum
+        return
+    if not rows.is_general and fits_in_vector(len(out)):
+        stats = splat(0.0, 4)
+        for i in range(start, stop):
+            stats += row_vector(rows.class_slot[0, unsigned(i)], weight_of(rows, unsigned(i)))
+        store(out, 0, stats)
         return
     for k in range(len(out)):
         out[k] = 0.0

@@ -131,11 +131,10 @@ def _mark_by_bin(
 ) -> None:
     bits, n_bins = builder.code_bits, column.stop - column.start
     if n_bins == 2 and is_narrow(bits, n_bins):  # Its bit is its code, and takes less memory to reach.
-        word, shift = divmod(bit_of(bits, signed(column.bin_column), 1), WORD_BITS)
+        bit, n_words = bit_of(bits, signed(column.bin_column), 1), bits.shape[1] * bits.shape[2]
+        word, shift = bit // WORD_BITS, bit % WORD_BITS
         for i in range(node.start, node.stop):
-            row_bits = load_scalar(
-                bits, rows.sample_index[unsigned(i)] * bits.shape[1] * bits.shape[2] + word
-            )
+            row_bits = load_scalar(bits, rows.sample_index[unsigned(i)] * n_words + word)
             rows.destination[unsigned(i)] = bin_branch[(row_bits >> shift) & 1]
         return
     codes, bin_column = builder.codes, unsigned(column.bin_column)

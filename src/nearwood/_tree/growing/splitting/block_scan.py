@@ -124,7 +124,7 @@ def bound_blocks_single(splitter: Splitter, rows: RowState, at: int, stop: int, 
         if rows.is_classifier and not rows.weight_mask:
             size -= size % 4
             sums = _count_four_blocks(rows.entries, at, size, mean)
-        elif search.n_rows <= SHORT_ROW_MASK:
+        elif not rows.is_classifier and search.n_rows <= SHORT_ROW_MASK:
             sums = _sum_four_blocks(rows, first_row, unsigned(SHORT_ROW_MASK), at, size, mean)
         else:
             sums = _sum_four_blocks(rows, first_row, unsigned(MAX_ROWS), at, size, mean)

@@ -16,15 +16,14 @@ from ..criteria.entropy_poisson import LN2
 from ..criteria.gain import multiway_gain
 from ..criteria.statistics import COUNT, SUMS, WEIGHT, WEIGHT_TOLERANCE
 from ..data.column_kinds import MAX_DECLARED_BRANCHES, ORDERED, column_values
-from ..data.entries import key_of
 from ..data.fixed_point import scale_for_squares
 from ..data.rows import RowState, row_of, weight_of
 from ..data.weights import Weights
 from ..decimals import cover_decimals
-from ..records import NOT_BINNED, Record, unsigned
+from ..records import NOT_BINNED, Record, signed, unsigned
 from .groups import collect_groups
 from .multiway import C45_SEARCH, MultiwayRules, begin_categories, leave_out_missing, set_threshold_split_info
-from .sorted_column import sum_entries, zero_and_missing_offsets
+from .sorted_column import keys_differ, sum_entries, zero_and_missing_offsets
 from .sorted_scan import search_thresholds
 from .splitter import Splitter
 
@@ -161,20 +160,34 @@ def _count_bin_cuts(splitter: Splitter, bins: np.ndarray, column: Record) -> int
 def _count_sorted_cuts(splitter: Splitter, rows: RowState, column: Record) -> int:
     """As `_count_bin_cuts`."""
     search, known = splitter.state[0], splitter.criterion.total[WEIGHT]
-    first_row, min_left = search.first_row, search.min_side_weight
-    max_left = known - min_left
     zeros_at, missing_start, has_zeros = zero_and_missing_offsets(rows, column, search.n_rows)
-    start, stop = column.start, zeros_at
-    weight, n_cuts = 0.0, 0
-    for is_past_zeros in range(1 + has_zeros):
-        if is_past_zeros:
-            start, stop = zeros_at, missing_start
-            sum_entries(splitter, rows, splitter.part, start, stop)
-            weight = known - splitter.part[WEIGHT]
-            n_cuts += min_left <= weight <= max_left
-        for i in range(start, stop):
-            entry, following = rows.entries[unsigned(i)], rows.entries[unsigned(min(i + 1, stop - 1))]
-            weight += weight_of(rows, first_row + row_of(rows, entry))
-            ends_value = (key_of(entry) != key_of(following)) | (i + 1 == stop)
-            n_cuts += ends_value & (min_left <= weight) & (weight <= max_left)
+    if not has_zeros:
+        return _count_run_cuts(splitter, rows, column.start, zeros_at, 0.0, 0.0)
+    sum_entries(splitter, rows, splitter.part, column.start, zeros_at)
+    negative = splitter.part[WEIGHT]
+    sum_entries(splitter, rows, splitter.part, zeros_at, missing_start)
+    positive = splitter.part[WEIGHT]
+    n_cuts = _count_run_cuts(splitter, rows, column.start, zeros_at, 0.0, known - negative)
+    n_cuts += min(known - positive, positive) >= search.min_side_weight
+    return n_cuts + _count_run_cuts(splitter, rows, zeros_at, missing_start, known - positive, 0.0)
+
+
+@subkernel
+def _count_run_cuts(
+    splitter: Splitter, rows: RowState, start: int, stop: int, before: float, after: float
+) -> int:
+    """The cuts after entries start:stop, which have these weights before and after them."""
+    first_row, min_side = splitter.state[0].first_row, splitter.state[0].min_side_weight
+    first, last = start, stop - 1  # Only cuts near an end can fail, so only there are the rows weighed.
+    while first <= last:
+        before += weight_of(rows, first_row + row_of(rows, rows.entries[unsigned(first)]))
+        if before >= min_side:
+            break
+        first += 1
+    while first <= last and after < min_side:
+        after += weight_of(rows, first_row + row_of(rows, rows.entries[unsigned(last)]))
+        last -= 1
+    n_cuts = signed(first <= last and last == stop - 1)  # A value ends where the run does.
+    for i in range(first, min(last + 1, stop - 1)):
+        n_cuts += keys_differ(rows, i, i + 1)
     return n_cuts

@@ -6,11 +6,9 @@ gain that one row changes in constant time, and scores only the cuts whose bound
 
 import math
 
-import numpy as np
-
 from ...._runtime import inline_subkernel, subkernel
 from ..criteria.bounds import BOUND_MARGIN
-from ..criteria.criterion import ENTROPY, Criterion, active_stat, n_active_stats
+from ..criteria.criterion import ENTROPY, active_stat, n_active_stats
 from ..criteria.entropy_poisson import TINY
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.rows import RowState, add_row, row_of, weight_of
@@ -78,22 +76,18 @@ def _try_single_sum_cuts(splitter: Splitter, rows: RowState, start: int, stop: i
             needed = min_deviation_sq(search)
 
 
-@inline_subkernel
-def _class_factor(criterion: Criterion, k: np.uint64) -> float:
-    """Gini's gain sums squared deviations. Entropy's is at most chi-squared, which divides them by shares."""
-    return 1 / criterion.mean[k] if criterion.kind == ENTROPY else 1.0
-
-
 @subkernel
 def _try_class_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset: int) -> None:
     """The sum of (left_k - share_k W)^2 is expanded to squares - 2 W cross + W^2 constant."""
     criterion, search, left = splitter.criterion, splitter.state[0], splitter.left
     first_row, total_weight, share = search.first_row, criterion.total[WEIGHT], criterion.mean
     count_offset, weight = left[COUNT] - start, left[WEIGHT]
+    factors = splitter.class_terms
     squares = cross = constant = 0.0
     for j in range(SUMS, n_active_stats(criterion)):
         k = active_stat(criterion, j)
-        factor = _class_factor(criterion, k)
+        # Gini's gain sums squared deviations. Entropy's is at most chi-squared, which divides them by shares.
+        factor = factors[k] = 1 / share[k] if criterion.kind == ENTROPY else 1.0
         squares += factor * left[k] * left[k]
         cross += factor * share[k] * left[k]
         constant += factor * share[k] * share[k]
@@ -101,15 +95,16 @@ def _try_class_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, c
         entry = rows.entries[unsigned(i)]
         k = class_slot_of(rows, first_row, entry)
         row_weight = weight_of(rows, first_row + row_of(rows, entry))
-        factor = _class_factor(criterion, k) * row_weight
+        factor = factors[k] * row_weight
         squares += factor * (2 * left[k] + row_weight)
         cross += factor * share[k]
         weight += row_weight
         left[k] += row_weight
         deviations_sq = (squares + weight * weight * constant) * _SQUARES_MARGIN - 2 * weight * cross
         needed = search.gain_to_beat * (weight * (total_weight - weight))
-        may_win = deviations_sq * (total_weight * BOUND_MARGIN) >= needed
-        if may_win & keys_differ(rows, i, i + 1):
+        if deviations_sq * (total_weight * BOUND_MARGIN) < needed:
+            continue
+        if keys_differ(rows, i, i + 1):
             left[COUNT], left[WEIGHT] = count_offset + i + 1, weight
             evaluate_split(splitter, threshold_cut(i + 1, cut_offset))
 
@@ -125,7 +120,7 @@ def _log_term(left: float, total: float) -> float:
 def _try_entropy_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset: int) -> None:
     """The gain is the classes' log terms less that of the weights, less the same for the unsplit node."""
     criterion, search, left = splitter.criterion, splitter.state[0], splitter.left
-    first_row, total, terms = search.first_row, criterion.total, splitter.log_terms
+    first_row, total, terms = search.first_row, criterion.total, splitter.class_terms
     count_offset, weight, total_weight = left[COUNT] - start, left[WEIGHT], total[WEIGHT]
     n_roundings = stop - start + n_active_stats(criterion)
     term_sum = _log_term(0.0, total_weight) + _LOG_TERM_ROUNDING * total_weight * n_roundings

@@ -3,11 +3,13 @@
 import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.simd.vector import splat, store
 from ..criteria.criterion import add_stats, clear_stats, set_stats
 from ..criteria.statistics import COUNT
 from ..data.entries import MISSING_KEY, ZERO_KEY, key_of
-from ..data.rows import RowState, add_row, row_of
+from ..data.rows import RowState, add_row, fits_in_vector, row_of
 from ..records import NOT_BINNED, Record, signed, unsigned
+from .sorted_column import entry_vector
 from .splitter import Splitter
 
 
@@ -49,12 +51,18 @@ def groups_from_entries(splitter: Splitter, rows: RowState, column: Record, n_le
     n_groups = signed(has_zeros)
     previous_key = unsigned(0)  # No category has this key.
     group_start[0] = group_start[1] = column.start
+    stats = splat(0.0, 4)
     for i in range(column.start, column.stop):
         entry = rows.entries[unsigned(i)]
-        n_groups += key_of(entry) != previous_key
+        is_new = key_of(entry) != previous_key
+        n_groups += is_new
         previous_key = key_of(entry)
         group_start[unsigned(n_groups)] = i + 1
-        add_row(rows, groups[unsigned(n_groups - 1)], first_row + row_of(rows, entry))
+        if not rows.single_sum and not rows.is_general and fits_in_vector(groups.shape[1]):
+            stats = (splat(0.0, 4) if is_new else stats) + entry_vector(rows, first_row, entry)
+            store(groups, 4 * (n_groups - 1), stats)
+        else:
+            add_row(rows, groups[unsigned(n_groups - 1)], first_row + row_of(rows, entry))
     if has_zeros:
         set_stats(criterion, groups[0], criterion.total, 1.0)
         for j in range(1, n_groups):

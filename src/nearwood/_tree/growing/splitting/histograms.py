@@ -14,7 +14,7 @@ from ..buffers import NodeStack, histograms_of
 from ..criteria.criterion import add_stats, set_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.code_bits import WORD_BITS, bit_of, is_narrow
-from ..data.rows import RowState, add_row, weight_of
+from ..data.rows import RowState, add_row, fits_in_vector, row_vector, weight_of
 from ..records import NOT_BINNED, Record, signed, unsigned
 from .splitter import Splitter, evaluate_split, threshold_cut
 
@@ -126,6 +126,11 @@ def _add_rows(builder: HistogramBuilder, rows: RowState, node: Record, bins: np.
         if rows.is_general:
             for j in range(n_wide):
                 add_row(rows, bins[_bin_of(builder, sample, j)], row)
+        elif not rows.single_sum and fits_in_vector(bins.shape[1]):
+            stats = row_vector(rows.class_slot[0, row], weight_of(rows, row))
+            for j in range(n_wide):
+                offset = 4 * signed(_bin_of(builder, sample, j))
+                store(bins, offset, load(bins, offset, 4) + stats)
         else:
             weight = weight_of(rows, row)
             count_and_weight = shift_in(1.0, splat(weight, 2))  # They lie side by side, and are added as one.

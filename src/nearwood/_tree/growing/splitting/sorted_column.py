@@ -4,14 +4,17 @@ Its parts are the negative values, the zeros if they were left out, the positive
 A *place* in it is an index of its entries at which the left-out zeros count as one more entry.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ...._data.matrix_view import MatrixView, cell
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.simd.vector import splat, store
 from ..criteria.criterion import clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.entries import CLASS_MASK, MAX_ROWS, MISSING_KEY, ROW_BITS_BESIDE_CLASS, ZERO_KEY, key_of
-from ..data.rows import RowState, add_row, row_of, weight_of
+from ..data.rows import RowState, add_row, fits_in_vector, row_of, row_vector, weight_of
 from ..records import LEFT_OUT_ZERO, Record, signed, unsigned
 from .splitter import Splitter
 
@@ -30,10 +33,22 @@ def class_slot_of(rows: RowState, first_row: np.uint64, entry: np.uint64) -> np.
     return unsigned(np.uint32(rows.class_slot[0, first_row + row_of(rows, entry)]))
 
 
+@inline_subkernel
+def entry_vector(rows: RowState, first_row: np.uint64, entry: np.uint64) -> Any:
+    """As `row_vector`."""
+    return row_vector(class_slot_of(rows, first_row, entry), weight_of(rows, first_row + row_of(rows, entry)))
+
+
 @subkernel
 def sum_entries(splitter: Splitter, rows: RowState, out: np.ndarray, start: int, stop: int) -> None:
     """Set `out` to the statistics of entries start:stop."""
     first_row = splitter.state[0].first_row
+    if not rows.single_sum and not rows.is_general and fits_in_vector(len(out)):
+        stats = splat(0.0, 4)
+        for i in range(start, stop):
+            stats += entry_vector(rows, first_row, rows.entries[unsigned(i)])
+        store(out, 0, stats)
+        return
     weight = y_sum = 0.0
     clear_stats(splitter.criterion, out)
     for i in range(start, stop):

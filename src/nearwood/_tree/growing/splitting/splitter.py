@@ -93,7 +93,7 @@ class Splitter(Struct):
     before: np.ndarray  # Of the rows that precede a scan's position.
     part: np.ndarray  # Of any other rows, briefly.
     # For sorted columns.
-    log_terms: np.ndarray
+    class_terms: np.ndarray
     blocks: np.ndarray
     before_block: np.ndarray  # The statistics of the rows that precede each of `blocks`.
     # For categories. A *group* is the node's rows of one category, or those that miss the cell.
@@ -109,7 +109,7 @@ def new_splitter(
     layout: Layout, limits: Limits, settings: Settings, max_groups: int, every_column: bool = False
 ) -> Splitter:
     by_gain_ratio = settings.criterion == "gain_ratio"
-    left, missing, before, part, log_terms = unshared_zeros(5 * layout.n_stats).reshape(5, -1)
+    left, missing, before, part, class_terms = unshared_zeros(5 * layout.n_stats).reshape(5, -1)
     group_start, group_order, group_code, group_branch = np.empty((4, max_groups + _SPARE_GROUPS), np.int64)
     return Splitter(
         is_classifier=layout.is_classifier,
@@ -127,7 +127,7 @@ def new_splitter(
         missing=missing,
         before=before,
         part=part,
-        log_terms=log_terms,
+        class_terms=class_terms,
         blocks=np.empty(MAX_BLOCKS + _SPARE_BLOCKS, _BLOCK),
         before_block=np.empty((MAX_BLOCKS + _SPARE_BLOCKS, layout.n_stats)),
         groups=np.zeros((max_groups + 2, layout.n_stats)),
