@@ -26,6 +26,7 @@ from ..criteria.criterion import GINI, Criterion, active_stat, n_active_stats, s
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.entries import CLASS_MASK, ENTRY_LANES, KEY_SHIFT, MAX_ROWS, ROW_BITS, ROW_BITS_BESIDE_CLASS
 from ..data.rows import RowState
+from ..records import signed
 from .splitter import Splitter, evaluate_split, threshold_cut
 
 # For each byte, how many of its lowest 1, 2, ... 8 bits are set: 0b00001101 has 1, 1, 2, 3, 3, 3, 3, 3.
@@ -72,11 +73,17 @@ def _key_changes(rows: RowState, at: int) -> int:
     return movemask(convert(differences >> KEY_SHIFT, np.uint32) != 0)
 
 
+@inline_subkernel
+def _first_lanes(count: int) -> int:
+    return (1 << min(max(count, 0), ENTRY_LANES)) - 1
+
+
 @subkernel
 def try_counted_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, cut_offset: int) -> None:
     """As `try_cuts`. A cut gains W / (W_L W_R) times the sum of the classes' squared deviations."""
     criterion, search, left, counts = splitter.criterion, splitter.state[0], splitter.left, splitter.part
     total_weight, weight = criterion.total[WEIGHT], left[WEIGHT]
+    min_side = signed(search.min_side_weight)
     gain_per_ratio = total_weight * _SQUARES_MARGIN
     ratio_per_gain = 1 / gain_per_ratio
     # The last class is not counted, as the deviations add up to zero. With a single sum, that is class 0.
@@ -97,7 +104,9 @@ def try_counted_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, 
         products = (steps + weight) * ((total_weight - weight) - steps)
         may_win = movemask(squares >= products * (search.gain_to_beat * ratio_per_gain))
         if may_win:
-            may_win &= _key_changes(rows, at) & ((1 << min(stop - at, ENTRY_LANES)) - 1)
+            too_light = _first_lanes(min_side - 1 - signed(weight))
+            in_range = _first_lanes(min(stop - at, signed(total_weight - weight) - min_side))
+            may_win &= _key_changes(rows, at) & in_range & ~too_light
         while may_win:  # The most promising cut goes first.
             ratios = where(mask_of_bits(np.uint32(may_win)), squares / products, 0.0)
             highest = reduce_max(ratios)
