@@ -88,6 +88,7 @@ def tour_tree_inputs(rng):
     classes = signal.astype(int)
     holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
     assert (nearwood.DecisionTreeClassifier().fit(X, classes).predict(X) == classes).all()
+    yield nearwood.DecisionTreeClassifier(random_state=0).fit(X > 0, classes).apply(X > 0)
     assert np.allclose(nearwood.DecisionTreeRegressor().fit(X, signal).predict(X), signal)
     models = [
         nearwood.DecisionTreeClassifier().fit(X, classes),

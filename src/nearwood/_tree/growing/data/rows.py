@@ -99,7 +99,7 @@ def fits_in_vector(n_stats: int) -> bool:
 
 
 @inline_subkernel
-def row_vector(slot: int, weight: float) -> Any:
+def row_vector(slot: Any, weight: float) -> Any:
     """The statistics of a row whose class has this slot, if they fit in a vector."""
     return load(_PER_WEIGHT, 4 * (signed(slot) - SUMS), 4) * weight + load(_COUNT_ONLY, 0, 4)
 

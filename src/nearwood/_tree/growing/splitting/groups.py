@@ -58,9 +58,9 @@ def groups_from_entries(splitter: Splitter, rows: RowState, column: Record, n_le
         n_groups += is_new
         previous_key = key_of(entry)
         group_start[unsigned(n_groups)] = i + 1
-        if not rows.single_sum and not rows.is_general and fits_in_vector(groups.shape[1]):
+        if rows.single_sum or (not rows.is_general and fits_in_vector(groups.shape[1])):
             stats = (splat(0.0, 4) if is_new else stats) + entry_vector(rows, first_row, entry)
-            store(groups, 4 * (n_groups - 1), stats)
+            store(groups, groups.shape[1] * (n_groups - 1), stats)  # A spare lane lands in the next group.
         else:
             add_row(rows, groups[unsigned(n_groups - 1)], first_row + row_of(rows, entry))
     if has_zeros:

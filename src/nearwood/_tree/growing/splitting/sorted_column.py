@@ -10,6 +10,7 @@ import numpy as np
 
 from ...._data.matrix_view import MatrixView, cell
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.simd.shuffle import vec4
 from ...._runtime.simd.vector import splat, store
 from ..criteria.criterion import clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
@@ -35,8 +36,11 @@ def class_slot_of(rows: RowState, first_row: np.uint64, entry: np.uint64) -> np.
 
 @inline_subkernel
 def entry_vector(rows: RowState, first_row: np.uint64, entry: np.uint64) -> Any:
-    """As `row_vector`."""
-    return row_vector(class_slot_of(rows, first_row, entry), weight_of(rows, first_row + row_of(rows, entry)))
+    """As `row_vector`. With a single sum, the last lane is zero."""
+    row = first_row + row_of(rows, entry)
+    if rows.single_sum:
+        return vec4(1.0, weight_of(rows, row), rows.weighted_y[0, row], 0.0)
+    return row_vector(class_slot_of(rows, first_row, entry), weight_of(rows, row))
 
 
 @subkernel
