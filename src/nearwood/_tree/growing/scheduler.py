@@ -31,6 +31,7 @@ _SHORT_CALL_WORK, _LONG_CALL_WORK = 2**18, 2**24
 _THREADS_AT_MIN_HAND_OVER = 4  # More threads need the GIL more, so they hand over only larger nodes.
 _FAIR_SHARE_SLACK = 1.25  # A subtree may have this much of a thread's share of the rows and still go to one.
 _PARTS_OF_SEVERAL_NODES = 1.5  # Times as many as one node is cut into, as they differ in size.
+_MANY_THREADS = 8
 _BINNED_CELLS_A_CELL = 10  # A binned column costs this many times less than a sorted one to hand down.
 _PRIORITY_MARGIN = 1 - 1e-6  # Pruning computes the gains anew, and may order near-ties differently.
 _POLL_SECONDS = 0.05  # How soon an idle thread sees that the fit has been interrupted.
@@ -105,10 +106,12 @@ class Scheduler:
 
     def _take_large(self) -> list[SubtreeTask]:
         n_waiting_rows = sum(sum(task.sizes.tolist()) for _, task in self._waiting)
+        # Once each of many threads has a subtree to start on, handing nodes over evens out the rest for less.
+        has_enough = len(self._waiting) >= self._fit.threads >= _MANY_THREADS
         large = []
         while self._waiting:
             n_rows, task = self._waiting[-1]
-            if not self._is_large(task.nodes[0], n_rows, n_waiting_rows):
+            if not self._is_large(task.nodes[0], n_rows // 2 if has_enough else n_rows, n_waiting_rows):
                 break
             large.append(self._waiting.pop()[1])
         return large
@@ -217,6 +220,8 @@ class Scheduler:
             finally:
                 self._end_task(worker)
         self._held_back += to_share
+        if self._fit.threads > 1 and not stop.is_set():  # Otherwise one thread would do it for all.
+            worker.flush_nodes()
 
     def _next_task(self, worker: Worker, stop: threading.Event) -> SubtreeTask | None:
         with self._changed:
