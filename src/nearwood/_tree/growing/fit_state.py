@@ -141,8 +141,7 @@ def new_fit_state(
         root_columns = np.zeros(min(settings.max_features or table.n_columns, table.n_columns), COLUMN_RANGE)
         samples = np.arange(n_rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
         gathered = SharedColumns(
-            matrix=data.column_major if settings.random_splits else matrix,
-            row_major=matrix,
+            matrix=matrix,
             ranked=NOTHING_RANKED if settings.random_splits else data.ranked_columns(threads),
             kinds=kinds.astype(np.int64, copy=False),
             n_levels=n_levels,

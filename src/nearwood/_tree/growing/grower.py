@@ -352,7 +352,7 @@ def _partition_gathered(grower: GrowerState, at: int, position: int, record: Rec
             splitter, grower.rank_bins, rows, node, position, column, split.cut, record, routes
         )
     elif splitter.random_splits:
-        apply_random_split(gatherer, rows, node, split, record)
+        apply_random_split(grower.rank_bins, rows, node, position, column, split, record)
     else:
         apply_rank_split(grower.rank_bins, rows, node, position, column, split.cut, record)
     partition_rows(rows, grower.scratch, stack.nodes, at)

@@ -13,8 +13,9 @@ import numpy as np
 from ...._data import Table
 from ...._data.matrix_view import MatrixView, matrix_view, read_rows, stored_cell
 from ...._runtime import inline_subkernel, subkernel
+from ...._runtime.aligned import CACHE_LINE
 from ...._runtime.jit.struct import Struct
-from ...._runtime.simd.memory import prefetch
+from ...._runtime.simd.memory import prefetch, prefetch_at
 from ...._runtime.simd.shuffle import concatenate, vec4
 from ...._runtime.simd.vector import (
     count_trailing_zeros,
@@ -39,8 +40,8 @@ ABOVE_ALL_RANKS = MAX_ROWS + 1
 SLACK = 32  # Vector loads and stores may reach this far beyond a list.
 MAX_LISTS = 32
 _BLOCK_ROWS = 128  # Few enough that their ranks stay in the first-level cache.
+_MIN_PREFETCHED_ROWS = 2048  # Fewer are still in the second-level cache from their parent.
 _PREFETCHED_LINES, _INDICES_A_LINE = 3, 16
-_ROWS_IN_SEQUENCE = 32  # A node with one in so many rows reads much of each cache line of a column.
 _LOOKUP_COST = 32  # A binary search for a sparse cell takes as long as reading so many stored values.
 _LIST = np.dtype(
     [("position", "i8"), ("feature", "i8"), ("start", "i8"), ("low", "i8"), ("high", "i8")], align=True
@@ -50,18 +51,15 @@ _LIST = np.dtype(
 class SharedColumns(Struct):
     """What the threads of one fit gather from. Its samples are the rows of the whole table."""
 
-    matrix: MatrixView  # For large nodes, column-major if possible,
-    row_major: MatrixView  # and the same cells for the others.
+    matrix: MatrixView
     ranked: RankedColumns  # Nothing is ranked for random splits, which read values.
     kinds: np.ndarray  # By feature,
     n_levels: np.ndarray  # and so is this.
     row_of_sample: np.ndarray  # int32: the inverse of `sample_index`, or -1. Empty if X is dense.
 
 
-_NO_CELLS = matrix_view(Table(np.empty((0, 0))))
 NOTHING_SHARED = SharedColumns(
-    matrix=_NO_CELLS,
-    row_major=_NO_CELLS,
+    matrix=matrix_view(Table(np.empty((0, 0)))),
     ranked=NOTHING_RANKED,
     kinds=np.empty(0, np.int64),
     n_levels=np.empty(0, np.int64),
@@ -78,15 +76,17 @@ class Gatherer(Struct):
     offsets: np.ndarray  # Of a block of rows in the ranks.
     first_list: int  # Where the room for lists other than SELECTED starts.
     selected: np.ndarray  # int32: rows, counted from the first of the node.
-    values: np.ndarray  # One column's cells themselves, for random splits and categories.
+    values: np.ndarray  # As `ranks`, but the cells themselves: for random splits and categories.
     has_level: np.ndarray  # uint8 for each category, and then for missing cells. All zero between uses.
     group_of_level: np.ndarray
 
 
 def new_gatherer(shared: SharedColumns, n_rows: int, n_listed: int, max_groups: int) -> Gatherer:
     """With room for other lists of `n_listed` cells in all."""
-    reads_values = max_groups or len(shared.ranked.columns) == 0
     first_list = n_rows + SLACK
+    n_values = first_list if max_groups else 0
+    if len(shared.ranked.columns) == 0:
+        n_values = first_list + n_listed + SLACK
     return Gatherer(
         shared=shared,
         ranks=np.empty(first_list + n_listed + SLACK, np.int32),
@@ -94,7 +94,7 @@ def new_gatherer(shared: SharedColumns, n_rows: int, n_listed: int, max_groups: 
         offsets=unshared_zeros(_BLOCK_ROWS + 8, np.int64),
         first_list=first_list,
         selected=np.empty(n_rows + 1, np.int32),
-        values=np.empty(n_rows + SLACK if reads_values else 0),
+        values=np.empty(n_values),
         has_level=np.zeros(max_groups + SLACK, np.uint8),
         group_of_level=np.empty(max_groups, np.uint32),
     )
@@ -197,6 +197,14 @@ def _set_offsets(offsets: np.ndarray, indices: np.ndarray, stride: int) -> None:
     store(offsets, len(indices), splat(indices[-1] * stride, 8))
 
 
+@inline_subkernel
+def _prefetch_rows(ranked: RankedColumns, indices: np.ndarray, stride: int) -> None:
+    if stride <= 2 * CACHE_LINE:
+        for i in range(len(indices)):
+            prefetch(ranked.data, indices[i] * stride)
+            prefetch(ranked.data, indices[i] * stride + stride - 1)
+
+
 @subkernel
 def gather_lists(gatherer: Gatherer, n_lists: int, indices: np.ndarray) -> None:
     """Fill the first `lists` with their columns' ranks at these indices, and note their extremes.
@@ -210,6 +218,8 @@ def gather_lists(gatherer: Gatherer, n_lists: int, indices: np.ndarray) -> None:
     for at in range(0, len(indices), _BLOCK_ROWS):
         block = indices[at : at + _BLOCK_ROWS]
         _set_offsets(gatherer.offsets, block, stride)
+        if len(indices) >= _MIN_PREFETCHED_ROWS:
+            _prefetch_rows(ranked, indices[at + _BLOCK_ROWS : at + 2 * _BLOCK_ROWS], stride)
         for j in range(n_lists):
             listed = lists[j]
             low, high = gather_block(
@@ -287,14 +297,25 @@ def list_sparse_ranks(gatherer: Gatherer, feature: int, samples: np.ndarray, fir
 
 
 @subkernel
+def gather_value_lists(gatherer: Gatherer, n_lists: int, samples: np.ndarray) -> None:
+    """As `gather_lists`, but the lists are of a dense table's `values`."""
+    matrix, lists = gatherer.shared.matrix, gatherer.lists
+    for at in range(0, len(samples), _BLOCK_ROWS):
+        block, following = samples[at : at + _BLOCK_ROWS], samples[at + _BLOCK_ROWS : at + 2 * _BLOCK_ROWS]
+        for j in range(n_lists):
+            feature = unsigned(lists[j].feature)
+            if len(samples) >= _MIN_PREFETCHED_ROWS:
+                for i in range(len(following)):
+                    prefetch_at(matrix.address[feature] + following[i] * matrix.stride[feature])
+            read_rows(matrix, lists[j].feature, block, gatherer.values[lists[j].start + at :])
+
+
+@subkernel
 def gather_stored_values(gatherer: Gatherer, feature: int, samples: np.ndarray, first_row: int) -> int:
     """Fill `values` with a dense column's cells, or a sparse column's selected ones. Return how many."""
     if is_sparse(gatherer):
         samples = gatherer.ranks[: select_stored(gatherer, feature, samples, first_row)]
-    is_crowded = len(samples) * _ROWS_IN_SEQUENCE >= len(gatherer.selected)
-    read_rows(
-        gatherer.shared.matrix if is_crowded else gatherer.shared.row_major, feature, samples, gatherer.values
-    )
+    read_rows(gatherer.shared.matrix, feature, samples, gatherer.values)
     return len(samples)
 
 

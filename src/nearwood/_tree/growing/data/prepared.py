@@ -48,7 +48,6 @@ class PreparedData:
         self._threads = threads  # For the work that fits share, while the others wait.
         self._shared: dict[int, PreparedColumns] = {}
         self._matrix: MatrixView | None = None
-        self._column_major: MatrixView | None = None
         self._ranked: RankedColumns | None = None
         self._lock = threading.RLock()
 
@@ -58,20 +57,6 @@ class PreparedData:
         with self._lock:
             self._matrix = self._matrix or matrix_view(self.table)
             return self._matrix
-
-    @property
-    def column_major(self) -> MatrixView:
-        """The same cells, for fits that read scattered cells of one column after another.
-
-        For many fits, a row-major array is worth a copy, if that takes no more memory than ranks would.
-        """
-        array = self.table.matrix
-        is_row_major = isinstance(array, np.ndarray) and abs(array.strides[0]) > abs(array.strides[1])
-        if not (self.reuse and is_row_major and array.itemsize <= 4):
-            return self.matrix
-        with self._lock:
-            self._column_major = self._column_major or matrix_view(Table(np.asfortranarray(array)))
-            return self._column_major
 
     def ranked_columns(self, threads: int) -> RankedColumns:
         with self._lock:

@@ -55,6 +55,7 @@ def rank_columns(matrix: MatrixView, n_rows: int, n_levels: np.ndarray, threads:
         ranked, to_sort = _lay_out_by_column(n_bits, n_cells), np.arange(n_columns)
     else:
         ranked, to_sort = _rank_byte_columns(matrix, n_rows, n_bits, threads)
+    ranked.columns["missing_rank"] = np.where(n_levels, n_levels, 2**8)  # Sorted columns will set their own.
     payloads, n_levels = row_payloads(n_rows), n_levels.astype(np.int64)
 
     def rank_group(group: tuple[int, int]) -> None:
@@ -110,7 +111,6 @@ def _rank_byte_columns(
     features = likely[places]
     n_bits[features] = np.where(cells.max(axis=1)[places] <= 1, 1, 8)
     ranked = _lay_out_by_row(n_bits, n_rows)
-    ranked.columns["missing_rank"][features] = 256
     parallel_map(
         lambda band: _pack_bytes(cells, places, features, ranked, *band), bands(*cells.shape), threads
     )

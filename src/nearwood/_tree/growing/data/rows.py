@@ -122,10 +122,12 @@ def sum_rows(rows: RowState, out: np.ndarray, start: int, stop: int) -> None:
         return
     for k in range(len(out)):
         out[k] = 0.0
-    if rows.is_general or rows.weight_mask:
+    if rows.is_general:
         for i in range(start, stop):
             add_row(rows, out, unsigned(i))
-    else:
-        out[COUNT] = out[WEIGHT] = stop - start
-        for i in range(start, stop):
-            out[np.uint32(rows.class_slot[0, unsigned(i)])] += 1.0
+        return
+    weight = 0.0
+    for i in range(start, stop):
+        weight += weight_of(rows, unsigned(i))
+        out[np.uint32(rows.class_slot[0, unsigned(i)])] += weight_of(rows, unsigned(i))
+    out[COUNT], out[WEIGHT] = stop - start, weight

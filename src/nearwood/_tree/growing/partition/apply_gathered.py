@@ -6,7 +6,6 @@ from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import iota, load, maximum, minimum, reduce_max, reduce_min, splat, store, where
 from ..data.gathering import (
     ABOVE_ALL_RANKS,
-    Gatherer,
     find_rank,
     gather_ranks,
     gather_values,
@@ -82,10 +81,19 @@ def _mark_by_rank(
 
 @subkernel
 def apply_random_split(
-    gatherer: Gatherer, rows: RowState, node: Record, split: Record, record: Record
+    histograms: RankBins,
+    rows: RowState,
+    node: Record,
+    position: int,
+    column: Record,
+    split: Record,
+    record: Record,
 ) -> None:
-    branches, values = rows.destination[node.start : node.stop], gatherer.values
-    gather_values(gatherer, signed(record.feature), rows.sample_index[node.start : node.stop], node.start)
+    gatherer, branches, start = histograms.gatherer, rows.destination[node.start : node.stop], column.start
+    if not _take_listed(histograms, node, position):
+        gather_values(gatherer, signed(record.feature), rows.sample_index[node.start : node.stop], node.start)
+        start = 0
+    values = gatherer.values[start:]
     threshold, missing_go_right = split.threshold, (split.cut & 1) == 0
     has_missing = False
     for i in range(len(branches)):

@@ -10,6 +10,8 @@ from ..data.rows import RowState
 from ..data.subtree_ranks import MAX_SMALL_ROWS, slot_index
 from ..records import Record, signed, unsigned
 from ..splitting.all_pairs import LANES
+from ..splitting.categorical import search_subsets
+from ..splitting.column_tiles import takes_lanes
 from ..splitting.small_node import SmallNodes, all_rows, list_ranks, small_groups
 from ..splitting.splitter import Splitter, begin_column
 from .binary import make_two_children
@@ -41,8 +43,14 @@ def apply_small_subset(
     routes: np.ndarray,
 ) -> int:  # fmt: skip
     """The same for a column of categories."""
-    begin_column(splitter.state[0], column)
-    set_subset_test(splitter, record, routes, small_groups(small, splitter, rows), cut)
+    search = splitter.state[0]
+    begin_column(search, column)
+    n_groups = small_groups(small, splitter, rows)
+    if takes_lanes(small.ranked, column):  # Its best subset is yet to be named.
+        search.gain_to_beat = -np.inf
+        search_subsets(splitter, n_groups)
+        cut = search.cut
+    set_subset_test(splitter, record, routes, n_groups, cut)
     right = 0
     for i in range(splitter.state[0].n_rows):
         right |= splitter.group_branch[np.uint32(small.group_of_row[i])] << i

@@ -1,6 +1,8 @@
-"""A small node's ordered columns in *tiles*: four columns side by side, a vector lane each.
+"""A small node's columns in *tiles*: four columns side by side, a vector lane each.
 
-A column that has missing cells takes two lanes. In the second they rank below all others, and so go left.
+A column takes a second lane if some of its splits are not thresholds on its ranks. In that lane one rank is
+moved: missing cells go below all others, and so left, or the middle one of three categories goes above the
+other two. Columns of more categories get no lane.
 """
 
 from typing import Any
@@ -14,10 +16,11 @@ from ...._runtime.simd.vector import iota, load, maximum, minimum, reduce_max, s
 from ..data.column_kinds import ORDERED
 from ..data.gathering import ABOVE_ALL_RANKS
 from ..data.ranks import RankedColumns, word_at
-from ..records import SEARCHED, signed, unshared_zeros, unsigned
+from ..records import SEARCHED, Record, signed, unshared_zeros, unsigned
 
 TILE_COLUMNS = 4
 BELOW_ALL_RANKS = -1
+_MAX_GROUPS = 3  # Of a column of categories, with its missing cells.
 
 
 class ColumnTiles(Struct):
@@ -28,42 +31,55 @@ class ColumnTiles(Struct):
     offset: np.ndarray  # These three are those of its RANKED_COLUMN.
     shift: np.ndarray
     mask: np.ndarray
-    goes_left: np.ndarray  # The rank of its missing cells, if they go left; or else BELOW_ALL_RANKS.
-    low: np.ndarray  # The extremes of its ranks in the node, but for missing cells that go left.
+    moved: np.ndarray  # The rank that is moved; BELOW_ALL_RANKS in a column's first lane.
+    moved_to: np.ndarray
+    low: np.ndarray  # The extremes of its ranks in the node, the low one before the move.
     high: np.ndarray
 
 
 def new_column_tiles(n_columns: int) -> ColumnTiles:
     capacity = 2 * n_columns + 2 * TILE_COLUMNS
-    position, shift, mask, goes_left, low, high = unshared_zeros(6 * capacity, np.int32).reshape(6, -1)
+    position, shift, mask, moved, moved_to, low, high = unshared_zeros(7 * capacity, np.int32).reshape(7, -1)
     return ColumnTiles(
         n_lanes=unshared_zeros(1, np.int64),
         position=position,
         offset=unshared_zeros(capacity, np.int64),
         shift=shift,
         mask=mask,
-        goes_left=goes_left,
+        moved=moved,
+        moved_to=moved_to,
         low=low,
         high=high,
     )
 
 
 @inline_subkernel
+def takes_lanes(ranked: RankedColumns, column: Record) -> bool:
+    source = ranked.columns[unsigned(column.feature)]
+    return (column.kind == ORDERED) | (source.missing_rank + source.has_missing <= _MAX_GROUPS)
+
+
+@inline_subkernel
 def assign_lanes(tiles: ColumnTiles, ranked: RankedColumns, columns: np.ndarray) -> None:
-    """Give a lane to each ordered column that is searched. The spare lanes of the last tile are constant."""
+    """Give lanes to the columns that are searched. The spare lanes of the last tile are constant."""
     lane = unsigned(0)
     for position in range(len(columns)):
         column = columns[position]
-        source = ranked.columns[unsigned(column.feature)]
-        goes_left = np.int32(BELOW_ALL_RANKS)
-        for _ in range(1 + source.has_missing):
-            tiles.position[lane], tiles.goes_left[lane] = position, goes_left
+        source, is_ordered = ranked.columns[unsigned(column.feature)], column.kind == ORDERED
+        has_second = (
+            source.has_missing if is_ordered else source.missing_rank + source.has_missing == _MAX_GROUPS
+        )
+        moved = moved_to = BELOW_ALL_RANKS
+        for _ in range(1 + has_second):
+            tiles.position[lane], tiles.moved[lane], tiles.moved_to[lane] = position, moved, moved_to
             tiles.offset[lane], tiles.shift[lane], tiles.mask[lane] = source.offset, source.shift, source.mask
-            lane += unsigned((column.status == SEARCHED) & (column.kind == ORDERED))
-            goes_left = source.missing_rank
+            lane += unsigned((column.status == SEARCHED) & takes_lanes(ranked, column))
+            moved, moved_to = (
+                (signed(source.missing_rank), BELOW_ALL_RANKS) if is_ordered else (1, _MAX_GROUPS)
+            )
     tiles.n_lanes[0] = lane
     for spare in range(TILE_COLUMNS - 1):  # Their offsets are old ones, and so within the ranks.
-        tiles.mask[lane + unsigned(spare)] = 0
+        tiles.mask[lane + unsigned(spare)], tiles.moved[lane + unsigned(spare)] = 0, BELOW_ALL_RANKS
 
 
 @inline_subkernel
@@ -87,13 +103,14 @@ def gather_tile(
     """Write the tile that begins at this lane to `out[start:]`, row by row, and note its extremes."""
     own = tiles.offset[lane:]
     starts = own[0], own[1], own[2], own[3]
-    shift, mask, goes_left = twice(tiles.shift, lane), twice(tiles.mask, lane), twice(tiles.goes_left, lane)
+    shift, mask = twice(tiles.shift, lane), twice(tiles.mask, lane)
+    moved, moved_to = twice(tiles.moved, lane), twice(tiles.moved_to, lane)
     lows, highs = splat(np.int32(ABOVE_ALL_RANKS), 8), splat(np.int32(BELOW_ALL_RANKS), 8)
     for i in range(0, n_rows, 2):
         first = _words_of_row(ranked, starts, offsets[unsigned(i)])
         ranks = (concatenate(first, _words_of_row(ranked, starts, offsets[unsigned(i + 1)])) >> shift) & mask
         lows = minimum(lows, ranks)
-        ranks = where(ranks == goes_left, BELOW_ALL_RANKS, ranks)
+        ranks = where(ranks == moved, moved_to, ranks)
         highs = maximum(highs, ranks)
         store(out, start + i * TILE_COLUMNS, ranks)
     store(tiles.low, lane, lows)  # Of the even rows, and then of the odd ones.

@@ -10,6 +10,8 @@ from ..data.gathering import (
     SELECTED,
     gather_lists,
     gather_ranks,
+    gather_stored_values,
+    gather_value_lists,
     is_sparse,
     prefetch_sparse,
     select_stored,
@@ -18,7 +20,7 @@ from ..data.rows import RowState
 from ..records import SEARCHED, SKIPPED, Record, signed, unsigned
 from .categorical import charge_for_levels, search_subsets
 from .features import mark_constant
-from .gathered_groups import groups_of_list, list_levels
+from .gathered_groups import groups_of_list, list_levels, values_to_levels
 from .random_split import try_random_threshold
 from .rank_bins import MAX_BATCH, RankBins, fill_bins, plan_bins
 from .rank_bounds import bound_bins
@@ -38,28 +40,26 @@ def search_gathered_columns(
     criterion, search, columns = splitter.criterion, splitter.state[0], stack.columns[at]
     gatherer, node = histograms.gatherer, stack.nodes[at]
     samples = rows.sample_index[node.start : node.stop]
-    if splitter.random_splits or is_sparse(gatherer):
-        _search_one_by_one(splitter, rows, histograms, stack, at, first, last)
+    if is_sparse(gatherer):
+        _search_sparse_columns(splitter, rows, histograms, stack, at, first, last)
         return
     batch, n_lists, n_used = histograms.batch[0], signed(0), signed(0)
     batch.start, batch.stop, batch.last = node.start, node.stop, first
     while n_used < n_lists or batch.last < last:
         if n_used == n_lists:
-            n_used, n_lists = signed(0), _gather_batch(histograms, columns, stack.splits, samples, last)
+            n_used, n_lists = signed(0), _list_batch(histograms, columns, stack.splits, len(samples), last)
+            if splitter.random_splits:
+                gather_value_lists(gatherer, n_lists, samples)
+                _try_random_splits(splitter, rows, histograms, stack, at, n_lists)
+                n_used = n_lists
+            elif n_lists:
+                gather_lists(gatherer, n_lists, samples)
         n_used, n_planned = _plan_batch(splitter, rows, histograms, stack, at, n_used, n_lists)
-        for number in range(n_planned):
-            fill_bins(
-                histograms,
-                histograms.bins[number],
-                criterion,
-                rows,
-                search.first_row,
-                splitter.limits.min_leaf > 1,
-            )
         clear_stats(criterion, splitter.before)
         best, best_bound = 0, -np.inf
         for number in range(n_planned):
             bins = histograms.bins[number]
+            fill_bins(histograms, bins, criterion, rows, search.first_row, splitter.limits.min_leaf > 1)
             bound_bins(histograms.tables, bins, splitter, rows)
             best = number if bins.max_edge > best_bound else best
             best_bound = max(best_bound, bins.max_edge)
@@ -74,19 +74,17 @@ def search_gathered_columns(
 
 @inline_subkernel
 def _list_size(n_rows: int) -> int:
-    return (n_rows + 15) // 16 * 16
+    return (n_rows + 8 + 15) // 16 * 16  # Vectors are stored past its end.
 
 
 @inline_subkernel
-def _gather_batch(
-    histograms: RankBins, columns: np.ndarray, splits: np.ndarray, samples: np.ndarray, last: int
-) -> int:
-    """Gather the next columns, as many as there is room for. Return the number of lists.
+def _list_batch(histograms: RankBins, columns: np.ndarray, splits: np.ndarray, n_rows: int, last: int) -> int:
+    """Give a list to each of the next columns, as far as there is room. Return how many.
 
     A column's `start` becomes that of its list. A short list is followed by room for its new ranks.
     """
     gatherer, batch = histograms.gatherer, histograms.batch[0]
-    room = (2 if len(samples) <= histograms.max_paired else 1) * _list_size(len(samples))
+    room = (2 if n_rows <= histograms.max_paired else 1) * _list_size(n_rows)
     start, n_lists, position = gatherer.first_list, signed(0), batch.last
     while position < last and n_lists < MAX_BATCH and start + room <= histograms.batch_stop:
         column, best = columns[unsigned(position)], splits[unsigned(position)]
@@ -99,8 +97,6 @@ def _gather_batch(
             n_lists += 1
         position += 1
     batch.first, batch.last = batch.last, position
-    if n_lists:
-        gather_lists(gatherer, n_lists, samples)
     return n_lists
 
 
@@ -140,6 +136,26 @@ def _plan_batch(
     return first, n_planned
 
 
+@inline_subkernel
+def _try_random_splits(
+    splitter: Splitter, rows: RowState, histograms: RankBins, stack: NodeStack, at: int, n_lists: int
+) -> None:
+    gatherer, search = histograms.gatherer, splitter.state[0]
+    for j in range(n_lists):
+        listed = gatherer.lists[j]
+        column, values = stack.columns[at, unsigned(listed.position)], gatherer.values[listed.start :]
+        begin_column(search, column)
+        if column.kind == ORDERED:
+            varies = try_random_threshold(splitter, rows, gatherer, values, search.n_rows)
+        else:
+            values_to_levels(gatherer, search, values, listed.start)
+            varies = _search_levels(splitter, rows, histograms, column, listed.start)
+        end_column(splitter, stack.splits[unsigned(listed.position)])
+        if not varies:
+            column.status = SKIPPED
+            mark_constant(stack.constants[at], listed.feature, True)
+
+
 @subkernel
 def _search_levels(
     splitter: Splitter, rows: RowState, histograms: RankBins, column: Record, start: int
@@ -153,10 +169,9 @@ def _search_levels(
 
 
 @inline_subkernel
-def _search_one_by_one(
+def _search_sparse_columns(
     splitter: Splitter, rows: RowState, histograms: RankBins, stack: NodeStack, at: int, first: int, last: int
 ) -> None:
-    """Sparse columns, and random splits."""
     gatherer, node, columns = histograms.gatherer, stack.nodes[at], stack.columns[at]
     samples = rows.sample_index[node.start : node.stop]
     for position in range(first, last):
@@ -164,28 +179,28 @@ def _search_one_by_one(
         best.gain = best.score = -np.inf
         if column.status != SEARCHED:
             continue
-        if is_sparse(gatherer):
-            soon, later = columns[min(position + 3, last - 1)], columns[min(position + 7, last - 1)]
-            prefetch_sparse(gatherer.shared, signed(soon.feature), signed(later.feature))
+        soon, later = columns[min(position + 3, last - 1)], columns[min(position + 7, last - 1)]
+        prefetch_sparse(gatherer.shared, signed(soon.feature), signed(later.feature))
         begin_column(splitter.state[0], column)
-        if not _search_alone(splitter, rows, histograms, column, samples):
+        if not _search_sparse_column(splitter, rows, histograms, column, samples):
             column.status = SKIPPED
             mark_constant(stack.constants[at], signed(column.feature), True)
         end_column(splitter, best)
 
 
 @subkernel
-def _search_alone(
+def _search_sparse_column(
     splitter: Splitter, rows: RowState, histograms: RankBins, column: Record, samples: np.ndarray
 ) -> bool:
-    """Search a column of categories, a random split or a sparse column. Return whether the column varies."""
+    """Return whether the column varies."""
     gatherer, feature = histograms.gatherer, signed(column.feature)
     if column.kind != ORDERED:
         return _search_levels(
             splitter, rows, histograms, column, list_levels(gatherer, splitter.state[0], samples)
         )
     if splitter.random_splits:
-        return try_random_threshold(splitter, rows, gatherer, samples)
+        n_cells = gather_stored_values(gatherer, feature, samples, signed(splitter.state[0].first_row))
+        return n_cells > 0 and try_random_threshold(splitter, rows, gatherer, gatherer.values, n_cells)
     n_stored = select_stored(gatherer, feature, samples, signed(splitter.state[0].first_row))
     if n_stored == 0:
         return False

@@ -19,10 +19,15 @@ _LEVELS = SELECTED + 8  # A list of levels borrows the room of SELECTED, but is 
 def list_levels(gatherer: Gatherer, search: Record, samples: np.ndarray) -> int:
     """List the levels of the column in hand from the table's own cells. Return where that list starts."""
     gather_values(gatherer, search.feature, samples, signed(search.first_row))
-    levels, missing_level = gatherer.ranks[_LEVELS:], gatherer.shared.n_levels[search.feature]
-    for i in range(len(samples)):
-        levels[i] = np.int32(minimum(gatherer.values[i], missing_level))
+    values_to_levels(gatherer, search, gatherer.values, _LEVELS)
     return _LEVELS
+
+
+@subkernel
+def values_to_levels(gatherer: Gatherer, search: Record, values: np.ndarray, start: int) -> None:
+    levels, missing_level = gatherer.ranks[start:], gatherer.shared.n_levels[search.feature]
+    for i in range(search.n_rows):
+        levels[i] = np.int32(minimum(values[i], missing_level))
 
 
 @subkernel

@@ -18,7 +18,7 @@ from ...._runtime.simd.vector import (
 )
 from ..criteria.criterion import add_stats, set_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
-from ..data.gathering import Gatherer, gather_stored_values, is_sparse, sum_selected
+from ..data.gathering import Gatherer, is_sparse, sum_selected
 from ..data.rows import RowState, weight_of
 from ..partition.routing import midpoint
 from ..randomness import MISSING_SIDE_STREAM, THRESHOLD_STREAM, node_uniform, random_threshold
@@ -82,13 +82,12 @@ def try_one_cut(splitter: Splitter, rows: RowState, column: Record, cut: int) ->
 
 
 @subkernel
-def try_random_threshold(splitter: Splitter, rows: RowState, gatherer: Gatherer, samples: np.ndarray) -> bool:
-    """Gather the column in hand, and try the split that `draw_cut` would. Return whether it varies."""
-    criterion, search, values = splitter.criterion, splitter.state[0], gatherer.values
-    n_cells = gather_stored_values(gatherer, search.feature, samples, signed(search.first_row))
-    if n_cells == 0:
-        return False
-    has_zeros = n_cells < len(samples)
+def try_random_threshold(
+    splitter: Splitter, rows: RowState, gatherer: Gatherer, values: np.ndarray, n_cells: int
+) -> bool:
+    """Try the split that `draw_cut` would, given the column's gathered cells. Return whether it varies."""
+    criterion, search = splitter.criterion, splitter.state[0]
+    has_zeros = n_cells < search.n_rows
     if has_zeros:  # One stands for all.
         values[n_cells] = 0.0
     low, high, has_missing = _extremes(values, n_cells + has_zeros)

@@ -104,7 +104,8 @@ def new_rank_bins(
     table_size = table_rows * (max_bins + 2 * LANES) // LANES * LANES
     batch_sums = max(min(_BATCH_SUMS, n_columns * table_size), table_size)
     longest = n_rows + MAX_PAIRED + 2 * SLACK
-    n_listed = min(max(_BATCH_CELLS, _MIN_LISTS * longest), n_columns * longest) + MAX_PAIRED
+    min_lists = _MIN_LISTS if len(shared.ranked.columns) else 2 * _MIN_LISTS  # Random splits save the ranks.
+    n_listed = min(max(_BATCH_CELLS, min_lists * longest), n_columns * longest) + MAX_PAIRED
     gatherer = new_gatherer(shared, n_rows, n_listed + MAX_PAIRED + SLACK, max_groups)
     tables = np.empty(batch_sums + MAX_LEVELS * table_size + CACHE_LINE)
     return RankBins(

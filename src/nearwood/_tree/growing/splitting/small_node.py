@@ -12,7 +12,6 @@ from ...._runtime.simd.shuffle import popcount
 from ...._runtime.simd.vector import count_trailing_zeros, load, movemask, splat, store
 from ..criteria.criterion import clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
-from ..data.column_kinds import ORDERED
 from ..data.gathering import gather_block, rank_by_pairs
 from ..data.ranks import RankedColumns
 from ..data.rows import RowState, add_row, weight_of
@@ -30,12 +29,21 @@ from .all_pairs import (
     sum_left_sides,
 )
 from .categorical import charge_for_levels, search_subsets
-from .column_tiles import BELOW_ALL_RANKS, TILE_COLUMNS, ColumnTiles, gather_tile, list_cuts, new_column_tiles
+from .column_tiles import (
+    BELOW_ALL_RANKS,
+    TILE_COLUMNS,
+    ColumnTiles,
+    gather_tile,
+    list_cuts,
+    new_column_tiles,
+    takes_lanes,
+)
 from .features import is_marked_constant, mark_constant
 from .splitter import Splitter, begin_column, evaluate_split, threshold_cut, tie_breaker
 
 MAX_ROW_PASSES = 128  # Rows times passes. With more, sorted columns or histograms are quicker than all pairs.
 _MAX_TILE_VECTORS = MAX_SMALL_ROWS // 2
+_NO_SIDE = 1
 _NEAR_THE_TOP = 0.97  # The best cut nearly always gains this much of the highest bound.
 
 _WINNER = np.dtype(
@@ -45,7 +53,7 @@ _WINNER = np.dtype(
         ("cut", "i8"),
         ("middle", "f8"),
         ("tie_breaker", "u8"),
-        ("side", "i8"),  # Of a threshold: the set of rows on the side without the first. Otherwise 0.
+        ("side", "i8"),  # The set of rows on the side without the first row, or _NO_SIDE.
     ],
     align=True,
 )
@@ -117,7 +125,7 @@ def begin_small_node(small: SmallNodes, splitter: Splitter, rows: RowState, node
         small.offsets[i] = offset
     store(small.offsets, n_rows, splat(offset, LANES))
     round_amounts(small.pairs, splitter.criterion, rows, node.start, n_rows)
-    small.winner[0].position, small.winner[0].side = -1, 0
+    small.winner[0].position, small.winner[0].side = -1, _NO_SIDE
 
 
 @inline_subkernel
@@ -144,7 +152,7 @@ def _keep_if_best(winner: Record, splitter: Splitter, position: int, side: int) 
 
 @subkernel
 def search_tiles(small: SmallNodes, splitter: Splitter, rows: RowState, columns: np.ndarray) -> None:
-    """Try the thresholds of the columns that have lanes."""
+    """Try the columns that have lanes. Of a column of categories, that gives the gain but not the cut."""
     tiles, pairs, search = small.tiles, small.pairs, splitter.state[0]
     n_rows, lane = search.n_rows, signed(0)
     tile_size = (n_rows + (n_rows & 1)) * TILE_COLUMNS
@@ -181,7 +189,7 @@ def _try_cut(
     tile, in_tile = signed(small.tile_of_vector[unsigned(number // LANES)]), number % TILE_COLUMNS
     lane = unsigned(first_lane + tile * TILE_COLUMNS + in_tile)
     position = signed(small.tiles.position[lane])
-    cut = threshold_cut(signed(rank), signed(small.tiles.goes_left[lane] != BELOW_ALL_RANKS))
+    cut = threshold_cut(signed(rank), signed(small.tiles.moved[lane] != BELOW_ALL_RANKS))
     if pairs.bounds[unsigned(number)] < search.best_score or (
         position == winner.position and cut == winner.cut
     ):
@@ -221,10 +229,10 @@ def sum_set_of_rows(splitter: Splitter, rows: RowState, chosen: int) -> None:
 
 @inline_subkernel
 def mark_constant_lanes(tiles: ColumnTiles, columns: np.ndarray, constants: np.ndarray) -> bool:
-    """After a search, mark the ordered columns that were constant. Return whether any was not."""
+    """After a search, mark the lanes' columns that were constant. Return whether any was not."""
     any_varies = False
     for lane in range(tiles.n_lanes[0]):
-        if tiles.goes_left[lane] == BELOW_ALL_RANKS:
+        if tiles.moved[lane] == BELOW_ALL_RANKS:
             varies = tiles.low[lane] < tiles.high[lane]
             mark_constant(constants, signed(columns[np.uint32(tiles.position[lane])].feature), not varies)
             any_varies |= varies
@@ -235,11 +243,11 @@ def mark_constant_lanes(tiles: ColumnTiles, columns: np.ndarray, constants: np.n
 def search_small_subsets(
     small: SmallNodes, splitter: Splitter, rows: RowState, columns: np.ndarray, constants: np.ndarray
 ) -> bool:
-    """Try the columns of categories, and mark those that turn out constant. Return whether any varies."""
+    """Try the columns that have no lanes, and mark those that turn out constant. Return whether any varies."""
     any_varies = False
     for position in range(len(columns)):
         column = columns[position]
-        if column.kind == ORDERED or is_marked_constant(constants, signed(column.feature)):
+        if takes_lanes(small.ranked, column) or is_marked_constant(constants, signed(column.feature)):
             continue
         begin_column(splitter.state[0], column)
         n_groups = small_groups(small, splitter, rows)
@@ -249,7 +257,7 @@ def search_small_subsets(
         any_varies = True
         charge_for_levels(splitter, column, n_groups)
         search_subsets(splitter, n_groups)
-        _keep_if_best(small.winner[0], splitter, position, signed(0))
+        _keep_if_best(small.winner[0], splitter, position, _NO_SIDE)
     return any_varies
 
 
