@@ -82,6 +82,10 @@ def regression_node_stats(
     """Set the impurity and the means, and round the targets anew if that is due. Return whether they vary."""
     n_outputs, is_poisson = len(targets.y), kind == POISSON
     node.impurity = reach = weight = 0.0
+    if node.stop - node.start == 1:  # As half the nodes of a full tree are.
+        for output in range(n_outputs):
+            means[output] = targets.y[output, rows.sample_index[node.start]] + 0.0
+        return False
     varies = False
     for output in range(n_outputs):
         y = targets.y[output]

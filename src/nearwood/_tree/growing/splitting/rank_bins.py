@@ -184,7 +184,7 @@ def fill_bins(
     if is_paired(bins):
         rank_by_pairs(gatherer.ranks, bins.start, n_cells, bins.keys)
     zeros = splat(0.0, LANES)
-    for at in range(offset, offset + bins.n_bins * bins.n_copies, LANES):
+    for at in range(offset - LANES, offset + bins.n_bins * bins.n_copies, LANES):
         for j in range(n_active_stats(criterion)):
             store(tables, at + signed(active_stat(criterion, j)) * stride, zeros)
         if not rows.is_classifier:
@@ -212,17 +212,21 @@ def _add_cells(
     mean = criterion.mean[SUMS]
     if not rows.is_general and not is_selected:  # The commonest case works out its places in vector lanes.
         n_copies, places = bins.n_copies, stack_array(np.int32, _BLOCK_CELLS)
-        copies = (iota(8) & (n_copies - 1)) + offset
+        copies = iota(8) & (n_copies - 1)
+        # The lowest bin often holds most cells, as zeros. It always has copies: the places before it.
+        lowest_copies = copies if n_copies > 1 else (iota(8) & (LANES - 1)) - (LANES - 1)
         while done + 8 <= len(keys):
             row, size = signed(first_row) + done, min(len(keys) - done, _BLOCK_CELLS) // 8 * 8
             for i in range(0, size, 8):
-                bin_places = ((load(keys, done + i, 8) - low) >> shift) * n_copies + copies
-                store(places, i, bin_places + _weight_slots(rows, row + i) * stride)
+                b = (load(keys, done + i, 8) - low) >> shift
+                in_row = where(b == 0, lowest_copies, b * n_copies + copies)
+                store(places, i, in_row + offset + _weight_slots(rows, row + i) * stride)
             _add_rows(tables, places[:size], stride, rows, row, mean)
             done += size
-        if n_copies > 1:
-            for j in range(WEIGHT, n_active_stats(criterion)):
-                _merge_copies(tables, row_start(bins, active_stat(criterion, j)), bins.n_bins)
+        for j in range(WEIGHT, n_active_stats(criterion)):
+            _merge_copies(tables, row_start(bins, active_stat(criterion, j)), bins.n_bins, n_copies)
+        if not rows.is_classifier:
+            _merge_copies(tables, row_start(bins, SUMS + 1), bins.n_bins, n_copies)
     for i in range(done, len(keys)):
         row = signed(first_row) + (gatherer.selected[unsigned(i)] if is_selected else i)
         _add_cell(
@@ -231,7 +235,11 @@ def _add_cells(
 
 
 @inline_subkernel
-def _merge_copies(tables: np.ndarray, start: int, n_bins: int) -> None:
+def _merge_copies(tables: np.ndarray, start: int, n_bins: int, n_copies: int) -> None:
+    if n_copies == 1:
+        for copy in range(1, LANES):
+            tables[unsigned(start)] += tables[unsigned(start - copy)]
+        return
     for b in range(n_bins):
         tables[unsigned(start + b)] = reduce_add(load(tables, start + LANES * b, LANES))
     for b in range(n_bins, n_bins + -n_bins % LANES):  # The last vector's spare lanes must be empty.

@@ -243,7 +243,7 @@ def mark_constant_lanes(tiles: ColumnTiles, columns: np.ndarray, constants: np.n
 def search_small_subsets(
     small: SmallNodes, splitter: Splitter, rows: RowState, columns: np.ndarray, constants: np.ndarray
 ) -> bool:
-    """Try the columns that have no lanes, and mark those that turn out constant. Return whether any varies."""
+    """Try the columns without lanes, and mark those that turn out constant. Return whether any varies."""
     any_varies = False
     for position in range(len(columns)):
         column = columns[position]
