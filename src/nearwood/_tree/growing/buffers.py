@@ -125,6 +125,11 @@ def has_room(output: NodeBuffer, n_records: int, n_routes: int) -> bool:
     return used.n_records + n_records <= len(output.records) and has_room_for_routes
 
 
+@view_subkernel
+def free_routes(output: NodeBuffer) -> np.ndarray:
+    return output.routes[output.used[0].n_routes :]
+
+
 def new_node_buffer(chunk: int, n_rows: int, n_values: int, max_routes: int) -> NodeBuffer:
     capacity = min(2 * n_rows, max(_BUFFER_WORDS // (_WORDS_A_RECORD + n_values), _MIN_BUFFER_NODES)) + 1
     return NodeBuffer(

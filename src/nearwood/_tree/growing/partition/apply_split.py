@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.simd.vector import load_scalar
-from ..buffers import histograms_of
+from ..buffers import free_routes, histograms_of
 from ..data.code_bits import WORD_BITS, bit_of, is_narrow
 from ..data.column_kinds import ORDERED
 from ..data.columns import ColumnData
@@ -30,7 +30,7 @@ def apply_split(grower: GrowerState, at: int, column: Record, split: Record, rec
         # Later columns have overwritten this one's groups, or another thread has searched it.
         begin_node(splitter, node, stack.totals[at])
         n_groups = _collect_categories(splitter, rows, data, bins, column)
-        routes = grower.output.routes[grower.output.used[0].n_routes :]
+        routes = free_routes(grower.output)
         if grower.is_multiway:
             set_multiway_test(splitter, record, routes, n_groups, data.n_levels[column.feature])
         else:

@@ -19,8 +19,9 @@ from .routing import set_subset_test, set_threshold_test
 
 
 @inline_subkernel
-def apply_small_threshold(small: SmallNodes, samples: np.ndarray, cut: int, record: Record) -> int:
+def apply_small_threshold(small: SmallNodes, rows: RowState, node: Record, cut: int, record: Record) -> int:
     """Record the test, and return the set of rows that go right."""
+    samples = rows.sample_index[node.start : node.stop]
     cells, n_rows, below = small.pairs.cells, len(samples), cut >> 1
     missing_rank = signed(small.ranked.columns[record.feature].missing_rank)
     goes_left = missing_rank if cut & 1 else below
