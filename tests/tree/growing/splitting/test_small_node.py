@@ -29,6 +29,8 @@ def test_all_pairs_give_the_same_tree(criterion, n_classes, seed, monkeypatch):
     weights = (None, "whole", "any")[seed % 3]
     X, targets = make(seed, rng.choice([64, 65, 700]), n_classes, 1, weights, missing=seed % 2)
     X, n_levels = with_awkward_columns(X, rng)
+    few_levels = X[:, 2], X[:, 1] % 3, np.nan_to_num(X[:, 5]) % 3
+    X, n_levels = np.column_stack([X, *few_levels]), np.append(n_levels, [2, 3, 3])
     settings = dict(
         criterion=criterion,
         max_features=(1, 5, None, None)[rng.integers(4)],
