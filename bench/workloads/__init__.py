@@ -23,5 +23,5 @@ GROUPS = (
 )
 GROUPS |= optimal.GROUPS | neighbor_tools.GROUPS | forests.GROUPS | forest_serving.GROUPS
 GROUPS |= pruning.GROUPS
-ON_REQUEST = {"large", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
+ON_REQUEST = {"large", "large-searches", "dask", *optimal.GROUPS}  # Groups that a plain run leaves out.
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

@@ -186,6 +186,20 @@ GROUPS: dict[str, list[Workload]] = {
             task=tasks.fit_predict,
         ),
     ],
+    "large-searches": [  # For the model of many cores, in which shorter jobs show their fixed costs.
+        search(
+            "knn-large-3",
+            "5,000,000 x 3, 5,000,000 queries",
+            partial(points, "uniform", 5_000_000, 3, 5_000_000),
+            "",
+        ),
+        search(
+            "knn-large-128",
+            "500,000 x 128, 20,000 queries",
+            partial(points, "normal", 500_000, 128, 20_000),
+            "",
+        ),
+    ],
     "hard": [
         *(
             search(

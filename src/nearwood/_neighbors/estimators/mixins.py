@@ -9,6 +9,7 @@ from sklearn import get_config
 
 from ..._data import Table
 from ..._runtime import thread_count
+from ..lines import copy_lines
 from ..results.neighbors import Neighbors, count_pairs
 from ..search.engine import MAX_PAIRS
 from ..search.index import Index
@@ -84,9 +85,9 @@ class KNeighborsMixin(NeighborsBase):
         model = self._snapshot(where)
         table = model._read_queries(X)
         n_queries = model._count_queries(table)
-        n_done = 0
+        n_done, threads = 0, thread_count(self.n_jobs)
         results: tuple[np.ndarray, ...]
-        for distances, rows in model._nearest(table, n_neighbors, thread_count(self.n_jobs)):
+        for distances, rows in model._nearest(table, n_neighbors, threads):
             parts = (distances, rows) if return_distance else (rows,)
             if len(rows) == n_queries:  # The only chunk needs no copy.
                 results = parts
@@ -94,7 +95,7 @@ class KNeighborsMixin(NeighborsBase):
             if n_done == 0:
                 results = tuple(np.empty((n_queries, part.shape[1]), part.dtype) for part in parts)
             for result, part in zip(results, parts, strict=True):
-                result[n_done : n_done + len(part)] = part
+                copy_lines(result[n_done:], part, threads)
             n_done += len(rows)
         return results if return_distance else results[0]
 

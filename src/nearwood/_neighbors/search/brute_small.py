@@ -40,6 +40,7 @@ _MAX_K = 40  # Finding the cut takes time quadratic in k.
 _MAX_ROWS = 1 << 13  # The scores of a group of queries must stay in the cache.
 _BUCKETS_PER_NEIGHBOR = 3  # With so many, few of the k best rows share a bucket.
 _CACHED_BYTES = 1 << 18  # Panels that are larger must serve many queries each time that they are fetched.
+_MIN_WIDE_COLUMNS = 2048  # Such panels take longer to fetch than the scores of twice the queries.
 _BLOCK_CELLS, _MAX_BLOCK_QUERIES = 1 << 17, 2048
 
 
@@ -197,6 +198,8 @@ class SmallTableBruteForce(FilteredBruteForce):
         super().__init__(dataset, packed, dot, max_false_positives, is_retry=False)
         self.padding = np.arange(self.n_positions, round_up(self.n_positions, POINTS))
         self.together = QUERIES * (1 if packed.points.words.nbytes <= _CACHED_BYTES else 8)
+        if dataset.rows.n_columns >= _MIN_WIDE_COLUMNS:
+            self.together *= 2
         in_cache = _BLOCK_CELLS // dataset.rows.n_columns
         self.max_block_queries = min(max(in_cache, 2 * self.together), _MAX_BLOCK_QUERIES)
 

@@ -27,7 +27,7 @@ _DOT_STEPS = {  # The 32-bit lanes of each instruction, and its steps for a word
     "avx512vnni": (16, 1.0),
     "avxvnni": (8, 1.0),
     "avx2": (8, 1.15),
-    "avx2_int16": (8, 1.15),
+    "avx2_int16": (max(_FLOAT_LANES, 8), 1.15),  # With AVX-512, LLVM joins its halves.
     "dotprod": (4, 1.0),
 }
 _DIFFERENCE_STEPS, _POWER_STEPS = 1.3, 8  # For a column of floats.

@@ -33,8 +33,10 @@ class SearchDataset(Struct):
 
 def _all_rows(n_rows: int, threads: int) -> np.ndarray:
     """`np.arange`, which for millions of rows would keep all other threads waiting."""
+    if threads == 1 or n_rows < _ROWS_PER_THREAD:
+        return np.arange(n_rows, dtype=np.int32)
     rows = np.empty(n_rows, np.int32)
-    first = np.arange(min(n_rows, _ROWS_PER_TASK), dtype=np.int32)
+    first = np.arange(_ROWS_PER_TASK, dtype=np.int32)
     parallel_map(
         lambda span: np.add(first[: span[1] - span[0]], span[0], out=rows[slice(*span)]),
         chunk_ranges(n_rows, _ROWS_PER_TASK),

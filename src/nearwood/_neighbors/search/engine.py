@@ -29,7 +29,7 @@ QUERY_BLOCK_BYTES = 200_000  # So many stay in the second-level cache while the 
 MAX_PAIRS = 1 << 22  # The results that a search by radius aims to hold at once: 64 MB.
 MAX_TASK_COST = 2e8  # Nanoseconds. Ctrl-C takes effect between tasks.
 _MIN_THREAD_COST = 1.5e5  # Nanoseconds of work that are worth waking a thread for.
-_TURNS_PER_THREAD, _MIN_TURN_COST = 8, 3e6
+_TURNS_PER_THREAD, _MIN_TURN_COST, _MIN_TURN_QUERIES = 8, 3e6, 384
 _MAX_TASK_RESULTS = 1 << 18  # So many stay in the cache.
 _RADIUS_HEADROOM = 8  # A task has room for this many times the pairs that it is planned for.
 _MIN_BLOCK_QUERIES = 16  # With fewer for each thread, it is better to share out the rows.
@@ -79,7 +79,7 @@ class Engine:
             n_blocks = round_up(n_blocks, threads)
         if self.has_uneven_blocks and threads > 1:
             n_turns = min(_TURNS_PER_THREAD, int(total_cost / (threads * _MIN_TURN_COST)))
-            n_blocks = max(n_blocks, n_turns * threads)
+            n_blocks = max(n_blocks, min(n_turns, n_queries // (threads * _MIN_TURN_QUERIES)) * threads)
         block_size = round_up(ceil_div(n_queries, n_blocks), self.block_step)
         blocks = chunk_ranges(n_queries, block_size)
 

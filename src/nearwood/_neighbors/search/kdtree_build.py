@@ -35,7 +35,8 @@ from .kdtree_nodes import (
 
 _SAMPLE_STEP = 80  # One row in so many. A full leaf then stands for a subtree of two well-filled levels.
 _MIN_BUCKETED_ROWS = 8192
-_MIN_TASK_CELLS, _MAX_TASK_CELLS = 1 << 14, 1 << 19
+_MIN_TASK_CELLS, _MAX_TASK_CELLS = 1 << 14, 1 << 17  # The most stay in the cache,
+_MIN_ROWS_PER_ROUND = 8192  # but fewer rows than these would not repay the Python around a task.
 _MIN_THREADED_BOX_BYTES = 1 << 21  # Smaller boxes are copied sooner than a thread wakes.
 
 
@@ -84,7 +85,7 @@ def _grow_subtrees(
 def _share_buckets(edges: np.ndarray, n_columns: int, threads: int) -> list[np.ndarray]:
     """The edges of the buckets of each task. Tasks have about equally many rows, and so do threads."""
     n_cells = int(edges[-1]) * n_columns
-    n_rounds = n_cells // (_MAX_TASK_CELLS * threads) + 1
+    n_rounds = n_cells // (max(_MAX_TASK_CELLS, _MIN_ROWS_PER_ROUND * n_columns) * threads) + 1
     n_tasks = min(n_rounds * threads, n_cells // _MIN_TASK_CELLS + 1)
     ends = np.searchsorted(edges, np.arange(1, n_tasks + 1) * edges[-1] // n_tasks).tolist()
     return [edges[start : end + 1] for start, end in zip([0, *ends], ends, strict=False) if end > start]

@@ -1,45 +1,40 @@
 """Which engines search a dense table, and in what order.
 
 Every engine is exact, so this decides only the speed. The cheapest by estimate goes first. Where its filter
-does badly, it leaves those queries to the next. What an engine needs is built when it is first asked for.
+does badly, it leaves those queries to the next.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..._runtime.lazy import cached_property
-from ..._runtime.simd.int_dot import DOTS, available_dots
-from ..metrics.lower_bounds import BOUNDED_TERMS, DOT_TERMS, TIGHT_TERMS
-from ..metrics.metric import ABSOLUTE, NEGATED_DOT
+from ..metrics.lower_bounds import BOUNDED_TERMS, TIGHT_TERMS
+from ..metrics.metric import NEGATED_DOT
 from ..metrics.projection import WIDTH
-from ..metrics.transform import FilterTransform, fit_filter_transform, with_columns, with_precision
 from ..results.status import FILTER_TOO_LOOSE, NOT_DONE, TOO_MANY_TIES, UNANSWERED
 from . import costs
-from .brute import FilteredBruteForce, pack_points, shuffled
-from .brute_scan import PackedPoints
+from .brute import FilteredBruteForce
 from .brute_small import SmallTableBruteForce, suits_small_table
 from .dataset import SearchDataset, new_dataset
-from .duplicates import group_duplicates
 from .engine import Engine, PlanStep
 from .exhaustive import ExhaustiveSearch, FullSort
 from .kdtree import KDTreeSearch
 from .kdtree_build import build_tree
-from .kdtree_trials import N_PROBES, columns_that_matter, extrapolate_query_cost, probe_query_cost
+from .kdtree_trials import N_PROBES, extrapolate_query_cost, probe_query_cost
 from .own_graph import OwnGraphBruteForce
-from .screening import Screen, ScreenedBruteForce, ScreenedPoints, pack_with_screen, try_screen
+from .screening import ScreenedBruteForce
+from .structures import Structures, Tile, memoized
 from .tiles import QUERIES
 
-_MAX_INT16_COLUMNS = 128  # With more, 16 bits for a sum leave too few for each difference.
 _MIN_SCREENED_ROWS, _MIN_SCREENED_COLUMNS = 4096, 3 * WIDTH
+_BEST_SCREEN_SAVING = 0.7  # Of the tile's time. A screen is tried only if that much would pay for it.
+_UNGUESSED_PER_NEIGHBOR = 4  # Rows that a screened search fetches and measures more, as it guesses no limits.
 _MIN_FULL_SORT_K = 25  # Below this a heap is cheap however few the rows.
 _FULL_SORT_SHARE = 8  # A full sort wins if k is more than one row in so many.
 _USUAL_CANDIDATES = 150  # Rows that pass the tile for a query, as its limit tightens.
-_CAREFUL_SAMPLE = 16  # Times the usual sample, for the centre of a second attempt at quantizing.
 _MAX_WASTE_RATIO = 2.0  # See `kdtree.Budget`.
 _ALWAYS_TREE_COLUMNS = 6  # Up to here a tree needs no trial.
 _SURE_TREE_COLUMNS, _SURE_TREE_ROWS = 4, 8192  # Such a tree, once built, is not even probed.
@@ -52,45 +47,19 @@ _SUBSET_SHARE, _SUBSET_BUILD_FACTOR = 0.8, 3
 _MASKED_VISIT_FACTOR = 3  # Looking up the mask for a whole leaf makes a visit take so many times as long.
 
 
-class Tile(NamedTuple):
-    """A filter for brute force."""
-
-    dot: str | None  # An instruction in `DOTS` for quantized rows, or None for sums of differences.
-    dtype: type  # The precision of the transform.
-
-
-def memoized(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Remember results by all arguments but the first, which is the number of threads to build with.
-
-    There is no lock for a fork to catch: threads that come at the same time build the same thing twice.
-    """
-
-    @functools.wraps(method)
-    def remembering(self: "Planner", threads: int, *arguments: Any) -> Any:
-        key = (method.__name__, *arguments)
-        if key not in self.built:
-            self.built[key] = method(self, threads, *arguments)
-        return self.built[key]
-
-    return remembering
-
-
 def _trial_k(k: int) -> int:
     """One of two sizes, so that trials can be remembered."""
     return 10 if k < 32 else 100
 
 
-class Planner:
-    """`matrix` holds the rows of `dataset` as an array. `algorithm` is "auto" or the engine to begin with."""
+class Planner(Structures):
+    """`algorithm` is "auto" or the engine to begin with."""
 
     def __init__(self, dataset: SearchDataset, matrix: np.ndarray, algorithm: str) -> None:
-        self.dataset, self.matrix, self.algorithm = dataset, matrix, algorithm
-        self.n_rows, self.n_columns = len(dataset.members), matrix.shape[1]
-        self.term = dataset.metric.term
+        super().__init__(dataset, matrix)
+        self.algorithm = algorithm
         self.allows_tree = self.term in BOUNDED_TERMS
-        self.dots = available_dots() if self.term in DOT_TERMS else []
         self.exhaustive = ExhaustiveSearch(dataset)
-        self.built: dict[tuple[Any, ...], Any] = {}
         self.n_queries_seen = 0
         self.share_within_radius = 0.0  # Of all rows, in the last search by radius.
 
@@ -262,19 +231,6 @@ class Planner:
 
     # Choosing the tiles of brute force
 
-    @cached_property
-    def _tiles(self) -> list[Tile]:
-        """Those that the metric and the CPU allow, from coarse and fast to fine and slow."""
-        fastest = {DOTS[name].columns: name for name in reversed(self.dots)}  # By codes in a word.
-        tiles = [Tile(fastest[codes], np.float64) for codes in (4, 2) if codes in fastest]
-        if self.term == ABSOLUTE and self.n_columns <= _MAX_INT16_COLUMNS:
-            tiles.append(Tile(None, np.int16))
-        if self.term in BOUNDED_TERMS:
-            tiles.append(Tile(None, np.float32))
-        if self.term in TIGHT_TERMS:  # Else more digits would not mend a loose bound.
-            tiles.append(Tile(None, np.float64))
-        return tiles
-
     @memoized
     def _useful_tiles(self, threads: int, k: int) -> list[Tile]:
         """Without the 8-bit tile, if there is a 16-bit one and 8 bits would let too many rows through."""
@@ -316,30 +272,20 @@ class Planner:
             n_queries * n_unique * costs.tile_cost(width, self.term, tile.dot)
             for width in (self.n_columns, WIDTH)
         )
+        screen_cost += n_queries * k * _UNGUESSED_PER_NEIGHBOR * 2 * costs.exact_cost(self.n_columns)
         build_cost = 0.0
         if ("_screened_points", tile) not in self.built:
             build_cost = costs.screening_cost(n_unique + n_queries, self.n_columns)
             if ("_packed_points", tile) in self.built:  # The codes must be made again, in another order.
                 build_cost += costs.packing_cost(n_unique, self.n_columns)
-        if n_unique < _MIN_SCREENED_ROWS or full_cost / 2 < screen_cost + build_cost:
+        if n_unique < _MIN_SCREENED_ROWS or full_cost * _BEST_SCREEN_SAVING < screen_cost + build_cost:
             return 0.0
         screen = self._screen(threads)
         if screen is None:
             return 0.0
         return max(full_cost * (1 - screen.panel_share) - screen_cost - build_cost, 0.0)
 
-    # Building
-
-    @memoized
-    def _screen(self, threads: int) -> Screen | None:
-        return try_screen(self._transform(threads, 1), self.dataset.rows, self._unique_rows(threads)[1], 10)
-
-    @memoized
-    def _screened_points(self, threads: int, tile: Tile) -> ScreenedPoints:
-        unique, basis = self._unique_rows(threads)[1], self._screen(threads).basis
-        return pack_with_screen(
-            self._tile_transform(threads, tile), self.dataset.rows, unique, basis, str(tile.dot), threads
-        )
+    # Making the engines
 
     @memoized
     def _screened_search(self, threads: int, tile: Tile, finer: Tile | None, is_retry: bool) -> Engine:
@@ -347,29 +293,6 @@ class Planner:
         return ScreenedBruteForce(
             dataset, points, str(tile.dot), self._max_false_positives(tile, finer), is_retry
         )
-
-    @memoized
-    def _unique_rows(self, threads: int) -> tuple[SearchDataset, np.ndarray]:
-        return group_duplicates(self.dataset, threads)
-
-    @memoized
-    def _transform(self, threads: int, sample_factor: int) -> FilterTransform:
-        dataset, inverse_norms = self.dataset, self.dataset.rows.inverse_norms
-        return fit_filter_transform(
-            dataset.metric, self.matrix, inverse_norms, dataset.members, sample_factor
-        )
-
-    def _tile_transform(self, threads: int, tile: Tile) -> FilterTransform:
-        # The error of quantizing grows with a query's distance from the centre, so find a better one.
-        is_second_attempt = tile.dot and tile != self._tiles[0]
-        return with_precision(
-            self._transform(threads, _CAREFUL_SAMPLE if is_second_attempt else 1), tile.dtype
-        )
-
-    @memoized
-    def _packed_points(self, threads: int, tile: Tile) -> PackedPoints:
-        order = shuffled(self._unique_rows(threads)[1], threads)
-        return pack_points(self._tile_transform(threads, tile), self.dataset.rows, order, tile.dot, threads)
 
     @memoized
     def _brute_search(self, threads: int, tile: Tile, finer: Tile | None, is_retry: bool) -> Engine:
@@ -383,12 +306,6 @@ class Planner:
     def _small_table_search(self, threads: int, tile: Tile, finer: Tile | None) -> Engine:
         dataset, packed = self._unique_rows(threads)[0], self._packed_points(threads, tile)
         return SmallTableBruteForce(dataset, packed, tile.dot, self._max_false_positives(tile, finer))
-
-    @memoized
-    def _tree_transform(self, threads: int) -> FilterTransform:
-        transform = with_precision(self._transform(threads, 1), np.float32)
-        columns = columns_that_matter(transform, self.dataset.rows, self._unique_rows(threads)[1])
-        return transform if columns is None else with_columns(transform, columns)
 
     @memoized
     def _tree_search(self, threads: int, dtype: type) -> KDTreeSearch:

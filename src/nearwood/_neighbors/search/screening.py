@@ -33,6 +33,7 @@ from .kdtree_build import build_tree
 from .quantize import LENGTH, quantize_points, quantize_queries
 from .tiles import POINTS
 
+_TRIAL_K = 10
 _FIRST_LOOK_ROWS, _SAMPLE_ROWS = 128, 768
 # Rows that spread evenly over n directions have a mean squared cosine of 1 / n. No screen pays above this n.
 _MAX_EFFECTIVE_COLUMNS = 40
@@ -66,7 +67,7 @@ def _squared_distances(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
     return _squared_lengths(probes)[:, None] + _squared_lengths(points) - 2 * products(points, probes)
 
 
-def try_screen(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, k: int) -> Screen | None:
+def try_screen(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray) -> Screen | None:
     """Learn a basis from one sample and try it on another. None if the rows point all ways."""
     transform = with_precision(transform, np.float32)
     sampled = chosen[strided_sample(len(chosen), 2 * _SAMPLE_ROWS)]
@@ -79,7 +80,7 @@ def try_screen(transform: FilterTransform, rows: RowMatrix, chosen: np.ndarray, 
     projected = project(transform, rows, sampled[len(learning) :], basis)
     distances = _squared_distances(testing[:N_DIRECTIONS], testing[N_DIRECTIONS:])
     bounds = _squared_distances(projected[:N_DIRECTIONS], projected[N_DIRECTIONS:])
-    rank = min(k * len(testing) // len(chosen), distances.shape[1] - 1)
+    rank = min(_TRIAL_K * len(testing) // len(chosen), distances.shape[1] - 1)
     pair_share = np.mean(bounds <= np.partition(distances, rank)[:, rank, None])
     # The points of a panel pass mostly together: on pictures, 4% of the pairs were in 9% of the panels.
     return Screen(basis, float(pair_share**0.75))
