@@ -21,6 +21,7 @@ from ...._runtime.simd.vector import (
     movemask,
     multiply_add,
     reduce_add,
+    reinterpret,
     shift_in,
     splat,
     stack_array,
@@ -37,14 +38,23 @@ from ..criteria.criterion import (
     set_stats,
 )
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
-from ..data.entries import ENTRY_LANES, MAX_ROWS, ROW_BITS, SHORT_ROW_MASK, STREAM_ENTRIES
+from ..data.entries import (
+    CLASS_MASK,
+    ENTRY_LANES,
+    MAX_ROWS,
+    ROW_BITS,
+    ROW_BITS_BESIDE_CLASS,
+    SHORT_ROW_MASK,
+    STREAM_ENTRIES,
+)
 from ..data.rows import RowState
-from ..records import unsigned
-from .counted_cuts import can_count_classes, class_slots
+from ..records import signed, unsigned
+from .counted_cuts import can_count_classes
 from .cut_scan import min_deviation_sq
 from .sorted_column import keys_differ, sum_entries
 from .splitter import MAX_BLOCKS, Splitter
 
+MAX_BLOCK_ROWS = 128  # Unless there are too many classes for an entry to hold.
 _MIN_FOUR_BLOCKS = 16  # Entries. Fewer are left to be tried cut by cut.
 _CLASS_BIT = 1 << ROW_BITS
 
@@ -162,13 +172,20 @@ def bound_blocks_single(splitter: Splitter, rows: RowState, at: int, stop: int, 
 def _count_classes(criterion: Criterion, rows: RowState, out: np.ndarray, start: int, size: int) -> None:
     """`sum_entries` for unweighted entries that hold their class."""
     out[COUNT] = out[WEIGHT] = size
-    for i in range(start, start + size, ENTRY_LANES):
+    classes = stack_array(np.uint8, MAX_BLOCK_ROWS)
+    for i in range(0, size, ENTRY_LANES):
+        folded = splat(unsigned(0), 4)  # Their order does not matter, so each lane takes eight as its bytes.
+        for j in range(0, ENTRY_LANES, 4):
+            four = load(rows.entries, start + i + j, 4) >> ROW_BITS_BESIDE_CLASS
+            folded = (folded * 256) | (four & CLASS_MASK)
+        store(classes, i, reinterpret(folded, np.uint8))
         for line in range(0, ENTRY_LANES, 8):
-            prefetch(rows.entries, i + STREAM_ENTRIES + line)
-        slots = class_slots(rows, i)
-        for j in range(SUMS, n_active_stats(criterion)):
-            k = active_stat(criterion, j)
-            out[k] = (out[k] if i > start else 0.0) + popcount(movemask(slots == k))
+            prefetch(rows.entries, start + i + STREAM_ENTRIES + line)
+    for j in range(SUMS, n_active_stats(criterion)):
+        k, count = active_stat(criterion, j), 0
+        for i in range(0, size, ENTRY_LANES):
+            count += popcount(movemask(load(classes, i, ENTRY_LANES) == signed(k) - SUMS))
+        out[k] = count
 
 
 @subkernel

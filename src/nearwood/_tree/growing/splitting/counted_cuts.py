@@ -49,7 +49,7 @@ def can_count_cuts(criterion: Criterion, rows: RowState) -> bool:
 
 
 @inline_subkernel
-def class_slots(rows: RowState, at: int) -> Any:
+def _class_slots(rows: RowState, at: int) -> Any:
     """Where the class of each of 32 entries is in the statistics, as bytes. Of two, class 0 has no place."""
     entries = load(rows.entries, at, ENTRY_LANES)
     if rows.single_sum:
@@ -91,7 +91,7 @@ def try_counted_cuts(splitter: Splitter, rows: RowState, start: int, stop: int, 
     steps = convert(iota(ENTRY_LANES), np.float32) + 1.0
     set_stats(criterion, counts, left, 1.0)
     for at in range(start, stop, ENTRY_LANES):
-        slots = class_slots(rows, at)
+        slots = _class_slots(rows, at)
         squares, last = splat(np.float32(_SQUARES_SLACK), ENTRY_LANES), splat(np.float32(-0.0), ENTRY_LANES)
         for j in range(SUMS, n_counted):
             k = active_stat(criterion, j)

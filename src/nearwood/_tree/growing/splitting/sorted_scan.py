@@ -12,7 +12,7 @@ from ..criteria.criterion import add_stats, clear_stats, n_active_stats, set_sta
 from ..data.entries import ENTRY_LANES
 from ..data.rows import RowState
 from ..records import NOT_BINNED, Record
-from .block_scan import bound_blocks_multiclass, bound_blocks_single
+from .block_scan import MAX_BLOCK_ROWS, bound_blocks_multiclass, bound_blocks_single
 from .counted_cuts import can_count_cuts
 from .cut_scan import try_cuts
 from .histograms import search_histogram
@@ -20,9 +20,10 @@ from .sorted_column import sum_entries, zero_and_missing_offsets
 from .splitter import MAX_BLOCKS, Splitter, evaluate_split, threshold_cut
 
 # A block's bound is looser the larger its share of the column. Blocks double at each of these lengths.
-_MIN_BLOCK_ROWS, _DOUBLING_LENGTHS = 16, (256, 2048, 16384)
+_DOUBLING_LENGTHS = 256, 2048, 16384
+_MIN_BLOCK_ROWS = MAX_BLOCK_ROWS >> len(_DOUBLING_LENGTHS)
 # Counted cuts cost so little that only long columns gain from blocks, and only from large ones.
-_COUNTED_BLOCK_ROWS, _MAX_COUNTED_WITHOUT_BLOCKS = 128, 512
+_MAX_COUNTED_WITHOUT_BLOCKS = 512
 
 
 @inline_subkernel
@@ -77,7 +78,7 @@ def search_sorted_column(splitter: Splitter, rows: RowState, column: Record, n_s
 def _block_rows(splitter: Splitter, rows: RowState, n_entries: int) -> int:
     """0 if the column is too short for blocks to pay."""
     if splitter.is_classifier and can_count_cuts(splitter.criterion, rows):
-        return _COUNTED_BLOCK_ROWS if n_entries > _MAX_COUNTED_WITHOUT_BLOCKS else 0
+        return MAX_BLOCK_ROWS if n_entries > _MAX_COUNTED_WITHOUT_BLOCKS else 0
     size = _MIN_BLOCK_ROWS
     for length in _DOUBLING_LENGTHS:
         size <<= n_entries >= length
