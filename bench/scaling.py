@@ -31,6 +31,7 @@ CASES: dict[str, tuple[Callable[[], Data], str, dict[str, int]]] = {
 
 MODELLED = [
     "dense",
+    "dense-5m",
     "covertype",
     "flights",
     "friedman",

@@ -77,7 +77,7 @@ def all_survive_float32(
         return None
     feature = np.concatenate([nodes.feature for nodes in trees])
     threshold = np.concatenate([nodes.threshold for nodes in trees])
-    in_doubt = []
+    in_doubt: list[int] = []
 
     def check(worker: int, column: int) -> None:
         if not in_doubt:

@@ -28,7 +28,7 @@ def _frozen(array: Any, dtype: Any = None) -> Any:
     if isinstance(array, SparseShares):
         return array
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)  # It is the flag "write", which takes three times as long to set by name.
+    view.setflags(write=False)
     return view
 
 

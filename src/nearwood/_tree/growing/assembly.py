@@ -98,9 +98,12 @@ def assemble(parts: list[NodeChunk], value_shape: tuple[int, int], threads: int)
     fields: dict[str, Any] = {name: np.empty(n_nodes, getattr(DTYPES, name)) for name in names}
     fields |= {"first_child": first_child, "route_offsets": np.zeros(n_nodes + 1, DTYPES.route_offsets)}
     tree = _Tree(ids=ids, value=np.empty((n_nodes, parts[0].values.shape[1])), **fields)
-    bands = chunk_ranges(n_nodes, max(n_nodes // threads + 1, _MIN_TASK_NODES))
-    n_empty = sum(parallel_map(lambda band: _gather_nodes(chunks, tree, *band), bands, threads))
-    route_code, route_branch = np.empty((2, n_routes), np.int32)
+    if threads == 1 or n_nodes < 2 * _MIN_TASK_NODES:
+        n_empty = _gather_nodes(chunks, tree, 0, n_nodes)
+    else:
+        bands = chunk_ranges(n_nodes, max(n_nodes // threads + 1, _MIN_TASK_NODES))
+        n_empty = sum(parallel_map(lambda band: _gather_nodes(chunks, tree, *band), bands, threads))
+    route_code, route_branch = np.empty(n_routes, np.int32), np.empty(n_routes, np.int32)
     if n_routes:
         _gather_routes(chunks, tree, route_code, route_branch)
 

@@ -130,7 +130,7 @@ def new_fit_state(
     )
     if gathers and rows is not None:
         target_data = _by_table_row(target_data, rows, table.n_rows)
-    n_levels = np.where(kinds == ORDERED, 0, data.n_levels).astype(np.int64, copy=False)
+    n_levels = np.multiply(data.n_levels, kinds != ORDERED, dtype=np.int64)
     max_levels = int(n_levels.max())
     density = n_cells / (n_rows * table.n_columns)
     idles = density < _MAX_IDLE_DENSITY and not gathers and _pays_to_idle(settings, layout, table.n_columns)

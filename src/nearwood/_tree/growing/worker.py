@@ -17,6 +17,7 @@ from .partition.thresholds import read_thresholds
 from .splitting.absolute_error import new_median_scratch
 from .splitting.features import new_feature_sampler
 from .splitting.histograms import new_histogram_builder
+from .splitting.idle_columns import NO_IDLE_COLUMNS
 from .splitting.rank_bins import NO_RANK_BINS, new_rank_bins
 from .splitting.small_node import SmallNodes, new_small_nodes
 from .splitting.splitter import new_splitter
@@ -72,6 +73,9 @@ class Worker:
                 small = small.replace(ranked=fit.gathered.ranked)
         self._keeps_space = len(fit.root_columns) <= _MAX_KEPT_COLUMNS
         self._grower: GrowerState | None = None  # That of the last call, while it still holds.
+        idle_index = fit.idle_index
+        if idle_index is not NO_IDLE_COLUMNS:
+            idle_index = idle_index.for_another_thread()
         self._parts = variant._asdict() | {
             "limits": fit.limits,
             "rules": fit.rules or 0,
@@ -84,7 +88,7 @@ class Worker:
                 settings.max_features, len(fit.columns.n_levels), settings.draw_seed
             ),
             "histogram_builder": new_histogram_builder(fit.columns.codes, fit.code_bits, layout.n_stats),
-            "idle_index": fit.idle_index.for_another_thread() if variant.can_idle else 0,
+            "idle_index": idle_index if variant.can_idle else 0,
             "rank_bins": rank_bins,
             "small": small,
             "medians": new_median_scratch(n_rows, n_outputs) if variant.is_absolute_error else 0,

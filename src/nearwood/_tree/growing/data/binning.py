@@ -171,7 +171,12 @@ def _add_values(band: _Band, j: int, size: int) -> None:
             n_found += 1
             if n_found > len(found):
                 break
-            found[n_found - 1] = bits
+            # Before any cell is coded, values can still go in order, which mostly spares the renumbering.
+            place = n_found - 1
+            while band.n_found[j] == 0 and place and found[place - 1] > bits:
+                found[place] = found[place - 1]
+                place -= 1
+            found[place] = bits
     band.n_found[j] = n_found
 
 

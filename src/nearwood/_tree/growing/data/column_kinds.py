@@ -41,7 +41,7 @@ def column_kinds(
         looks_like_ids = 2 * n_present > counts.sum()
         return ORDERED if looks_like_ids else MANY_LEVELS
 
-    kinds = np.where(n_levels > 0, NOMINAL, ORDERED)
+    kinds = np.where(n_levels, NOMINAL, ORDERED)
     if suspects := (n_levels > max_levels).nonzero()[0].tolist():
         kinds[suspects] = parallel_map(kind_of, suspects, threads)
     if rules.splits_one_level:
