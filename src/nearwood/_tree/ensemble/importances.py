@@ -98,16 +98,19 @@ def _score_falls(
     donors = np.random.default_rng([seed, bagged.seed]).permutation(rows)
     tree = bagged.tree.expanded()
     predicted = tree.leaf_majority if unit is None else tree.value[:, :, 0]
+    y, weight = y.take(rows, axis=0), weight.take(rows)
 
-    def loss(row: np.ndarray, leaf: np.ndarray) -> np.ndarray:
-        error = predicted[leaf] - y[row]
-        return (error != 0 if unit is None else (error / unit) ** 2).mean(axis=1)
+    def loss(actual: np.ndarray, leaf: np.ndarray) -> np.ndarray:
+        error = predicted.take(leaf, axis=0) - actual
+        by_output = error != 0 if unit is None else (error / unit) ** 2
+        return sum(by_output.T) / y.shape[1]  # `mean` is slow along a short axis.
 
     rise = np.zeros(len(matrix.address))
     for moves in shuffled_leaves(bagged.tree.packed, matrix, rows, donors):
-        change = loss(moves.row, moves.new_leaf) - loss(moves.row, moves.old_leaf)
-        rise += np.bincount(moves.column, change * weight[moves.row], len(rise))
-    return rise / weight[rows].sum()
+        actual = y.take(moves.position, axis=0)
+        change = loss(actual, moves.new_leaf) - loss(actual, moves.old_leaf)
+        rise += np.bincount(moves.column, change * weight.take(moves.position), len(rise))
+    return rise / weight.sum()
 
 
 def _spread(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
