@@ -1,6 +1,6 @@
 """Kernels do not check bounds, so node arrays from outside are checked here first."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,8 +14,14 @@ _MAX_SHARE = 1.001
 
 
 def require(condition: Any, complaint: str) -> None:
-    if not np.all(condition):
-        raise ValueError(f"Not a valid tree: {complaint}.")
+    # A forest makes thousands of checks, and `np.all` takes several times as long on a short array.
+    holds = np.count_nonzero(condition) == condition.size if isinstance(condition, np.ndarray) else condition
+    if not holds:
+        _refuse(complaint)
+
+
+def _refuse(complaint: str) -> NoReturn:
+    raise ValueError(f"Not a valid tree: {complaint}.")
 
 
 def check_nodes(nodes: Nodes, n_levels: np.ndarray, n_classes: list[int], has_fractional_rows: bool) -> None:
@@ -69,9 +75,10 @@ def check_compact_nodes(
 
 def _check_array(name: str, array: Any, dtype: np.dtype, *lengths: int, may_be_narrow: bool = False) -> int:
     """Returns the length, which must be one of `lengths` if any are given."""
-    require(isinstance(array, np.ndarray), f"{name} is not an array of {dtype}")
-    is_narrow = may_be_narrow and array.dtype.kind in "iu" and np.can_cast(array.dtype, dtype)
-    require(array.dtype == dtype or is_narrow, f"{name} is not an array of {dtype}")
+    is_array = isinstance(array, np.ndarray)
+    is_narrow = is_array and may_be_narrow and array.dtype.kind in "iu" and np.can_cast(array.dtype, dtype)
+    if not (is_narrow or (is_array and array.dtype == dtype)):
+        _refuse(f"{name} is not an array of {dtype}")  # Only now, as a dtype is slow to spell.
     require(array.ndim == 1 and (not lengths or len(array) in lengths), f"{name} has the wrong shape")
     return len(array)
 
