@@ -16,14 +16,14 @@ from .._tree.nodes import ALL_BRANCHES, Nodes
 from .._tree.settings import Settings, Targets
 from .._tree.split_candidates import (
     Measures,
-    best_stump,
+    best_stumps,
     branches_taken,
     column_cells,
     measure,
     settings_at,
-    settings_for_column,
     stump_at,
     weights_at,
+    with_column_kinds,
 )
 from .conditions import ConditionFormatter, branches
 from .formatting import (
@@ -120,14 +120,12 @@ def explain_split(
     weight_per_case = min(1.0, targets.weight.sum() / n_counted)
     as_cases = here._replace(weight=arrived[rows] / weight_per_case)
     full_schema, full_table = _with_every_category(view, X, table, targets.weight)
+    search = with_column_kinds(search, full_table, full_schema.n_levels, targets.weight)
+    stumps = best_stumps(_by_column(full_table.take(rows)), full_schema.n_levels, as_cases, search)
 
     candidates = []
-    for index, column in enumerate(full_schema.columns):
-        cells = column_cells(full_table, index)
-        n_levels = full_schema.n_levels.item(index)
-        of_column = settings_for_column(search, index, cells[targets.weight > 0], n_levels)
-        cells = cells[rows]
-        stump, score = best_stump(cells, n_levels, as_cases, of_column)
+    for index, (cells, stump, score) in enumerate(stumps):
+        column = full_schema.columns[index]
         is_winner = bool(index == nodes.feature[node])
         if is_winner:  # It may differ from the best: by a tie, by chance, or because the rows are others.
             column, cells = view.columns[index], column_cells(table, index)[rows]
@@ -137,8 +135,9 @@ def explain_split(
         listed = () if stump is None else _branches(view, column, stump, cells, taken, here)
         candidates.append(Candidate(view.keys[index], is_winner, *measure(taken, here), score, listed))
 
+    node_gini = _mean_impurity(gini, here) if settings.criterion == "gini" and here.n_classes else 0.0
     shows_score = _is_greedy(model) and any(
-        _score_differs(candidate, here, settings) for candidate in candidates
+        _score_differs(candidate, node_gini, settings) for candidate in candidates
     )
     lines = [
         _heading(view, node, here),
@@ -188,8 +187,10 @@ def _branches(
     tests = dict(enumerate(map(formatter.test, branches(of_stump, 0))))
     if taken.min() == ALL_BRANCHES:
         tests[ALL_BRANCHES] = "is missing"
-    order = np.argsort(taken, kind="stable")
-    starts, stops = (np.searchsorted(taken[order], list(tests), side) for side in ("left", "right"))
+    narrow = taken.astype(np.min_scalar_type(-len(tests) - 1))  # NumPy sorts up to 16 bits by radix.
+    order = np.argsort(narrow, kind="stable")
+    in_order = taken[order]
+    starts, stops = (np.searchsorted(in_order, list(tests), side) for side in ("left", "right"))
     return tuple(
         _branch(view, test, targets.take(order[start:stop]))
         for test, start, stop in zip(tests.values(), starts, stops, strict=True)
@@ -201,10 +202,10 @@ def _branch(view: TreeView, test: str, targets: Targets) -> Branch:
     assert weight is not None
     if not len(y):
         return Branch(test, 0.0, None)
-    outcomes = np.average(y, axis=0, weights=weight).tolist()
+    outcomes: list[Any] = [] if view.classes else np.average(y, axis=0, weights=weight).tolist()
     for output, labels in enumerate(view.classes):
         totals = np.bincount(y[:, output], weight)
-        outcomes[output] = {labels[code]: totals.item(code) for code in np.flatnonzero(totals).tolist()}
+        outcomes.append({labels[code]: totals.item(code) for code in np.flatnonzero(totals).tolist()})
     return Branch(test, float(weight.sum()), outcomes[0] if len(outcomes) == 1 else tuple(outcomes))
 
 
@@ -212,7 +213,7 @@ def _mean_impurity(impurity: Any, targets: Targets) -> float:
     return float(np.mean([impurity(labels, targets.weight) for labels in targets.y.T]))
 
 
-def _score_differs(candidate: Candidate, targets: Targets, settings: Settings) -> bool:
+def _score_differs(candidate: Candidate, node_gini: float, settings: Settings) -> bool:
     """Whether the textbook's measure would mislead about how the model rated this test."""
     if not candidate.branches:
         return False
@@ -222,7 +223,7 @@ def _score_differs(candidate: Candidate, targets: Targets, settings: Settings) -
     if settings.criterion == "gain_ratio":
         textbook = candidate.gain_ratio or 0.0
     elif settings.criterion == "gini":
-        textbook = _mean_impurity(gini, targets) - (candidate.gini_index or 0.0)
+        textbook = node_gini - (candidate.gini_index or 0.0)
     return not math.isclose(candidate.score, textbook, rel_tol=_TOLERANCE, abs_tol=1e-9)
 
 

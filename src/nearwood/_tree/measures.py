@@ -29,7 +29,10 @@ def _weighted_impurity(weights: np.ndarray, groups: np.ndarray, kind: int) -> fl
     return result
 
 
-def _impurity(groups: np.ndarray | int, classes: np.ndarray, weight: np.ndarray | None, kind: int) -> float:
+def impurity_of_codes(
+    groups: np.ndarray | int, classes: np.ndarray, weight: np.ndarray | None, kind: int
+) -> float:
+    """The mean impurity of `classes` within `groups`. Both are whole numbers from 0."""
     n_classes = int(classes.max()) + 1
     pairs = np.multiply(groups, n_classes, dtype=np.int64) + classes
     if pairs.max() > 4 * len(pairs):  # Too many to give each a counter.
@@ -56,38 +59,41 @@ def _groups(x: Any, n_rows: int) -> np.ndarray:
     return groups + 1
 
 
-def _gain(groups: np.ndarray, classes: np.ndarray, weight: np.ndarray | None) -> float:
-    return max(0.0, _impurity(0, classes, weight, ENTROPY) - _impurity(groups, classes, weight, ENTROPY))
+def gain_of_codes(groups: np.ndarray, classes: np.ndarray, weight: np.ndarray | None) -> float:
+    return max(
+        0.0,
+        impurity_of_codes(0, classes, weight, ENTROPY) - impurity_of_codes(groups, classes, weight, ENTROPY),
+    )
 
 
 def entropy(y: Any, sample_weight: Any = None) -> float:
     """The entropy in bits of the distinct values of `y`."""
-    return _impurity(0, *_classes(y, sample_weight), ENTROPY)
+    return impurity_of_codes(0, *_classes(y, sample_weight), ENTROPY)
 
 
 def gini(y: Any, sample_weight: Any = None) -> float:
     """The chance that two rows drawn with replacement differ in `y`."""
-    return _impurity(0, *_classes(y, sample_weight), GINI)
+    return impurity_of_codes(0, *_classes(y, sample_weight), GINI)
 
 
 def information_gain(x: Any, y: Any, sample_weight: Any = None) -> float:
     """How many bits the entropy of `y` falls within the groups of equal `x`. Missing cells are one group."""
     classes, weight = _classes(y, sample_weight)
-    return _gain(_groups(x, len(classes)), classes, weight)
+    return gain_of_codes(_groups(x, len(classes)), classes, weight)
 
 
 def gain_ratio(x: Any, y: Any, sample_weight: Any = None) -> float:
     """`information_gain` over the entropy of `x`; 0 if `x` is constant."""
     classes, weight = _classes(y, sample_weight)
     groups = _groups(x, len(classes))
-    split_information = _impurity(0, groups, weight, ENTROPY)
-    return min(_gain(groups, classes, weight) / split_information, 1.0) if split_information else 0.0
+    split_information = impurity_of_codes(0, groups, weight, ENTROPY)
+    return min(gain_of_codes(groups, classes, weight) / split_information, 1.0) if split_information else 0.0
 
 
 def gini_index(x: Any, y: Any, sample_weight: Any = None) -> float:
     """The Gini impurity of `y` within the groups of equal `x`, weighted by their size. Lower is better."""
     classes, weight = _classes(y, sample_weight)
-    return _impurity(_groups(x, len(classes)), classes, weight, GINI)
+    return impurity_of_codes(_groups(x, len(classes)), classes, weight, GINI)
 
 
 def score_features(

@@ -11,8 +11,9 @@ import numpy as np
 from .._data import Table
 from .growing import PreparedData, grow, score_columns
 from .growing.algorithms import algorithm_of
-from .growing.data.column_kinds import column_kinds
-from .measures import entropy, gini_index, information_gain
+from .growing.criteria.criterion import ENTROPY, GINI
+from .growing.data.column_kinds import kinds_among_rows
+from .measures import gain_of_codes, impurity_of_codes
 from .nodes import ALL_BRANCHES, LEAF, Nodes
 from .predicting import Predictor
 from .settings import Settings, Targets
@@ -30,8 +31,14 @@ class Measures(NamedTuple):
 
 
 def column_cells(table: Table, column: int) -> np.ndarray:
-    """A sparse table must be CSC."""
-    return table.matrix[:, [column]].toarray().ravel() if table.is_sparse else table.columns[column]
+    """A sparse table must be CSC, without duplicates."""
+    if not table.is_sparse:
+        return table.columns[column]
+    matrix = table.matrix
+    stored = slice(matrix.indptr[column], matrix.indptr[column + 1])
+    cells = np.zeros(table.n_rows, matrix.dtype)
+    cells[matrix.indices[stored]] = matrix.data[stored]
+    return cells
 
 
 def stump_at(nodes: Nodes, node: int) -> Nodes:
@@ -82,37 +89,45 @@ def settings_at(settings: Settings, weight_share: float) -> Settings:
     )
 
 
-def settings_for_column(settings: Settings, column: int, cells: np.ndarray, n_levels: int) -> Settings:
-    """`cells` are those of all training rows: they decide whether the column seems to hold names."""
-    rules = algorithm_of(settings).levels
-    kinds = column_kinds(
-        np.array([n_levels]), rules, lambda _: np.bincount(cells[~np.isnan(cells)].astype(np.intp)), 1
-    )
-    signs = None if settings.monotonic is None else settings.monotonic[column : column + 1]
-    return settings._replace(column_kinds=kinds, monotonic=signs)
+def with_column_kinds(settings: Settings, table: Table, n_levels: np.ndarray, weight: np.ndarray) -> Settings:
+    """The table has all training rows: they decide whether a column seems to hold names."""
+    kinds = kinds_among_rows(table, np.flatnonzero(weight), n_levels, algorithm_of(settings).levels, 1)
+    return settings._replace(column_kinds=kinds)
 
 
-def best_stump(
-    cells: np.ndarray, n_levels: int, targets: Targets, settings: Settings
-) -> tuple[Nodes | None, float | None]:
-    """A column's best split if it has any, and the score that the grower gives it.
+def best_stumps(
+    table: Table, n_levels: np.ndarray, targets: Targets, settings: Settings
+) -> Iterator[tuple[np.ndarray, Nodes | None, float | None]]:
+    """For each column: its cells, its best split if it has any, and the score that the grower gives that.
 
     There is no score where C4.5 rules out the whole column. The split is then the one that ID3 would make.
     """
-    data = PreparedData(Table([cells]), np.array([n_levels]))
+    kinds = settings.column_kinds
+    assert kinds is not None
     if settings.algorithm == "c45" and targets.weight is not None:
         settings = settings._replace(weights_are_cases=bool(targets.weight.mean() < 1))
-    stump = grow(data, targets, settings)
-    if stump.n_children[0]:
-        return stump, score_columns(data, targets, settings).item() / targets.y.shape[1]
+    scores = score_columns(PreparedData(table, n_levels), targets, settings) / targets.y.shape[1]
+    for column, score in enumerate(scores.tolist()):
+        cells, only = column_cells(table, column), slice(column, column + 1)
+        data = PreparedData(Table([cells]), n_levels[only])
+        signs = None if settings.monotonic is None else settings.monotonic[only]
+        stump = grow(data, targets, settings._replace(column_kinds=kinds[only], monotonic=signs))
+        if stump.n_children[0]:
+            yield cells, stump, score
+        else:
+            yield cells, _id3_stump(data, cells, targets) if settings.algorithm == "c45" else None, None
+
+
+def _id3_stump(data: PreparedData, cells: np.ndarray, targets: Targets) -> Nodes | None:
+    """ID3's split of the known cells, with C4.5's rule for the others."""
     is_known = ~np.isnan(cells)
-    if settings.algorithm != "c45" or not is_known.any():
-        return None, None
+    if not is_known.any():
+        return None
     stump = grow(data, targets, Settings("id3", "entropy", max_depth=1), np.flatnonzero(is_known))
     if not stump.n_children[0]:
-        return None, None
+        return None
     stump.missing_branch[0] = ALL_BRANCHES
-    return stump, None
+    return stump
 
 
 def measure(taken: np.ndarray, targets: Targets) -> Measures:
@@ -129,10 +144,12 @@ def measure(taken: np.ndarray, targets: Targets) -> Measures:
     known = taken != ALL_BRANCHES
     if not known.any():
         return Measures(0.0, 0.0, None)
-    gains = [information_gain(taken[known], labels, weight[known]) for labels in y[known].T]
-    gain = float(np.mean(gains) * (weight[known].sum() / weight.sum()))
-    split_information = entropy(taken, weight)
-    index = float(np.mean([gini_index(taken[known], labels, weight[known]) for labels in y[known].T]))
+    known_branch, known_weight, outputs = taken[known], weight[known], y.T.compress(known, axis=1)
+    gains = [gain_of_codes(known_branch, labels, known_weight) for labels in outputs]
+    gain = sum(gains) / len(gains) * float(known_weight.sum() / weight.sum())
+    split_information = impurity_of_codes(0, taken - ALL_BRANCHES, weight, ENTROPY)
+    indices = [impurity_of_codes(known_branch, labels, known_weight, GINI) for labels in outputs]
+    index = sum(indices) / len(indices)
     return Measures(gain, gain / split_information if split_information else 0.0, index)
 
 
