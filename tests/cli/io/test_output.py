@@ -7,6 +7,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -68,6 +69,14 @@ def test_kept_parquet_columns_keep_their_digits_and_types(nearwood):
         "1,12345678901234567890.25,9223372036854775809,2023-11-14 22:13:20.000000001,0.1,'=1+1,10",
         "5,,,1970-01-01 00:00:00,2.0,NA,20",
     ]
+
+
+def test_floats_of_any_size_are_written_as_python_writes_them(nearwood):
+    sizes = np.outer([1.0, 1 - 2**-53, -1.5, np.pi], 10.0 ** np.arange(-9, 24)).ravel()
+    numbers = [*sizes.tolist(), 0.0, np.inf, 5e-324]
+    pq.write_table(pa.table({"x": [1] * len(numbers), "number": numbers}), "new.parquet")
+    lines = nearwood("predict m new.parquet --keep number").out.splitlines()[1:]
+    assert lines == [f"{number!r},10" for number in numbers]
 
 
 @pytest.mark.parametrize("output", ["", "-o out.csv", "-o out.parquet"])

@@ -36,6 +36,8 @@ def reason_columns(model: Any, X: Any, predicted: np.ndarray, count: int) -> dic
 
 
 def _text(cell: Any, is_boolean: bool) -> str | None:
+    if type(cell) is float and cell % 1 > 0:  # The commonest case has no zeros to strip.
+        return repr(cell)
     value = cell if type(cell) is str else to_builtin(cell)
     if value is None:
         return None

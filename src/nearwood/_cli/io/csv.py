@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO
@@ -187,8 +188,8 @@ def _plain_separators(text: str, separator: str) -> tuple[str, str] | None:
 
 def _end_of_data(lines: list[str], footer: int) -> int:
     """How many lines are left without the footer, and without the blank lines around it."""
-    filled = [index for index, line in enumerate(lines) if not is_blank([line])]
-    return filled[-footer - 1] + 1 if len(filled) > footer else 0
+    filled = (end for end in range(len(lines), 0, -1) if not is_blank([lines[end - 1]]))
+    return next(itertools.islice(filled, footer, None), 0)
 
 
 def _rows_pattern(separator: str, quoted: str) -> str:

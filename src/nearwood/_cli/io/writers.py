@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from .readers import with_simple_type
 _FORMULA = r"^ *[=+\-@\t\r]"
 _HARMLESS = r"^([+-]+|=|[+-]([\d.,]+([eE][+-]?\d+)?%?|inf))$"
 _NOT_WRITTEN = r"\.(xlsx?|ods|json|jsonl|ndjson|feather|arrow|arff|libsvm|zip|bz2|xz|zst)(\.gz)?$"
+_MIN_PLAIN_FLOAT, _MAX_PLAIN_FLOAT = 1e-4, 1e10  # Beyond these, NumPy or Arrow writes an exponent.
 
 
 def check_format(output: Path | None) -> None:
@@ -71,7 +73,7 @@ def _fields(column: pa.ChunkedArray, name: str, needs_quotes: str) -> pa.Array:
 def _spelt(values: pa.Array) -> pa.Array:
     """Floats, booleans and times, with every digit that they have."""
     if pa.types.is_floating(values.type):
-        return pa.array(values.to_numpy().astype(str))
+        return _spelt_floats(values)
     if pa.types.is_boolean(values.type):
         return pc.if_else(values, "True", "False")
     if pa.types.is_duration(values.type):
@@ -79,6 +81,18 @@ def _spelt(values: pa.Array) -> pa.Array:
             list(map(_clock, values.cast(pa.duration("ns")).cast(pa.int64()).to_pylist())), pa.string()
         )
     return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+($|[Z+-])", r"\1")
+
+
+def _spelt_floats(values: pa.Array) -> pa.Array:
+    """As NumPy writes them. Arrow is far quicker, and agrees on a float64 with a fraction and no exponent."""
+    numbers = values.to_numpy()
+    if values.type != pa.float64():
+        return pa.array(numbers.astype(str))
+    sizes = np.abs(numbers)
+    differs = ~((sizes >= _MIN_PLAIN_FLOAT) & (sizes < _MAX_PLAIN_FLOAT) & (sizes != np.floor(sizes)))
+    return pc.replace_with_mask(
+        values.cast(pa.string()), differs, pa.array(numbers[differs].astype(str), pa.string())
+    )
 
 
 def _clock(nanoseconds: int) -> str:
