@@ -93,12 +93,17 @@ def compact_exactly(nodes: Nodes) -> CompactNodes:
 
 
 def expand(small: CompactNodes) -> Nodes:
+    nodes = outline_with_impurity(small)
+    return nodes._replace(value=dense_values(nodes)) if nodes.value.shape[2] <= MAX_DENSE_CLASSES else nodes
+
+
+def outline_with_impurity(small: CompactNodes) -> Nodes:
+    """As `expand`, but sparse shares stay sparse."""
     nodes = outline(small)
     impurity = small.impurity
     if isinstance(impurity, str):
         impurity = class_impurities(nodes, impurity == "entropy")
-    value = dense_values(nodes) if nodes.value.shape[2] <= MAX_DENSE_CLASSES else nodes.value
-    return nodes._replace(impurity=impurity, value=value)
+    return nodes._replace(impurity=impurity)
 
 
 def outline(small: CompactNodes) -> Nodes:

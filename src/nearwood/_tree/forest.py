@@ -7,10 +7,12 @@ threads nor the size of a batch can change a bit of the answer.
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from .._data import Table
+from .._runtime import parallel_map, thread_count
 from .._runtime.lazy import cached_property
-from .predicting import Descents, Predictor
+from .predicting import Descents, Predictor, paths_to
 from .tree import Tree
 
 _MAX_SUMS = 1 << 20  # At a time, by one thread: 8 MB.
@@ -26,6 +28,7 @@ class Forest:
             if (tree.n_outputs, tree.max_n_classes) != self._value_shape:
                 raise ValueError("The trees of a forest must all have the same outputs and classes.")
         self._n_features = max(tree.n_features for tree in self.trees)
+        self._importances: np.ndarray | None = None
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -67,6 +70,19 @@ class Forest:
         self._check_width(table)
         self._predictor.traverse(table, n_jobs, copy)
         return by_tree.T
+
+    def decision_path(self, table: Table, n_jobs: int | None) -> sparse.csr_matrix:
+        """(rows, nodes of all the trees): 1 where a row arrives."""
+        parents = [tree.compute_parents() for tree in self.trees]
+        return paths_to(self.leaves(table, n_jobs).T, parents, thread_count(n_jobs))
+
+    def feature_importances(self, n_jobs: int | None) -> np.ndarray:
+        """The mean over the trees that split. It is kept, as compact trees must work out their impurities."""
+        if self._importances is None:
+            by_tree = parallel_map(Tree.compute_feature_importances, self.trees, thread_count(n_jobs))
+            total = np.sum(by_tree, axis=0)
+            self._importances = total / total.sum() if total.any() else total
+        return self._importances.copy()
 
     def _for_each_mean(
         self, table: Table, n_jobs: int | None, use: Callable[[slice, np.ndarray], None]

@@ -108,6 +108,11 @@ def sum_over_path(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
     return total
 
 
+def path_lengths(parent: np.ndarray) -> np.ndarray:
+    """The number of nodes from the root to each node, both included."""
+    return sum_over_path(parent, np.ones(len(parent))).astype(np.int64)
+
+
 def sum_over_subtree(parent: np.ndarray, amount: np.ndarray) -> np.ndarray:
     """For each node, the total `amount` of itself and its descendants. `amount` may have further axes."""
     total = np.array(amount, np.float64, order="C")

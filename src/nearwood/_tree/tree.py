@@ -9,7 +9,16 @@ from scipy import sparse
 
 from .._data import Table, fit_schema
 from .._runtime.lazy import cached_property
-from .compact import CompactNodes, PackedNodes, compact, compact_exactly, expand, outline
+from .compact import (
+    CompactNodes,
+    PackedNodes,
+    compact,
+    compact_exactly,
+    expand,
+    expand_tests,
+    outline,
+    outline_with_impurity,
+)
 from .impurity import Decreases, impurity_decreases, times_power_of_two
 from .nodes import DTYPES, Nodes
 from .predicting import Descents, LeafWeights, Predictor, pack, path_matrix
@@ -17,7 +26,7 @@ from .predicting.leaf_values import add_leaf_value
 from .predicting.packed_tree import PackedTree
 from .smoothing import smoothed_values
 from .sparse_shares import SparseShares
-from .topology import parents, sum_over_path
+from .topology import parents, path_lengths
 from .values import dense_values, first_best, reduce_leaf_values, reduce_values
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
@@ -112,6 +121,10 @@ class Tree:
     def _outline(self) -> Nodes:
         held = self.held_nodes
         return held if isinstance(held, Nodes) else outline(held)
+
+    def _nodes_for_impurity(self) -> Nodes:
+        held = vars(self).get("nodes") or self.held_nodes
+        return held if isinstance(held, Nodes) else outline_with_impurity(held)
 
     @cached_property
     def packed(self) -> PackedTree:
@@ -214,18 +227,22 @@ class Tree:
     def children_right(self) -> np.ndarray:
         return _frozen(self.children_left + (self.n_children > 0))
 
+    def compute_parents(self) -> np.ndarray:
+        held = self.held_nodes
+        return parents(held if isinstance(held, Nodes) else expand_tests(held))
+
     def compute_node_depths(self) -> np.ndarray:
         """The number of nodes from the root to each node, both included."""
-        return sum_over_path(parents(self._outline()), np.ones(self.node_count)).astype(np.int64)
+        return path_lengths(self.compute_parents())
 
     def compute_impurity_decreases(self) -> Decreases:
-        return impurity_decreases(self.expanded().nodes, self.impurity_is_variance)
+        return impurity_decreases(self._nodes_for_impurity(), self.impurity_is_variance)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The impurity that the splits on each column remove."""
-        tree = self.expanded()
-        decrease, exponent = tree.compute_impurity_decreases()
-        total = np.bincount(np.maximum(tree.nodes.feature, 0), decrease, minlength=self.n_features)
+        nodes = self._nodes_for_impurity()
+        decrease, exponent = impurity_decreases(nodes, self.impurity_is_variance)
+        total = np.bincount(np.maximum(nodes.feature, 0), decrease, minlength=self.n_features)
         return total / total.sum() if normalize and total.sum() > 0 else times_power_of_two(total, exponent)
 
     # Predicting.
@@ -241,8 +258,7 @@ class Tree:
 
     def decision_path(self, X: Any, n_jobs: int | None = None) -> sparse.csr_matrix:
         """A (rows, nodes) matrix with a 1 for each node that a row, or part of it, passes through."""
-        depth = self.compute_node_depths()
-        return path_matrix(self.predictor, self._table(X), parents(self._outline()), depth, n_jobs)
+        return path_matrix(self.predictor, self._table(X), self.compute_parents(), n_jobs)
 
     def values(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """(rows, outputs, classes): the class shares or predicted numbers."""

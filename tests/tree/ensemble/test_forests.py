@@ -91,7 +91,8 @@ def test_a_member_is_the_tree_of_its_seed_and_weights_on_any_threads(kind, optio
     assert_array_equal(forest.apply(X), np.transpose([tree.apply(X) for tree in alone]))
     assert_array_equal(answers(forest, X.iloc[3].to_dict()), answers(forest, X)[3:4])
     paths, starts = forest.decision_path(X)
-    assert (paths[:, starts[1] : starts[2]] != alone[1].decision_path(X)).nnz == 0
+    assert (paths != sparse.hstack([tree.decision_path(X) for tree in alone])).nnz == 0
+    assert np.diff(starts).tolist() == [tree.tree_.node_count for tree in alone]
     assert_allclose(forest.feature_importances_, np.mean([t.feature_importances_ for t in alone], axis=0))
 
 
@@ -273,3 +274,13 @@ def test_monotonic_constraints_hold_for_the_forest(kind, rng):
     assert np.diff(answers(forest, line).reshape(200, -1)[:, -1]).min() >= 0
     weight = np.bincount(forest.estimators_samples_[0], minlength=300)
     assert_same_trees([forest[0]], [clone(forest[0]).fit(X, y, weight)])
+
+
+def test_importances_follow_the_trees_and_not_the_callers_edits(table):
+    forest = nw.RandomForestClassifier(3, random_state=0).fit(*table)
+    forest.feature_importances_[:] = 0
+    assert_allclose(
+        forest.feature_importances_, np.mean([tree.feature_importances_ for tree in forest], axis=0)
+    )
+    del forest.estimators_[1:]
+    assert_allclose(forest.feature_importances_, forest[0].feature_importances_)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -21,7 +20,7 @@ from ..._data import (
 )
 from ..._data.missing import missing_columns
 from ..._data.validation import Constraint, check, is_integer
-from ..._runtime import Progress, parallel_map, thread_count
+from ..._runtime import Progress, thread_count
 from ..estimators.base import BaseTree
 from ..forest import Forest
 from ..redaction import redact_all
@@ -284,17 +283,14 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' sparse matrices of reached nodes side by side, and the column at which each starts."""
-        trees = self._checked_trees()
-        table = self.schema_.read(X, self)
-        paths = [tree.decision_path(table, self.n_jobs) for tree in trees]
-        return sparse.hstack(paths, format="csr"), offsets_of(np.array([tree.node_count for tree in trees]))
+        forest = self._fitted_forest()
+        paths = forest.decision_path(self.schema_.read(X, self), self.n_jobs)
+        return paths, offsets_of(np.array([tree.node_count for tree in forest.trees]))
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the impurity that a tree removes, averaged over the trees that split."""
-        threads = thread_count(self.n_jobs)
-        total = np.sum(parallel_map(Tree.compute_feature_importances, self._checked_trees(), threads), axis=0)
-        return total / total.sum() if total.any() else total
+        return self._fitted_forest().feature_importances(self.n_jobs)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

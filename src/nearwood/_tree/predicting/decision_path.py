@@ -1,23 +1,24 @@
 """The nodes that each row passes through, found by climbing back from its leaves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
 from ..._data import Table
 from ..._runtime import chunk_ranges, kernel, parallel_map, thread_count
-from ..topology import offsets_of
+from ..topology import offsets_of, path_lengths
 from .fractional import LeafWeights
 from .predictor import Predictor
 
-_TASK_ROWS = 20_000  # A thread takes this many paths at a time, which is about a millisecond's work.
+_TASK_PATHS = 20_000  # A thread takes this many at a time, which is about a millisecond's work.
+_MIN_TASK_ROWS = 2_000  # Fewer would not repay bringing each tree into the cache.
 
 
 def path_matrix(
-    predictor: Predictor, table: Table, parent: np.ndarray, depth: np.ndarray, n_jobs: int | None
+    predictor: Predictor, table: Table, parent: np.ndarray, n_jobs: int | None
 ) -> sparse.csr_matrix:
-    """(rows, nodes): 1 where a row or part of it arrives. `depth` counts the nodes on each node's path."""
+    """(rows, nodes): 1 where a row or part of it arrives in one tree."""
     all_end_nodes = np.empty(table.n_rows, np.intp)
     fractions: list[tuple[np.ndarray, np.ndarray]] = []  # Rows, and leaves that they reach in part.
 
@@ -26,35 +27,46 @@ def path_matrix(
         fractions.extend((batch.row + rows.start, batch.leaf.copy()) for batch in batches)
 
     predictor.visit(table, n_jobs, visitor)
-    paths = _paths_to(all_end_nodes, parent, depth, thread_count(n_jobs))
+    paths = paths_to(all_end_nodes[None], [parent], thread_count(n_jobs))
     if fractions:
         rows, leaves = map(np.concatenate, zip(*fractions, strict=True))
         leaves, which = np.unique(leaves, return_inverse=True)
         reaches = sparse.csr_matrix((np.ones_like(rows), (rows, which)), shape=(table.n_rows, len(leaves)))
-        paths = (paths + reaches @ _paths_to(leaves, parent, depth, 1)).sorted_indices()
+        paths = (paths + reaches @ paths_to(leaves[None], [parent], 1)).sorted_indices()
         paths.data[:] = 1
     return paths
 
 
-def _paths_to(ends: np.ndarray, parent: np.ndarray, depth: np.ndarray, threads: int) -> sparse.csr_matrix:
-    """A row for each of `ends`, with a 1 for each node from the root to it."""
-    offsets = offsets_of(depth[ends])
-    visited = np.empty(offsets[-1], np.int32 if offsets[-1] < 2**31 else np.int64)
+def paths_to(ends: np.ndarray, parents: Sequence[np.ndarray], threads: int) -> sparse.csr_matrix:
+    """`ends` is (trees, rows). A row has a 1 for each node on its paths, with the trees side by side."""
+    n_trees, n_rows = ends.shape
+    first_nodes = offsets_of(np.array([len(parent) for parent in parents])).tolist()
+    lengths = np.array([path_lengths(parent).take(own) for parent, own in zip(parents, ends, strict=True)])
+    offsets = offsets_of(lengths.T.ravel())  # Of the paths, row by row.
+    row_offsets = offsets[::n_trees]
+    visited = np.empty(offsets[-1], np.int32 if max(offsets[-1], first_nodes[-1]) < 2**31 else np.int64)
     ones = np.empty(offsets[-1], np.intp)
 
     def fill(task: tuple[int, int]) -> None:
         start, stop = task
-        _climb(parent, ends[start:stop], offsets[start : stop + 1], visited)
-        ones[offsets[start] : offsets[stop]] = 1
+        path_stops = offsets[1:].reshape(n_rows, n_trees)[start:stop].T.copy()
+        for tree, parent in enumerate(parents):
+            _climb(parent, first_nodes[tree], ends[tree, start:stop], path_stops[tree], visited)
+        ones[row_offsets[start] : row_offsets[stop]] = 1
 
-    parallel_map(fill, chunk_ranges(len(ends), _TASK_ROWS), threads)
-    return sparse.csr_matrix((ones, visited, offsets.astype(visited.dtype)), shape=(len(ends), len(parent)))
+    parallel_map(fill, chunk_ranges(n_rows, max(_TASK_PATHS // n_trees, _MIN_TASK_ROWS)), threads)
+    return sparse.csr_matrix(
+        (ones, visited, row_offsets.astype(visited.dtype)), shape=(n_rows, first_nodes[-1])
+    )
 
 
 @kernel
-def _climb(parent: np.ndarray, ends: np.ndarray, offsets: np.ndarray, visited: np.ndarray) -> None:
+def _climb(
+    parent: np.ndarray, first_node: int, ends: np.ndarray, stops: np.ndarray, visited: np.ndarray
+) -> None:
     for row in range(len(ends)):
-        node = ends[row]
-        for place in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
-            visited[np.uint64(place)] = node
+        node, place = ends[row], stops[row]
+        while node >= 0:
+            place -= 1
+            visited[np.uint64(place)] = first_node + node
             node = parent[np.uint64(node)]
