@@ -123,6 +123,9 @@ def read_rows(view: MatrixView, column: int, rows: np.ndarray, out: np.ndarray) 
     if dtype == _FLOAT32 and len(view.row_of) == 0:
         for i in range(len(rows)):
             out[i] = load_at(address + rows[i] * stride, np.float32) + 0.0
+    elif dtype == _FLOAT64 and len(view.row_of) == 0:
+        for i in range(len(rows)):
+            out[i] = load_at(address + rows[i] * stride, np.float64) + 0.0
     else:
         for i in range(len(rows)):
             row = view.row_of[np.uint32(rows[i])] if len(view.row_of) else rows[i]

@@ -51,27 +51,29 @@ def update_weights(rows: RowState, targets: TargetData, node: Record) -> None:
 @subkernel
 def class_node_stats(criterion: Criterion, node: Record, total: np.ndarray, values: np.ndarray) -> bool:
     """Set the impurity, and the class shares in `values`. Return whether any output has two classes here."""
-    starts, n_outputs = criterion.class_starts, criterion.n_outputs
+    starts, weight = criterion.class_starts, total[WEIGHT]
+    n_outputs = 1 if criterion.single_sum else criterion.n_outputs
     max_classes = len(values) // n_outputs
     node.impurity = 0.0
     varies = False
     for output in range(n_outputs):
         shares = values[output * max_classes : (output + 1) * max_classes]
-        heaviest = 0.0
-        for k in range(max_classes):
-            if criterion.single_sum:
-                shares[k] = total[SUMS] if k else total[WEIGHT] - total[SUMS]
-            else:
-                shares[k] = total[starts[output] + k] if starts[output] + k < starts[output + 1] else 0.0
-            heaviest = max(heaviest, shares[k])
-        if heaviest == total[WEIGHT]:  # Most leaves are pure, and need no division.
-            for k in range(max_classes):
-                shares[k] = shares[k] == heaviest
-            continue
-        node.impurity += class_impurity(criterion.kind, shares, total[WEIGHT]) / n_outputs
-        varies |= total[WEIGHT] - heaviest >= WEIGHT_TOLERANCE
-        for k in range(max_classes):
-            shares[k] /= total[WEIGHT]
+        if criterion.single_sum:
+            shares[-1] = total[SUMS]  # There may be only one class, which the next line then sets.
+            shares[0] = weight - total[SUMS]
+        else:
+            class_weights = total[starts[output] : starts[output + 1]]
+            for k in range(len(class_weights)):
+                shares[k] = class_weights[k]
+            for k in range(len(class_weights), max_classes):
+                shares[k] = 0.0
+        n_dominant = 0
+        for k in range(len(shares)):
+            n_dominant += weight - shares[k] < WEIGHT_TOLERANCE
+        varies |= n_dominant == 0
+        node.impurity += class_impurity(criterion.kind, shares, weight) / n_outputs
+        for k in range(len(shares)):
+            shares[k] /= weight
     return varies
 
 

@@ -70,13 +70,13 @@ def is_entropy_or_poisson(criterion: Criterion) -> bool:
 def set_total(criterion: Criterion, total: np.ndarray) -> None:
     """Make these the statistics that the next splits divide."""
     zero_matters = not (criterion.is_classifier or criterion.kind == POISSON)  # Targets can cancel out.
-    n_active = 0
+    weight, n_active = total[WEIGHT], 0
     for k in range(len(total)):
         criterion.total[k] = total[k]
-        criterion.mean[k] = total[k] / total[WEIGHT]
-        if total[k] > 0 or zero_matters:
-            criterion.active[n_active] = k
-            n_active += 1
+        criterion.mean[k] = total[k] / weight
+    for k in range(0 if criterion.single_sum else len(total)):
+        criterion.active[unsigned(n_active)] = k
+        n_active += (total[k] > 0) | zero_matters
     state = criterion.state[0]
     state.n_active = n_active
     state.rounding = _RELATIVE_ROUNDING * (total[WEIGHT] if criterion.is_classifier else _MAX_TARGET_SUM)

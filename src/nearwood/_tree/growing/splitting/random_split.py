@@ -1,5 +1,7 @@
 """One random threshold for a sorted or a gathered column, as in extremely randomised trees."""
 
+from typing import Any
+
 import numpy as np
 
 from ...._data.matrix_view import MatrixView
@@ -106,13 +108,14 @@ def try_random_threshold(
 
     # Add up one side: that without the zeros, or else the narrower, which tends to have fewer rows.
     adds_left = threshold < 0 if has_zeros else threshold - low < high - threshold
-    if rows.single_sum and not (is_sparse(gatherer) or has_missing):
-        _sum_left(rows, search.first_row, values[:n_cells], threshold, splitter.left)
+    is_dense = not is_sparse(gatherer)
+    if rows.single_sum and is_dense:
+        _sum_left(rows, search.first_row, values[:n_cells], threshold, missing_left, splitter.left)
     else:
         n_selected = unsigned(0)
         for i in range(n_cells):
             goes_left = (values[i] <= threshold) | (np.isnan(values[i]) & (missing_left == 1))
-            gatherer.selected[n_selected] = gatherer.selected[i] if is_sparse(gatherer) else i
+            gatherer.selected[n_selected] = i if is_dense else gatherer.selected[i]
             n_selected += unsigned(goes_left == adds_left)
         sum_selected(gatherer, rows, search.first_row, signed(n_selected), splitter.part)
         set_stats(criterion, splitter.left, criterion.total, 0.0 if adds_left else 1.0)
@@ -145,14 +148,25 @@ def _threshold_below(values: np.ndarray, high: float) -> float:
 
 
 @inline_subkernel
+def _or_else(values: Any, missing_value: float) -> Any:
+    return where(values == values, values, missing_value)
+
+
+@inline_subkernel
 def _sum_left(
-    rows: RowState, first_row: np.uint64, values: np.ndarray, threshold: float, out: np.ndarray
+    rows: RowState,
+    first_row: np.uint64,
+    values: np.ndarray,
+    threshold: float,
+    missing_left: int,
+    out: np.ndarray,
 ) -> None:
-    """With a single sum, set `out` to the statistics of the rows whose value is at most the threshold."""
+    """With a single sum, set `out` to the statistics of the rows that go left."""
+    missing_value = -np.inf if missing_left else np.nan
     counts = weights = y_sums = splat(0.0, 4)
     n_whole = len(values) // 4 * 4
     for at in range(0, n_whole, 4):
-        goes_left = load(values, at, 4) <= threshold
+        goes_left = _or_else(load(values, at, 4), missing_value) <= threshold
         counts += where(goes_left, 1.0, 0.0)
         if rows.weight_mask:
             weights += where(goes_left, load(rows.weight, signed(first_row) + at, 4), 0.0)
@@ -160,7 +174,7 @@ def _sum_left(
     count, y_sum = reduce_add(counts), reduce_add(y_sums)
     weight = reduce_add(weights) if rows.weight_mask else count
     for i in range(n_whole, len(values)):
-        share = np.float64(values[i] <= threshold)
+        share = np.float64(_or_else(values[i], missing_value) <= threshold)
         count += share
         weight += share * weight_of(rows, first_row + unsigned(i))
         y_sum += share * rows.weighted_y[0, first_row + unsigned(i)]
