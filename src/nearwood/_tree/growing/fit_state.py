@@ -8,7 +8,8 @@ import numpy as np
 from ..._data.matrix_view import matrix_view
 from ..settings import Settings, Targets
 from .algorithms import algorithm_of
-from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, POISSON, layout_for
+from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
+from .criteria.drift import DRIFT_KINDS
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
 from .data.code_bits import NO_CODE_BITS, pack_codes
@@ -224,7 +225,7 @@ def _pays_to_idle(settings: Settings, layout: Layout, n_columns: int) -> bool:
     """Whether a sparse table's columns may be idle. Each node must try every split, and bound its gain."""
     tries_all = (settings.max_features or n_columns) >= n_columns and not settings.random_splits
     is_constrained = settings.monotonic is not None and settings.monotonic.any()
-    has_bounds = _can_gather(settings) and KINDS[settings.criterion] != POISSON and not layout.is_general
+    has_bounds = _can_gather(settings) and KINDS[settings.criterion] in DRIFT_KINDS and not layout.is_general
     return (
         tries_all
         and has_bounds

@@ -15,9 +15,10 @@ import numpy as np
 
 from ...._runtime import inline_subkernel
 from .bounds import BOUND_MARGIN
-from .criterion import ENTROPY, Criterion, active_stat, n_active_stats
+from .criterion import ENTROPY, GINI, SQUARED_ERROR, Criterion, active_stat, n_active_stats
 from .statistics import SUMS, WEIGHT
 
+DRIFT_KINDS = GINI, ENTROPY, SQUARED_ERROR  # The criteria that these bounds hold for.
 _LOG_ROUNDING = 1e-14
 _ROUNDINGS_A_GAIN = 4  # On the scale, a gain is off by at most this many times a deviation's rounding.
 

@@ -25,7 +25,7 @@ from ..data.rows import RowState, row_of, weight_of
 from ..records import NOT_BINNED, SEARCHED, Record, copy_column, signed, unsigned
 from .splitter import Splitter
 
-# A column that may become idle is searched down to this share of the best gain, so as to get a lower bound.
+# A column that may become idle is searched down to this share of the best gain, which tightens its bound.
 SEARCHED_SHARE = 0.5
 _MAX_IDLE_SHARE = 0.9  # Of the best gain. A column that gains more would be restored at once.
 _MIN_ROWS_AN_ENTRY = 16  # A column with more entries loses one at most splits.
