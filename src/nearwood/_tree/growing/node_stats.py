@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._runtime import inline_subkernel, subkernel
 from ..._runtime.jit.struct import Struct
+from ..._runtime.simd.memory import prefetch
 from .criteria.criterion import POISSON, Criterion
 from .criteria.entropy_poisson import poisson_deviance_term
 from .criteria.gain import class_impurity
@@ -17,7 +18,9 @@ from .data.fixed_point import (
     y_offset_and_reach,
 )
 from .data.rows import RowState, row_of, weight_of
-from .records import Record, unsigned
+from .records import Record, signed, unsigned
+
+_PREFETCH_ROWS = 96  # A node's targets lie scattered. So many rows are added up while one is fetched.
 
 
 class TargetData(Struct):
@@ -88,14 +91,14 @@ def regression_node_stats(
         for output in range(n_outputs):
             means[output] = targets.y[output, rows.sample_index[node.start]] + 0.0
         return False
-    varies = False
+    varies, last = False, node.stop - 1
     for output in range(n_outputs):
         y = targets.y[output]
-        low = high = shift = y[
-            rows.sample_index[node.start]
-        ]  # Sums around any of its targets keep their digits.
+        # Sums around any of its targets keep their digits.
+        low = high = shift = y[rows.sample_index[node.start]]
         weight = y_sum = y_square_sum = 0.0
         for i in range(node.start, node.stop):
+            prefetch(y, signed(rows.sample_index[unsigned(min(i + _PREFETCH_ROWS, last))]))
             value = y[np.uint32(rows.sample_index[unsigned(i)])]
             row_weight = weight_of(rows, unsigned(i))
             low = min(low, value)

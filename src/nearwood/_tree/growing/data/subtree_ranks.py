@@ -12,7 +12,6 @@ from ...._runtime.simd.memory import prefetch
 from ...._runtime.simd.vector import iota, minimum, splat, store
 from ..records import NOT_BINNED, SEARCHED, SKIPPED, Record, signed, unshared_zeros, unsigned
 from ..splitting.features import sorted_column_can_split
-from .binning import MAX_BINS
 from .columns import ColumnData
 from .ranks import RANKED_COLUMN, WORD, RankedColumns, count_negative_values, rank_entries
 from .rows import RowState
@@ -76,15 +75,16 @@ def _rank_bins(
     data: ColumnData, samples: np.ndarray, column: Record, ranked: Record, cells: np.ndarray
 ) -> bool:
     """A cell's bin serves as its rank. Return whether the column varies."""
-    low, high, n_levels = MAX_BINS, 0, data.n_levels[column.feature]
-    codes = data.codes[:, column.bin_column]
+    codes, n_levels = data.codes[:, column.bin_column], data.n_levels[column.feature]
+    first, missing_code = codes[samples[0]], column.stop - column.start - column.n_missing_bins
+    varies = has_missing = False
     for slot in range(len(samples)):
         code = cells[slot] = codes[np.uint32(samples[slot])]
-        low, high = min(low, code), max(high, code)
-    ranked.missing_rank = column.stop - column.start - column.n_missing_bins
-    ranked.has_missing = high == ranked.missing_rank
+        varies |= code != first
+        has_missing |= code == missing_code
+    ranked.missing_rank, ranked.has_missing = missing_code, has_missing
     if n_levels:
         for slot in range(len(samples)):
             cells[slot] = signed(minimum(data.bin_value[unsigned(column.start + cells[slot])], n_levels))
         ranked.missing_rank = n_levels
-    return low < high
+    return varies
