@@ -179,9 +179,24 @@ def scores(plan: EvaluationPlan, outcome: Outcome) -> dict[str, float]:
             "mae": score(metrics.mean_absolute_error, actual, predicted),
         }
     present = np.unique(actual).astype(int)
-    areas = [score(metrics.roc_auc_score, actual == code, outcome.proba[:, code]) for code in present]
+    areas = [_auc(actual == code, outcome.proba[:, code], weights) for code in present]
     return {
         "accuracy": score(metrics.accuracy_score, actual, predicted),
         "balanced_accuracy": score(metrics.balanced_accuracy_score, actual, predicted),
         "auc": float(np.mean(areas)),
     }
+
+
+def _auc(is_positive: np.ndarray, proba: np.ndarray, weights: np.ndarray | None) -> float:
+    """The chance that a positive row has a higher probability than a negative one, with ties as half.
+
+    It is needed for each class, and scikit-learn's would take most of the command's time.
+    """
+    levels = np.unique(proba)
+    cells = 2 * levels.searchsorted(proba) + is_positive
+    negative, positive = np.bincount(cells, weights, 2 * len(levels)).reshape(-1, 2).T
+    if not (negative.any() and positive.any()):
+        return np.nan
+    negative_so_far = negative.cumsum()
+    share_below = (negative_so_far - negative / 2) / negative_so_far[-1]
+    return float(np.average(share_below, weights=positive))
