@@ -111,8 +111,9 @@ class BaseForest(MultiOutputMixin, BaseEstimator):
         result = None
         if self.oob_score:
             votes = Votes(rows.targets)
-            for tree in bagged_trees([*kept, *members], bootstraps, rows.targets):
-                votes.add(*tree.out_of_bag_values(rows.table, self.n_jobs))
+            votes.add_trees(
+                bagged_trees([*kept, *members], bootstraps, rows.targets), rows.table, self.n_jobs
+            )
             result = votes.result(self._oob_metric)
         return self._set_fitted([*kept, *members], bootstraps, result)
 

@@ -1,15 +1,22 @@
 """Judging a forest on its training rows, each by the trees that did not draw it (Breiman, 2001)."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._data import Table, r_squared
+from ..._runtime import chunk_ranges, kernel, parallel_map, thread_count
+from ..predicting import Descents, Predictor
+from ..predicting.leaf_values import add_scaled_leaf
+from ..predicting.packed_tree import PackedTree, PackedTrees, tree_at
 from ..settings import Targets
 from ..tree import Tree
 from .bootstrap import Bootstrap
+
+_TREES_PER_PASS = 64  # Each takes a byte a row meanwhile. A byte must also hold this count.
+_MIN_THREADED_ROWS = 2_000  # Packing a tree from fewer is mostly Python's time.
 
 
 class BaggedTree(NamedTuple):
@@ -44,6 +51,29 @@ class Votes:
         self._total[rows] += values
         self._n_votes[rows] += 1
 
+    def add_trees(self, trees: Sequence[BaggedTree], table: Table, n_jobs: int | None) -> None:
+        """`add` each tree's `out_of_bag_values`, in a few passes whose rows the threads share."""
+        for start, stop in chunk_ranges(len(trees), _TREES_PER_PASS):
+            self._add_in_one_pass(trees[start:stop], table, n_jobs)
+
+    def _add_in_one_pass(self, trees: Sequence[BaggedTree], table: Table, n_jobs: int | None) -> None:
+        is_out = np.empty((len(trees), table.n_rows), bool)
+
+        def prepare(index: int) -> PackedTree:
+            tree, seed, bootstrap = trees[index]
+            is_out[index] = bootstrap.counts(seed) == 0
+            return tree.packed
+
+        def add(rows: slice, descents: Iterator[Descents]) -> None:
+            total = self._total[rows].reshape(-1)
+            for first, end_nodes, _ in descents:
+                _add_votes(predictor.joined, first, end_nodes, is_out, rows.start, total)
+            self._n_votes[rows] += is_out[:, rows].sum(axis=0, dtype=np.uint8)
+
+        threads = thread_count(n_jobs) if table.n_rows >= _MIN_THREADED_ROWS else 1
+        predictor = Predictor(parallel_map(prepare, range(len(trees)), threads))
+        predictor.traverse(table, n_jobs, add)
+
     def result(self, metric: Callable[..., float] | None) -> OutOfBag:
         has_votes = self._n_votes > 0
         if not has_votes.all():
@@ -57,6 +87,25 @@ class Votes:
         y, n_classes, weight = self._targets
         is_scored = has_votes if weight is None else has_votes & (weight > 0)
         return OutOfBag(mean, _score(y[is_scored], mean[is_scored], bool(n_classes), metric))
+
+
+@kernel
+def _add_votes(
+    trees: PackedTrees,
+    first_tree: int,
+    end_nodes: np.ndarray,
+    is_out: np.ndarray,
+    first_row: int,
+    total: np.ndarray,
+) -> None:
+    """As `add_leaf_values`. A row in the bag adds its values times 0, as a jump would be mispredicted."""
+    for index in range(len(end_nodes)):
+        tree = tree_at(trees, first_tree + index)
+        for row in range(end_nodes.shape[1]):
+            n_votes = np.float64(is_out[first_tree + index, first_row + row])
+            add_scaled_leaf(
+                tree, np.uint64(end_nodes[index, row]), n_votes, total, np.uint64(row * tree.n_values)
+            )
 
 
 def _score(

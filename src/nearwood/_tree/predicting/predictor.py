@@ -49,7 +49,7 @@ class Predictor:
     def __init__(self, trees: Sequence[PackedTree]) -> None:
         self.trees = list(trees)
         self._first = trees[0]
-        self._joined = join(trees)
+        self.joined = join(trees)
         self._min_task_rows = max(_MIN_TASK_DESCENTS // len(trees), BLOCK_ROWS // 4)
         self.has_fractional_rows = any(tree.stay_entry >= 0 for tree in trees)
         if self.has_fractional_rows and len(trees) > 1:
@@ -92,15 +92,15 @@ class Predictor:
 
     def add_values(self, descents: Descents, sums: np.ndarray, scale: float = 1.0) -> None:
         """Add the leaves' values to the rows of a contiguous array."""
-        add_leaf_values(self._joined, descents.first_tree, descents.end_nodes, scale, sums.reshape(-1))
+        add_leaf_values(self.joined, descents.first_tree, descents.end_nodes, scale, sums.reshape(-1))
 
     def descend_row(self, table: Table) -> Descents:
         """Send a dense table's first row down all the trees."""
         end_nodes = np.zeros((len(self.trees), 1), np.intp)
         row = table.matrix
-        if row is None or apply_row_to_all(self._joined, id(row), end_nodes) == NOT_FLOATS:
+        if row is None or apply_row_to_all(self.joined, id(row), end_nodes) == NOT_FLOATS:
             row = table.dense()
-            apply_row_to_all(self._joined, id(row), end_nodes)
+            apply_row_to_all(self.joined, id(row), end_nodes)
         return Descents(0, end_nodes)
 
     # One tree.
@@ -156,14 +156,14 @@ class Predictor:
         matrix = table.matrix
         if csr is None and matrix is not None:
             if matrix.dtype.char in "fd" and matrix.flags.forc and matrix.flags.aligned:
-                return chunks.in_place_reader(self._joined, matrix)
+                return chunks.in_place_reader(self.joined, matrix)
             if abs(matrix.strides[1]) <= abs(matrix.strides[0]):
-                return chunks.row_reader(self._joined, table)
+                return chunks.row_reader(self.joined, table)
         # One tree may test few of the columns. Many test nearly all, and share the cost of copying them.
         if len(self.trees) == 1 < len(self._first.tests):
             narrow = self._narrow
         else:
-            narrow = chunks.NarrowTrees(np.arange(table.n_columns), self._joined)
+            narrow = chunks.NarrowTrees(np.arange(table.n_columns), self.joined)
         return chunks.column_reader(narrow, table) if csr is None else chunks.sparse_reader(narrow, csr)
 
     @cached_property
