@@ -96,8 +96,9 @@ def tour_tree_inputs(rng):
         nearwood.DecisionTreeRegressor(min_samples_leaf=9).fit(X, signal),
         nearwood.C45Classifier().fit(holed, classes),
     ]
+    mostly_zero = sparse.eye_array(20_000, X.shape[1], format="csr")  # These rows follow the zero paths.
     for model in models:
-        for queries in *forms(X[:99]), *forms(X[:1]), holed, holed.astype("f4"):
+        for queries in *forms(X[:99]), *forms(X[:1]), holed, holed.astype("f4"), mostly_zero:
             yield model.apply(queries)
             model.predict(queries)
             model.decision_path(queries)

@@ -80,9 +80,14 @@ def missing_branches(tests: np.ndarray) -> np.ndarray:
     return (tests["link"] & 3) // MISSING_RIGHT
 
 
-def tested_columns(tree: PackedTree) -> np.ndarray:
+def columns_of_tests(tree: PackedTree) -> np.ndarray:
+    """The column of each inner node."""
     is_inner = first_children(tree.tests) != np.arange(len(tree.tests))
-    return np.flatnonzero(np.bincount(tree.tests["column"][is_inner], minlength=1))
+    return tree.tests["column"][is_inner]
+
+
+def tested_columns(tree: PackedTree) -> np.ndarray:
+    return np.flatnonzero(np.bincount(columns_of_tests(tree), minlength=1))
 
 
 @inline_subkernel

@@ -15,7 +15,13 @@ from .fractional import LeafWeights, traverse_fractional
 from .leaf_values import add_leaf_values
 from .packed_tree import PackedTree
 from .packing import join, pack
-from .sparse_traverse import ZeroPaths, csr_rows, find_zero_paths, traverse_sparse, zero_paths_are_faster
+from .sparse_traverse import (
+    TestedColumns,
+    find_tested_columns,
+    stored_cells,
+    traverse_sparse,
+    zero_paths_are_faster,
+)
 from .traverse import BLOCK_ROWS, NOT_FLOATS, apply_block, apply_row, apply_row_to_all
 
 # A descent is one row's way down one tree. A thread takes no fewer at a time than repay waking it, and no
@@ -171,17 +177,15 @@ class Predictor:
         return chunks.narrow_tree(self._first)
 
     @cached_property
-    def _zero_paths(self) -> ZeroPaths:
-        """Of the first tree. The others' are found again when needed, as they would double a forest."""
-        return find_zero_paths(self._first)
+    def _tested_columns(self) -> TestedColumns:
+        return find_tested_columns(self.trees)
 
     def _prefers_zero_paths(self, csr: Any, task_rows: int) -> bool:
         if self.has_fractional_rows:
             return False
-        return zero_paths_are_faster(self._first, self._zero_paths, csr, len(self.trees), task_rows)
+        return zero_paths_are_faster(self._tested_columns, self._first.mean_depth, csr, task_rows)
 
     def _follow_zero_paths(self, csr: Any, start: int, stop: int) -> Iterator[Descents]:
-        rows = csr_rows(csr, start, stop)
+        cells = stored_cells(self._tested_columns, csr, start, stop)
         for index, tree in enumerate(self.trees):
-            paths = find_zero_paths(tree) if index else self._zero_paths
-            yield Descents(index, traverse_sparse(tree, paths, rows)[None])
+            yield Descents(index, traverse_sparse(tree, cells)[None])
