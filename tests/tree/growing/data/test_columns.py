@@ -7,6 +7,7 @@ from scipy import sparse
 
 from nearwood import DecisionTreeClassifier
 from nearwood._data import Table
+from nearwood._data.matrix_view import matrix_view
 from nearwood._tree.growing import PreparedData, grow
 from nearwood._tree.growing.data import binning, prepared, presort
 from nearwood._tree.settings import Settings
@@ -61,3 +62,17 @@ def test_reused_data_is_sorted_once(monkeypatch):
     X, targets = make(0, 200, 2, 1)
     DecisionTreeClassifier(pruning="cross_validated").fit(X, targets.y[:, 0])
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("max_bins", [2, 3, 32])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_each_binned_cell_has_the_bin_of_its_value(order, max_bins, rng):
+    """Adjacent columns of up to four values are coded by row, until one shows a new or missing value."""
+    n_values = np.r_[[2] * 9, 1, 3, 4, 2, 2, 3, 3, 4, 2, 30, 900, [2] * 10]
+    X = (rng.integers(n_values, size=(9000, len(n_values))) * -1.5).astype(np.float32, order=order)
+    X[[700, 5000, 8999], [3, 12, 25]] = 7, np.nan, -np.inf
+    binned = binning.bin_columns(matrix_view(Table(X)), len(X), max_bins, 2)
+    assert binned.features.tolist() == [j for j, cells in enumerate(X.T) if len(np.unique(cells)) <= max_bins]
+    starts = binned.n_bins.cumsum() - binned.n_bins
+    found = binned.bin_value[starts + binned.codes[: len(X), binned.bin_columns]]
+    np.testing.assert_array_equal(found, X[:, binned.features])

@@ -11,6 +11,8 @@ import numpy as np
 from ...._data.matrix_view import MatrixView, read_cells
 from ...._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map, subkernel
 from ...._runtime.jit.struct import Struct
+from ...._runtime.simd.memory import prefetch
+from ...._runtime.simd.vector import load, minimum, reduce_min, reinterpret, splat, stack_array, store, where
 from ..records import unsigned
 from .presort import TILE_ROWS
 
@@ -21,6 +23,9 @@ _MAX_HISTOGRAM_STATS = 512  # Bins times statistics, of one column. Every node p
 _TRIAL_ROWS = 4 * TILE_ROWS  # A column of many values nearly always shows it within these.
 _MIN_BAND_ROWS = 4096  # Enough to be worth a thread.
 _MAX_BAND_CELLS = 2**25  # Few enough that Ctrl-C is not kept waiting.
+_ROW_LANES, _MAX_COMPARED = 8, 4  # So many adjacent columns, of so few values, are coded a row at a time.
+_N_KNOWN = _ROW_LANES * _MAX_COMPARED
+_NO_CELLS = np.empty((0, 0), np.float32)
 _HASH_BITS = 8  # One factor in eight then gives 32 values a place each.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio. The hash factors are its powers.
 
@@ -52,6 +57,7 @@ class _Band(Struct):
     n_found: np.ndarray  # More than `found` can hold, if a column has too many.
     table: np.ndarray  # uint8 (columns, places): a perfect hash table of indices in `found`.
     factor: np.ndarray  # uint64: each column's hash factor.
+    row_major: np.ndarray  # The table, if it is an array of float32 in that order. Otherwise empty.
     tile: np.ndarray  # Room for a tile of one column's cells,
     tile_bits: np.ndarray  # and the same memory as uint64.
 
@@ -94,12 +100,14 @@ def bin_columns(matrix: MatrixView, n_rows: int, max_bins: int, threads: int) ->
 def _code_band(
     matrix: MatrixView, features: np.ndarray, codes: np.ndarray, max_bins: int, rows: tuple[int, int]
 ) -> _Band:
-    tile = np.empty(TILE_ROWS)
+    tile, table = np.empty(TILE_ROWS), vars(matrix)["owner"]
+    is_row_major = isinstance(table, np.ndarray) and table.dtype == np.float32 and table.flags.c_contiguous
     band = _Band(
         found=np.empty((len(features), max_bins), np.uint64),
         n_found=np.zeros(len(features), np.int64),
         table=np.empty((len(features), 1 << _HASH_BITS), np.uint8),
         factor=np.full(len(features), _GOLDEN),
+        row_major=table if is_row_major and len(matrix.row_of) == 0 else _NO_CELLS,
         tile=tile,
         tile_bits=tile.view(np.uint64),
     )
@@ -131,8 +139,12 @@ def _code_rows(
     max_bins = band.found.shape[1]
     for first_row in range(start, stop, TILE_ROWS):
         size = min(TILE_ROWS, stop - first_row)
+        n_done = 0
         for j in range(len(features)):
-            if band.n_found[j] > max_bins:
+            if j < n_done or band.n_found[j] > max_bins:
+                continue
+            if _are_comparable(band, features, j) and _code_by_row(band, features, codes, j, first_row, size):
+                n_done = j + _ROW_LANES
                 continue
             read_cells(matrix, features[j], first_row, first_row + size, band.tile)
             while band.n_found[j] == 0 or not _code_tile(band, j, size, codes[first_row:, j]):
@@ -140,6 +152,42 @@ def _code_rows(
                 if band.n_found[j] > max_bins:
                     break
                 _find_perfect_hash(band, j)
+
+
+@inline_subkernel
+def _are_comparable(band: _Band, features: np.ndarray, first: int) -> bool:
+    """Whether the columns from this one on are side by side in memory, and have each shown few values."""
+    last = first + _ROW_LANES - 1
+    if len(band.row_major) == 0 or last >= len(features) or features[last] - features[first] != last - first:
+        return False
+    n_suited = 0
+    for j in range(first, last + 1):
+        n_suited += 0 < band.n_found[j] <= min(_MAX_COMPARED, band.found.shape[1])
+    return n_suited == _ROW_LANES
+
+
+@subkernel
+def _code_by_row(
+    band: _Band, features: np.ndarray, codes: np.ndarray, first: int, first_row: int, size: int
+) -> bool:
+    """As `_code_tile` for such columns, by comparing each row's cells with the values found."""
+    known = stack_array(np.float32, _N_KNOWN)  # (values, columns). NaN, which equals nothing, fills it up.
+    for code in range(_MAX_COMPARED):
+        for lane in range(_ROW_LANES):
+            is_found = code < band.n_found[first + lane]
+            value = reinterpret(band.found[first + lane, code], np.float64) if is_found else np.nan
+            known[code * _ROW_LANES + lane] = value
+    cells, n_columns = band.row_major, band.row_major.shape[1]
+    lowest = splat(np.int32(0), _ROW_LANES)
+    for row in range(first_row, first_row + size):
+        at = row * n_columns + features[first]
+        prefetch(cells, at + TILE_ROWS * n_columns)
+        block, found = load(cells, at, _ROW_LANES), splat(np.int32(-1), _ROW_LANES)
+        for code in range(_MAX_COMPARED):
+            found = where(block == load(known, code * _ROW_LANES, _ROW_LANES), np.int32(code), found)
+        lowest = minimum(lowest, found)
+        store(codes, row * codes.shape[1] + first, found)
+    return reduce_min(lowest) == 0
 
 
 @inline_subkernel
