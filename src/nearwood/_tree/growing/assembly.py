@@ -75,7 +75,7 @@ class _Tree(Struct):
 
 
 def copy_chunk(output: NodeBuffer, value_shape: tuple[int, int]) -> NodeChunk:
-    n_records, n_routes = output.used.item(0)
+    n_records, n_routes, _ = output.used.item(0)
     records, routes = np.empty(n_records, _STORED_NODE), output.routes[:n_routes].copy()
     is_dense = value_shape[1] <= MAX_DENSE_CLASSES
     values = np.empty((n_records, math.prod(value_shape))) if is_dense else _NO_VALUES

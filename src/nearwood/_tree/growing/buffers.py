@@ -8,13 +8,14 @@ from .data.binning import MAX_BINS
 from .data.subtree_ranks import MAX_SMALL_ROWS
 from .records import NODE_RECORD, unshared_zeros
 
-_BUFFER_WORDS = 2**16  # Half a megabyte of finished nodes, which is still in cache when it is copied out.
+# A word for each row, from half a megabyte to two: copying nodes out takes the GIL, so it should be rare.
+_MIN_BUFFER_WORDS, _MAX_BUFFER_WORDS = 2**16, 2**18
 _MIN_BUFFER_NODES = (
     4 * MAX_SMALL_ROWS
 )  # With thousands of classes, copying out fewer would be mostly Python's time.
 _WORDS_A_RECORD = NODE_RECORD.itemsize // 8
 _VECTOR_SLACK = 8  # Vector stores may write this far beyond what they keep.
-_USED = np.dtype([("n_records", "i8"), ("n_routes", "i8")], align=True)
+_USED = np.dtype([("n_records", "i8"), ("n_routes", "i8"), ("chunk", "i8")], align=True)
 _PARENT = np.dtype(
     [
         ("start", "i8"),
@@ -110,8 +111,7 @@ class NodeBuffer(Struct):
     When it is full it is copied out as a chunk. A node's id is `(chunk << 32) | position`.
     """
 
-    chunk: int
-    used: np.ndarray  # One record: how much of the arrays below is filled.
+    used: np.ndarray  # One record: how much of the arrays below is filled, and the number of the chunk.
     records: np.ndarray  # NODE_RECORD
     values: np.ndarray
     routes: np.ndarray  # int32 (routes, 2): category, branch.
@@ -131,10 +131,12 @@ def free_routes(output: NodeBuffer) -> np.ndarray:
 
 
 def new_node_buffer(chunk: int, n_rows: int, n_values: int, max_routes: int) -> NodeBuffer:
-    capacity = min(2 * n_rows, max(_BUFFER_WORDS // (_WORDS_A_RECORD + n_values), _MIN_BUFFER_NODES)) + 1
+    n_words = min(max(n_rows, _MIN_BUFFER_WORDS), _MAX_BUFFER_WORDS)
+    capacity = min(2 * n_rows, max(n_words // (_WORDS_A_RECORD + n_values), _MIN_BUFFER_NODES)) + 1
+    used = unshared_zeros(1, _USED)
+    used[0] = 0, 0, chunk
     return NodeBuffer(
-        chunk=chunk,
-        used=unshared_zeros(1, _USED),
+        used=used,
         records=np.empty(capacity, NODE_RECORD),
         values=np.empty((capacity, n_values)),
         routes=np.empty((2 * (max_routes + capacity + MAX_SMALL_ROWS**2) if max_routes else 0, 2), np.int32),

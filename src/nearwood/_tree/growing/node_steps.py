@@ -80,7 +80,7 @@ def gains_enough(grower: GrowerState, node: Record, gain: float, record: Record)
 def init_children(grower: GrowerState, at: int, record: Record, middle: float) -> None:
     """Complete the children of the node just recorded, which are still mostly copies of it."""
     nodes, monotonic = grower.stack.nodes, grower.limits.monotonic
-    parent_id = (grower.output.chunk << 32) | grower.output.used[0].n_records
+    parent_id = (grower.output.used[0].chunk << 32) | grower.output.used[0].n_records
     direction = monotonic[record.feature] if len(monotonic) else 0
     last = at + record.n_children - 1
     need_columns = grower.stack.leaves_need_columns

@@ -119,12 +119,11 @@ class Worker:
 
     def flush_nodes(self, is_last: bool = False) -> None:
         """Copy the finished nodes out as a chunk, and start the next."""
+        *_, chunk = self.output.used.item(0)
         read_thresholds(self._matrix, self.finished_nodes)
-        self.shared.chunks[self.output.chunk] = copy_chunk(self.output, self._value_shape)
-        self._grower = None
+        self.shared.chunks[chunk] = copy_chunk(self.output, self._value_shape)
         if is_last:
             if self._small_space and self._keeps_space:
                 _this_thread.small_space = self._small_space
         else:
-            self.output.used.fill(0)
-            self.output = self.output.replace(chunk=next(self.shared.chunk_numbers))
+            self.output.used[0] = 0, 0, next(self.shared.chunk_numbers)
