@@ -9,6 +9,7 @@ from .._runtime.simd.vector import int64, load, load_scalar, store
 _AHEAD = 16  # Lines between asking for one and needing it.
 _CACHED_WORDS = 1 << 18
 _CELLS_PER_TASK = 1 << 18
+_PAGE_BYTES = 4096
 
 
 @inline_subkernel
@@ -69,3 +70,15 @@ def copy_lines(target: np.ndarray, source: np.ndarray, threads: int) -> None:
     """Fill the first lines of `target`. Fresh memory is slow to fill, so threads share that."""
     spans = [slice(*span) for span in chunk_ranges(len(source), _CELLS_PER_TASK // source.shape[1])]
     parallel_map(lambda span: np.copyto(target[span], source[span]), spans, threads)
+
+
+def empty_lines(n_lines: int, width: int, dtype: type, threads: int) -> np.ndarray:
+    """`np.empty`, for `scatter_lines`. Each thread would else wait for the system to clear the same pages."""
+    out: np.ndarray = np.empty((n_lines, width), dtype)
+    if threads > 1 and out.size >= 4 * _CELLS_PER_TASK:
+        cells = out.reshape(-1)
+        spans = [
+            slice(*span, _PAGE_BYTES // out.itemsize) for span in chunk_ranges(out.size, _CELLS_PER_TASK)
+        ]
+        parallel_map(lambda span: np.copyto(cells[span], 0), spans, threads)
+    return out

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import chunk_ranges, parallel_map
 from ..bits import ceil_div, round_up
-from ..lines import gather_lines, scatter_lines
+from ..lines import empty_lines, gather_lines, scatter_lines
 from ..metrics.norms import prepare_queries
 from ..metrics.row_matrix import RowMatrix
 from ..results.collector import PADDING_ROW, Collector, pad_top_k, radius_collector, top_k_collector
@@ -145,8 +145,8 @@ class Engine:
         threads: int,
     ) -> TopKResult:
         """`blocks` are ranges of `order`."""
-        distances = np.empty((len(order), k))
-        rows = np.empty((len(order), k), np.int64)
+        distances = empty_lines(len(order), k, np.float64, threads)
+        rows = empty_lines(len(order), k, np.int64, threads)
         status = np.zeros(len(order), np.int8)
 
         def run_task(block: Span) -> None:

@@ -26,9 +26,9 @@ from .quantize import BIAS, ERROR, MINUS_OWN_BIAS, OWN_ERROR, quantize_queries
 from .tiles import POINTS, QUERIES
 
 _MIN_JOB_COST = 3e7  # Nanoseconds of tiles, below which the rounds cost more than they save.
-_USUAL_PARTS = 16  # With fewer, the guessed limits tighten too late.
+_USUAL_PARTS = 12  # With fewer, the guessed limits tighten too late.
 _MIN_PART_ROWS = 768
-_MIN_CALL_QUERIES, _MAX_CALL_QUERIES = 22 * QUERIES, 160 * QUERIES
+_MIN_CALL_QUERIES, _MAX_CALL_QUERIES = 22 * QUERIES, 240 * QUERIES
 
 
 def _rounds(n_parts: int) -> Iterator[list[tuple[int, int]]]:
