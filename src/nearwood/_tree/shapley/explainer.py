@@ -1,5 +1,6 @@
 """Shares the rows among threads, and sends each chunk of them through every tree."""
 
+import copy
 import math
 import threading
 from weakref import WeakKeyDictionary, ref
@@ -10,7 +11,7 @@ from ..._data import Table
 from ..._runtime import Progress, chunk_ranges, run_workers, thread_count
 from ..._runtime.aligned import aligned_zeros
 from ..tree import Tree
-from .prepared_tree import SLOT, SubtreeMeans, prepare
+from .prepared_tree import POSITION, SLOT, SubtreeMeans, prepare
 from .walk import BLOCK_ROWS, LANES, MAX_TARGETS, Walk, add_shapley_values, finish_values
 
 # A step is one row at one node and one Gauss point, and takes about a quarter of a nanosecond.
@@ -48,6 +49,18 @@ class Explainer:
         self._keeps_walks = floats_per_target * len(self._target_groups[0]) <= _MAX_KEPT_FLOATS
         self._idle_walks: list[Walk] = []
         self._base_values = self._find_base_values(trees[0].n_features)
+
+    def for_slot(self, slot: int) -> tuple["Explainer", int]:
+        """An explainer that does no more than this slot needs, and where its results have that slot."""
+        if len(self._complements):  # Two classes take one walk as it is.
+            return self, slot
+        position = np.concatenate(self._target_groups)[slot, POSITION]
+        narrow = copy.copy(self)
+        narrow.n_slots = 1
+        narrow._target_groups = [np.array([[position, 0]], np.int64)]
+        narrow._base_values = self._base_values[:, [slot]]
+        narrow._idle_walks = []
+        return narrow, 0
 
     def explain(self, table: Table, n_jobs: int | None, verbose: bool) -> tuple[np.ndarray, np.ndarray]:
         """The (rows, columns, slots) Shapley values, and the (rows, slots) base values."""

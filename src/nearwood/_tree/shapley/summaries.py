@@ -11,26 +11,27 @@ import numpy as np
 from ..._data import Table, encode_labels
 from ..._runtime import chunk_ranges
 from .api import trees_of
-from .explainer import explainer_of
+from .explainer import Explainer, explainer_of
 
 _BLOCK_VALUES = 1 << 22
 _MIN_BLOCK_ROWS = 16
 _ROUNDING = 1e-14  # Of the sizes of a row's values and base value together: some 50 units in the last place.
 
 
-def _blocks(model: Any, table: Table) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _blocks(
+    explainer: Explainer, table: Table, n_jobs: int | None
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """The rows of each block, with their values and base values."""
-    explainer = explainer_of(trees_of(model))
     block_rows = max(_BLOCK_VALUES // (table.n_columns * explainer.n_slots), _MIN_BLOCK_ROWS)
     for start, stop in chunk_ranges(table.n_rows, block_rows):
         rows = slice(start, stop)
-        yield rows, *explainer.explain(table.take(rows), model.n_jobs, False)
+        yield rows, *explainer.explain(table.take(rows), n_jobs, False)
 
 
 def total_absolute_values(model: Any, table: Table) -> np.ndarray:
     """Each column's absolute Shapley values, summed over the rows and averaged over classes or outputs."""
     totals = np.zeros(table.n_columns)
-    for _, values, _ in _blocks(model, table):
+    for _, values, _ in _blocks(explainer_of(trees_of(model)), table, model.n_jobs):
         totals += np.abs(values, out=values).sum(axis=0).mean(axis=1)
     return totals
 
@@ -61,9 +62,13 @@ def top_reasons(model: Any, table: Table, slots: np.ndarray, count: int) -> tupl
     count = min(count, table.n_columns)
     columns = np.empty((table.n_rows, count), np.intp)
     effects = np.empty((table.n_rows, count))
-    for rows, values, base_values in _blocks(model, table):
-        each_row = np.arange(len(values))
-        in_slot = without_rounding(values[each_row, :, slots[rows]], base_values[each_row, slots[rows]])
-        columns[rows] = largest_first(in_slot, count)
-        effects[rows] = np.take_along_axis(in_slot, columns[rows], axis=1)
+    of_all_slots = explainer_of(trees_of(model))
+    for slot in np.unique(slots).tolist():
+        explainer, place = of_all_slots.for_slot(slot)
+        rows = np.flatnonzero(slots == slot)
+        for block, values, base_values in _blocks(explainer, table.take(rows), model.n_jobs):
+            in_slot = without_rounding(values[:, :, place], base_values[:, place])
+            largest = largest_first(in_slot, count)
+            columns[rows[block]] = largest
+            effects[rows[block]] = np.take_along_axis(in_slot, largest, axis=1)
     return columns, effects
