@@ -15,6 +15,7 @@ from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.shuffle import concatenate
 from ...._runtime.simd.vector import (
     convert,
+    iota,
     load,
     load_scalar,
     maximum,
@@ -22,6 +23,7 @@ from ...._runtime.simd.vector import (
     reduce_max,
     reinterpret,
     splat,
+    stack_array,
     store,
     where,
 )
@@ -38,7 +40,8 @@ LANES = 8
 CUTS_AT_ONCE = 4 * LANES
 MAX_CELLS = 2048  # Of a batch of tiles. With their cuts, sums and bounds they stay in the first-level cache.
 MAX_PASSES = 8  # Over the rows: one for every two classes at the node.
-_MAX_CUTS = MAX_CELLS + CUTS_AT_ONCE
+_MAX_TILE_CELLS = MAX_SMALL_ROWS * TILE_COLUMNS
+_MAX_CUTS = MAX_CELLS + _MAX_TILE_CELLS + CUTS_AT_ONCE
 _MAX_UNITS = 2**15 - MAX_SMALL_ROWS  # Rounding each row up still keeps a sum within 16 bits.
 _FLOAT32_ROUNDING = 1e-6  # Relative to the largest sum. It is some ten roundings.
 
@@ -144,6 +147,30 @@ def sum_left_sides(
                 sums_d += _if_left(cuts_d, ranks, amounts)
             sums = concatenate(concatenate(sums_a, sums_b), concatenate(sums_c, sums_d))
             store(pairs.sums, p * _MAX_CUTS + at, reinterpret(sums, np.int32))
+
+
+@subkernel
+def count_left_sides(
+    pairs: AllPairs, criterion: Criterion, lows: Any, start: int, n_rows: int, first: int, last: int
+) -> None:
+    """As `sum_left_sides`, for cuts at all ranks from `lows` on: a histogram, and then its running sums."""
+    sums, places = pairs.sums, stack_array(np.int32, _MAX_TILE_CELLS)
+    n_cuts = (last - first) // TILE_COLUMNS
+    for at in range(0, n_rows * TILE_COLUMNS, LANES):
+        bins = minimum(maximum(load(pairs.cells, start + at, LANES) - lows, 0), n_cuts)
+        store(places, at, bins * TILE_COLUMNS + (iota(LANES) & (TILE_COLUMNS - 1)))
+    for p in range(_n_passes(criterion)):
+        histogram = sums[p, first:]
+        for at in range(0, last - first, LANES):
+            store(histogram, at, splat(np.int32(0), LANES))
+        for i in range(n_rows):
+            amounts = pairs.amounts[p, i]
+            for column in range(TILE_COLUMNS):
+                histogram[np.uint32(places[i * TILE_COLUMNS + column])] += amounts
+        running = splat(np.int32(0), TILE_COLUMNS)
+        for at in range(0, last - first, TILE_COLUMNS):
+            running += load(histogram, at, TILE_COLUMNS)
+            store(histogram, at, running)
 
 
 @subkernel

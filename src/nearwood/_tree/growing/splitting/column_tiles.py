@@ -120,19 +120,24 @@ def gather_tile(
 
 
 @inline_subkernel
+def widest_span(tiles: ColumnTiles, lane: int) -> int:
+    """Of a gathered tile's columns: the highest rank less the lowest."""
+    return signed(reduce_max(load(tiles.high, lane, TILE_COLUMNS) - load(tiles.low, lane, TILE_COLUMNS)))
+
+
+@inline_subkernel
 def list_cuts(
-    tiles: ColumnTiles, lane: int, cells: np.ndarray, start: int, n_rows: int, out: np.ndarray, first: int
-) -> int:
+    tiles: ColumnTiles, lane: int, cells: np.ndarray, start: int, n_cuts: int, all_ranks: bool,
+    out: np.ndarray, first: int,
+) -> int:  # fmt: skip
     """Write a gathered tile's cuts to `out[first:]`, two for each column in a vector. Return their end.
 
-    A cut is the highest rank that goes left. They are all ranks in a column's range or, if some column has
-    more of those than cells, the cells' own. One that divides nothing becomes BELOW_ALL_RANKS.
+    A cut is the highest rank that goes left. A column has `n_cuts`: `all_ranks` from its lowest on, or else
+    those of its cells. One that divides nothing becomes BELOW_ALL_RANKS.
     """
-    spans = load(tiles.high, lane, TILE_COLUMNS) - load(tiles.low, lane, TILE_COLUMNS)
-    n_cuts = min(signed(reduce_max(spans)), n_rows)
     highs, in_range = twice(tiles.high, lane), twice(tiles.low, lane) + (iota(8) >> 2)
     for i in range(0, n_cuts, 2):
-        cuts = in_range + i if n_cuts < n_rows else load(cells, start + i * TILE_COLUMNS, 8)
+        cuts = in_range + i if all_ranks else load(cells, start + i * TILE_COLUMNS, 8)
         store(out, first, where(cuts < highs, cuts, BELOW_ALL_RANKS))
         first += 8
     return first

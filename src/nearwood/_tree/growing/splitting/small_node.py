@@ -10,7 +10,7 @@ from ...._runtime import inline_subkernel, subkernel
 from ...._runtime.jit.struct import Struct
 from ...._runtime.simd.shuffle import popcount
 from ...._runtime.simd.vector import count_trailing_zeros, load, movemask, splat, store
-from ..criteria.criterion import clear_stats
+from ..criteria.criterion import Criterion, clear_stats
 from ..criteria.statistics import COUNT, SUMS, WEIGHT
 from ..data.gathering import gather_block, rank_by_pairs
 from ..data.ranks import RankedColumns
@@ -24,6 +24,7 @@ from .all_pairs import (
     MAX_PASSES,
     AllPairs,
     bound_cuts,
+    count_left_sides,
     new_all_pairs,
     round_amounts,
     sum_left_sides,
@@ -37,13 +38,16 @@ from .column_tiles import (
     list_cuts,
     new_column_tiles,
     takes_lanes,
+    twice,
+    widest_span,
 )
 from .features import is_marked_constant, mark_constant
 from .splitter import Splitter, begin_column, evaluate_split, threshold_cut, tie_breaker
 
 MAX_ROW_PASSES = 128  # Rows times passes. With more, sorted columns or histograms are quicker than all pairs.
 _MAX_TILE_VECTORS = MAX_SMALL_ROWS // 2
-_NO_SIDE = 1
+_MIN_HISTOGRAM_ROWS, _MIN_HISTOGRAM_SPAN = 28, 17  # With fewer rows or ranks, all pairs are quicker.
+_NO_SIDE = 1  # No side has the bit of the first row.
 _NEAR_THE_TOP = 0.97  # The best cut nearly always gains this much of the highest bound.
 
 _WINNER = np.dtype(
@@ -158,12 +162,10 @@ def search_tiles(small: SmallNodes, splitter: Splitter, rows: RowState, columns:
     tile_size = (n_rows + (n_rows & 1)) * TILE_COLUMNS
     while lane < tiles.n_lanes[0]:
         first_lane, start, n_cuts = lane, signed(0), signed(0)
-        while lane < tiles.n_lanes[0] and start + tile_size <= MAX_CELLS:
-            gather_tile(tiles, small.ranked, lane, small.offsets, n_rows, pairs.cells, start)
-            first_cut, n_cuts = n_cuts, list_cuts(tiles, lane, pairs.cells, start, n_rows, pairs.cuts, n_cuts)
+        while lane < tiles.n_lanes[0] and max(start, n_cuts) + tile_size <= MAX_CELLS:
             tile = np.uint8((lane - first_lane) // TILE_COLUMNS)
-            store(small.tile_of_vector, first_cut // LANES, splat(tile, _MAX_TILE_VECTORS))
-            sum_left_sides(pairs, splitter.criterion, start, n_rows, first_cut, n_cuts)
+            store(small.tile_of_vector, n_cuts // LANES, splat(tile, _MAX_TILE_VECTORS))
+            n_cuts = _add_tile(small, splitter.criterion, lane, start, n_rows, n_cuts)
             lane += TILE_COLUMNS
             start += tile_size
         top = bound_cuts(pairs, splitter.criterion, search.min_leaf_weight, n_cuts)
@@ -177,6 +179,24 @@ def search_tiles(small: SmallNodes, splitter: Splitter, rows: RowState, columns:
                     _try_cut(small, splitter, rows, columns, first_lane, at + count_trailing_zeros(chosen))
                     chosen &= chosen - 1
             low, high = 0.0, low
+
+
+@inline_subkernel
+def _add_tile(small: SmallNodes, criterion: Criterion, lane: int, start: int, n_rows: int, first: int) -> int:
+    """Gather a tile to `cells[start]`, list its cuts from `first` on, and add them up. Return their end."""
+    tiles, pairs = small.tiles, small.pairs
+    gather_tile(tiles, small.ranked, lane, small.offsets, n_rows, pairs.cells, start)
+    span = widest_span(tiles, lane)
+    by_histogram = n_rows >= _MIN_HISTOGRAM_ROWS and _MIN_HISTOGRAM_SPAN <= span <= MAX_SMALL_ROWS
+    all_ranks = by_histogram or span < n_rows
+    last = list_cuts(
+        tiles, lane, pairs.cells, start, span if all_ranks else n_rows, all_ranks, pairs.cuts, first
+    )
+    if by_histogram:
+        count_left_sides(pairs, criterion, twice(tiles.low, lane), start, n_rows, first, last)
+    else:
+        sum_left_sides(pairs, criterion, start, n_rows, first, last)
+    return last
 
 
 @inline_subkernel
