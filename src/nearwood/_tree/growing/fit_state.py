@@ -1,6 +1,5 @@
 """From prepared data, targets and settings to the state of one fit."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from ..._data.matrix_view import matrix_view
 from ..settings import Settings, Targets
 from .algorithms import algorithm_of
-from .criteria.criterion import KINDS, LAST_WITH_BOUNDS, layout_for
-from .criteria.drift import DRIFT_KINDS
+from .criteria.criterion import layout_for
 from .criteria.statistics import Layout
 from .data.binning import NOTHING_BINNED, max_bins_for
 from .data.code_bits import NO_CODE_BITS, pack_codes
@@ -21,22 +19,15 @@ from .data.gathering import SharedColumns
 from .data.prepared import ColumnRequest, PreparedColumns, PreparedData, has_repeats
 from .data.ranks import NOTHING_RANKED
 from .data.rows import RowState, new_rows
-from .data.subtree_ranks import MAX_LEVELS, MAX_SMALL_ROWS
 from .data.weights import Weights, scaled_weights, training_rows
 from .limits import Limits, new_limits
 from .node_stats import TargetData
 from .records import COLUMN_RANGE, NOT_BINNED, root_node
 from .splitting.idle_columns import NO_IDLE_COLUMNS, IdleIndex, new_idle_index
 from .splitting.multiway import MultiwayRules
+from .strategy import Variant, max_small_rows, pays_to_gather, pays_to_idle, variant_for
 
 _MIN_THREADED_CELLS = 2**16  # A smaller tree is grown before other threads would be of use.
-# Gathering is the quicker way while a node searches at most this share of the columns.
-_MAX_SHARE, _MAX_SPARSE_SHARE = 1 / 2, 1 / 8
-_STATS_AT_NO_COST = 16  # A histogram of more statistics than this takes longer in proportion.
-_MAX_GATHERED_LEVELS = 2**16  # Each node looks through a byte for every level of a column of categories.
-_MAX_IDLE_DENSITY = 1 / 8  # In a denser table, a split touches nearly every column.
-_MIN_IDLE_DEPTH = 4  # A shallower tree is grown before idle columns have paid for their index.
-_MIN_SMALL_DENSITY = 1 / 4  # A sparser column has too few entries in a small node to be worth ranking.
 _NO_FLOATS, _NO_TARGETS = np.empty(0), np.empty((0, 0))
 
 
@@ -52,19 +43,6 @@ class GlobalStats(NamedTuple):
 
     def weights(self, weight: np.ndarray | None) -> Weights:
         return scaled_weights(weight if self.weighted else None, self.weight_scale, self.fractional)
-
-
-class Variant(NamedTuple):
-    """The flags of `GrowerState`."""
-
-    is_classifier: bool
-    has_categories: bool
-    has_sampling: bool
-    can_gather: bool
-    can_idle: bool
-    has_small_nodes: bool
-    is_absolute_error: bool
-    is_multiway: bool
 
 
 class FitState(NamedTuple):
@@ -134,8 +112,8 @@ def new_fit_state(
     n_levels = np.multiply(data.n_levels, kinds != ORDERED, dtype=np.int64)
     max_levels = int(n_levels.max())
     density = n_cells / (n_rows * table.n_columns)
-    idles = density < _MAX_IDLE_DENSITY and not gathers and _pays_to_idle(settings, layout, table.n_columns)
-    variant = _variant(layout, settings, max_levels > 0 or gathers or idles)
+    idles = not gathers and pays_to_idle(settings, layout, table.n_columns, density)
+    variant = variant_for(layout, settings, max_levels > 0 or gathers or idles)
 
     if gathers:  # Each node lists its own columns.
         binned, entries, row_mask = NOTHING_BINNED, np.empty(0, np.uint64), MAX_ROWS
@@ -199,51 +177,11 @@ def new_fit_state(
         root=root,
         root_columns=root_columns,
         max_groups=max_levels + 1 if max_levels else 0,
-        max_small_rows=_max_small_rows(settings, columns, max_levels) if variant.has_small_nodes else 0,
+        max_small_rows=max_small_rows(settings, columns, max_levels) if variant.has_small_nodes else 0,
         weight_scale=weights.scale,
         target_scale=target_scale,
         threads=threads,
     )
-
-
-def _can_gather(settings: Settings) -> bool:
-    return not settings.is_multiway and KINDS[settings.criterion] <= LAST_WITH_BOUNDS
-
-
-def pays_to_gather(data: PreparedData, settings: Settings, layout: Layout) -> bool:
-    """Whether to gather columns at each node (see data/gathering.py), rather than keep them all in order."""
-    if not _can_gather(settings) or data.n_levels.max() > _MAX_GATHERED_LEVELS:
-        return False
-    drawn_share = min((settings.max_features or math.inf) / data.table.n_columns, 1.0)
-    if data.table.is_sparse:  # Each node reads the whole of a column, however few of its rows it has.
-        return drawn_share <= _MAX_SPARSE_SHARE
-    for_statistics = 1.0 if settings.random_splits else max(layout.n_stats / _STATS_AT_NO_COST, 1.0)
-    return drawn_share * for_statistics <= _MAX_SHARE
-
-
-def _pays_to_idle(settings: Settings, layout: Layout, n_columns: int) -> bool:
-    """Whether a sparse table's columns may be idle. Each node must try every split, and bound its gain."""
-    tries_all = (settings.max_features or n_columns) >= n_columns and not settings.random_splits
-    is_constrained = settings.monotonic is not None and settings.monotonic.any()
-    has_bounds = _can_gather(settings) and KINDS[settings.criterion] in DRIFT_KINDS and not layout.is_general
-    return (
-        tries_all
-        and has_bounds
-        and not is_constrained
-        and (settings.max_depth or math.inf) >= _MIN_IDLE_DEPTH
-    )
-
-
-def _max_small_rows(settings: Settings, columns: ColumnData, max_levels: int) -> int:
-    """How many rows a node may have to be searched by all pairs (see splitting/small_node.py)."""
-    if settings.random_splits:
-        return 0
-    if columns.are_gathered:
-        is_suited = len(columns.matrix.indptr) == 0
-    else:
-        searches_all = (settings.max_features or math.inf) >= len(columns.n_levels)
-        is_suited = searches_all and columns.density >= _MIN_SMALL_DENSITY and max_levels <= MAX_LEVELS
-    return MAX_SMALL_ROWS if is_suited else 0
 
 
 def _by_table_row(targets: TargetData, rows: np.ndarray, n_table_rows: int) -> TargetData:
@@ -270,25 +208,6 @@ def _thread_count(settings: Settings, n_cells: int) -> int:
 
 def _by_output(y: np.ndarray, scale: float) -> np.ndarray:
     return np.ascontiguousarray(y.T if scale == 1 else y.T / scale)
-
-
-def _variant(layout: Layout, settings: Settings, has_options: bool) -> Variant:
-    """Ten in all. A multiway tree has one, and so has each of the general layouts and absolute error.
-
-    The three other layouts have two each: one for plain numeric columns, and one with every option.
-    """
-    is_multiway = settings.is_multiway
-    has_options = bool(has_options or settings.random_splits or layout.is_general)
-    return Variant(
-        is_classifier=layout.is_classifier,
-        has_categories=has_options or is_multiway,
-        has_sampling=has_options and not is_multiway,
-        can_gather=has_options and _can_gather(settings),
-        can_idle=has_options and _can_gather(settings) and not layout.is_general,
-        has_small_nodes=_can_gather(settings) and not layout.is_general,
-        is_absolute_error=settings.criterion == "absolute_error",
-        is_multiway=is_multiway,
-    )
 
 
 def _root_columns(prepared: PreparedColumns, kinds: np.ndarray, sorted_targets: np.ndarray) -> np.ndarray:

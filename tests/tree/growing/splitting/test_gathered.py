@@ -9,7 +9,7 @@ from scipy import sparse
 from nearwood import RandomForestClassifier
 from nearwood._data import Table
 from nearwood._data.matrix_view import matrix_view
-from nearwood._tree.growing import PreparedData, fit_state, grow
+from nearwood._tree.growing import PreparedData, fit_state, grow, strategy
 from nearwood._tree.growing.data import prepared, ranks
 from nearwood._tree.growing.splitting import rank_bins
 from nearwood._tree.settings import Settings, Targets
@@ -50,7 +50,7 @@ def test_gathered_columns_give_the_tree_of_sorted_ones(criterion, n_classes, n_o
     # Many levels of coarse bins, a batch for each column, and threads that share nodes.
     for name, value in ("MAX_BINS", 16), ("MAX_PAIRED", 8), ("_BATCH_CELLS", 1), ("_MIN_LISTS", 1):
         monkeypatch.setattr(rank_bins, name, value)
-    monkeypatch.setattr(fit_state, "MAX_SMALL_ROWS", 0)
+    monkeypatch.setattr(strategy, "MAX_SMALL_ROWS", 0)
     stress.share_small_fits(monkeypatch)
     cells = sparse.csc_array(X) if rng.random() < 0.3 else X
     assert_identical(expected, grown(monkeypatch, True, cells, targets, n_levels, threads=3, **settings))

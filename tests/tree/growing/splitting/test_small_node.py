@@ -6,7 +6,7 @@ import stress
 from growing_helpers import TASKS, assert_identical, fit, make, with_awkward_columns
 from scipy import sparse
 
-from nearwood._tree.growing import fit_state
+from nearwood._tree.growing import strategy
 from nearwood._tree.growing.data import binning
 from nearwood._tree.settings import Targets
 
@@ -16,7 +16,7 @@ ONE_OUTPUT = [task[:2] for task in TASKS if task[0] != "absolute_error" and task
 def assert_all_pairs_change_nothing(monkeypatch, *given, **settings):
     found = fit(*given, **settings)
     with monkeypatch.context() as patch:
-        patch.setattr(fit_state, "MAX_SMALL_ROWS", 0)
+        patch.setattr(strategy, "MAX_SMALL_ROWS", 0)
         expected = fit(*given, **settings)
     assert len(expected.feature) > 1 or settings["max_features"] == 1
     assert_identical(expected, found)
