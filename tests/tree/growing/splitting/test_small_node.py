@@ -76,3 +76,13 @@ def test_categories_whose_levels_lie_far_apart(monkeypatch, rng):
     for max_features in None, 3:
         n_levels = np.array([0, 0, 0, 0, 0, 3000])
         assert_all_pairs_change_nothing(monkeypatch, X, targets, n_levels, max_features=max_features)
+
+
+def test_a_fit_reads_nothing_where_the_last_one_had_its_ranks(monkeypatch, rng):
+    """A thread keeps its working space. Bounds checks catch a lane that kept its place in a wider table."""
+    for n_columns in 2000, 9:
+        X = rng.random((40, n_columns))
+        X[:, 1:] *= n_columns > 9  # Constant columns leave lanes spare.
+        targets = Targets(rng.integers(2, size=(40, 1), dtype=np.int32), (2,))
+        fit(X, targets, max_features=4)
+    assert_all_pairs_change_nothing(monkeypatch, X, targets, max_features=4)

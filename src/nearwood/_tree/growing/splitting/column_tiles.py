@@ -78,8 +78,8 @@ def assign_lanes(tiles: ColumnTiles, ranked: RankedColumns, columns: np.ndarray)
                 (signed(source.missing_rank), BELOW_ALL_RANKS) if is_ordered else (1, _MAX_GROUPS)
             )
     tiles.n_lanes[0] = lane
-    for spare in range(TILE_COLUMNS - 1):  # Their offsets are old ones, and so within the ranks.
-        tiles.mask[lane + unsigned(spare)], tiles.moved[lane + unsigned(spare)] = 0, BELOW_ALL_RANKS
+    for spare in range(signed(lane), signed(lane) + TILE_COLUMNS - 1):
+        tiles.offset[spare], tiles.mask[spare], tiles.moved[spare] = 0, 0, BELOW_ALL_RANKS
 
 
 @inline_subkernel

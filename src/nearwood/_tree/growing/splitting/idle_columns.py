@@ -57,7 +57,7 @@ NO_IDLE_COLUMNS = IdleIndex(
 
 def new_idle_index(matrix: MatrixView, n_rows: int) -> IdleIndex:
     n_features = len(matrix.address)
-    indptr = matrix.indptr.astype(sparse.get_index_dtype(maxval=len(matrix.indices)))
+    indptr = matrix.indptr.astype(np.int32 if len(matrix.indices) < 2**31 else np.int64)
     is_stored = np.ones(len(matrix.indices), bool)
     by_row = sparse.csc_array((is_stored, matrix.indices, indptr), (n_rows, n_features)).tocsr()
     return IdleIndex(
