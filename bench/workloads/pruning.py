@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..datasets import frame
+from ..datasets import frame, priced
 from .common import Workload, tree
 
 GROUPS: dict[str, list[Workload]] = {
@@ -10,7 +10,7 @@ GROUPS: dict[str, list[Workload]] = {
         tree(
             f"prune-cross-validated-{name}",
             f"{rows:,} rows from pandas, five folds",
-            partial(frame, name, rows),
+            partial(priced, name, rows, False) if model == "regressor" else partial(frame, name, rows),
             "",
             model=model,
             pruning="cross_validated",
