@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._runtime import parallel_map
+from .._runtime import chunk_ranges, parallel_map
 from .table import Table
 
 _MIN_THREAD_CELLS = 2**19  # Fewer are read in the time that a thread takes to wake.
@@ -22,12 +22,19 @@ def missing_columns(table: Table, weight: np.ndarray | None = None, threads: int
     if table.matrix is None:
         suspects = np.flatnonzero(parallel_map(_has_nan, table.columns, threads)).tolist()
     elif any(parallel_map(_has_nan, _parts(table.matrix, threads), threads)):
-        suspects = np.flatnonzero(np.isnan(table.matrix.max(axis=0))).tolist()
+        suspects = _columns_with_nan(table.matrix, threads)
     else:
         suspects = []
     if suspects and weight is not None and not weight.all():
         suspects = [index for index in suspects if weight[np.isnan(table.columns[index])].any()]
     return np.array(suspects, np.int64)
+
+
+def _columns_with_nan(matrix: np.ndarray, threads: int) -> list[int]:
+    """Not by each column's maximum: NumPy resets the floating-point flags for every row that has a NaN."""
+    bands = chunk_ranges(len(matrix), _MIN_THREAD_CELLS // matrix.shape[1])
+    found = parallel_map(lambda band: np.isnan(matrix[slice(*band)]).any(axis=0), bands, threads)
+    return np.flatnonzero(np.any(found, axis=0)).tolist()
 
 
 def _parts(matrix: np.ndarray, n_parts: int) -> list[np.ndarray]:
