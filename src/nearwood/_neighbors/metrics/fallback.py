@@ -9,13 +9,15 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
-from ..._runtime import chunk_ranges, kernel
+from ..._runtime import chunk_ranges, inline_subkernel, per_level_kernel
+from ..._runtime.simd.vector import absolute, load, store, where
 from .metric import COMPILED_METRICS
 from .metric_space import MetricSpace
 
 BLOCK_CELLS = 1 << 21  # Of a block of distances, or of sparse rows made dense.
 _UNDEFINED_FOR_ZEROS = ("braycurtis", "dice", "sokalsneath")  # SciPy gives 0 / 0 for two rows of zeros.
 _MAX_FLOAT32_COUNT = 2**23  # The sum of two such counts is still exact.
+_LANES = 8  # Of float64, in the widest registers.
 
 
 def check_metric(space: MetricSpace) -> None:
@@ -94,15 +96,24 @@ def _jaccard(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.divide(in_either - in_both, np.maximum(in_either, 1), dtype=np.float64)
 
 
-@kernel
+@inline_subkernel
+def _canberra_term(x: float, y: Any) -> Any:
+    size = absolute(y) + abs(x)
+    return absolute(y - x) / where(size == 0.0, 1.0, size)
+
+
+@per_level_kernel
 def _add_canberra(queries: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    n_rows = columns.shape[1]
+    in_vectors = n_rows - n_rows % _LANES
     for query in range(len(queries)):
         line = sums[query]
         for column in range(len(columns)):
             x, ys = queries[query, column], columns[column]
-            for row in range(len(ys)):
-                size = abs(x) + abs(ys[row])
-                line[row] += abs(x - ys[row]) / (size if size else 1.0)
+            for row in range(0, in_vectors, _LANES):
+                store(line, row, load(line, row, _LANES) + _canberra_term(x, load(ys, row, _LANES)))
+            for row in range(in_vectors, n_rows):
+                line[row] += _canberra_term(x, ys[row])
 
 
 def _canberra(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:

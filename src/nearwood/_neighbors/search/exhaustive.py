@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import inline_subkernel, kernel
+from ..._runtime import inline_subkernel, kernel, per_level_kernel
 from ..._runtime.aligned import aligned_zeros
 from ..._runtime.simd.vector import (
     count_trailing_zeros,
@@ -71,7 +71,7 @@ def _transpose(dataset: SearchDataset, start: int, stop: int, batches: np.ndarra
             store(batches, target + column * BATCH, load_cell(rows, source + column))
 
 
-@kernel
+@per_level_kernel
 def _scan_batches(
     dataset: SearchDataset,
     start: int,
