@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from ..._runtime import chunk_ranges, inline_subkernel, kernel, parallel_map
-from ..._runtime.simd.vector import int64, reinterpret
-from ..metrics.row_matrix import RowMatrix, load_cell, prefetch_row, row_extent
+from ..._runtime.simd.memory import prefetch
+from ..._runtime.simd.vector import int64, last_lane, load, load_scalar, reinterpret
+from ..metrics.row_matrix import RowMatrix, prefetch_row, row_extent
 from ..metrics.transform import strided_sample
 from .dataset import NO_ROW, SearchDataset
 
@@ -14,41 +15,73 @@ _MIN_ROWS = 1024  # In a smaller table, duplicates cost less than looking for th
 # If a row has one duplicate on average, a sample of 8 * sqrt(n) rows holds 32 pairs of equal ones.
 _SAMPLE_FACTOR, _MIN_EQUAL_PAIRS = 8, 32
 _CELLS_PER_TASK, _CELLS_PER_SAMPLE_TASK = 1 << 19, 1 << 17
-_ROWS_AHEAD = 3
+_ROWS_AHEAD, _SLOTS_AHEAD = 3, 16
+_WORD_BYTES = 8
+
+
+@inline_subkernel
+def _byte_extent(rows: RowMatrix, row: int) -> tuple[int, int]:
+    """Rows are hashed and compared as bytes, so that a missing cell equals a missing cell."""
+    start, stop = row_extent(rows, row)
+    return start * rows.itemsize, stop * rows.itemsize
+
+
+@inline_subkernel
+def _word_at(rows: RowMatrix, byte: int) -> np.uint64:
+    return last_lane(reinterpret(load(rows.cell_bytes, byte, _WORD_BYTES), np.uint64))
+
+
+@inline_subkernel
+def _short_word(rows: RowMatrix, start: int, stop: int) -> np.uint64:
+    """Of the bytes at the end of a row that fill no word."""
+    word = np.uint64(0)
+    for byte in range(start, stop):
+        word = (word << np.uint64(8)) | np.uint64(load_scalar(rows.cell_bytes, byte))
+    return word
+
+
+@inline_subkernel
+def _folded(word: np.uint64) -> np.uint64:
+    """A product carries bits only upwards, and whole numbers differ only in their top bits: 1.0 is 0x3FF0...
+
+    So a word is first folded onto its lower half.
+    """
+    return word ^ (word >> np.uint64(31))
 
 
 @kernel
 def _hash_rows(rows: RowMatrix, chosen: np.ndarray, multipliers: np.ndarray, hashes: np.ndarray) -> None:
-    """Add up each cell's bits times its column's random odd number.
-
-    A product carries bits only upwards, and whole numbers differ only in their top bits: 1.0 is 0x3FF0...0.
-    So each word is first folded onto its lower half by a shift and an XOR.
-    """
+    """Add up each word of a row times the random odd number of its place."""
     for at in range(len(chosen)):
-        if not rows.is_sparse:
+        row = int64(chosen[at])
+        start, stop = _byte_extent(rows, row)
+        n_words = (stop - start) // _WORD_BYTES
+        total = _folded(_short_word(rows, start + n_words * _WORD_BYTES, stop)) * multipliers[n_words]
+        for place in range(n_words):
+            total += _folded(_word_at(rows, start + place * _WORD_BYTES)) * multipliers[place]
+        if rows.is_sparse:
+            for offset in range(*row_extent(rows, row)):
+                total += _folded(multipliers[rows.indices[offset]])
+        else:
             prefetch_row(rows, int64(chosen[min(at + _ROWS_AHEAD, len(chosen) - 1)]))
-        start, stop = row_extent(rows, int64(chosen[at]))
-        total = np.uint64(0)
-        for offset in range(start, stop):
-            word = reinterpret(load_cell(rows, offset), np.uint64)
-            column = rows.indices[offset] if rows.is_sparse else offset - start
-            total += (word ^ (word >> np.uint64(31))) * multipliers[np.uint64(column)]
-        hashes[at] = (total ^ (total >> np.uint64(29))) * multipliers[0]
+        hashes[at] = _folded(total) * multipliers[0]
 
 
 @inline_subkernel
 def _are_equal(rows: RowMatrix, row: int, other: int) -> bool:
-    """Bit for bit, so that a missing cell equals a missing cell."""
-    start, stop = row_extent(rows, row)
-    other_start, other_stop = row_extent(rows, other)
+    start, stop = _byte_extent(rows, row)
+    other_start, other_stop = _byte_extent(rows, other)
     if stop - start != other_stop - other_start:
         return False
-    differing_bits = 0
-    for step in range(stop - start):
-        x, y = load_cell(rows, start + step), load_cell(rows, other_start + step)
-        differing_bits |= reinterpret(x, np.int64) ^ reinterpret(y, np.int64)
-        if rows.is_sparse:
-            differing_bits |= rows.indices[start + step] ^ rows.indices[other_start + step]
+    in_words = (stop - start) // _WORD_BYTES * _WORD_BYTES
+    differing_bits = _short_word(rows, start + in_words, stop)
+    differing_bits ^= _short_word(rows, other_start + in_words, other_stop)
+    for byte in range(0, in_words, _WORD_BYTES):
+        differing_bits |= _word_at(rows, start + byte) ^ _word_at(rows, other_start + byte)
+    if rows.is_sparse:
+        columns, other_columns = rows.indices[rows.indptr[row] :], rows.indices[rows.indptr[other] :]
+        for place in range(rows.indptr[row + 1] - rows.indptr[row]):
+            differing_bits |= np.uint64(columns[place] ^ other_columns[place])
     return differing_bits == 0
 
 
@@ -62,6 +95,7 @@ def _link_duplicates(
     """
     slot_mask = len(table) - 1  # The length is a power of two.
     for place in range(stop - 1, start - 1, -1):
+        prefetch(table, int64(hashes[max(place - _SLOTS_AHEAD, 0)] >> np.uint64(32)) & slot_mask)
         row = int64(dataset.members[place])
         slot = int64(hashes[place] >> np.uint64(32)) & slot_mask
         dataset.next_duplicate[row] = NO_ROW
@@ -76,7 +110,7 @@ def _link_duplicates(
 
 @functools.lru_cache(4)
 def _multipliers(n_columns: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) | np.uint64(1)
+    return np.random.default_rng(0).integers(2**63, size=n_columns + 1, dtype=np.uint64) | np.uint64(1)
 
 
 def _hashes(rows: RowMatrix, chosen: np.ndarray, spans: list[tuple[int, int]], threads: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from ..results.collector import Collector
 from ..results.status import FILTER_TOO_LOOSE, UNANSWERED
 from ..results.topk import SORTED, sorted_kth_distance
 from .buckets import BucketCuts, sort_into_buckets
-from .costs import exact_cost, visit_cost
+from .costs import exact_cost, tree_build_cost, visit_cost
 from .dataset import SearchDataset, insert_candidate
 from .engine import Engine, Span
 from .kdtree_build import KDTreeArrays, points_of
@@ -28,7 +28,8 @@ from .kdtree_traverse import SLOTS, QueryBatch, limit_as_sum, new_batch, travers
 from .shortlist import ENTRY_ERROR, MAX_SHORTLIST, clear_shortlist, position_of, shortlist_length
 
 _MAX_CALL_COST = 1e9  # Nanoseconds by a generous estimate, after which Ctrl-C must have its chance.
-_FREE_VISITS_COST = 20_000  # Nanoseconds added to the visits, so that the first queries are judged leniently.
+# Giving up means building a finer tree, so a few bad queries are borne: up to this share of that cost.
+_FREE_WASTE_SHARE, _MIN_FREE_WASTE = 1 / 32, 40_000
 # Sorting the queries pays only if there are this many, and the tree does not fit the cache anyway.
 _MIN_SORTED_QUERIES, _CACHED_BYTES = 1000, 600_000
 _MAX_BATCH_ENTRIES = 3072  # Of all shortlists together, which must stay in the first-level cache.
@@ -42,7 +43,8 @@ class Budget(Struct):
     visit_cost: float  # Of a node or a leaf.
     rerank_cost: float  # Of a candidate.
     max_query_cost: float  # On average.
-    max_waste_ratio: float  # How many times the cost of the visits may go on candidates that are too far.
+    max_waste_ratio: float  # How many times the cost of the visits may go on candidates that are too far,
+    free_waste: float  # beyond this much.
 
 
 @inline_subkernel
@@ -148,7 +150,7 @@ def _search(
         candidates_cost += n_candidates * budget.rerank_cost
         wasted_cost += n_too_far * budget.rerank_cost
 
-        is_wasteful = wasted_cost > budget.max_waste_ratio * (visits_cost + _FREE_VISITS_COST)
+        is_wasteful = wasted_cost > budget.max_waste_ratio * visits_cost + budget.free_waste
         is_slow = visits_cost + wasted_cost > budget.max_query_cost * (n_done + 3)  # Not by one hard query.
         calls_spent = (visits_cost + candidates_cost) / _MAX_CALL_COST
         if is_wasteful or is_slow or calls_spent > 1:
@@ -178,11 +180,13 @@ class KDTreeSearch(Engine):
     ) -> None:
         self.dataset, self.tree, self.cuts = dataset, tree, cuts
         self.n_positions, self.n_columns = len(tree.order), len(tree.transform.columns)
+        finer_tree_cost = tree_build_cost(self.n_positions, dataset.rows.n_columns)
         self.budget = Budget(
             visit_cost=visit_cost(self.n_columns),
             rerank_cost=2 * exact_cost(dataset.rows.n_columns),  # Fetching a row costs as much again.
             max_query_cost=max_query_cost,
             max_waste_ratio=max_waste_ratio,
+            free_waste=max(_FREE_WASTE_SHARE * finer_tree_cost, _MIN_FREE_WASTE),
         )
         # Visits about double with each column, until they take in every leaf.
         n_visits = min(self.n_positions / (LEAF_SIZE / 2), 8 + 2.0 ** min(self.n_columns, 40))
