@@ -49,9 +49,9 @@ def paths_to(ends: np.ndarray, parents: Sequence[np.ndarray], threads: int) -> s
 
     def fill(task: tuple[int, int]) -> None:
         start, stop = task
-        path_stops = offsets[1:].reshape(n_rows, n_trees)[start:stop].T.copy()
         for tree, parent in enumerate(parents):
-            _climb(parent, first_nodes[tree], ends[tree, start:stop], path_stops[tree], visited)
+            own_offsets = offsets[start * n_trees + tree :]
+            _climb(parent, first_nodes[tree], ends[tree, start:stop], own_offsets, n_trees, visited)
         ones[row_offsets[start] : row_offsets[stop]] = 1
 
     parallel_map(fill, chunk_ranges(n_rows, max(_TASK_PATHS // n_trees, _MIN_TASK_ROWS)), threads)
@@ -62,11 +62,11 @@ def paths_to(ends: np.ndarray, parents: Sequence[np.ndarray], threads: int) -> s
 
 @kernel
 def _climb(
-    parent: np.ndarray, first_node: int, ends: np.ndarray, stops: np.ndarray, visited: np.ndarray
+    parent: np.ndarray, first_node: int, ends: np.ndarray, offsets: np.ndarray, step: int, visited: np.ndarray
 ) -> None:
+    """Every `step`-th offset is this tree's. Counting to it, the CPU need not wait to see the root."""
     for row in range(len(ends)):
-        node, place = ends[row], stops[row]
-        while node >= 0:
-            place -= 1
+        node = ends[row]
+        for place in range(offsets[row * step + 1] - 1, offsets[row * step] - 1, -1):
             visited[np.uint64(place)] = first_node + node
             node = parent[np.uint64(node)]
