@@ -29,7 +29,7 @@ from .shortlist import ENTRY_ERROR, MAX_SHORTLIST, clear_shortlist, position_of,
 
 _MAX_CALL_COST = 1e9  # Nanoseconds by a generous estimate, after which Ctrl-C must have its chance.
 # Giving up means building a finer tree, so a few bad queries are borne: up to this share of that cost.
-_FREE_WASTE_SHARE, _MIN_FREE_WASTE = 1 / 32, 40_000
+_FREE_WASTE_SHARE, _MIN_FREE_WASTE = 1 / 32, 40_000.0
 # Sorting the queries pays only if there are this many, and the tree does not fit the cache anyway.
 _MIN_SORTED_QUERIES, _CACHED_BYTES = 1000, 600_000
 _MAX_BATCH_ENTRIES = 3072  # Of all shortlists together, which must stay in the first-level cache.
