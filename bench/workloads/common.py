@@ -67,6 +67,13 @@ AVX2_ONLY = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "FAISS_OPT_LEVEL": "avx2",
 }
+SSE4_ONLY = {
+    "NUMBA_CPU_NAME": "sandybridge",
+    "NUMBA_CPU_FEATURES": "+avx",  # Below AVX2, kernels are compiled for SSE4.
+    "OPENBLAS_CORETYPE": "Nehalem",
+    "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+    "FAISS_OPT_LEVEL": "generic",
+}
 
 dense = partial(classes, 500_000)
 medium = partial(classes, 60_000, seed=1)

@@ -12,7 +12,7 @@ from ..datasets import (
 from .common import (
     AVX2_ONLY,
     BINNED,
-    BRUTE,
+    SSE4_ONLY,
     Workload,
     dense,
     formed,
@@ -24,6 +24,14 @@ from .common import (
     tree,
     whole,
 )
+
+
+def on_older_cpu(instructions: str, environment: dict[str, str]) -> Workload:
+    """Only those peers take part that can be held to the same instructions."""
+    name, about = f"normal-128-{instructions.lower()}", f"normal-128 with only {instructions}"
+    workload = search(name, about, partial(normal, 5_000), "sklearn faiss")
+    return replace(workload, environment=tuple(environment.items()))
+
 
 GROUPS: dict[str, list[Workload]] = {
     "serving": [
@@ -166,19 +174,7 @@ GROUPS: dict[str, list[Workload]] = {
             "sklearn",
             min_samples_leaf=100,
         ),
-        Workload(
-            "normal-128-avx2",
-            "normal-128, compiled for AVX2",
-            partial(normal, 5_000),
-            "sklearn faiss",
-            task=tasks.search,
-            model="neighbors",
-            params={"n_neighbors": 10},
-            environment=tuple(AVX2_ONLY.items()),
-        ),
-        replace(
-            search("normal-128-portable", "normal-128 on the float tile", partial(normal, 5_000), BRUTE),
-            environment=(("NUMBA_CPU_NAME", "haswell"), ("NUMBA_CPU_FEATURES", "+avx,+fma")),
-        ),
+        on_older_cpu("AVX2", AVX2_ONLY),
+        on_older_cpu("SSE4", SSE4_ONLY),
     ],
 }
