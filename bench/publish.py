@@ -49,10 +49,11 @@ WHY_SLOW = {
     "and ten queries do not repay that",
     "knn-columns-5000": "8-bit integers are too coarse here, and 16-bit ones do half as much per instruction",
     "equidistant": "Nearly all rows are equally far from the query, so few can be ruled out",
-    "normal-128-sse4": "Without integer dot products, brute force is limited as a matrix product is",
+    "normal-128-sse4": "Without integer dot products, brute force subtracts and multiplies for each cell, "
+    "where a matrix product only multiplies",
     "wide-*": "A single tree ranks every column first, though it reads few of their cells",
     "sparse-sqrt": "A single tree ranks every column first, though it reads few of their cells",
-    "save-load": "`save` compacts the tree and flushes to disk, and `load` checks every index. "
+    "*save-load": "`save` compacts the model and flushes to disk, and `load` checks every index. "
     "A pickle does none of that",
     "where-*-1": "A single query is bound by memory bandwidth",
 }
