@@ -259,3 +259,9 @@ def test_a_copy_does_not_take_the_place_of_an_earlier_row_at_a_right_angle():
     X = np.eye(41)[np.r_[np.arange(40), np.zeros(2000, int)]]
     model = KNeighborsClassifier(30, metric="cosine").fit(sparse.csr_array(X), np.zeros(len(X)))
     assert_array_equal(model.kneighbors(np.eye(41)[40:])[1], [np.arange(30)])
+
+
+def test_canberra_takes_cells_whose_sum_overflows(rng):
+    X = rng.uniform(-1, 1, (21, 3)) * np.finfo(float).max
+    model = NearestNeighbors(metric="canberra").fit(X)
+    assert_same(model.kneighbors(X), full_sort(cdist(X / 4, X / 4, "canberra"), 5))

@@ -17,6 +17,7 @@ from .metric_space import MetricSpace
 BLOCK_CELLS = 1 << 21  # Of a block of distances, or of sparse rows made dense.
 _UNDEFINED_FOR_ZEROS = ("braycurtis", "dice", "sokalsneath")  # SciPy gives 0 / 0 for two rows of zeros.
 _MAX_FLOAT32_COUNT = 2**23  # The sum of two such counts is still exact.
+_MAX_SAFE_ADDEND = 1e290  # Added to the largest float64, this is rounded away.
 _LANES = 8  # Of float64, in the widest registers.
 
 
@@ -98,8 +99,11 @@ def _jaccard(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 @inline_subkernel
 def _canberra_term(x: float, y: Any) -> Any:
-    size = absolute(y) + abs(x)
-    return absolute(y - x) / where(size == 0.0, 1.0, size)
+    # Halving both cells keeps their ratio, and their sum within float64.
+    scale = 0.5 if abs(x) > _MAX_SAFE_ADDEND else 1.0
+    scaled_x, scaled_y = scale * x, scale * y
+    size = absolute(scaled_y) + abs(scaled_x)
+    return absolute(scaled_y - scaled_x) / where(size == 0.0, 1.0, size)
 
 
 @per_level_kernel
