@@ -14,7 +14,7 @@ from ..._tree.settings import Settings, Targets, bytes_to_grow
 from ..cluster import broadcast
 from ..spill import SpillFile, read_all
 from .rows import PartitionedRows, targets_in
-from .top_levels import SmallNodes, TopLevelGrower, TopNode
+from .top_levels import SetAsideNodes, TopLevelGrower, TopNode
 
 _MIN_TASK_SHARE = 4  # Small nodes share a task until it has about 1 / this of the rows that one may have.
 # To estimate the memory of a subtree's nodes, while they are both in the grower's buffers and in the tree.
@@ -51,7 +51,7 @@ def grow_in_one_place(rows: PartitionedRows, settings: Settings) -> Nodes:
     return rows.cluster.compute([task])[0]
 
 
-def grow_subtrees(top: TopLevelGrower, small: list[SmallNodes], max_rows: int) -> dict[int, Nodes]:
+def grow_subtrees(top: TopLevelGrower, small: list[SetAsideNodes], max_rows: int) -> dict[int, Nodes]:
     """The subtree of each small node, by its number."""
     groups = [
         ([nodes[at] for at in positions], files.select(positions))

@@ -73,7 +73,7 @@ class TopNode:
         return node["weight_quantum"], node["y_quantum"], node["y_offset"], self.mean
 
 
-class SmallNodes(NamedTuple):
+class SetAsideNodes(NamedTuple):
     """Nodes that one worker can finish, the largest first, and their rows."""
 
     nodes: list[TopNode]
@@ -99,7 +99,7 @@ class TopLevelGrower:
         self._nodes = [TopNode(0, root, rows.n_rows, np.zeros(self._layout.value_shape[1]))]
         self._n_passes = 0
 
-    def grow(self, max_rows: int, memory: float) -> list[SmallNodes]:
+    def grow(self, max_rows: int, memory: float) -> list[SetAsideNodes]:
         """Split the nodes of more than `max_rows` rows, and return the small nodes that this leaves.
 
         `memory` is that of one thread, in bytes.
@@ -129,14 +129,14 @@ class TopLevelGrower:
                     small = []
         return set_aside
 
-    def _set_aside(self, small: list[TopNode], waiting: list[TopNode]) -> SmallNodes:
+    def _set_aside(self, small: list[TopNode], waiting: list[TopNode]) -> SetAsideNodes:
         """From now on, passes read only the rows of the waiting nodes."""
         small = sorted(small, key=lambda node: -node.n_rows)
         numbers = [node.number for node in small], [node.number for node in waiting]
         files = sort_by_node(self.rows, self.nodes(), *numbers)
         if waiting:
             self.rows = waiting_rows(self.rows, files)
-        return SmallNodes(small, files)
+        return SetAsideNodes(small, files)
 
     def _is_at_max_depth(self, node: TopNode) -> bool:
         return bool(node.depth >= self._splitter.limits.max_depth)
