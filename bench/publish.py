@@ -55,6 +55,7 @@ WHY_SLOW = {
     "sparse-sqrt": "A single tree ranks every column first, though it reads few of their cells",
     "*save-load": "`save` compacts the model and flushes to disk, and `load` checks every index. "
     "A pickle does none of that",
+    "forest-extra-classes": "The trees have more nodes than rows, and each node costs more with many classes",
     "where-*-1": "A single query is bound by memory bandwidth",
 }
 WHY_LOWER_SCORE = {
